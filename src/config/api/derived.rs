@@ -1,0 +1,140 @@
+//! What follows from a ClusterConfiguration.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use super::{ApiEndpoint, ClusterConfiguration, DEFAULT_IMAGE_REPOSITORY, Networking};
+use crate::config::{Addon, Endpoint, KeyAlgorithm};
+use crate::release::{FeatureGate, Release};
+
+impl Networking {
+    /// The address of the `kubernetes` Service.
+    pub fn api_server_service_ip(&self) -> IpAddr {
+        self.service_ip(1)
+    }
+
+    /// The address of the cluster's DNS Service.
+    pub fn dns_service_ip(&self) -> IpAddr {
+        self.service_ip(10)
+    }
+
+    fn service_ip(&self, index: u8) -> IpAddr {
+        match self.service_subnet.primary().network() {
+            IpAddr::V4(first) => {
+                Ipv4Addr::from_bits(first.to_bits().saturating_add(index.into())).into()
+            }
+            IpAddr::V6(first) => {
+                Ipv6Addr::from_bits(first.to_bits().saturating_add(index.into())).into()
+            }
+        }
+    }
+}
+
+impl ClusterConfiguration {
+    pub fn release(&self) -> &'static Release {
+        self.kubernetes_version.release()
+    }
+
+    pub fn feature_enabled(&self, gate: FeatureGate) -> bool {
+        self.release()
+            .gate(gate)
+            .enabled(self.feature_gates.get(gate.name()).copied())
+    }
+
+    /// `encryptionAlgorithm`, unless the older `PublicKeysECDSA` gate is set: that wins in kubeadm.
+    pub fn key_algorithm(&self) -> KeyAlgorithm {
+        if self.feature_enabled(FeatureGate::PublicKeysEcdsa) {
+            KeyAlgorithm::EcdsaP256
+        } else {
+            self.encryption_algorithm
+        }
+    }
+
+    /// Where clients reach the cluster, always with a port: `controlPlaneEndpoint`, else this node.
+    pub fn endpoint(&self, local: &ApiEndpoint) -> Endpoint {
+        match &self.control_plane_endpoint {
+            Some(shared) => shared.or_port(local.bind_port),
+            None => local.endpoint(),
+        }
+    }
+
+    pub fn lists(&self, addon: &Addon) -> bool {
+        self.addons.iter().flatten().any(|listed| listed == addon)
+    }
+
+    /// The image of `kube-apiserver`, `kube-controller-manager`, `kube-scheduler` or `kube-proxy`.
+    pub fn kubernetes_image(&self, component: &str) -> String {
+        format!(
+            "{}/{component}:{}",
+            self.image_repository,
+            self.kubernetes_version.image_tag()
+        )
+    }
+
+    pub fn pause_image(&self) -> String {
+        format!(
+            "{}/pause:{}",
+            self.image_repository,
+            self.release().pause_tag
+        )
+    }
+
+    pub fn etcd_tag(&self) -> &str {
+        let chosen = self
+            .etcd
+            .local()
+            .and_then(|local| local.image_tag.as_deref());
+        chosen.unwrap_or(self.kubernetes_version.etcd_tag())
+    }
+
+    pub fn etcd_image(&self) -> String {
+        let chosen = self
+            .etcd
+            .local()
+            .and_then(|local| local.image_repository.as_ref());
+        format!(
+            "{}/etcd:{}",
+            chosen.unwrap_or(&self.image_repository),
+            self.etcd_tag()
+        )
+    }
+
+    pub fn coredns_tag(&self) -> &str {
+        self.dns
+            .image_tag
+            .as_deref()
+            .unwrap_or(self.kubernetes_version.coredns_tag())
+    }
+
+    pub fn coredns_image(&self) -> String {
+        let repository = self
+            .dns
+            .image_repository
+            .as_ref()
+            .unwrap_or(&self.image_repository);
+        // Only the default registry keeps CoreDNS in a folder of its own.
+        let folder = if repository == DEFAULT_IMAGE_REPOSITORY {
+            "/coredns"
+        } else {
+            ""
+        };
+        format!("{repository}{folder}/coredns:{}", self.coredns_tag())
+    }
+
+    /// Every image a control-plane node needs, in kubeadm's order, with the listed addons only.
+    pub fn images(&self) -> Vec<String> {
+        let components = [
+            "kube-apiserver",
+            "kube-controller-manager",
+            "kube-scheduler",
+        ];
+        let mut images = Vec::from(components.map(|name| self.kubernetes_image(name)));
+        images.extend(
+            self.lists(&Addon::KubeProxy)
+                .then(|| self.kubernetes_image("kube-proxy")),
+        );
+        images.extend(self.lists(&Addon::CoreDns).then(|| self.coredns_image()));
+        images.push(self.pause_image());
+        images.extend(self.etcd.local().map(|_| self.etcd_image()));
+        images
+    }
+}

@@ -1,0 +1,161 @@
+//! The kinds of document, and how they are written.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{
+    ClusterConfiguration, InitConfiguration, JoinConfiguration, ResetConfiguration,
+    UpgradeConfiguration,
+};
+use crate::config::yaml;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Init,
+    Cluster,
+    Join,
+    Reset,
+    Upgrade,
+    Kubelet,
+    KubeProxy,
+}
+
+impl Kind {
+    pub const ALL: [Self; 7] = [
+        Self::Init,
+        Self::Cluster,
+        Self::Join,
+        Self::Reset,
+        Self::Upgrade,
+        Self::Kubelet,
+        Self::KubeProxy,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Init => "InitConfiguration",
+            Self::Cluster => "ClusterConfiguration",
+            Self::Join => "JoinConfiguration",
+            Self::Reset => "ResetConfiguration",
+            Self::Upgrade => "UpgradeConfiguration",
+            Self::Kubelet => "KubeletConfiguration",
+            Self::KubeProxy => "KubeProxyConfiguration",
+        }
+    }
+
+    /// The version that is written.
+    pub fn api_version(self) -> &'static str {
+        match self {
+            Self::Kubelet => "kubelet.config.k8s.io/v1beta1",
+            Self::KubeProxy => "kubeproxy.config.k8s.io/v1alpha1",
+            _ => "kubeadm.k8s.io/v1beta4",
+        }
+    }
+
+    /// `fields` as a document of this kind.
+    pub fn document(self, mut fields: Map<String, Value>) -> Value {
+        fields.insert("apiVersion".to_owned(), self.api_version().into());
+        fields.insert("kind".to_owned(), self.name().into());
+        fields.into()
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// One of kubeadm's documents.
+pub trait Document: Serialize {
+    const KIND: Kind;
+
+    /// The document with its `apiVersion` and `kind`. Tokens and keys are in it.
+    fn to_value(&self) -> serde_json::Result<Value> {
+        let fields = serde_json::from_value(serde_json::to_value(self)?)?;
+        Ok(Self::KIND.document(fields))
+    }
+
+    fn to_yaml(&self) -> serde_json::Result<String> {
+        yaml::to_string(&self.to_value()?)
+    }
+}
+
+impl Document for InitConfiguration {
+    const KIND: Kind = Kind::Init;
+}
+
+impl Document for ClusterConfiguration {
+    const KIND: Kind = Kind::Cluster;
+}
+
+impl Document for JoinConfiguration {
+    const KIND: Kind = Kind::Join;
+}
+
+impl Document for ResetConfiguration {
+    const KIND: Kind = Kind::Reset;
+}
+
+impl Document for UpgradeConfiguration {
+    const KIND: Kind = Kind::Upgrade;
+}
+
+/// A field of a stored document that this version does not know.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnknownField {
+    /// The JSON pointer of the mapping that held it.
+    pub parent: String,
+    pub name: String,
+    pub value: Value,
+}
+
+impl ClusterConfiguration {
+    /// The text for the `kubeadm-config` ConfigMap: no `addons`, which kubeadm would erase, and
+    /// with the unknown fields that were read from there.
+    pub fn to_stored_yaml(&self) -> serde_json::Result<String> {
+        let mut document = Self {
+            addons: None,
+            ..self.clone()
+        }
+        .to_value()?;
+        for field in &self.unknown_fields {
+            if let Some(Value::Object(parent)) = document.pointer_mut(&field.parent) {
+                parent.insert(field.name.clone(), field.value.clone());
+            }
+        }
+        yaml::to_string(&document)
+    }
+}
+
+/// Everything `init` is configured by.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InitConfig {
+    pub init: InitConfiguration,
+    pub cluster: ClusterConfiguration,
+    /// The KubeletConfiguration as given, `apiVersion` and `kind` included; empty if there was none.
+    pub kubelet: Map<String, Value>,
+    /// The KubeProxyConfiguration, likewise.
+    pub kube_proxy: Option<Map<String, Value>>,
+}
+
+impl InitConfig {
+    /// All the documents, as a file that loads back to the same value.
+    pub fn to_yaml(&self) -> serde_json::Result<String> {
+        let mut documents = vec![self.init.to_yaml()?, self.cluster.to_yaml()?];
+        if !self.kubelet.is_empty() {
+            documents.push(yaml::to_string(
+                &Kind::Kubelet.document(self.kubelet.clone()),
+            )?);
+        }
+        if let Some(kube_proxy) = &self.kube_proxy {
+            documents.push(yaml::to_string(
+                &Kind::KubeProxy.document(kube_proxy.clone()),
+            )?);
+        }
+        Ok(documents.join("---\n"))
+    }
+}

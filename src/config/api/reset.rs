@@ -1,0 +1,55 @@
+//! ResetConfiguration.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{DEFAULT_CERTIFICATES_DIR, Timeouts, is_empty};
+use crate::config::CriSocket;
+
+/// Settings for taking a node out of its cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResetConfiguration {
+    /// Also empty `/etc/kubernetes/tmp`, where backups are kept.
+    #[serde(skip_serializing_if = "is_empty")]
+    pub cleanup_tmp_dir: bool,
+    /// The folder of certificates to empty.
+    pub certificates_dir: PathBuf,
+    /// The container runtime's socket. By default, the one found on the host.
+    pub cri_socket: CriSocket,
+    /// Show what would be done and change nothing.
+    #[serde(skip_serializing_if = "is_empty")]
+    pub dry_run: bool,
+    /// Do not ask first.
+    #[serde(skip_serializing_if = "is_empty")]
+    pub force: bool,
+    /// Preflight checks whose failure only warns, or `all`.
+    #[serde(skip_serializing_if = "is_empty")]
+    pub ignore_preflight_errors: Vec<String>,
+    /// Phases to leave out.
+    #[serde(skip_serializing_if = "is_empty")]
+    pub skip_phases: Vec<String>,
+    /// Flags of umount2(2) for the kubelet's mounts.
+    #[schemars(extend("items" = {"type": "string", "enum": ["MNT_FORCE", "MNT_DETACH", "MNT_EXPIRE", "UMOUNT_NOFOLLOW"]}))]
+    #[serde(skip_serializing_if = "is_empty")]
+    pub unmount_flags: Vec<String>,
+    pub timeouts: Timeouts,
+}
+
+impl Default for ResetConfiguration {
+    fn default() -> Self {
+        Self {
+            cleanup_tmp_dir: false,
+            certificates_dir: DEFAULT_CERTIFICATES_DIR.into(),
+            cri_socket: CriSocket::default(),
+            dry_run: false,
+            force: false,
+            ignore_preflight_errors: Vec::new(),
+            skip_phases: Vec::new(),
+            unmount_flags: Vec::new(),
+            timeouts: Timeouts::default(),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! An entry of ClusterConfiguration's `addons`.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::{InvalidValue, invalid};
+use crate::config::nearest;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Written", into = "Written")]
+pub enum Addon {
+    CoreDns,
+    KubeProxy,
+    /// Files or folders of Kubernetes objects, applied in order.
+    Manifests {
+        name: String,
+        paths: Vec<PathBuf>,
+    },
+}
+
+impl Addon {
+    pub const BUILT_IN: [&str; 2] = ["coredns", "kube-proxy"];
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::CoreDns => "coredns",
+            Self::KubeProxy => "kube-proxy",
+            Self::Manifests { name, .. } => name,
+        }
+    }
+}
+
+/// Reads the name of a built-in addon.
+impl FromStr for Addon {
+    type Err = InvalidValue;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match (name, nearest(name, Self::BUILT_IN)) {
+            ("coredns", _) => Ok(Self::CoreDns),
+            ("kube-proxy", _) => Ok(Self::KubeProxy),
+            (_, Some(meant)) => Err(invalid!("unknown addon {name:?}; did you mean `{meant}`?")),
+            (_, None) => Err(invalid!(
+                "unknown addon {name:?}: `coredns` and `kube-proxy` are built in, and any other needs `name` and `manifests`"
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Addon {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Written {
+    Name(String),
+    Entry {
+        name: String,
+        #[serde(default)]
+        manifests: Vec<PathBuf>,
+    },
+}
+
+impl TryFrom<Written> for Addon {
+    type Error = InvalidValue;
+
+    fn try_from(written: Written) -> Result<Self, Self::Error> {
+        match written {
+            Written::Name(name) => name.parse(),
+            Written::Entry { name, manifests } if manifests.is_empty() => name.parse(),
+            Written::Entry { name, .. } if Self::BUILT_IN.contains(&name.as_str()) => {
+                Err(invalid!(
+                    "`{name}` is built in and takes no `manifests`; give your own addon another name"
+                ))
+            }
+            Written::Entry { name, manifests } => Ok(Self::Manifests {
+                name,
+                paths: manifests,
+            }),
+        }
+    }
+}
+
+impl From<Addon> for Written {
+    fn from(addon: Addon) -> Self {
+        match addon {
+            Addon::Manifests { name, paths } => Self::Entry {
+                name,
+                manifests: paths,
+            },
+            built_in => Self::Name(built_in.to_string()),
+        }
+    }
+}
+
+impl JsonSchema for Addon {
+    fn schema_name() -> Cow<'static, str> {
+        "Addon".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": ["object", "string"],
+            "format": "addon",
+            "pattern": format!("^({})$", Self::BUILT_IN.join("|")),
+            "examples": Self::BUILT_IN,
+            "required": ["name"],
+            "properties": {
+                "name": {"type": "string", "description": "What the addon is called in messages and in the stored list."},
+                "manifests": {
+                    "type": "array",
+                    "items": {"type": "string"},
+                    "description": "Files or folders to apply, in order, relative to the configuration file."
+                }
+            }
+        })
+    }
+}

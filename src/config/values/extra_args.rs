@@ -1,0 +1,72 @@
+//! Command-line flags handed on to a component.
+
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{InvalidValue, invalid};
+
+/// One flag.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Arg {
+    /// The flag's name, without leading dashes.
+    pub name: String,
+    /// Its value, taken as text.
+    #[serde(default)]
+    pub value: String,
+}
+
+impl Arg {
+    pub fn new(name: impl Into<String>, value: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            value: value.into(),
+        }
+    }
+}
+
+/// `--name=value`.
+impl fmt::Display for Arg {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "--{}={}", self.name, self.value)
+    }
+}
+
+/// Flags in the order given. A name may be repeated.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("format" = "extra-args"))]
+pub struct ExtraArgs(pub Vec<Arg>);
+
+impl ExtraArgs {
+    /// The last value given for `name`, which is the one a Go program obeys.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.iter()
+            .rfind(|arg| arg.name == name)
+            .map(|arg| arg.value.as_str())
+    }
+
+    pub fn iter(&self) -> std::slice::Iter<'_, Arg> {
+        self.0.iter()
+    }
+}
+
+/// Reads `name=value,name=value`. A piece without `=` continues the value before it.
+impl FromStr for ExtraArgs {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut args: Vec<Arg> = Vec::new();
+        for piece in text.split(',').filter(|piece| !piece.is_empty()) {
+            match (piece.split_once('='), args.last_mut()) {
+                (Some((name, value)), _) => args.push(Arg::new(name.trim(), value.trim())),
+                (None, Some(last)) => last.value.extend([",", piece]),
+                (None, None) => {
+                    return Err(invalid!("expected name=value pairs separated by commas"));
+                }
+            }
+        }
+        Ok(Self(args))
+    }
+}

@@ -1,0 +1,53 @@
+//! A Kubernetes version as a user asks for it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{InvalidValue, invalid, stored_as_text};
+use crate::release::Version;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum VersionRequest {
+    Exact(Version),
+    /// Such as `stable-1.34`: only Kubernetes' release server knows what it stands for.
+    Label(String),
+}
+
+impl FromStr for VersionRequest {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if let Ok(version) = text.parse() {
+            return Ok(Self::Exact(version));
+        }
+        let is_series = |series: &str| {
+            let is_number =
+                |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
+            series.splitn(2, '.').all(is_number)
+        };
+        let (channel, series) = text.split_once('-').unwrap_or((text, "1"));
+        if matches!(channel, "stable" | "latest") && is_series(series) {
+            return Ok(Self::Label(text.to_owned()));
+        }
+        let bare = text.strip_prefix('v').unwrap_or(text);
+        let example = if is_series(bare) && bare.contains('.') {
+            bare
+        } else {
+            "1.34"
+        };
+        Err(invalid!(
+            "{text:?} is neither a full version such as v{example}.0 nor a label such as stable-{example}"
+        ))
+    }
+}
+
+impl fmt::Display for VersionRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact(version) => version.fmt(f),
+            Self::Label(label) => label.fmt(f),
+        }
+    }
+}
+
+stored_as_text!(VersionRequest, to_string, {"type": "string", "format": "kubernetes-version"});
