@@ -1,0 +1,50 @@
+"""The Debian system that every host starts from, and the tools this machine needs to make it."""
+
+import os
+import shutil
+from pathlib import Path
+
+from .cache import cached
+from .system import LabError, attempt, remove, run, say
+
+SUITE = "trixie"
+MIRROR = os.environ.get("LAB_DEBIAN_MIRROR", "http://deb.debian.org/debian")
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+HOST_PACKAGES = """systemd systemd-sysv dbus containerd runc containernetworking-plugins iptables nftables
+conntrack iproute2 procps kmod mount util-linux ethtool socat curl openssl ca-certificates etcd-server
+etcd-client busybox-static haproxy jq strace time"""
+MACHINE_PACKAGES = "mmdebstrap debian-archive-keyring ca-certificates gcc libc6-dev iproute2 procps util-linux"
+
+
+def architecture():
+    return {"x86_64": "amd64", "aarch64": "arm64"}.get(os.uname().machine, os.uname().machine)
+
+
+def install_tools():
+    if not shutil.which("apt-get"):
+        raise LabError("the lab needs Debian or Ubuntu: apt-get was not found")
+    missing = [
+        package
+        for package in MACHINE_PACKAGES.split()
+        if "ok installed" not in attempt("dpkg-query", "-W", "-f=${Status}", package).stdout
+    ]
+    if missing:
+        say(f"installing {' '.join(missing)}")
+        # An unrelated broken source fails the update; the install says whether that matters.
+        attempt("apt-get", "update")
+        environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+        run("apt-get", "install", "-y", "-o", "DPkg::Lock::Timeout=300", *missing, env=environment)
+
+
+def bootstrap(folder):
+    packages = ",".join(HOST_PACKAGES.split())
+    options = ["--variant=minbase", f"--keyring={KEYRING}", f"--include={packages}"]
+    # In a mount namespace of its own, an interrupted run leaves no /dev or /proc mounted in the cache.
+    run("unshare", "--mount", "mmdebstrap", *options, SUITE, folder, MIRROR)
+    remove(folder / "var/lib/etcd")
+    for service in ("etcd", "haproxy"):
+        (folder / f"etc/systemd/system/multi-user.target.wants/{service}.service").unlink()
+
+
+def root_filesystem():
+    return cached("debian", Path(__file__).read_text(), bootstrap)
