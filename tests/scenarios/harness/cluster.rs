@@ -1,0 +1,112 @@
+//! Making a cluster and looking into it, from a control-plane host.
+
+use serde_json::Value;
+
+use super::config::ClusterConfig;
+use super::host::Host;
+use super::outcome::Outcome;
+use super::wait::{PATIENCE, eventually};
+
+const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
+
+impl Host<'_> {
+    /// Runs the real `kubeadm init`.
+    #[track_caller]
+    pub fn kubeadm_init(&self, config: &ClusterConfig) {
+        config.write_to(self);
+        self.sh("kubeadm init --config /root/init.yaml");
+        // kubeadm's Corefile has `disable` lines, which the lab's older CoreDNS refuses.
+        self.sh(&format!(
+            "{KUBECTL} -n kube-system get configmap coredns -o yaml | sed '/disable /d' | {KUBECTL} replace -f -"
+        ));
+        self.kubectl("-n kube-system delete pods -l k8s-app=kube-dns --wait=false");
+    }
+
+    /// Runs kubectl as the administrator. The arguments are shell text, and may end in a pipe.
+    #[must_use = "assert on the outcome, or use `kubectl`"]
+    pub fn try_kubectl(&self, arguments: &str) -> Outcome {
+        self.run(&format!("{KUBECTL} {arguments}"))
+    }
+
+    /// Runs kubectl, which must succeed, and returns its trimmed standard output.
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &str) -> String {
+        let outcome = self.try_kubectl(arguments).succeeds();
+        outcome.stdout.trim().to_owned()
+    }
+
+    /// Repeats kubectl until it succeeds with exactly this output.
+    #[track_caller]
+    pub fn await_kubectl(&self, arguments: &str, expected: &str) {
+        self.await_output(&format!("{KUBECTL} {arguments}"), expected);
+    }
+
+    /// `kubectl get`, parsed.
+    #[track_caller]
+    pub fn get(&self, what: &str) -> Value {
+        serde_json::from_str(&self.kubectl(&format!("get {what} -o json"))).expect("JSON")
+    }
+
+    #[track_caller]
+    pub fn await_ready(&self, nodes: &[&Host]) {
+        let status = r#"-o 'jsonpath={.status.conditions[?(@.type=="Ready")].status}'"#;
+        for node in nodes {
+            self.await_kubectl(&format!("get node {} {status}", node.name()), "True");
+        }
+    }
+
+    /// Waits for a sign of life from the node's kubelet: a Node can show a stale Ready.
+    #[track_caller]
+    pub fn await_lease_renewal(&self, node: &Host) {
+        let query = format!(
+            "-n kube-node-lease get lease {} -o 'jsonpath={{.spec.renewTime}}'",
+            node.name()
+        );
+        let renewed_at = || self.try_kubectl(&query).result();
+        let first = eventually("the node has a Lease", PATIENCE, renewed_at);
+        eventually("the node renews its Lease", PATIENCE, || {
+            let seen = renewed_at()?;
+            if seen == first { Err(seen) } else { Ok(()) }
+        });
+    }
+
+    /// Starts a Pod on a node that logs `NAME started` and answers HTTP on port 8080 with
+    /// `hello from NAME`, and waits until it runs. Its label is `run=NAME`.
+    #[track_caller]
+    pub fn start_web_pod(&self, name: &str, node: &Host) {
+        // The controller manager makes it shortly after init, and no Pod is admitted before.
+        self.await_kubectl(
+            "get serviceaccount default -o name",
+            "serviceaccount/default",
+        );
+        let script = format!(
+            "echo hello from {name} >/index.html; echo {name} started; exec busybox httpd -f -p 8080 -h /"
+        );
+        let placement = format!(
+            r#"{{"spec":{{"nodeName":"{}","terminationGracePeriodSeconds":1}}}}"#,
+            node.name()
+        );
+        self.kubectl(&format!(
+            "run {name} --image=lab.test/busybox:1 --overrides='{placement}' -- sh -c '{script}'"
+        ));
+        let phase = format!("get pod {name} -o 'jsonpath={{.status.phase}}'");
+        self.await_kubectl(&phase, "Running");
+    }
+
+    /// Waits until the Pod `client` gets the web Pod `server`'s page from this host name.
+    #[track_caller]
+    pub fn await_page(&self, client: &str, host_name: &str, server: &str) {
+        let fetch =
+            format!("exec {client} -- busybox timeout 2 busybox wget -qO- http://{host_name}");
+        self.await_kubectl(&fetch, &format!("hello from {server}"));
+    }
+
+    /// Leaves the Pods `client` and `web`, and the Service `web`, in place.
+    #[track_caller]
+    pub fn assert_service_answers_by_name(&self, client_node: &Host, server_node: &Host) {
+        self.start_web_pod("web", server_node);
+        self.kubectl("expose pod web --port 80 --target-port 8080");
+        self.start_web_pod("client", client_node);
+        self.await_page("client", "web.default.svc.cluster.local", "web");
+    }
+}

@@ -1,0 +1,18 @@
+//! Boots lab hosts, runs commands on them and asserts on the outcome.
+//!
+//! Everything here panics on failure, which fails the scenario and keeps the hosts' logs.
+
+mod cluster;
+mod config;
+mod host;
+mod job;
+mod lab;
+mod outcome;
+mod spec;
+mod wait;
+
+pub use config::ClusterConfig;
+pub use host::Host;
+pub use lab::Lab;
+pub use spec::{HostSpec, Kubernetes, Network};
+pub use wait::{PATIENCE, eventually};

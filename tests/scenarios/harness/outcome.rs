@@ -1,0 +1,70 @@
+//! What a finished command printed, and assertions that show all of it when they fail.
+
+use std::fmt;
+use std::process::Output;
+
+pub struct Outcome {
+    command: String,
+    /// `None` if a signal ended the command.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub(super) fn new(command: String, output: Output) -> Self {
+        Self {
+            command,
+            code: output.status.code(),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
+    }
+
+    #[track_caller]
+    pub fn succeeds(self) -> Self {
+        self.exits(0)
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert!(self.code == Some(code), "expected exit {code} from {self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn stdout_has(self, text: &str) -> Self {
+        assert!(
+            self.stdout.contains(text),
+            "no {text:?} in stdout of {self}"
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn stderr_has(self, text: &str) -> Self {
+        assert!(
+            self.stderr.contains(text),
+            "no {text:?} in stderr of {self}"
+        );
+        self
+    }
+
+    /// Standard output, trimmed, of a command that succeeded; for use with `eventually`.
+    pub fn result(self) -> Result<String, String> {
+        match self.code {
+            Some(0) => Ok(self.stdout.trim().to_owned()),
+            _ => Err(self.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.code {
+            Some(code) => writeln!(f, "`{}`, which exited {code}", self.command)?,
+            None => writeln!(f, "`{}`, which was killed", self.command)?,
+        }
+        write!(f, "--- stdout\n{}--- stderr\n{}", self.stdout, self.stderr)
+    }
+}

@@ -1,0 +1,26 @@
+//! Waiting for a cluster to catch up.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// Long enough for anything that will happen at all, even on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Polls until `probe` succeeds. Its last error is shown if the time runs out.
+#[track_caller]
+pub fn eventually<T>(
+    what: &str,
+    timeout: Duration,
+    mut probe: impl FnMut() -> Result<T, String>,
+) -> T {
+    let deadline = Instant::now() + timeout;
+    loop {
+        match probe() {
+            Ok(value) => return value,
+            Err(seen) if Instant::now() > deadline => {
+                panic!("waited {timeout:?} in vain until {what}; last seen: {seen}")
+            }
+            Err(_) => thread::sleep(Duration::from_millis(300)),
+        }
+    }
+}
