@@ -1,0 +1,111 @@
+//! What a run has to say. Code emits events; a [`Sink`] decides how they look.
+
+mod text;
+
+use std::fmt::Display;
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::error::Report;
+pub use text::TextSink;
+
+#[derive(Debug)]
+pub enum Event {
+    PhaseStarted { phase: String },
+    PhaseFinished { phase: String, took: Duration },
+    PhaseSkipped { phase: String, reason: String },
+    /// Something was done or decided.
+    Step(String),
+    /// Shown only on request.
+    Detail(String),
+    /// Sent on every poll of a wait; sinks thin these out.
+    Waiting { what: String, seen: String, elapsed: Duration },
+    Note(String),
+    Warning { code: String, message: String },
+    /// What the command was run for. The only event that goes to standard output.
+    Output(String),
+    Failed(Report),
+}
+
+pub trait Sink {
+    fn emit(&self, event: Event);
+
+    /// Asks a yes-or-no question.
+    fn confirm(&self, question: &str) -> bool;
+}
+
+/// A cheap handle on the run's sink.
+#[derive(Clone)]
+pub struct Events(Rc<dyn Sink>);
+
+impl Events {
+    pub fn new(sink: Rc<dyn Sink>) -> Self {
+        Self(sink)
+    }
+
+    pub fn emit(&self, event: Event) {
+        self.0.emit(event);
+    }
+
+    pub fn step(&self, message: impl Display) {
+        self.emit(Event::Step(message.to_string()));
+    }
+
+    pub fn detail(&self, message: impl Display) {
+        self.emit(Event::Detail(message.to_string()));
+    }
+
+    pub fn note(&self, message: impl Display) {
+        self.emit(Event::Note(message.to_string()));
+    }
+
+    /// `code` is a stable name for scripts: kebab-case, or a preflight check's name.
+    pub fn warn(&self, code: &str, message: impl Display) {
+        self.emit(Event::Warning { code: code.to_owned(), message: message.to_string() });
+    }
+
+    /// A newline is added unless `text` ends with one.
+    pub fn output(&self, text: impl Display) {
+        self.emit(Event::Output(text.to_string()));
+    }
+
+    pub fn confirm(&self, question: impl Display) -> bool {
+        self.0.confirm(&question.to_string())
+    }
+}
+
+#[cfg(test)]
+pub use recorder::Recorder;
+
+#[cfg(test)]
+mod recorder {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    /// Keeps events for tests to look at, and answers no to every question.
+    #[derive(Default)]
+    pub struct Recorder(pub RefCell<Vec<Event>>);
+
+    impl Recorder {
+        pub fn start() -> (Events, Rc<Self>) {
+            let recorder = Rc::new(Self::default());
+            (Events::new(recorder.clone()), recorder)
+        }
+
+        /// Everything said so far, in debug form.
+        pub fn text(&self) -> String {
+            format!("{:?}", self.0.borrow())
+        }
+    }
+
+    impl Sink for Recorder {
+        fn emit(&self, event: Event) {
+            self.0.borrow_mut().push(event);
+        }
+
+        fn confirm(&self, _question: &str) -> bool {
+            false
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The only code that touches the machine. Every change is a method of [`Host`], which is how a
+//! dry run cannot be forgotten: it sends files to a folder and only reports the rest.
+
+mod files;
+mod lock;
+mod overlay;
+pub mod paths;
+mod programs;
+mod services;
+
+use std::path::Path;
+
+pub use files::Visibility;
+pub use overlay::Overlay;
+pub use services::ServiceState;
+
+use crate::events::Events;
+
+pub struct Host {
+    events: Events,
+    overlay: Option<Overlay>,
+}
+
+impl Host {
+    pub fn new(events: &Events) -> Self {
+        Self { events: events.clone(), overlay: None }
+    }
+
+    pub fn dry_run(events: &Events, overlay: Overlay) -> Self {
+        Self { events: events.clone(), overlay: Some(overlay) }
+    }
+
+    pub fn events(&self) -> &Events {
+        &self.events
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.overlay.is_some()
+    }
+
+    pub fn dry_run_folder(&self) -> Option<&Path> {
+        self.overlay.as_ref().map(Overlay::folder)
+    }
+
+    /// In a dry run, reports `action` and returns true: the caller then leaves it undone.
+    fn only_reports(&self, action: std::fmt::Arguments<'_>) -> bool {
+        if self.is_dry_run() {
+            self.events.step(format!("would {action}"));
+        }
+        self.is_dry_run()
+    }
+}

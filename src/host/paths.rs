@@ -1,0 +1,20 @@
+//! Where things live on a node. All but kubestrap's own are kubeadm's places.
+
+pub const KUBERNETES: &str = "/etc/kubernetes";
+pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
+pub const PKI: &str = "/etc/kubernetes/pki";
+pub const BACKUPS: &str = "/etc/kubernetes/tmp";
+/// The kubelet reads the cluster's CA here, whatever `certificatesDir` says.
+pub const CLUSTER_CA: &str = "/etc/kubernetes/pki/ca.crt";
+
+pub const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
+pub const KUBELET_KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
+pub const BOOTSTRAP_KUBECONFIG: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
+
+pub const KUBELET: &str = "/var/lib/kubelet";
+pub const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
+pub const KUBELET_INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml";
+pub const KUBELET_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
+
+pub const STATE: &str = "/var/lib/kubestrap";
+pub const LOCK: &str = "/run/kubestrap.lock";

@@ -1,0 +1,34 @@
+//! Running the few programs a node has anyway: systemctl, journalctl and the kubelet.
+
+use std::io::ErrorKind;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail};
+use tokio::process::Command;
+
+use super::Host;
+use crate::release::Version;
+
+/// The program's standard output, or `None` if it is not installed.
+pub(super) async fn output_of(program: &str, arguments: &[&str]) -> Result<Option<String>> {
+    let line = || format!("{program} {}", arguments.join(" "));
+    let mut command = Command::new(program);
+    let output = match command.args(arguments).stdin(Stdio::null()).output().await {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        result => result.with_context(|| format!("cannot run `{}`", line()))?,
+    };
+    if !output.status.success() {
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        bail!("`{}` failed ({}): {}", line(), output.status, complaint.trim());
+    }
+    Ok(Some(String::from_utf8_lossy(&output.stdout).into_owned()))
+}
+
+impl Host {
+    /// The installed kubelet's version, or `None` if there is no kubelet on the `PATH`.
+    pub async fn kubelet_version(&self) -> Result<Option<Version>> {
+        let Some(answer) = output_of("kubelet", &["--version"]).await? else { return Ok(None) };
+        let version = answer.split_whitespace().last().and_then(|word| word.parse().ok());
+        version.map(Some).with_context(|| format!("`kubelet --version` said {:?}", answer.trim()))
+    }
+}

@@ -1,0 +1,98 @@
+//! systemd units.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Host;
+use super::programs::output_of;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ServiceState {
+    pub installed: bool,
+    pub enabled: bool,
+    pub running: bool,
+    /// Its last start ended with an error, and it is down or waiting to be restarted.
+    pub failed: bool,
+    /// Names the unit's latest start, for [`Host::service_log`].
+    pub invocation: String,
+}
+
+impl ServiceState {
+    fn parse(properties: &str) -> Self {
+        let value = |name: &str| {
+            let mut pairs = properties.lines().filter_map(|line| line.split_once('='));
+            pairs.find(|(key, _)| *key == name).map_or("", |(_, value)| value)
+        };
+        let running = value("ActiveState") == "active";
+        Self {
+            installed: value("LoadState") == "loaded",
+            enabled: value("UnitFileState").starts_with("enabled"),
+            running,
+            failed: !running && !matches!(value("Result"), "" | "success"),
+            invocation: value("InvocationID").to_owned(),
+        }
+    }
+}
+
+fn has_systemd() -> bool {
+    Path::new("/run/systemd/system").is_dir()
+}
+
+impl Host {
+    /// `None` on a machine that systemd does not run.
+    pub async fn service_state(&self, unit: &str) -> Result<Option<ServiceState>> {
+        if !has_systemd() {
+            return Ok(None);
+        }
+        let properties = "--property=LoadState,UnitFileState,ActiveState,Result,InvocationID";
+        let answer = output_of("systemctl", &["show", properties, unit]).await?;
+        Ok(answer.as_deref().map(ServiceState::parse))
+    }
+
+    /// What one start of a unit logged last. Empty if the journal has nothing.
+    pub async fn service_log(&self, state: &ServiceState, lines: usize) -> Vec<String> {
+        let filter = format!("_SYSTEMD_INVOCATION_ID={}", state.invocation);
+        let arguments = ["--no-pager", "--output=cat", "--lines", &lines.to_string(), &filter];
+        let log = output_of("journalctl", &arguments).await.ok().flatten().unwrap_or_default();
+        log.lines().map(str::to_owned).collect()
+    }
+
+    pub async fn restart_service(&self, unit: &str) -> Result<()> {
+        self.control_service("restart", unit).await
+    }
+
+    pub async fn stop_service(&self, unit: &str) -> Result<()> {
+        self.control_service("stop", unit).await
+    }
+
+    async fn control_service(&self, verb: &str, unit: &str) -> Result<()> {
+        if self.only_reports(format_args!("{verb} {unit}")) {
+            return Ok(());
+        }
+        if !has_systemd() {
+            let message = format!("this machine does not run systemd: {verb} {unit} yourself");
+            self.events.warn("no-systemd", message);
+            return Ok(());
+        }
+        // Packages and operators add drop-ins without telling systemd. A reload is slow, so ask first.
+        let stale = output_of("systemctl", &["show", "--property=NeedDaemonReload", unit]).await?;
+        if stale.is_some_and(|answer| answer.trim().ends_with("=yes")) {
+            output_of("systemctl", &["daemon-reload"]).await?;
+        }
+        output_of("systemctl", &[verb, unit]).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_unit_waiting_for_its_restart_has_failed() {
+        let state = ServiceState::parse(
+            "Result=exit-code\nLoadState=loaded\nActiveState=activating\nUnitFileState=enabled\n",
+        );
+        assert!(state.installed && state.enabled && state.failed && !state.running);
+    }
+}
