@@ -1,4 +1,9 @@
 mod config;
+mod error;
+mod events;
+mod host;
 mod release;
+mod wait;
+mod workflow;
 
 fn main() {}

@@ -36,7 +36,12 @@ pub struct Wait {
 impl Wait {
     /// `what` completes the sentence "waiting for ...".
     pub fn new(events: &Events, what: impl Display, limit: impl Into<Duration>) -> Self {
-        Self { events: events.clone(), what: what.to_string(), limit: limit.into(), next_step: None }
+        Self {
+            events: events.clone(),
+            what: what.to_string(),
+            limit: limit.into(),
+            next_step: None,
+        }
     }
 
     /// What to tell the user if the time runs out.
@@ -59,7 +64,11 @@ impl Wait {
                 return Err(self.timed_out(&last_seen).into());
             }
             let elapsed = started.elapsed();
-            self.events.emit(Event::Waiting { what: self.what.clone(), seen: last_seen.clone(), elapsed });
+            self.events.emit(Event::Waiting {
+                what: self.what.clone(),
+                seen: last_seen.clone(),
+                elapsed,
+            });
             // Polling slows as a wait grows, so it never adds more than a fiftieth to it.
             sleep((elapsed / 50).clamp(FIRST_INTERVAL, LONGEST_INTERVAL).min(left())).await;
         }

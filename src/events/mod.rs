@@ -11,17 +11,32 @@ pub use text::TextSink;
 
 #[derive(Debug)]
 pub enum Event {
-    PhaseStarted { phase: String },
-    PhaseFinished { phase: String, took: Duration },
-    PhaseSkipped { phase: String, reason: String },
+    PhaseStarted {
+        phase: String,
+    },
+    PhaseFinished {
+        phase: String,
+        took: Duration,
+    },
+    PhaseSkipped {
+        phase: String,
+        reason: String,
+    },
     /// Something was done or decided.
     Step(String),
     /// Shown only on request.
     Detail(String),
     /// Sent on every poll of a wait; sinks thin these out.
-    Waiting { what: String, seen: String, elapsed: Duration },
+    Waiting {
+        what: String,
+        seen: String,
+        elapsed: Duration,
+    },
     Note(String),
-    Warning { code: String, message: String },
+    Warning {
+        code: String,
+        message: String,
+    },
     /// What the command was run for. The only event that goes to standard output.
     Output(String),
     Failed(Report),

@@ -112,7 +112,8 @@ impl Host {
             // Replacing a link would cut the file loose from wherever the operator keeps it.
             None => fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()),
         };
-        Staged::beside(target, visibility).with_context(|| format!("cannot write {}", path.display()))
+        Staged::beside(target, visibility)
+            .with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// Removes one file. Returns whether it was there.
@@ -128,7 +129,9 @@ impl Host {
         }
         match fs::remove_file(path).and_then(|()| sync_folder_of(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-            result => result.map(|()| true).with_context(|| format!("cannot remove {}", path.display())),
+            result => {
+                result.map(|()| true).with_context(|| format!("cannot remove {}", path.display()))
+            }
         }
     }
 

@@ -49,7 +49,10 @@ impl<Input> Workflow<Input> {
             events.emit(Event::PhaseFinished { phase: path, took: started.elapsed() });
         }
         if let Some(folder) = context.host.dry_run_folder() {
-            events.note(format!("dry run: nothing was changed; its files are in {}", folder.display()));
+            events.note(format!(
+                "dry run: nothing was changed; its files are in {}",
+                folder.display()
+            ));
         }
         Ok(())
     }
@@ -81,7 +84,11 @@ mod tests {
         ])
     }
 
-    async fn run(workflow: Workflow<Log>, only: Option<&str>, skip: &[&str]) -> Result<(String, String)> {
+    async fn run(
+        workflow: Workflow<Log>,
+        only: Option<&str>,
+        skip: &[&str],
+    ) -> Result<(String, String)> {
         let skip: Vec<String> = skip.iter().map(ToString::to_string).collect();
         let selection = workflow.select(only, &skip)?;
         let (events, recorder) = Recorder::start();

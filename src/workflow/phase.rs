@@ -76,7 +76,12 @@ impl<Input> Workflow<Input> {
         let mut all = Vec::new();
         for phase in &self.phases {
             all.push((phase.name.to_owned(), phase));
-            all.extend(phase.children.iter().map(|child| (format!("{}/{}", phase.name, child.name), child)));
+            all.extend(
+                phase
+                    .children
+                    .iter()
+                    .map(|child| (format!("{}/{}", phase.name, child.name), child)),
+            );
         }
         all
     }

@@ -47,7 +47,11 @@ impl<Input> Workflow<Input> {
         let paths: Vec<String> = self.tree().into_iter().map(|(path, _)| path).collect();
         let known = |typed: &String| {
             let path = typed.trim().trim_end_matches("/all");
-            if paths.iter().any(|known| known == path) { Ok(path.to_owned()) } else { Err(unknown(path, &paths)) }
+            if paths.iter().any(|known| known == path) {
+                Ok(path.to_owned())
+            } else {
+                Err(unknown(path, &paths))
+            }
         };
         let skipped: Vec<String> = skipped.iter().map(known).collect::<Result<_, _>>()?;
         Ok(match only {
