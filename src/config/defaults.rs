@@ -1,9 +1,54 @@
 //! The starting points that `config print` shows.
 
-use super::Kind;
+use serde_json::{Map, json};
+
+use super::{
+    Addon, BootstrapToken, ClusterConfiguration, Document, InitConfiguration, JoinConfiguration,
+    Kind, ResetConfiguration, UpgradeConfiguration, yaml,
+};
 use crate::release::Version;
 
+/// Scripts replace these with `sed`, so they are the same as kubeadm's.
+const EXAMPLE_TOKEN: &str = "abcdef.0123456789abcdef";
+const EXAMPLE_ADDRESS: &str = "1.2.3.4";
+const EXAMPLE_NODE: &str = "node";
+
 /// The text of `config print <kind>-defaults`. `Kind::Init` gives Init and ClusterConfiguration.
-pub fn defaults(_kind: Kind, _version: &Version) -> serde_json::Result<String> {
-    todo!()
+pub fn defaults(kind: Kind, version: &Version) -> serde_json::Result<String> {
+    match kind {
+        Kind::Init => {
+            let mut init = InitConfiguration::default().to_value()?;
+            init["bootstrapTokens"][0]["token"] = EXAMPLE_TOKEN.into();
+            init["bootstrapTokens"][0]["ttl"] = BootstrapToken::DEFAULT_TTL.to_string().into();
+            init["localAPIEndpoint"]["advertiseAddress"] = EXAMPLE_ADDRESS.into();
+            init["nodeRegistration"]["name"] = EXAMPLE_NODE.into();
+            Ok(format!(
+                "{}---\n{}",
+                yaml::to_string(&init)?,
+                defaults(Kind::Cluster, version)?
+            ))
+        }
+        Kind::Cluster => ClusterConfiguration {
+            addons: Some(vec![Addon::CoreDns, Addon::KubeProxy]),
+            kubernetes_version: version.clone(),
+            ..ClusterConfiguration::default()
+        }
+        .to_yaml(),
+        Kind::Join => {
+            let mut join = JoinConfiguration::default().to_value()?;
+            join["discovery"] = json!({
+                "bootstrapToken": {
+                    "apiServerEndpoint": "kube-apiserver:6443",
+                    "token": EXAMPLE_TOKEN,
+                    "unsafeSkipCAVerification": true
+                },
+                "tlsBootstrapToken": EXAMPLE_TOKEN
+            });
+            yaml::to_string(&join)
+        }
+        Kind::Reset => ResetConfiguration::default().to_yaml(),
+        Kind::Upgrade => UpgradeConfiguration::default().to_yaml(),
+        // Their defaults are added when they are rendered for a cluster.
+        Kind::Kubelet | Kind::KubeProxy => yaml::to_string(&kind.document(Map::new())),
+    }
 }

@@ -4,15 +4,21 @@
 
 mod api;
 mod defaults;
+mod load;
 mod problems;
-mod sources;
+mod schema;
 mod spelling;
+mod validate;
 mod values;
 pub mod yaml;
 
 pub use api::*;
 pub use defaults::defaults;
+pub use load::Sources;
 pub use problems::{Loaded, Problem, Problems};
-pub use sources::Sources;
+pub use schema::schema;
 pub use spelling::nearest;
 pub use values::*;
+
+#[cfg(test)]
+mod tests;

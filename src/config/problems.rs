@@ -1,6 +1,63 @@
 //! What is wrong with a configuration, and where.
 
 use std::fmt;
+use std::sync::Arc;
+
+/// Where a value was written.
+#[derive(Clone, Debug)]
+pub(super) struct Place {
+    pub origin: Arc<str>,
+    pub line: Option<u32>,
+}
+
+impl Place {
+    pub fn whole(origin: &str) -> Self {
+        Self {
+            origin: origin.into(),
+            line: None,
+        }
+    }
+
+    pub fn on_line(&self, line: usize) -> Self {
+        Self {
+            origin: self.origin.clone(),
+            line: line.try_into().ok(),
+        }
+    }
+
+    pub fn problem(&self, field: &str, message: impl fmt::Display) -> Problem {
+        Problem {
+            origin: self.origin.to_string(),
+            line: self.line.map(|line| line as usize),
+            field: fit_to_show(field),
+            message: fit_to_show(&message.to_string()),
+        }
+    }
+}
+
+/// Messages quote what was typed, and a slip can put a token or key into any field or name.
+fn fit_to_show(text: &str) -> String {
+    const LONGEST: usize = 1000;
+    let mut shown = String::new();
+    for piece in text.split_inclusive(|c: char| !c.is_ascii_alphanumeric()) {
+        let word = piece.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());
+        let id = shown
+            .strip_suffix('.')
+            .and_then(|before| before.rsplit(|c: char| !c.is_ascii_alphanumeric()).next());
+        let token_secret = word.len() == 16 && id.is_some_and(|id| id.len() == 6);
+        let key = word.len() >= 64;
+        shown.push_str(if token_secret || key {
+            "<hidden>"
+        } else {
+            word
+        });
+        shown.push_str(&piece[word.len()..].replace(char::is_control, " "));
+        if shown.len() > LONGEST {
+            return shown + "...";
+        }
+    }
+    shown
+}
 
 /// One error or warning.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,4 +112,27 @@ impl std::error::Error for Problems {}
 pub struct Loaded<T> {
     pub value: T,
     pub warnings: Vec<Problem>,
+}
+
+/// The problems found so far.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Report {
+    pub errors: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+impl Report {
+    /// `value` is absent only after an error.
+    pub fn finish<T>(mut self, value: Option<T>) -> Result<Loaded<T>, Problems> {
+        for problems in [&mut self.errors, &mut self.warnings] {
+            problems.sort_by_key(|problem| problem.line);
+        }
+        match value {
+            Some(value) if self.errors.is_empty() => Ok(Loaded {
+                value,
+                warnings: self.warnings,
+            }),
+            _ => Err(Problems(self.errors)),
+        }
+    }
 }

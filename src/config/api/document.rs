@@ -45,6 +45,11 @@ impl Kind {
         }
     }
 
+    /// Whether the document belongs to another program, and is only passed on.
+    pub fn is_component(self) -> bool {
+        matches!(self, Self::Kubelet | Self::KubeProxy)
+    }
+
     /// The version that is written.
     pub fn api_version(self) -> &'static str {
         match self {

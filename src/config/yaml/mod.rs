@@ -1,24 +1,49 @@
-//! YAML as Kubernetes' Go programs read it.
+//! YAML as Kubernetes' Go programs read it, which is version 1.1.
 
-use serde::Serialize;
+mod encoding;
+mod node;
+mod parse;
+mod scalar;
+mod write;
+
 use serde_json::Value;
 
 use super::Problems;
 
+pub(super) use node::{Content, Node};
+pub(super) use parse::parse;
+pub(super) use scalar::resolve;
+pub use write::to_string;
+
+/// The most that one input may hold. Aliases count as what they stand for.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub bytes: usize,
+    pub depth: usize,
+    /// Keys, scalars, lists and mappings together.
+    pub nodes: usize,
 }
 
 impl Limits {
-    pub const CONFIGURATION: Self = Self { bytes: 4 << 20 };
-    pub const MANIFESTS: Self = Self { bytes: 64 << 20 };
+    pub const CONFIGURATION: Self = Self {
+        bytes: 4 << 20,
+        depth: 64,
+        nodes: 200_000,
+    };
+    pub const MANIFESTS: Self = Self {
+        bytes: 32 << 20,
+        depth: 128,
+        nodes: 1_000_000,
+    };
 }
 
-pub fn documents(_name: &str, _bytes: &[u8], _limits: Limits) -> Result<Vec<Value>, Problems> {
-    todo!()
+/// The documents of a YAML or JSON file, leaving out empty ones. `name` is for messages.
+pub fn documents(name: &str, bytes: &[u8], limits: Limits) -> Result<Vec<Value>, Problems> {
+    Ok(parse(name, bytes, limits)?
+        .into_iter()
+        .map(|document| document.to_json())
+        .collect())
 }
 
-pub fn to_string(_value: &impl Serialize) -> serde_json::Result<String> {
-    todo!()
-}
+#[cfg(test)]
+mod tests;

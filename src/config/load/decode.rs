@@ -1,0 +1,367 @@
+//! Reads a tree as its schema says, noting every misfit and going on without it.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::net::IpAddr;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::path::{self, Step};
+use super::{overlay, suggest};
+use crate::config::problems::{Place, Report};
+use crate::config::yaml::{self, Content, Node};
+use crate::config::{
+    Addon, CaPin, CertificateKey, CriSocket, Duration, Endpoint, Kind, Subnets, Token,
+    UnknownField, VersionRequest, nearest, schema,
+};
+
+/// Looking for a suggestion is slow, and nobody reads more than this many.
+const MOST_SUGGESTIONS: usize = 100;
+
+/// The fields of a document that fit their types, and the way back to where each was written.
+pub(in crate::config) struct Decoded {
+    pub fields: Map<String, Value>,
+    pub unknown_fields: Vec<UnknownField>,
+    tree: Node,
+    /// The origin of the document, if it is a stored one.
+    stored: Option<Arc<str>>,
+    /// Fields left out because of an error.
+    refused: Vec<String>,
+    /// For a list that lost items, where the remaining ones were written.
+    kept_items: HashMap<String, Vec<usize>>,
+}
+
+impl Decoded {
+    /// The path under which `field` was written, and its place or that of its nearest ancestor.
+    pub fn locate(&self, field: &str) -> (String, &Place) {
+        let (mut written, mut node, mut place) =
+            (String::new(), Some(&self.tree), &self.tree.place);
+        for mut step in path::steps(field) {
+            written = match &mut step {
+                Step::Key(key) => path::join(&written, key),
+                Step::Index(index) => {
+                    *index = *self
+                        .kept_items
+                        .get(&written)
+                        .and_then(|kept| kept.get(*index))
+                        .unwrap_or(index);
+                    format!("{written}[{index}]")
+                }
+            };
+            node = node.and_then(|node| path::child(node, step));
+            place = node.map_or(place, |node| &node.place);
+        }
+        (written, place)
+    }
+
+    pub fn is_stored(&self, field: &str) -> bool {
+        self.stored.as_ref() == Some(&self.locate(field).1.origin)
+    }
+
+    /// Whether an error was already reported at or under `field`.
+    pub fn refused(&self, field: &str) -> bool {
+        self.refused
+            .iter()
+            .any(|refused| path::is_within(refused, field))
+    }
+
+    /// Whether the key is there with nothing after it.
+    pub fn is_bare(&self, field: &str) -> bool {
+        path::find(&self.tree, field).is_some_and(Node::is_null)
+    }
+}
+
+pub fn decode(
+    kind: Kind,
+    tree: Node,
+    stored: bool,
+    allow_unknown_fields: bool,
+    report: &mut Report,
+) -> Decoded {
+    let decoded = Decoded {
+        fields: Map::new(),
+        unknown_fields: Vec::new(),
+        stored: stored.then(|| tree.place.origin.clone()),
+        tree: tree.clone(),
+        refused: Vec::new(),
+        kept_items: HashMap::new(),
+    };
+    let mut decoder = Decoder {
+        kind,
+        allow_unknown_fields,
+        report,
+        decoded,
+    };
+    let fields = decoder
+        .mapping(&tree, schema::of(kind), "")
+        .unwrap_or_default();
+    Decoded {
+        fields,
+        ..decoder.decoded
+    }
+}
+
+struct Decoder<'a> {
+    kind: Kind,
+    allow_unknown_fields: bool,
+    report: &'a mut Report,
+    decoded: Decoded,
+}
+
+impl Decoder<'_> {
+    fn refuse<T>(&mut self, node: &Node, field: &str, message: impl Display) -> Option<T> {
+        self.report.errors.push(node.place.problem(field, message));
+        self.decoded.refused.push(field.to_owned());
+        None
+    }
+
+    fn value(&mut self, node: &Node, schema: &Value, field: &str) -> Option<Value> {
+        // An optional field's type is a list that ends in "null".
+        let expected = schema["type"].as_str().or(schema["type"][0].as_str());
+        match (schema["format"].as_str(), expected) {
+            (Some("addon"), _) => self.addon(node, schema, field),
+            (Some("extra-args"), _) => self.extra_args(node, schema, field),
+            (_, Some("object")) => self.mapping(node, schema, field).map(Value::from),
+            (_, Some("array")) => self.list(node, schema, field),
+            (_, Some(expected)) => scalar(node, expected, schema)
+                .map_or_else(|fault| self.refuse(node, field, fault), Some),
+            (_, None) => Some(node.to_json()),
+        }
+    }
+
+    fn mapping(&mut self, node: &Node, schema: &Value, field: &str) -> Option<Map<String, Value>> {
+        let Some(entries) = node.entries() else {
+            return self.refuse(
+                node,
+                field,
+                format!("expected `key: value` fields, found {}", node.shape()),
+            );
+        };
+        let Some(known) = schema
+            .get("properties")
+            .or(schema.get("additionalProperties").map(|_| &Value::Null))
+        else {
+            return node.to_json().as_object().cloned();
+        };
+        let mut fields = Map::new();
+        for (name, child) in entries {
+            let value = match known.get(&**name).or(schema.get("additionalProperties")) {
+                Some(described) if self.counts_as_absent(child, described) => None,
+                Some(described) => self.value(child, described, &path::join(field, name)),
+                None => self.unknown_field(child, schema, field, name),
+            };
+            fields.extend(value.map(|value| (name.to_string(), value)));
+        }
+        let mut complete = true;
+        for name in schema["required"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+        {
+            complete &= fields.contains_key(name);
+            if node.get(name).is_none_or(Node::is_unset) && !fields.contains_key(name) {
+                self.refuse::<()>(node, &path::join(field, name), "is required");
+            }
+        }
+        if schema["maxProperties"] == 1 && fields.len() > 1 {
+            let names: Vec<_> = fields.keys().map(|name| format!("`{name}`")).collect();
+            return self.refuse(
+                node,
+                field,
+                format!("give only one of {}", names.join(" and ")),
+            );
+        }
+        // A choice of one with nothing chosen takes its default.
+        (complete && (schema["maxProperties"] != 1 || fields.len() == 1)).then_some(fields)
+    }
+
+    /// Go writes an unset field as its zero value. To the kubelet, though, `resolvConf: ""` has a meaning.
+    fn counts_as_absent(&self, node: &Node, schema: &Value) -> bool {
+        let zero = match node.text() {
+            Some("") => schema["type"] != "array" && schema["type"][0] != "array",
+            Some("0") => schema["minimum"] == 1,
+            _ => false,
+        };
+        node.is_null() || (zero && !self.kind.is_component())
+    }
+
+    fn unknown_field(
+        &mut self,
+        node: &Node,
+        section: &Value,
+        parent: &str,
+        name: &str,
+    ) -> Option<Value> {
+        let field = path::join(parent, name);
+        let worth_advice = self.report.errors.len() + self.report.warnings.len() < MOST_SUGGESTIONS;
+        let advice = worth_advice
+            .then(|| suggest::advice(self.kind, parent, section, name))
+            .flatten();
+        let problem = |fate: &str| {
+            let advice = advice
+                .as_ref()
+                .map(|advice| format!("; {advice}"))
+                .unwrap_or_default();
+            node.place
+                .problem(&field, format!("unknown field{fate}{advice}"))
+        };
+        if self.kind.is_component() {
+            self.report.warnings.push(problem(", passed on as it is"));
+            return Some(node.to_json());
+        }
+        if self.decoded.stored.is_some() {
+            self.report.warnings.push(problem(", kept as it is"));
+            let parent = format!("/{parent}")
+                .replace(['.', '['], "/")
+                .replace(']', "");
+            let parent = parent.trim_end_matches('/').to_owned();
+            self.decoded.unknown_fields.push(UnknownField {
+                parent,
+                name: name.to_owned(),
+                value: node.to_json(),
+            });
+        } else if self.allow_unknown_fields {
+            self.report.warnings.push(problem(", ignored"));
+        } else {
+            self.report.errors.push(problem(""));
+        }
+        None
+    }
+
+    fn list(&mut self, node: &Node, schema: &Value, field: &str) -> Option<Value> {
+        let Some(items) = overlay::as_list(node) else {
+            return self.refuse(
+                node,
+                field,
+                "expected a list, found a mapping; start each entry with `- `",
+            );
+        };
+        let (kept, values): (Vec<_>, Vec<_>) = items
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| !item.is_null())
+            .filter_map(|(index, item)| {
+                Some((
+                    index,
+                    self.value(item, &schema["items"], &format!("{field}[{index}]"))?,
+                ))
+            })
+            .unzip();
+        if kept.len() < items.len() {
+            self.decoded.kept_items.insert(field.to_owned(), kept);
+        }
+        Some(values.into())
+    }
+
+    fn extra_args(&mut self, node: &Node, schema: &Value, field: &str) -> Option<Value> {
+        let Some(args) = overlay::as_args(node) else {
+            return self.refuse(node, field, "expected a list of `name` and `value` entries");
+        };
+        if let Some([(name, _), ..]) = node.entries() {
+            let message = format!(
+                "this mapping is v1beta3's form, which kubeadm refuses here; write a list such as `- name: {name}` with `value: \"...\"` below it"
+            );
+            self.report
+                .warnings
+                .push(node.place.problem(field, message));
+        }
+        let mut args = self.list(&node.with(Content::List(Arc::new(args))), schema, field)?;
+        for arg in args.as_array_mut().into_iter().flatten() {
+            arg["name"] = arg["name"]
+                .as_str()
+                .map(|name| name.trim_start_matches('-'))
+                .into();
+        }
+        Some(args)
+    }
+
+    fn addon(&mut self, node: &Node, schema: &Value, field: &str) -> Option<Value> {
+        let written = match node.text() {
+            Some(name) => name.into(),
+            None => Value::from(self.mapping(node, schema, field)?),
+        };
+        match serde_json::from_value::<Addon>(written.clone()) {
+            Ok(_) => Some(written),
+            Err(error) => self.refuse(node, field, error),
+        }
+    }
+}
+
+fn scalar(node: &Node, expected: &str, schema: &Value) -> Result<Value, String> {
+    let format = schema["format"].as_str().unwrap_or_default();
+    if let ("subnets", Some(ranges)) = (format, node.items()) {
+        let ranges: Vec<_> = ranges
+            .iter()
+            .map(|range| range.text().unwrap_or_default())
+            .collect();
+        return formatted(&ranges.join(","), format);
+    }
+    let text = node.text().ok_or_else(|| {
+        format!(
+            "expected a single value, found {}; quote it if it is meant as text",
+            node.shape()
+        )
+    })?;
+    match expected {
+        "boolean" => yaml::resolve(text)
+            .filter(Value::is_boolean)
+            .ok_or_else(|| "expected `true` or `false`".to_owned()),
+        "integer" => {
+            let least = schema["minimum"].as_i64().unwrap_or(0);
+            let most = schema["maximum"].as_i64().unwrap_or(i32::MAX.into());
+            let number = yaml::resolve(text)
+                .filter(|number| number.as_i64().is_some_and(|n| (least..=most).contains(&n)));
+            number.ok_or_else(|| format!("expected a whole number from {least} to {most}"))
+        }
+        _ => match schema["enum"].as_array() {
+            Some(choices) => chosen(text, choices),
+            None => formatted(text, format),
+        },
+    }
+}
+
+fn chosen(text: &str, choices: &[Value]) -> Result<Value, String> {
+    if choices.iter().any(|choice| choice == text) {
+        return Ok(text.into());
+    }
+    let choices: Vec<_> = choices
+        .iter()
+        .filter_map(Value::as_str)
+        .filter(|choice| !choice.is_empty())
+        .collect();
+    let advice =
+        nearest(text, choices.iter().copied()).map(|meant| format!("; did you mean `{meant}`?"));
+    Err(format!(
+        "{text:?} is not one of {}{}",
+        choices.join(", "),
+        advice.unwrap_or_default()
+    ))
+}
+
+fn formatted(text: &str, format: &str) -> Result<Value, String> {
+    fn check<T: FromStr<Err: Display>>(text: &str) -> Result<(), String> {
+        text.parse::<T>()
+            .map(drop)
+            .map_err(|error| error.to_string())
+    }
+    // A value read from a file by a template often brings its line break along.
+    let trimmed = text.trim();
+    match format {
+        "bootstrap-token" => check::<Token>(trimmed),
+        "ca-pin" => check::<CaPin>(trimmed),
+        "certificate-key" => check::<CertificateKey>(trimmed),
+        "cri-socket" => check::<CriSocket>(trimmed),
+        "date-time" => check::<jiff::Timestamp>(trimmed)
+            .map_err(|_| format!("{text:?} is not a time such as 2030-01-31T12:00:00Z")),
+        "endpoint" => check::<Endpoint>(trimmed),
+        "go-duration" => check::<Duration>(trimmed),
+        "ip" => check::<IpAddr>(trimmed).map_err(|_| format!("{text:?} is not an IP address")),
+        "kubernetes-version" => check::<VersionRequest>(trimmed),
+        "subnets" => check::<Subnets>(trimmed),
+        _ => return Ok(text.into()),
+    }
+    .map(|()| trimmed.into())
+}

@@ -1,0 +1,93 @@
+//! Rewrites documents of older API versions into v1beta4's shape.
+
+use std::sync::Arc;
+
+use super::documents::Written;
+use super::{Setting, overlay, path};
+use crate::config::Kind;
+use crate::config::yaml::{Content, Node};
+
+const ARGUMENT_MAPS: [&str; 5] = [
+    "apiServer.extraArgs",
+    "controllerManager.extraArgs",
+    "scheduler.extraArgs",
+    "etcd.local.extraArgs",
+    "nodeRegistration.kubeletExtraArgs",
+];
+
+/// Each timeout's old document and path, then its new ones.
+const MOVED: [(Kind, &str, Kind, &str); 2] = [
+    (
+        Kind::Cluster,
+        "apiServer.timeoutForControlPlane",
+        Kind::Init,
+        "timeouts.controlPlaneComponentHealthCheck",
+    ),
+    (
+        Kind::Join,
+        "discovery.timeout",
+        Kind::Join,
+        "timeouts.discovery",
+    ),
+];
+
+pub fn from_v1beta3(document: &mut Written) {
+    let fields = &mut document.fields;
+    for field in ARGUMENT_MAPS {
+        let Some(map) = path::find(fields, field).filter(|node| node.entries().is_some()) else {
+            continue;
+        };
+        let mut args = overlay::as_args(map).unwrap_or_default();
+        args.sort_by_cached_key(|arg| arg.get("name").and_then(Node::text).map(str::to_owned));
+        let list = map.with(Content::List(Arc::new(args)));
+        if let Some(target) = path::make(fields, field, &list) {
+            *target = list;
+        }
+    }
+    for (_, old, kind, new) in MOVED
+        .into_iter()
+        .filter(|(kind, ..)| *kind == document.kind)
+    {
+        let Some(value) = path::remove(fields, old) else {
+            continue;
+        };
+        if kind == document.kind {
+            overlay::fill(fields, new, &value);
+        } else {
+            document.moved = Some(Setting {
+                kind,
+                path: new.to_owned(),
+                value,
+            });
+        }
+    }
+}
+
+/// Also reads v1beta1, whose fields are a subset.
+pub fn from_v1beta2(document: &mut Written) {
+    // Any other value asks for something that no longer exists, and stays to be reported.
+    for (field, still_true) in [("dns.type", "CoreDNS"), ("useHyperKubeImage", "false")] {
+        if path::find(&document.fields, field)
+            .is_some_and(|node| node.is_unset() || node.text() == Some(still_true))
+        {
+            path::remove(&mut document.fields, field);
+        }
+    }
+    from_v1beta3(document);
+}
+
+/// What became of a field that older versions had.
+pub fn fate(kind: Kind, field: &str) -> Option<String> {
+    match (kind, field) {
+        (Kind::Cluster, "dns.type") => {
+            Some("it was removed: the only built-in DNS addon is `coredns`".to_owned())
+        }
+        (Kind::Cluster, "useHyperKubeImage") => {
+            Some("it was removed with the hyperkube image".to_owned())
+        }
+        _ => MOVED
+            .iter()
+            .find(|(old_kind, old, ..)| (*old_kind, *old) == (kind, field))
+            .map(|(_, _, kind, new)| format!("in v1beta4 it is `{new}` of {kind}")),
+    }
+}

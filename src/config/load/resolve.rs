@@ -1,0 +1,274 @@
+//! Turns the layers into the typed, checked configuration of each command.
+
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::documents::{Layer, Refusal};
+use super::{Decoded, Sources, decode};
+use crate::config::problems::{Place, Report};
+use crate::config::validate::{self, Checks, Validate};
+use crate::config::{
+    Addon, ClusterConfiguration, InitConfig, InitConfiguration, JoinConfiguration, Kind, Loaded,
+    Problems, ResetConfiguration, UpgradeConfiguration, VersionRequest, yaml,
+};
+use crate::release::{RELEASES, Release};
+
+const INIT_KINDS: [Kind; 4] = [Kind::Init, Kind::Cluster, Kind::Kubelet, Kind::KubeProxy];
+
+impl Sources {
+    pub fn init(&self) -> Result<Loaded<InitConfig>, Problems> {
+        self.resolve(Purpose::Run, &INIT_KINDS, |resolver| resolver.init())
+    }
+
+    /// For commands that take any file, and so do not remark on its other documents.
+    pub fn cluster(&self) -> Result<Loaded<ClusterConfiguration>, Problems> {
+        self.resolve(Purpose::Run, &Kind::ALL, |resolver| {
+            Some(resolver.cluster()?.0)
+        })
+    }
+
+    pub fn join(&self) -> Result<Loaded<JoinConfiguration>, Problems> {
+        self.resolve(Purpose::Run, &[Kind::Join], |resolver| resolver.typed())
+    }
+
+    pub fn reset(&self) -> Result<Loaded<ResetConfiguration>, Problems> {
+        self.resolve(Purpose::Run, &[Kind::Reset], |resolver| resolver.typed())
+    }
+
+    pub fn upgrade(&self) -> Result<Loaded<UpgradeConfiguration>, Problems> {
+        self.resolve(Purpose::Run, &[Kind::Upgrade], |resolver| resolver.typed())
+    }
+
+    /// Checks every document without the network or facts of the host. The value is the file's kinds.
+    pub fn validate_all(&self) -> Result<Loaded<Vec<Kind>>, Problems> {
+        self.resolve(Purpose::Validate, &Kind::ALL, |resolver| {
+            resolver.init();
+            resolver.typed::<ResetConfiguration>();
+            resolver.typed::<UpgradeConfiguration>();
+            if self.has(Kind::Join) {
+                resolver.typed::<JoinConfiguration>();
+            }
+            Some(self.in_file().map(|document| document.kind).collect())
+        })
+    }
+
+    /// The file in v1beta4, from any version since v1beta1. It says what the file said and adds
+    /// no defaults, so it serves the same hosts as before.
+    pub fn migrate(&self) -> Result<Loaded<String>, Problems> {
+        self.resolve(Purpose::Migrate, &Kind::ALL, |resolver| {
+            let mut kinds: Vec<_> = self.in_file().map(|document| document.kind).collect();
+            let receiving = self
+                .in_file()
+                .filter_map(|document| Some(document.moved.as_ref()?.kind));
+            kinds.extend(receiving.filter(|kind| !self.has(*kind)));
+            let texts = kinds.into_iter().map(|kind| {
+                let text = yaml::to_string(&kind.document(resolver.decode(kind).fields));
+                resolver.or_report(kind, text)
+            });
+            Some(texts.flatten().collect::<Vec<_>>().join("---\n"))
+        })
+    }
+
+    fn resolve<T>(
+        &self,
+        purpose: Purpose,
+        used: &[Kind],
+        build: impl FnOnce(&mut Resolver<'_>) -> Option<T>,
+    ) -> Result<Loaded<T>, Problems> {
+        let mut resolver = Resolver {
+            sources: self,
+            purpose,
+            report: self.report.clone(),
+        };
+        for document in self
+            .in_file()
+            .filter(|document| !used.contains(&document.kind))
+        {
+            let message = format!(
+                "this command does not use a {}; the document is ignored",
+                document.kind
+            );
+            resolver
+                .report
+                .warnings
+                .push(document.fields.place.problem("", message));
+        }
+        let value = if self.unreadable {
+            None
+        } else {
+            build(&mut resolver)
+        };
+        resolver.report.finish(value)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Run,
+    Validate,
+    Migrate,
+}
+
+struct Resolver<'a> {
+    sources: &'a Sources,
+    purpose: Purpose,
+    report: Report,
+}
+
+impl Resolver<'_> {
+    fn decode(&mut self, kind: Kind) -> Decoded {
+        let document = self.sources.document(kind);
+        match document.and_then(|document| document.refusal.clone()) {
+            Some(Refusal::NeedsMigration(_)) if self.purpose == Purpose::Migrate => {}
+            Some(Refusal::NeedsMigration(problem) | Refusal::Unknown(problem)) => {
+                self.report.errors.push(problem)
+            }
+            None => {}
+        }
+        let stored = document.is_some_and(|document| document.layer == Layer::Stored);
+        decode::decode(
+            kind,
+            self.sources.tree(kind),
+            stored,
+            self.sources.allow_unknown_fields,
+            &mut self.report,
+        )
+    }
+
+    fn or_report<T>(&mut self, kind: Kind, result: serde_json::Result<T>) -> Option<T> {
+        result
+            .map_err(|error| {
+                self.report
+                    .errors
+                    .push(Place::whole(kind.name()).problem("", error))
+            })
+            .ok()
+    }
+
+    fn checked<T: Validate + DeserializeOwned>(&mut self, decoded: &Decoded) -> Option<T> {
+        let mut value: T = self.or_report(
+            T::KIND,
+            serde_json::from_value(decoded.fields.clone().into()),
+        )?;
+        value.validate(&mut Checks::new(decoded, &mut self.report));
+        Some(value)
+    }
+
+    fn typed<T: Validate + DeserializeOwned>(&mut self) -> Option<T> {
+        let decoded = self.decode(T::KIND);
+        self.checked(&decoded)
+    }
+
+    fn cluster(&mut self) -> Option<(ClusterConfiguration, Decoded)> {
+        let mut decoded = self.decode(Kind::Cluster);
+        self.replace_version_label(&mut decoded);
+        let mut cluster: ClusterConfiguration = self.checked(&decoded)?;
+        cluster.unknown_fields = std::mem::take(&mut decoded.unknown_fields);
+        let written = decoded.locate("addons").1;
+        // A pipe has no folder of its own.
+        if written.line.is_some()
+            && !decoded.is_stored("addons")
+            && !is_pipe(Path::new(&*written.origin))
+        {
+            let folder = Path::new(&*written.origin)
+                .parent()
+                .unwrap_or(Path::new(""));
+            for addon in cluster.addons.iter_mut().flatten() {
+                if let Addon::Manifests { paths, .. } = addon {
+                    paths
+                        .iter_mut()
+                        .for_each(|path| *path = folder.join(&path).components().collect());
+                }
+            }
+        }
+        Some((cluster, decoded))
+    }
+
+    /// A label needs the network. The caller looks it up and sets the result as a flag; to
+    /// validate, any version of the label's minor will do.
+    fn replace_version_label(&mut self, decoded: &mut Decoded) {
+        const FIELD: &str = "kubernetesVersion";
+        let request = decoded
+            .fields
+            .get(FIELD)
+            .and_then(Value::as_str)
+            .map(str::parse);
+        let Some(Ok(VersionRequest::Label(label))) = request else {
+            return;
+        };
+        let release = match label.split_once('-') {
+            Some((_, minor)) if minor != "1" => RELEASES
+                .iter()
+                .find(|release| release.minor.to_string() == minor),
+            _ => Some(Release::newest()),
+        };
+        let fault = match release {
+            None => Some(format!(
+                "{label} is not supported: this kubestrap handles {} to {}",
+                RELEASES[0].minor,
+                Release::newest().minor
+            )),
+            Some(_) if self.purpose == Purpose::Run => Some(format!(
+                "this command cannot look up {label}; give a full version"
+            )),
+            Some(_) => None,
+        };
+        self.report
+            .errors
+            .extend(fault.map(|fault| decoded.locate(FIELD).1.problem(FIELD, fault)));
+        let version = release.unwrap_or(Release::newest()).default_version();
+        decoded
+            .fields
+            .insert(FIELD.to_owned(), version.to_string().into());
+    }
+
+    fn component(&mut self, kind: Kind) -> Option<Decoded> {
+        let mut decoded = self.decode(kind);
+        if !self.sources.has(kind) && decoded.fields.is_empty() {
+            return None;
+        }
+        decoded
+            .fields
+            .insert("apiVersion".to_owned(), kind.api_version().into());
+        decoded.fields.insert("kind".to_owned(), kind.name().into());
+        Some(decoded)
+    }
+
+    fn init(&mut self) -> Option<InitConfig> {
+        let init: Option<InitConfiguration> = self.typed();
+        let kubelet = self.component(Kind::Kubelet);
+        let kube_proxy = self.component(Kind::KubeProxy);
+        let (cluster, written) = self.cluster()?;
+        let init = init?;
+        validate::endpoint_against_cluster(
+            &init.local_api_endpoint,
+            &cluster,
+            &mut Checks::new(&written, &mut self.report),
+        );
+        if let Some(kubelet) = &kubelet {
+            validate::kubelet(
+                &kubelet.fields,
+                &cluster,
+                &mut Checks::new(kubelet, &mut self.report),
+            );
+        }
+        if let Some(kube_proxy) = kube_proxy.as_ref().filter(|_| !written.refused("addons")) {
+            validate::kube_proxy(&cluster, &mut Checks::new(kube_proxy, &mut self.report));
+        }
+        let kubelet = kubelet.map_or_else(Map::new, |decoded| decoded.fields);
+        Some(InitConfig {
+            init,
+            cluster,
+            kubelet,
+            kube_proxy: kube_proxy.map(|decoded| decoded.fields),
+        })
+    }
+}
+
+fn is_pipe(path: &Path) -> bool {
+    ["/dev/stdin", "/dev/fd", "/proc/self/fd"]
+        .iter()
+        .any(|prefix| path.starts_with(prefix))
+}

@@ -1,0 +1,81 @@
+//! The `addons` list against the rest of ClusterConfiguration.
+
+use std::collections::HashSet;
+
+use super::Checks;
+use crate::config::{Addon, ClusterConfiguration, is_dns_name};
+
+pub fn check(cluster: &mut ClusterConfiguration, checks: &mut Checks<'_>) {
+    let mut names = HashSet::new();
+    for (index, addon) in cluster.addons.iter().flatten().enumerate() {
+        let field = format!("addons[{index}]");
+        if !names.insert(addon.name()) {
+            checks.error(&field, format!("`{addon}` is listed twice"));
+        }
+        let Addon::Manifests { name, paths } = addon else {
+            continue;
+        };
+        if !is_dns_name(name) {
+            checks.error(
+                &format!("{field}.name"),
+                "may hold only lower-case letters, digits, `-` and `.`",
+            );
+        }
+        if paths
+            .iter()
+            .any(|path| path.as_os_str().is_empty() || path.to_string_lossy().contains("://"))
+        {
+            checks.error(
+                &format!("{field}.manifests"),
+                "takes paths of files or folders; download a URL first",
+            );
+        }
+    }
+
+    let (coredns, kube_proxy) = (
+        cluster.lists(&Addon::CoreDns),
+        cluster.lists(&Addon::KubeProxy),
+    );
+    for (addon, listed, field, disabled) in [
+        (
+            Addon::CoreDns,
+            coredns,
+            "dns.disabled",
+            &mut cluster.dns.disabled,
+        ),
+        (
+            Addon::KubeProxy,
+            kube_proxy,
+            "proxy.disabled",
+            &mut cluster.proxy.disabled,
+        ),
+    ] {
+        if !(listed && *disabled) {
+            continue;
+        }
+        // The stored field only mirrors the stored list, which a flag outranks.
+        if checks.written.is_stored(field) && !checks.written.is_stored("addons") {
+            *disabled = false;
+        } else {
+            checks.error(
+                field,
+                format!(
+                    "`{addon}` is both disabled here and listed in `addons`; remove one of the two"
+                ),
+            );
+        }
+    }
+
+    if checks.written.refused("addons") {
+        return;
+    }
+    if coredns && !kube_proxy {
+        checks.warn("addons", "`coredns` is listed without `kube-proxy`, so something else, such as the network plugin, must implement Services");
+    }
+    if !coredns && (cluster.dns.image_repository.is_some() || cluster.dns.image_tag.is_some()) {
+        checks.warn(
+            "dns",
+            "`coredns` is not in `addons`; these settings are stored for when it is",
+        );
+    }
+}

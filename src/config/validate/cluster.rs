@@ -1,0 +1,217 @@
+//! ClusterConfiguration's rules.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+
+use url::Url;
+
+use super::{Checks, Validate, addons, networking};
+use crate::config::{
+    ClusterConfiguration, ControlPlaneComponent, Etcd, ExternalEtcd, is_dns_name, nearest,
+};
+use crate::release::{FeatureGate, GateState, Release};
+
+impl Validate for ClusterConfiguration {
+    fn validate(&mut self, checks: &mut Checks<'_>) {
+        match Release::of(&self.kubernetes_version) {
+            Ok(_) if checks.written.refused("kubernetesVersion") => {}
+            Ok(release) => feature_gates(self, release, checks),
+            Err(error) => checks.refuse("kubernetesVersion", error),
+        }
+        networking::check(self, checks);
+        addons::check(self, checks);
+        validity_periods(self, checks);
+        checks.absolute("certificatesDir", &self.certificates_dir);
+        image("", Some(&mut self.image_repository), None, checks);
+        image(
+            "dns.",
+            self.dns.image_repository.as_mut(),
+            self.dns.image_tag.as_deref(),
+            checks,
+        );
+        alternative_names("apiServer.certSANs", &mut self.api_server.cert_sans, checks);
+        component("apiServer", &self.api_server.component, checks);
+        component("controllerManager", &self.controller_manager, checks);
+        component("scheduler", &self.scheduler, checks);
+        match &mut self.etcd {
+            Etcd::Local(local) => {
+                checks.absolute("etcd.local.dataDir", &local.data_dir);
+                checks.extra_args("etcd.local.extraArgs", &local.extra_args);
+                image(
+                    "etcd.local.",
+                    local.image_repository.as_mut(),
+                    local.image_tag.as_deref(),
+                    checks,
+                );
+                alternative_names(
+                    "etcd.local.serverCertSANs",
+                    &mut local.server_cert_sans,
+                    checks,
+                );
+                alternative_names("etcd.local.peerCertSANs", &mut local.peer_cert_sans, checks);
+            }
+            Etcd::External(external) => external_etcd(external, checks),
+        }
+    }
+}
+
+fn feature_gates(cluster: &ClusterConfiguration, release: &Release, checks: &mut Checks<'_>) {
+    for (name, &on) in &cluster.feature_gates {
+        let field = format!("featureGates.{name}");
+        let minor = release.minor;
+        match FeatureGate::named(name).map(|gate| (gate, release.gate(gate))) {
+            None => {
+                let advice = match nearest(name, FeatureGate::ALL.map(FeatureGate::name)) {
+                    Some(meant) => format!("did you mean `{meant}`?"),
+                    None => "a component's own gates go in its `extraArgs`, as `feature-gates`"
+                        .to_owned(),
+                };
+                checks.error(&field, format!("unknown feature gate; {advice}"));
+            }
+            Some((FeatureGate::RootlessControlPlane, _)) if on => {
+                checks.refuse(
+                    &field,
+                    "kubestrap does not support RootlessControlPlane, which kubeadm has deprecated",
+                );
+            }
+            Some((_, GateState::Absent)) => checks.error(
+                &field,
+                format!("Kubernetes {minor} does not have this gate"),
+            ),
+            Some((_, GateState::Graduated)) => checks.error(
+                &field,
+                format!("this is always on in Kubernetes {minor} and no longer a gate; remove it"),
+            ),
+            Some((_, GateState::Locked)) if !on => checks.error(
+                &field,
+                format!("cannot be turned off in Kubernetes {minor}"),
+            ),
+            Some(_) => {}
+        }
+    }
+}
+
+fn validity_periods(cluster: &ClusterConfiguration, checks: &mut Checks<'_>) {
+    let (leaf, ca) = (
+        cluster.certificate_validity_period,
+        cluster.ca_certificate_validity_period,
+    );
+    for (field, period) in [
+        ("certificateValidityPeriod", leaf),
+        ("caCertificateValidityPeriod", ca),
+    ] {
+        if period.is_zero() {
+            checks.error(field, "must be longer than zero");
+        }
+    }
+    if leaf > ca {
+        checks.warn("certificateValidityPeriod", format!("{leaf} is longer than the CA's {ca}; certificates stop working when their CA expires"));
+    }
+}
+
+fn image(
+    section: &str,
+    repository: Option<&mut String>,
+    tag: Option<&str>,
+    checks: &mut Checks<'_>,
+) {
+    if let Some(repository) = repository {
+        repository.truncate(repository.trim_end_matches('/').len());
+        let mut parts = repository.split('/');
+        let registry = parts.next().unwrap_or_default();
+        let lower_case = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '.' | '_' | '-');
+        let valid = !registry.is_empty()
+            && registry
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c))
+            && parts.all(|part| !part.is_empty() && part.chars().all(lower_case));
+        if !valid {
+            checks.error(&format!("{section}imageRepository"), "must be a registry and lower-case path such as registry.example.com:5000/k8s, with no scheme or tag");
+        }
+    }
+    if tag.is_some_and(|tag| {
+        !tag.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-@:".contains(c))
+    }) {
+        checks.error(
+            &format!("{section}imageTag"),
+            "must be a tag alone, such as v1.2.3",
+        );
+    }
+}
+
+fn alternative_names(field: &str, names: &mut [String], checks: &mut Checks<'_>) {
+    for (index, name) in names.iter_mut().enumerate() {
+        name.make_ascii_lowercase();
+        if name.parse::<IpAddr>().is_err() && !is_dns_name(name.strip_prefix("*.").unwrap_or(name))
+        {
+            checks.error(
+                &format!("{field}[{index}]"),
+                format!(
+                    "{name:?} is neither an IP address nor a DNS name; leave out any scheme or port"
+                ),
+            );
+        }
+    }
+}
+
+fn component(field: &str, component: &ControlPlaneComponent, checks: &mut Checks<'_>) {
+    checks.extra_args(&format!("{field}.extraArgs"), &component.extra_args);
+    let mut names = HashSet::new();
+    for (index, volume) in component.extra_volumes.iter().enumerate() {
+        let field = format!("{field}.extraVolumes[{index}]");
+        // The kubelet would drop such a Pod, and say so only in its own log.
+        if !is_dns_name(&volume.name) || volume.name.contains('.') || volume.name.len() > 63 {
+            checks.error(
+                &format!("{field}.name"),
+                "must be up to 63 lower-case letters, digits and `-`",
+            );
+        } else if !names.insert(&volume.name) {
+            checks.warn(
+                &format!("{field}.name"),
+                "an earlier volume has this name, and is replaced by this one",
+            );
+        }
+        checks.absolute(&format!("{field}.hostPath"), &volume.host_path);
+    }
+}
+
+fn external_etcd(etcd: &ExternalEtcd, checks: &mut Checks<'_>) {
+    if etcd.endpoints.is_empty() && !checks.written.refused("etcd.external.endpoints") {
+        checks.error("etcd.external.endpoints", "needs at least one URL");
+    }
+    let client_certificate = etcd.cert_file.is_some();
+    if client_certificate != etcd.key_file.is_some() {
+        checks.error("etcd.external", "give `certFile` and `keyFile` together");
+    } else if client_certificate && etcd.ca_file.is_none() {
+        checks.error(
+            "etcd.external",
+            "`certFile` and `keyFile` need `caFile` too",
+        );
+    }
+    for (name, file) in [
+        ("caFile", &etcd.ca_file),
+        ("certFile", &etcd.cert_file),
+        ("keyFile", &etcd.key_file),
+    ] {
+        if let Some(file) = file {
+            checks.absolute(&format!("etcd.external.{name}"), file);
+        }
+    }
+    for (name, urls, needs_tls) in [
+        ("endpoints", &etcd.endpoints, client_certificate),
+        ("httpEndpoints", &etcd.http_endpoints, false),
+    ] {
+        for (index, url) in urls.iter().enumerate() {
+            let field = format!("etcd.external.{name}[{index}]");
+            match Url::parse(url).as_ref().map(Url::scheme) {
+                Ok("http") if needs_tls => checks.error(
+                    &field,
+                    "must use https, since a client certificate is given",
+                ),
+                Ok("http" | "https" | "unix" | "unixs") => {}
+                _ => checks.error(&field, "must be a URL such as https://192.0.2.1:2379"),
+            }
+        }
+    }
+}
