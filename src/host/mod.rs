@@ -2,6 +2,7 @@
 //! dry run cannot be forgotten: it sends files to a folder and only reports the rest.
 
 mod files;
+mod kubeconfigs;
 mod lock;
 mod overlay;
 pub mod paths;
