@@ -1,19 +1,31 @@
 //! The only code that touches the machine. Every change is a method of [`Host`], which is how a
 //! dry run cannot be forgotten: it sends files to a folder and only reports the rest.
 
+mod blocking;
+pub mod cri;
 mod files;
 mod kubeconfigs;
+mod kubelet_unit;
+mod listeners;
 mod lock;
+mod mounts;
+mod network;
 mod overlay;
 pub mod paths;
 mod programs;
+mod removal;
 mod services;
+mod system;
 
 use std::path::Path;
 
 pub use files::Visibility;
+pub use listeners::Process;
+pub use network::InterfaceAddress;
 pub use overlay::Overlay;
+pub use removal::Kept;
 pub use services::ServiceState;
+pub use system::Cgroups;
 
 use crate::events::Events;
 

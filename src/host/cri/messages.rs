@@ -1,0 +1,212 @@
+//! The few fields of CRI v1 (`runtime.v1`) that we read or send. Protobuf skips the rest, and
+//! only the tags matter, so requests of the same shape share a type.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+
+pub type Labels = BTreeMap<String, String>;
+
+#[derive(Message)]
+pub struct ById {
+    #[prost(string, tag = "1")]
+    pub id: String,
+}
+
+#[derive(Message)]
+pub struct VersionResponse {
+    #[prost(string, tag = "2")]
+    pub runtime_name: String,
+    #[prost(string, tag = "3")]
+    pub runtime_version: String,
+}
+
+#[derive(Message)]
+pub struct StatusRequest {
+    #[prost(bool, tag = "1")]
+    pub verbose: bool,
+}
+
+#[derive(Message)]
+pub struct StatusResponse {
+    #[prost(message, optional, tag = "1")]
+    pub status: Option<Conditions>,
+    #[prost(btree_map = "string, string", tag = "2")]
+    pub info: Labels,
+}
+
+#[derive(Message)]
+pub struct Conditions {
+    #[prost(message, repeated, tag = "1")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Message)]
+pub struct Condition {
+    #[prost(string, tag = "1")]
+    pub kind: String,
+    #[prost(bool, tag = "2")]
+    pub holds: bool,
+    #[prost(string, tag = "3")]
+    pub reason: String,
+    #[prost(string, tag = "4")]
+    pub message: String,
+}
+
+#[derive(Message)]
+pub struct RuntimeConfigResponse {
+    #[prost(message, optional, tag = "1")]
+    pub linux: Option<LinuxRuntimeConfig>,
+}
+
+#[derive(Message)]
+pub struct LinuxRuntimeConfig {
+    /// 0 is systemd, 1 is cgroupfs.
+    #[prost(int32, tag = "1")]
+    pub cgroup_driver: i32,
+}
+
+/// ImageStatusRequest, PullImageRequest and ImageStatusResponse.
+#[derive(Message)]
+pub struct AboutImage {
+    #[prost(message, optional, tag = "1")]
+    pub image: Option<ById>,
+}
+
+#[derive(Message)]
+pub struct SandboxList {
+    #[prost(message, repeated, tag = "1")]
+    pub items: Vec<Sandbox>,
+}
+
+#[derive(Message)]
+pub struct Sandbox {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(message, optional, tag = "2")]
+    pub metadata: Option<SandboxMetadata>,
+    #[prost(btree_map = "string, string", tag = "6")]
+    pub annotations: Labels,
+}
+
+#[derive(Message)]
+pub struct SandboxMetadata {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "3")]
+    pub namespace: String,
+}
+
+#[derive(Message)]
+pub struct SandboxStatusResponse {
+    #[prost(message, optional, tag = "1")]
+    pub status: Option<SandboxStatus>,
+}
+
+#[derive(Message)]
+pub struct SandboxStatus {
+    #[prost(message, optional, tag = "6")]
+    pub linux: Option<LinuxSandboxStatus>,
+}
+
+#[derive(Message)]
+pub struct LinuxSandboxStatus {
+    #[prost(message, optional, tag = "1")]
+    pub namespaces: Option<Namespaces>,
+}
+
+#[derive(Message)]
+pub struct Namespaces {
+    #[prost(message, optional, tag = "2")]
+    pub options: Option<NamespaceOptions>,
+}
+
+#[derive(Message)]
+pub struct NamespaceOptions {
+    #[prost(int32, tag = "1")]
+    pub network: i32,
+}
+
+pub const NODE_NAMESPACE: i32 = 2;
+
+#[derive(Message)]
+pub struct ListContainersRequest {
+    #[prost(message, optional, tag = "1")]
+    pub filter: Option<ContainerFilter>,
+}
+
+#[derive(Message)]
+pub struct ContainerFilter {
+    #[prost(btree_map = "string, string", tag = "4")]
+    pub labels: Labels,
+}
+
+#[derive(Message)]
+pub struct ContainerList {
+    #[prost(message, repeated, tag = "1")]
+    pub containers: Vec<ListedContainer>,
+}
+
+#[derive(Message)]
+pub struct ListedContainer {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(string, tag = "2")]
+    pub sandbox_id: String,
+    #[prost(int64, tag = "7")]
+    pub created_at: i64,
+}
+
+#[derive(Message)]
+pub struct ContainerStatusResponse {
+    #[prost(message, optional, tag = "1")]
+    pub status: Option<ContainerStatus>,
+}
+
+#[derive(Message)]
+pub struct ContainerStatus {
+    #[prost(message, optional, tag = "2")]
+    pub metadata: Option<ContainerMetadata>,
+    /// 0 is created, 1 running, 2 exited.
+    #[prost(int32, tag = "3")]
+    pub state: i32,
+    #[prost(int64, tag = "4")]
+    pub created_at: i64,
+    #[prost(int32, tag = "7")]
+    pub exit_code: i32,
+    #[prost(message, optional, tag = "8")]
+    pub image: Option<ById>,
+    #[prost(string, tag = "11")]
+    pub message: String,
+    #[prost(string, tag = "15")]
+    pub log_path: String,
+}
+
+#[derive(Message)]
+pub struct ContainerMetadata {
+    #[prost(uint32, tag = "2")]
+    pub attempt: u32,
+}
+
+#[derive(Message)]
+pub struct StopContainerRequest {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(int64, tag = "2")]
+    pub grace_seconds: i64,
+}
+
+/// containerd's own `content.v1.ListStatusesResponse`: CRI itself reports no progress.
+#[derive(Message)]
+pub struct Downloads {
+    #[prost(message, repeated, tag = "1")]
+    pub layers: Vec<Download>,
+}
+
+#[derive(Message)]
+pub struct Download {
+    #[prost(int64, tag = "4")]
+    pub received: i64,
+    #[prost(int64, tag = "5")]
+    pub total: i64,
+}

@@ -1,0 +1,100 @@
+//! Whether the runtime is ready, and how it is configured.
+
+use std::fmt;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::messages::{RuntimeConfigResponse, StatusRequest, StatusResponse};
+use super::{QUICK, Runtime, answered};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CgroupDriver {
+    Systemd,
+    Cgroupfs,
+}
+
+impl fmt::Display for CgroupDriver {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Systemd => "systemd",
+            Self::Cgroupfs => "cgroupfs",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RuntimeStatus {
+    pub name: String,
+    /// Why it cannot run containers. A missing Pod network is normal before a CNI is installed.
+    pub not_ready: Option<String>,
+    pub cgroup_driver: Option<CgroupDriver>,
+    /// It answers RuntimeConfig, which is how a kubelet learns the driver. containerd 1.x does not.
+    pub announces_driver: bool,
+    pub sandbox_image: Option<String>,
+}
+
+impl Runtime<'_> {
+    pub async fn status(&self) -> Result<RuntimeStatus> {
+        let request = StatusRequest { verbose: true };
+        let answer: StatusResponse = self.call("RuntimeService/Status", request, QUICK).await?;
+        let announced = self.announced_driver().await?;
+        let config = answer.info.get("config").and_then(|text| serde_json::from_str(text).ok());
+        let config: Value = config.unwrap_or_default();
+        let mut conditions = answer.status.into_iter().flat_map(|status| status.conditions);
+        let failing = conditions.find(|it| it.kind == "RuntimeReady" && !it.holds);
+        let sandbox_image = config["sandboxImage"].as_str().filter(|image| !image.is_empty());
+        Ok(RuntimeStatus {
+            name: self.name().to_owned(),
+            not_ready: failing.map(|it| format!("{}: {}", it.reason, it.message)),
+            cgroup_driver: announced.or_else(|| configured_driver(&config)),
+            announces_driver: announced.is_some(),
+            sandbox_image: sandbox_image.map(str::to_owned),
+        })
+    }
+
+    async fn announced_driver(&self) -> Result<Option<CgroupDriver>> {
+        match self.call::<RuntimeConfigResponse>("RuntimeService/RuntimeConfig", (), QUICK).await {
+            Err(error) if answered(&error, tonic::Code::Unimplemented) => Ok(None),
+            answer => Ok(answer?.linux.map(|linux| match linux.cgroup_driver {
+                0 => CgroupDriver::Systemd,
+                _ => CgroupDriver::Cgroupfs,
+            })),
+        }
+    }
+}
+
+/// The driver in containerd's own configuration. Only its runc shim has such a setting.
+fn configured_driver(config: &Value) -> Option<CgroupDriver> {
+    let containerd = &config["containerd"];
+    let handler = &containerd["runtimes"][containerd["defaultRuntimeName"].as_str()?];
+    if !handler["runtimeType"].as_str()?.starts_with("io.containerd.runc.") {
+        return None;
+    }
+    let mut options = handler["options"].as_object().into_iter().flatten();
+    let systemd = options.any(|(key, on)| key.eq_ignore_ascii_case("SystemdCgroup") && on == true);
+    Some(if systemd { CgroupDriver::Systemd } else { CgroupDriver::Cgroupfs })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn containerds_driver_is_that_of_its_default_handler() {
+        let driver = |shim: &str, options: Value| {
+            let runtimes = json!({"main": {"runtimeType": shim, "options": options}});
+            configured_driver(
+                &json!({"containerd": {"defaultRuntimeName": "main", "runtimes": runtimes}}),
+            )
+        };
+        let runc = "io.containerd.runc.v2";
+        assert_eq!(driver(runc, json!({"SystemdCgroup": true})), Some(CgroupDriver::Systemd));
+        assert_eq!(driver(runc, json!({"SystemdCgroup": false})), Some(CgroupDriver::Cgroupfs));
+        assert_eq!(driver(runc, Value::Null), Some(CgroupDriver::Cgroupfs));
+        assert_eq!(driver("io.containerd.kata.v2", Value::Null), None);
+        assert_eq!(configured_driver(&Value::Null), None);
+    }
+}

@@ -1,0 +1,67 @@
+//! Facts about the machine and its kernel.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::Host;
+
+const CGROUPS: &str = "/sys/fs/cgroup";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cgroups {
+    /// cgroup v2 alone. To the kubelet, a hybrid layout is v1.
+    pub unified: bool,
+    pub controllers: Vec<String>,
+}
+
+impl Host {
+    /// In lower case, as the kubelet names its Node.
+    pub fn hostname(&self) -> String {
+        rustix::system::uname().nodename().to_string_lossy().trim().to_lowercase()
+    }
+
+    pub fn is_root(&self) -> bool {
+        rustix::process::geteuid().is_root()
+    }
+
+    /// The processors that may run us. A CPU quota on our own cgroup says nothing about the node.
+    pub fn cpu_count(&self) -> Option<u32> {
+        rustix::thread::sched_getaffinity(None).ok().map(|cpus| cpus.count())
+    }
+
+    pub fn memory_mebibytes(&self) -> Option<u64> {
+        let table = fs::read_to_string("/proc/meminfo").ok()?;
+        let total = table.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
+        Some(total.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
+    }
+
+    /// The swap files and devices in use.
+    pub fn swap_areas(&self) -> Vec<String> {
+        let table = fs::read_to_string("/proc/swaps").unwrap_or_default();
+        let names = table.lines().skip(1).filter_map(|line| line.split_whitespace().next());
+        names.map(str::to_owned).collect()
+    }
+
+    pub fn cgroups(&self) -> Cgroups {
+        if let Ok(list) = fs::read_to_string(Path::new(CGROUPS).join("cgroup.controllers")) {
+            let controllers = list.split_whitespace().map(str::to_owned).collect();
+            return Cgroups { unified: true, controllers };
+        }
+        // A v1 hierarchy is a folder named after its controllers, such as `cpu,cpuacct`.
+        let mut controllers = Vec::new();
+        for hierarchy in fs::read_dir(CGROUPS).into_iter().flatten().flatten() {
+            controllers
+                .extend(hierarchy.file_name().to_string_lossy().split(',').map(str::to_owned));
+        }
+        Cgroups { unified: false, controllers }
+    }
+
+    pub fn has_program(&self, name: &str) -> bool {
+        let is_program =
+            |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        std::env::split_paths(&path)
+            .any(|folder| fs::metadata(folder.join(name)).is_ok_and(is_program))
+    }
+}
