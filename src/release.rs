@@ -35,10 +35,7 @@ impl Version {
 
     /// This version's row of the table, or the nearest one. [`Release::of`] refuses instead.
     pub fn release(&self) -> &'static Release {
-        RELEASES
-            .iter()
-            .find(|release| release.minor >= self.minor())
-            .unwrap_or(Release::newest())
+        RELEASES.iter().find(|release| release.minor >= self.minor()).unwrap_or(Release::newest())
     }
 }
 
@@ -326,9 +323,7 @@ impl Version {
     /// Whether `apiserver-kubelet-client` has no organisation, and so relies on the
     /// ClusterRoleBinding `kubeadm:apiserver-kubelet-client`.
     pub fn kubelet_client_uses_binding(&self) -> bool {
-        self.release()
-            .kubelet_client_binding_since
-            .is_some_and(|since| self.patch() >= since)
+        self.release().kubelet_client_binding_since.is_some_and(|since| self.patch() >= since)
     }
 
     fn tag_among(&self, tags: &[(u64, &'static str)]) -> &'static str {
@@ -364,10 +359,7 @@ mod tests {
             ("1.33.4", "3.5.21-0", "v1.12.0"),
             ("1.34.3", "3.6.5-0", "v1.12.1"),
         ] {
-            assert_eq!(
-                (version(text).etcd_tag(), version(text).coredns_tag()),
-                (etcd, coredns)
-            );
+            assert_eq!((version(text).etcd_tag(), version(text).coredns_tag()), (etcd, coredns));
         }
         assert!(!version("1.34.7").kubelet_client_uses_binding());
         assert!(version("1.34.8").kubelet_client_uses_binding());

@@ -22,11 +22,7 @@ pub fn defaults(kind: Kind, version: &Version) -> serde_json::Result<String> {
             init["bootstrapTokens"][0]["ttl"] = BootstrapToken::DEFAULT_TTL.to_string().into();
             init["localAPIEndpoint"]["advertiseAddress"] = EXAMPLE_ADDRESS.into();
             init["nodeRegistration"]["name"] = EXAMPLE_NODE.into();
-            Ok(format!(
-                "{}---\n{}",
-                yaml::to_string(&init)?,
-                defaults(Kind::Cluster, version)?
-            ))
+            Ok(format!("{}---\n{}", yaml::to_string(&init)?, defaults(Kind::Cluster, version)?))
         }
         Kind::Cluster => ClusterConfiguration {
             addons: Some(vec![Addon::CoreDns, Addon::KubeProxy]),

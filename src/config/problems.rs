@@ -12,17 +12,11 @@ pub(super) struct Place {
 
 impl Place {
     pub fn whole(origin: &str) -> Self {
-        Self {
-            origin: origin.into(),
-            line: None,
-        }
+        Self { origin: origin.into(), line: None }
     }
 
     pub fn on_line(&self, line: usize) -> Self {
-        Self {
-            origin: self.origin.clone(),
-            line: line.try_into().ok(),
-        }
+        Self { origin: self.origin.clone(), line: line.try_into().ok() }
     }
 
     pub fn problem(&self, field: &str, message: impl fmt::Display) -> Problem {
@@ -46,11 +40,7 @@ fn fit_to_show(text: &str) -> String {
             .and_then(|before| before.rsplit(|c: char| !c.is_ascii_alphanumeric()).next());
         let token_secret = word.len() == 16 && id.is_some_and(|id| id.len() == 6);
         let key = word.len() >= 64;
-        shown.push_str(if token_secret || key {
-            "<hidden>"
-        } else {
-            word
-        });
+        shown.push_str(if token_secret || key { "<hidden>" } else { word });
         shown.push_str(&piece[word.len()..].replace(char::is_control, " "));
         if shown.len() > LONGEST {
             return shown + "...";
@@ -99,9 +89,7 @@ impl fmt::Display for Problems {
             return only.fmt(f);
         }
         write!(f, "the configuration has {} problems:", self.0.len())?;
-        self.0
-            .iter()
-            .try_for_each(|problem| write!(f, "\n  {problem}"))
+        self.0.iter().try_for_each(|problem| write!(f, "\n  {problem}"))
     }
 }
 
@@ -128,10 +116,7 @@ impl Report {
             problems.sort_by_key(|problem| problem.line);
         }
         match value {
-            Some(value) if self.errors.is_empty() => Ok(Loaded {
-                value,
-                warnings: self.warnings,
-            }),
+            Some(value) if self.errors.is_empty() => Ok(Loaded { value, warnings: self.warnings }),
             _ => Err(Problems(self.errors)),
         }
     }

@@ -46,8 +46,7 @@ fn a_host_is_as_specified_and_can_be_changed() {
     let spec = HostSpec::new("h1", 42).kubernetes(Kubernetes::V1_32);
     let host = lab.host(spec.network(Network::Dual).without_cni());
 
-    host.run("hostname --all-ip-addresses")
-        .stdout_has("192.0.2.42 2001:db8::42");
+    host.run("hostname --all-ip-addresses").stdout_has("192.0.2.42 2001:db8::42");
     assert!(!host.exists("/etc/cni/net.d/10-lab.conflist"));
     host.run("haproxy -v").stdout_has("HAProxy");
 
@@ -58,10 +57,7 @@ fn a_host_is_as_specified_and_can_be_changed() {
     host.throttle(20);
     host.run("timeout 1 sh -c 'while :; do :; done'").exits(124);
     let throttled = "cat /sys/fs/cgroup/cpu.stat /sys/fs/cgroup/cpu/cpu.stat | grep nr_throttled";
-    assert_ne!(
-        host.sh(&format!("set +o pipefail; {throttled}")),
-        "nr_throttled 0"
-    );
+    assert_ne!(host.sh(&format!("set +o pipefail; {throttled}")), "nr_throttled 0");
 }
 
 #[test]

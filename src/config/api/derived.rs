@@ -35,9 +35,7 @@ impl ClusterConfiguration {
     }
 
     pub fn feature_enabled(&self, gate: FeatureGate) -> bool {
-        self.release()
-            .gate(gate)
-            .enabled(self.feature_gates.get(gate.name()).copied())
+        self.release().gate(gate).enabled(self.feature_gates.get(gate.name()).copied())
     }
 
     /// `encryptionAlgorithm`, unless the older `PublicKeysECDSA` gate is set: that wins in kubeadm.
@@ -63,75 +61,39 @@ impl ClusterConfiguration {
 
     /// The image of `kube-apiserver`, `kube-controller-manager`, `kube-scheduler` or `kube-proxy`.
     pub fn kubernetes_image(&self, component: &str) -> String {
-        format!(
-            "{}/{component}:{}",
-            self.image_repository,
-            self.kubernetes_version.image_tag()
-        )
+        format!("{}/{component}:{}", self.image_repository, self.kubernetes_version.image_tag())
     }
 
     pub fn pause_image(&self) -> String {
-        format!(
-            "{}/pause:{}",
-            self.image_repository,
-            self.release().pause_tag
-        )
+        format!("{}/pause:{}", self.image_repository, self.release().pause_tag)
     }
 
     pub fn etcd_tag(&self) -> &str {
-        let chosen = self
-            .etcd
-            .local()
-            .and_then(|local| local.image_tag.as_deref());
+        let chosen = self.etcd.local().and_then(|local| local.image_tag.as_deref());
         chosen.unwrap_or(self.kubernetes_version.etcd_tag())
     }
 
     pub fn etcd_image(&self) -> String {
-        let chosen = self
-            .etcd
-            .local()
-            .and_then(|local| local.image_repository.as_ref());
-        format!(
-            "{}/etcd:{}",
-            chosen.unwrap_or(&self.image_repository),
-            self.etcd_tag()
-        )
+        let chosen = self.etcd.local().and_then(|local| local.image_repository.as_ref());
+        format!("{}/etcd:{}", chosen.unwrap_or(&self.image_repository), self.etcd_tag())
     }
 
     pub fn coredns_tag(&self) -> &str {
-        self.dns
-            .image_tag
-            .as_deref()
-            .unwrap_or(self.kubernetes_version.coredns_tag())
+        self.dns.image_tag.as_deref().unwrap_or(self.kubernetes_version.coredns_tag())
     }
 
     pub fn coredns_image(&self) -> String {
-        let repository = self
-            .dns
-            .image_repository
-            .as_ref()
-            .unwrap_or(&self.image_repository);
+        let repository = self.dns.image_repository.as_ref().unwrap_or(&self.image_repository);
         // Only the default registry keeps CoreDNS in a folder of its own.
-        let folder = if repository == DEFAULT_IMAGE_REPOSITORY {
-            "/coredns"
-        } else {
-            ""
-        };
+        let folder = if repository == DEFAULT_IMAGE_REPOSITORY { "/coredns" } else { "" };
         format!("{repository}{folder}/coredns:{}", self.coredns_tag())
     }
 
     /// Every image a control-plane node needs, in kubeadm's order, with the listed addons only.
     pub fn images(&self) -> Vec<String> {
-        let components = [
-            "kube-apiserver",
-            "kube-controller-manager",
-            "kube-scheduler",
-        ];
+        let components = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
         let mut images = Vec::from(components.map(|name| self.kubernetes_image(name)));
-        images.extend(
-            self.lists(&Addon::KubeProxy)
-                .then(|| self.kubernetes_image("kube-proxy")),
-        );
+        images.extend(self.lists(&Addon::KubeProxy).then(|| self.kubernetes_image("kube-proxy")));
         images.extend(self.lists(&Addon::CoreDns).then(|| self.coredns_image()));
         images.push(self.pause_image());
         images.extend(self.etcd.local().map(|_| self.etcd_image()));

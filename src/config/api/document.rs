@@ -121,11 +121,7 @@ impl ClusterConfiguration {
     /// The text for the `kubeadm-config` ConfigMap: no `addons`, which kubeadm would erase, and
     /// with the unknown fields that were read from there.
     pub fn to_stored_yaml(&self) -> serde_json::Result<String> {
-        let mut document = Self {
-            addons: None,
-            ..self.clone()
-        }
-        .to_value()?;
+        let mut document = Self { addons: None, ..self.clone() }.to_value()?;
         for field in &self.unknown_fields {
             if let Some(Value::Object(parent)) = document.pointer_mut(&field.parent) {
                 parent.insert(field.name.clone(), field.value.clone());
@@ -152,14 +148,10 @@ impl InitConfig {
     pub fn to_yaml(&self) -> serde_json::Result<String> {
         let mut documents = vec![self.init.to_yaml()?, self.cluster.to_yaml()?];
         if !self.kubelet.is_empty() {
-            documents.push(yaml::to_string(
-                &Kind::Kubelet.document(self.kubelet.clone()),
-            )?);
+            documents.push(yaml::to_string(&Kind::Kubelet.document(self.kubelet.clone()))?);
         }
         if let Some(kube_proxy) = &self.kube_proxy {
-            documents.push(yaml::to_string(
-                &Kind::KubeProxy.document(kube_proxy.clone()),
-            )?);
+            documents.push(yaml::to_string(&Kind::KubeProxy.document(kube_proxy.clone()))?);
         }
         Ok(documents.join("---\n"))
     }

@@ -77,8 +77,7 @@ impl BootstrapToken {
     /// When a token created at `now` expires, if ever.
     pub fn expiry(&self, now: Timestamp) -> Option<Timestamp> {
         let ttl = Some(self.ttl.unwrap_or(Self::DEFAULT_TTL)).filter(|ttl| !ttl.is_zero());
-        self.expires
-            .or(ttl.map(|ttl| now.checked_add(ttl.to_std()).unwrap_or(Timestamp::MAX)))
+        self.expires.or(ttl.map(|ttl| now.checked_add(ttl.to_std()).unwrap_or(Timestamp::MAX)))
     }
 }
 

@@ -70,11 +70,7 @@ pub struct TokenDiscovery {
     #[serde(default, skip_serializing_if = "is_empty")]
     pub ca_cert_hashes: Vec<CaPin>,
     /// Go without `caCertHashes`: anyone who has the token can then pose as the cluster.
-    #[serde(
-        default,
-        rename = "unsafeSkipCAVerification",
-        skip_serializing_if = "is_empty"
-    )]
+    #[serde(default, rename = "unsafeSkipCAVerification", skip_serializing_if = "is_empty")]
     pub unsafe_skip_ca_verification: bool,
 }
 

@@ -29,10 +29,7 @@ impl ApiEndpoint {
 
 impl Default for ApiEndpoint {
     fn default() -> Self {
-        Self {
-            advertise_address: Ipv4Addr::UNSPECIFIED.into(),
-            bind_port: Endpoint::DEFAULT_PORT,
-        }
+        Self { advertise_address: Ipv4Addr::UNSPECIFIED.into(), bind_port: Endpoint::DEFAULT_PORT }
     }
 }
 

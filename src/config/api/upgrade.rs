@@ -90,10 +90,7 @@ pub struct UpgradeDiff {
 
 impl Default for UpgradeDiff {
     fn default() -> Self {
-        Self {
-            kubernetes_version: None,
-            context_lines: 3,
-        }
+        Self { kubernetes_version: None, context_lines: 3 }
     }
 }
 

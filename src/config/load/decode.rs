@@ -62,9 +62,7 @@ impl Decoded {
 
     /// Whether an error was already reported at or under `field`.
     pub fn refused(&self, field: &str) -> bool {
-        self.refused
-            .iter()
-            .any(|refused| path::is_within(refused, field))
+        self.refused.iter().any(|refused| path::is_within(refused, field))
     }
 
     /// Whether the key is there with nothing after it.
@@ -88,19 +86,9 @@ pub fn decode(
         refused: Vec::new(),
         kept_items: HashMap::new(),
     };
-    let mut decoder = Decoder {
-        kind,
-        allow_unknown_fields,
-        report,
-        decoded,
-    };
-    let fields = decoder
-        .mapping(&tree, schema::of(kind), "")
-        .unwrap_or_default();
-    Decoded {
-        fields,
-        ..decoder.decoded
-    }
+    let mut decoder = Decoder { kind, allow_unknown_fields, report, decoded };
+    let fields = decoder.mapping(&tree, schema::of(kind), "").unwrap_or_default();
+    Decoded { fields, ..decoder.decoded }
 }
 
 struct Decoder<'a> {
@@ -139,9 +127,8 @@ impl Decoder<'_> {
                 format!("expected `key: value` fields, found {}", node.shape()),
             );
         };
-        let Some(known) = schema
-            .get("properties")
-            .or(schema.get("additionalProperties").map(|_| &Value::Null))
+        let Some(known) =
+            schema.get("properties").or(schema.get("additionalProperties").map(|_| &Value::Null))
         else {
             return node.to_json().as_object().cloned();
         };
@@ -155,12 +142,7 @@ impl Decoder<'_> {
             fields.extend(value.map(|value| (name.to_string(), value)));
         }
         let mut complete = true;
-        for name in schema["required"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-        {
+        for name in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
             complete &= fields.contains_key(name);
             if node.get(name).is_none_or(Node::is_unset) && !fields.contains_key(name) {
                 self.refuse::<()>(node, &path::join(field, name), "is required");
@@ -168,11 +150,7 @@ impl Decoder<'_> {
         }
         if schema["maxProperties"] == 1 && fields.len() > 1 {
             let names: Vec<_> = fields.keys().map(|name| format!("`{name}`")).collect();
-            return self.refuse(
-                node,
-                field,
-                format!("give only one of {}", names.join(" and ")),
-            );
+            return self.refuse(node, field, format!("give only one of {}", names.join(" and ")));
         }
         // A choice of one with nothing chosen takes its default.
         (complete && (schema["maxProperties"] != 1 || fields.len() == 1)).then_some(fields)
@@ -197,16 +175,11 @@ impl Decoder<'_> {
     ) -> Option<Value> {
         let field = path::join(parent, name);
         let worth_advice = self.report.errors.len() + self.report.warnings.len() < MOST_SUGGESTIONS;
-        let advice = worth_advice
-            .then(|| suggest::advice(self.kind, parent, section, name))
-            .flatten();
+        let advice =
+            worth_advice.then(|| suggest::advice(self.kind, parent, section, name)).flatten();
         let problem = |fate: &str| {
-            let advice = advice
-                .as_ref()
-                .map(|advice| format!("; {advice}"))
-                .unwrap_or_default();
-            node.place
-                .problem(&field, format!("unknown field{fate}{advice}"))
+            let advice = advice.as_ref().map(|advice| format!("; {advice}")).unwrap_or_default();
+            node.place.problem(&field, format!("unknown field{fate}{advice}"))
         };
         if self.kind.is_component() {
             self.report.warnings.push(problem(", passed on as it is"));
@@ -214,9 +187,7 @@ impl Decoder<'_> {
         }
         if self.decoded.stored.is_some() {
             self.report.warnings.push(problem(", kept as it is"));
-            let parent = format!("/{parent}")
-                .replace(['.', '['], "/")
-                .replace(']', "");
+            let parent = format!("/{parent}").replace(['.', '['], "/").replace(']', "");
             let parent = parent.trim_end_matches('/').to_owned();
             self.decoded.unknown_fields.push(UnknownField {
                 parent,
@@ -244,10 +215,7 @@ impl Decoder<'_> {
             .enumerate()
             .filter(|(_, item)| !item.is_null())
             .filter_map(|(index, item)| {
-                Some((
-                    index,
-                    self.value(item, &schema["items"], &format!("{field}[{index}]"))?,
-                ))
+                Some((index, self.value(item, &schema["items"], &format!("{field}[{index}]"))?))
             })
             .unzip();
         if kept.len() < items.len() {
@@ -264,16 +232,11 @@ impl Decoder<'_> {
             let message = format!(
                 "this mapping is v1beta3's form, which kubeadm refuses here; write a list such as `- name: {name}` with `value: \"...\"` below it"
             );
-            self.report
-                .warnings
-                .push(node.place.problem(field, message));
+            self.report.warnings.push(node.place.problem(field, message));
         }
         let mut args = self.list(&node.with(Content::List(Arc::new(args))), schema, field)?;
         for arg in args.as_array_mut().into_iter().flatten() {
-            arg["name"] = arg["name"]
-                .as_str()
-                .map(|name| name.trim_start_matches('-'))
-                .into();
+            arg["name"] = arg["name"].as_str().map(|name| name.trim_start_matches('-')).into();
         }
         Some(args)
     }
@@ -293,17 +256,11 @@ impl Decoder<'_> {
 fn scalar(node: &Node, expected: &str, schema: &Value) -> Result<Value, String> {
     let format = schema["format"].as_str().unwrap_or_default();
     if let ("subnets", Some(ranges)) = (format, node.items()) {
-        let ranges: Vec<_> = ranges
-            .iter()
-            .map(|range| range.text().unwrap_or_default())
-            .collect();
+        let ranges: Vec<_> = ranges.iter().map(|range| range.text().unwrap_or_default()).collect();
         return formatted(&ranges.join(","), format);
     }
     let text = node.text().ok_or_else(|| {
-        format!(
-            "expected a single value, found {}; quote it if it is meant as text",
-            node.shape()
-        )
+        format!("expected a single value, found {}; quote it if it is meant as text", node.shape())
     })?;
     match expected {
         "boolean" => yaml::resolve(text)
@@ -327,25 +284,16 @@ fn chosen(text: &str, choices: &[Value]) -> Result<Value, String> {
     if choices.iter().any(|choice| choice == text) {
         return Ok(text.into());
     }
-    let choices: Vec<_> = choices
-        .iter()
-        .filter_map(Value::as_str)
-        .filter(|choice| !choice.is_empty())
-        .collect();
+    let choices: Vec<_> =
+        choices.iter().filter_map(Value::as_str).filter(|choice| !choice.is_empty()).collect();
     let advice =
         nearest(text, choices.iter().copied()).map(|meant| format!("; did you mean `{meant}`?"));
-    Err(format!(
-        "{text:?} is not one of {}{}",
-        choices.join(", "),
-        advice.unwrap_or_default()
-    ))
+    Err(format!("{text:?} is not one of {}{}", choices.join(", "), advice.unwrap_or_default()))
 }
 
 fn formatted(text: &str, format: &str) -> Result<Value, String> {
     fn check<T: FromStr<Err: Display>>(text: &str) -> Result<(), String> {
-        text.parse::<T>()
-            .map(drop)
-            .map_err(|error| error.to_string())
+        text.parse::<T>().map(drop).map_err(|error| error.to_string())
     }
     // A value read from a file by a template often brings its line break along.
     let trimmed = text.trim();

@@ -38,9 +38,7 @@ pub fn read(origin: &str, bytes: &[u8], layer: Layer, report: &mut Report) -> Op
         .map_err(|problems| report.errors.extend(problems.0))
         .ok()?;
     if nodes.is_empty() {
-        report
-            .errors
-            .push(Place::whole(origin).problem("", "holds no configuration document"));
+        report.errors.push(Place::whole(origin).problem("", "holds no configuration document"));
     }
     let mut documents: Vec<Written> = Vec::new();
     for node in nodes {
@@ -48,10 +46,9 @@ pub fn read(origin: &str, bytes: &[u8], layer: Layer, report: &mut Report) -> Op
             continue;
         };
         if documents.iter().any(|document| document.kind == kind) {
-            report.errors.push(node.place.problem(
-                "",
-                format!("this is a second {kind}; merge the two into one"),
-            ));
+            report.errors.push(
+                node.place.problem("", format!("this is a second {kind}; merge the two into one")),
+            );
         } else {
             documents.push(convert(kind, layer, node));
         }
@@ -61,15 +58,10 @@ pub fn read(origin: &str, bytes: &[u8], layer: Layer, report: &mut Report) -> Op
 
 fn kind_of(node: &Node, report: &mut Report) -> Option<Kind> {
     let names = Kind::ALL.map(Kind::name);
-    let Some((field, name)) = node
-        .get("kind")
-        .and_then(|field| Some((field, field.text()?)))
+    let Some((field, name)) = node.get("kind").and_then(|field| Some((field, field.text()?)))
     else {
         let message = match node.entries() {
-            Some(_) => format!(
-                "this document has no `kind`; give one of {}",
-                names.join(", ")
-            ),
+            Some(_) => format!("this document has no `kind`; give one of {}", names.join(", ")),
             None => format!(
                 "a document is a mapping with `apiVersion` and `kind`, but this is {}",
                 node.shape()
@@ -81,13 +73,8 @@ fn kind_of(node: &Node, report: &mut Report) -> Option<Kind> {
     if let Some(kind) = Kind::ALL.into_iter().find(|kind| kind.name() == name) {
         return Some(kind);
     }
-    let api_version = node
-        .get("apiVersion")
-        .and_then(Node::text)
-        .unwrap_or("kube");
-    let meant_for_us = ["kube", "Kube"]
-        .iter()
-        .any(|group| api_version.starts_with(group));
+    let api_version = node.get("apiVersion").and_then(Node::text).unwrap_or("kube");
+    let meant_for_us = ["kube", "Kube"].iter().any(|group| api_version.starts_with(group));
     if !meant_for_us || name == "ClusterStatus" {
         report.warnings.push(field.place.problem(
             "kind",
@@ -98,11 +85,7 @@ fn kind_of(node: &Node, report: &mut Report) -> Option<Kind> {
             || format!("give one of {}", names.join(", ")),
             |meant| format!("did you mean `{meant}`?"),
         );
-        report.errors.push(
-            field
-                .place
-                .problem("kind", format!("unknown kind {name:?}; {advice}")),
-        );
+        report.errors.push(field.place.problem("kind", format!("unknown kind {name:?}; {advice}")));
     }
     None
 }
@@ -110,18 +93,9 @@ fn kind_of(node: &Node, report: &mut Report) -> Option<Kind> {
 fn convert(kind: Kind, layer: Layer, mut fields: Node) -> Written {
     path::remove(&mut fields, "kind");
     let version = path::remove(&mut fields, "apiVersion");
-    let place = version
-        .as_ref()
-        .map_or(&fields.place, |version| &version.place)
-        .clone();
+    let place = version.as_ref().map_or(&fields.place, |version| &version.place).clone();
     let version = version.as_ref().and_then(Node::text).unwrap_or_default();
-    let mut document = Written {
-        kind,
-        layer,
-        fields,
-        moved: None,
-        refusal: None,
-    };
+    let mut document = Written { kind, layer, fields, moved: None, refusal: None };
     let existed_before_v1beta4 = matches!(kind, Kind::Init | Kind::Cluster | Kind::Join);
     match version {
         _ if version == kind.api_version() => {}

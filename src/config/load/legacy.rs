@@ -23,12 +23,7 @@ const MOVED: [(Kind, &str, Kind, &str); 2] = [
         Kind::Init,
         "timeouts.controlPlaneComponentHealthCheck",
     ),
-    (
-        Kind::Join,
-        "discovery.timeout",
-        Kind::Join,
-        "timeouts.discovery",
-    ),
+    (Kind::Join, "discovery.timeout", Kind::Join, "timeouts.discovery"),
 ];
 
 pub fn from_v1beta3(document: &mut Written) {
@@ -44,21 +39,14 @@ pub fn from_v1beta3(document: &mut Written) {
             *target = list;
         }
     }
-    for (_, old, kind, new) in MOVED
-        .into_iter()
-        .filter(|(kind, ..)| *kind == document.kind)
-    {
+    for (_, old, kind, new) in MOVED.into_iter().filter(|(kind, ..)| *kind == document.kind) {
         let Some(value) = path::remove(fields, old) else {
             continue;
         };
         if kind == document.kind {
             overlay::fill(fields, new, &value);
         } else {
-            document.moved = Some(Setting {
-                kind,
-                path: new.to_owned(),
-                value,
-            });
+            document.moved = Some(Setting { kind, path: new.to_owned(), value });
         }
     }
 }

@@ -40,11 +40,7 @@ struct Setting {
 
 impl Setting {
     fn new(kind: Kind, path: &str, origin: &str, value: &Value) -> Self {
-        Self {
-            kind,
-            path: path.to_owned(),
-            value: Node::from_json(value, &Place::whole(origin)),
-        }
+        Self { kind, path: path.to_owned(), value: Node::from_json(value, &Place::whole(origin)) }
     }
 }
 
@@ -75,20 +71,14 @@ impl Sources {
         flag: &str,
         value: impl Into<Value>,
     ) -> &mut Self {
-        self.flags
-            .push(Setting::new(kind, path, flag, &value.into()));
+        self.flags.push(Setting::new(kind, path, flag, &value.into()));
         self
     }
 
     /// Fills a field that nobody set, or an advertise address of `0.0.0.0` or `::`. It never
     /// creates a section whose presence has a meaning, such as `controlPlane`.
     pub fn fallback(&mut self, kind: Kind, path: &str, value: impl Into<Value>) -> &mut Self {
-        self.fallbacks.push(Setting::new(
-            kind,
-            path,
-            "found on this host",
-            &value.into(),
-        ));
+        self.fallbacks.push(Setting::new(kind, path, "found on this host", &value.into()));
         self
     }
 
@@ -126,9 +116,7 @@ impl Sources {
     }
 
     fn in_file(&self) -> impl Iterator<Item = &Written> {
-        self.documents
-            .iter()
-            .filter(|document| document.layer == Layer::File)
+        self.documents.iter().filter(|document| document.layer == Layer::File)
     }
 
     /// All the layers of `kind` as one document.
@@ -140,13 +128,8 @@ impl Sources {
         for flag in self.flags.iter().filter(|flag| flag.kind == kind) {
             overlay::set(&mut tree, &flag.path, &flag.value);
         }
-        let moved = self
-            .in_file()
-            .filter_map(|document| document.moved.as_ref());
-        for fallback in moved
-            .chain(&self.fallbacks)
-            .filter(|fallback| fallback.kind == kind)
-        {
+        let moved = self.in_file().filter_map(|document| document.moved.as_ref());
+        for fallback in moved.chain(&self.fallbacks).filter(|fallback| fallback.kind == kind) {
             overlay::fill(&mut tree, &fallback.path, &fallback.value);
         }
         tree

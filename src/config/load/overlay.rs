@@ -10,12 +10,8 @@ use crate::config::ExtraArgs;
 use crate::config::yaml::{Content, Node};
 
 /// Sections that switch something on by being there.
-const SWITCHES: [&str; 4] = [
-    "controlPlane",
-    "discovery.bootstrapToken",
-    "discovery.file",
-    "etcd.external",
-];
+const SWITCHES: [&str; 4] =
+    ["controlPlane", "discovery.bootstrapToken", "discovery.file", "etcd.external"];
 
 pub fn set(tree: &mut Node, path: &str, value: &Node) {
     let Some(target) = path::make(tree, path, &value.with(Content::Null)) else {
@@ -38,9 +34,7 @@ pub fn set(tree: &mut Node, path: &str, value: &Node) {
             *target = value.with(Content::List(Arc::new([listed, given].concat())));
         }
     } else if let Some(entries) = value.entries().filter(|_| !target.is_unset()) {
-        entries
-            .iter()
-            .for_each(|(key, value)| set(target, key, value));
+        entries.iter().for_each(|(key, value)| set(target, key, value));
     } else {
         *target = value.clone();
     }
@@ -48,14 +42,12 @@ pub fn set(tree: &mut Node, path: &str, value: &Node) {
 
 pub fn fill(tree: &mut Node, path: &str, value: &Node) {
     let absent = |path: &str| path::find(tree, path).is_none_or(Node::is_unset);
-    let address = path::find(tree, path)
-        .and_then(Node::text)
-        .and_then(|text| text.parse::<IpAddr>().ok());
+    let address =
+        path::find(tree, path).and_then(Node::text).and_then(|text| text.parse::<IpAddr>().ok());
     let asks_for_detection =
         path.ends_with("advertiseAddress") && address.is_some_and(|ip| ip.is_unspecified());
-    let switched_off = SWITCHES
-        .iter()
-        .any(|switch| path::is_within(path, switch) && absent(switch));
+    let switched_off =
+        SWITCHES.iter().any(|switch| path::is_within(path, switch) && absent(switch));
     if (absent(path) || asks_for_detection) && !switched_off {
         set(tree, path, value);
     }
@@ -67,15 +59,8 @@ pub fn as_list(node: &Node) -> Option<Vec<Node>> {
         Content::Null => Some(Vec::new()),
         Content::List(items) => Some(items.to_vec()),
         Content::Plain(text) | Content::Quoted(text) => {
-            let pieces = text
-                .split(',')
-                .map(str::trim)
-                .filter(|piece| !piece.is_empty());
-            Some(
-                pieces
-                    .map(|piece| node.with(Content::Quoted(piece.into())))
-                    .collect(),
-            )
+            let pieces = text.split(',').map(str::trim).filter(|piece| !piece.is_empty());
+            Some(pieces.map(|piece| node.with(Content::Quoted(piece.into()))).collect())
         }
         Content::Mapping(_) => None,
     }

@@ -11,28 +11,19 @@ pub enum Step<'a> {
 }
 
 pub fn steps(path: &str) -> impl Iterator<Item = Step<'_>> {
-    path.split(['.', '['])
-        .filter(|piece| !piece.is_empty())
-        .map(|piece| {
-            let index = piece
-                .strip_suffix(']')
-                .and_then(|digits| digits.parse().ok());
-            index.map_or(Step::Key(piece), Step::Index)
-        })
+    path.split(['.', '[']).filter(|piece| !piece.is_empty()).map(|piece| {
+        let index = piece.strip_suffix(']').and_then(|digits| digits.parse().ok());
+        index.map_or(Step::Key(piece), Step::Index)
+    })
 }
 
 pub fn join(parent: &str, key: &str) -> String {
-    if parent.is_empty() {
-        key.to_owned()
-    } else {
-        format!("{parent}.{key}")
-    }
+    if parent.is_empty() { key.to_owned() } else { format!("{parent}.{key}") }
 }
 
 /// Whether `path` is `ancestor` or lies under it.
 pub fn is_within(path: &str, ancestor: &str) -> bool {
-    path.strip_prefix(ancestor)
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 pub fn child<'a>(node: &'a Node, step: Step<'_>) -> Option<&'a Node> {
@@ -59,10 +50,8 @@ pub fn make<'a>(root: &'a mut Node, path: &str, blank: &Node) -> Option<&'a mut 
         match (&mut node.content, step) {
             (Content::Mapping(entries), Step::Key(key)) => {
                 let entries = Arc::make_mut(entries);
-                let index = entries
-                    .iter()
-                    .position(|(name, _)| **name == *key)
-                    .unwrap_or_else(|| {
+                let index =
+                    entries.iter().position(|(name, _)| **name == *key).unwrap_or_else(|| {
                         entries.push((key.into(), blank.clone()));
                         entries.len() - 1
                     });

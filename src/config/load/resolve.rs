@@ -24,9 +24,7 @@ impl Sources {
 
     /// For commands that take any file, and so do not remark on its other documents.
     pub fn cluster(&self) -> Result<Loaded<ClusterConfiguration>, Problems> {
-        self.resolve(Purpose::Run, &Kind::ALL, |resolver| {
-            Some(resolver.cluster()?.0)
-        })
+        self.resolve(Purpose::Run, &Kind::ALL, |resolver| Some(resolver.cluster()?.0))
     }
 
     pub fn join(&self) -> Result<Loaded<JoinConfiguration>, Problems> {
@@ -59,9 +57,8 @@ impl Sources {
     pub fn migrate(&self) -> Result<Loaded<String>, Problems> {
         self.resolve(Purpose::Migrate, &Kind::ALL, |resolver| {
             let mut kinds: Vec<_> = self.in_file().map(|document| document.kind).collect();
-            let receiving = self
-                .in_file()
-                .filter_map(|document| Some(document.moved.as_ref()?.kind));
+            let receiving =
+                self.in_file().filter_map(|document| Some(document.moved.as_ref()?.kind));
             kinds.extend(receiving.filter(|kind| !self.has(*kind)));
             let texts = kinds.into_iter().map(|kind| {
                 let text = yaml::to_string(&kind.document(resolver.decode(kind).fields));
@@ -77,29 +74,13 @@ impl Sources {
         used: &[Kind],
         build: impl FnOnce(&mut Resolver<'_>) -> Option<T>,
     ) -> Result<Loaded<T>, Problems> {
-        let mut resolver = Resolver {
-            sources: self,
-            purpose,
-            report: self.report.clone(),
-        };
-        for document in self
-            .in_file()
-            .filter(|document| !used.contains(&document.kind))
-        {
-            let message = format!(
-                "this command does not use a {}; the document is ignored",
-                document.kind
-            );
-            resolver
-                .report
-                .warnings
-                .push(document.fields.place.problem("", message));
+        let mut resolver = Resolver { sources: self, purpose, report: self.report.clone() };
+        for document in self.in_file().filter(|document| !used.contains(&document.kind)) {
+            let message =
+                format!("this command does not use a {}; the document is ignored", document.kind);
+            resolver.report.warnings.push(document.fields.place.problem("", message));
         }
-        let value = if self.unreadable {
-            None
-        } else {
-            build(&mut resolver)
-        };
+        let value = if self.unreadable { None } else { build(&mut resolver) };
         resolver.report.finish(value)
     }
 }
@@ -139,19 +120,13 @@ impl Resolver<'_> {
 
     fn or_report<T>(&mut self, kind: Kind, result: serde_json::Result<T>) -> Option<T> {
         result
-            .map_err(|error| {
-                self.report
-                    .errors
-                    .push(Place::whole(kind.name()).problem("", error))
-            })
+            .map_err(|error| self.report.errors.push(Place::whole(kind.name()).problem("", error)))
             .ok()
     }
 
     fn checked<T: Validate + DeserializeOwned>(&mut self, decoded: &Decoded) -> Option<T> {
-        let mut value: T = self.or_report(
-            T::KIND,
-            serde_json::from_value(decoded.fields.clone().into()),
-        )?;
+        let mut value: T =
+            self.or_report(T::KIND, serde_json::from_value(decoded.fields.clone().into()))?;
         value.validate(&mut Checks::new(decoded, &mut self.report));
         Some(value)
     }
@@ -172,9 +147,7 @@ impl Resolver<'_> {
             && !decoded.is_stored("addons")
             && !is_pipe(Path::new(&*written.origin))
         {
-            let folder = Path::new(&*written.origin)
-                .parent()
-                .unwrap_or(Path::new(""));
+            let folder = Path::new(&*written.origin).parent().unwrap_or(Path::new(""));
             for addon in cluster.addons.iter_mut().flatten() {
                 if let Addon::Manifests { paths, .. } = addon {
                     paths
@@ -190,18 +163,14 @@ impl Resolver<'_> {
     /// validate, any version of the label's minor will do.
     fn replace_version_label(&mut self, decoded: &mut Decoded) {
         const FIELD: &str = "kubernetesVersion";
-        let request = decoded
-            .fields
-            .get(FIELD)
-            .and_then(Value::as_str)
-            .map(str::parse);
+        let request = decoded.fields.get(FIELD).and_then(Value::as_str).map(str::parse);
         let Some(Ok(VersionRequest::Label(label))) = request else {
             return;
         };
         let release = match label.split_once('-') {
-            Some((_, minor)) if minor != "1" => RELEASES
-                .iter()
-                .find(|release| release.minor.to_string() == minor),
+            Some((_, minor)) if minor != "1" => {
+                RELEASES.iter().find(|release| release.minor.to_string() == minor)
+            }
             _ => Some(Release::newest()),
         };
         let fault = match release {
@@ -210,18 +179,14 @@ impl Resolver<'_> {
                 RELEASES[0].minor,
                 Release::newest().minor
             )),
-            Some(_) if self.purpose == Purpose::Run => Some(format!(
-                "this command cannot look up {label}; give a full version"
-            )),
+            Some(_) if self.purpose == Purpose::Run => {
+                Some(format!("this command cannot look up {label}; give a full version"))
+            }
             Some(_) => None,
         };
-        self.report
-            .errors
-            .extend(fault.map(|fault| decoded.locate(FIELD).1.problem(FIELD, fault)));
+        self.report.errors.extend(fault.map(|fault| decoded.locate(FIELD).1.problem(FIELD, fault)));
         let version = release.unwrap_or(Release::newest()).default_version();
-        decoded
-            .fields
-            .insert(FIELD.to_owned(), version.to_string().into());
+        decoded.fields.insert(FIELD.to_owned(), version.to_string().into());
     }
 
     fn component(&mut self, kind: Kind) -> Option<Decoded> {
@@ -229,9 +194,7 @@ impl Resolver<'_> {
         if !self.sources.has(kind) && decoded.fields.is_empty() {
             return None;
         }
-        decoded
-            .fields
-            .insert("apiVersion".to_owned(), kind.api_version().into());
+        decoded.fields.insert("apiVersion".to_owned(), kind.api_version().into());
         decoded.fields.insert("kind".to_owned(), kind.name().into());
         Some(decoded)
     }
@@ -268,7 +231,5 @@ impl Resolver<'_> {
 }
 
 fn is_pipe(path: &Path) -> bool {
-    ["/dev/stdin", "/dev/fd", "/proc/self/fd"]
-        .iter()
-        .any(|prefix| path.starts_with(prefix))
+    ["/dev/stdin", "/dev/fd", "/proc/self/fd"].iter().any(|prefix| path.starts_with(prefix))
 }

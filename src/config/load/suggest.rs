@@ -11,36 +11,22 @@ pub fn advice(kind: Kind, parent: &str, section: &Value, name: &str) -> Option<S
     if let Some(fate) = legacy::fate(kind, &path::join(parent, name)) {
         return Some(fate);
     }
-    let siblings = section["properties"]
-        .as_object()
-        .into_iter()
-        .flat_map(|fields| fields.keys());
+    let siblings = section["properties"].as_object().into_iter().flat_map(|fields| fields.keys());
     let sibling = nearest(name, siblings.map(String::as_str));
     let misspelt = sibling.map(|sibling| format!("did you mean `{sibling}`?"));
     if sibling.is_some_and(|sibling| letters(sibling) == letters(name)) {
         return misspelt;
     }
     let fields = fields_of(kind);
-    misplaced(&fields, parent, name)
-        .or(misspelt)
-        .or_else(|| in_another_kind(name))
-        .or_else(|| {
-            misplaced(
-                &fields,
-                parent,
-                nearest(name, fields.iter().map(|(_, name)| *name))?,
-            )
-        })
+    misplaced(&fields, parent, name).or(misspelt).or_else(|| in_another_kind(name)).or_else(|| {
+        misplaced(&fields, parent, nearest(name, fields.iter().map(|(_, name)| *name))?)
+    })
 }
 
 /// The same name at another level, preferring the section it was written in.
 fn misplaced(fields: &[(String, &str)], parent: &str, name: &str) -> Option<String> {
     let shared = |field: &str| {
-        field
-            .split('.')
-            .zip(parent.split(['.', '[']))
-            .take_while(|(a, b)| a == b)
-            .count()
+        field.split('.').zip(parent.split(['.', '['])).take_while(|(a, b)| a == b).count()
     };
     let matches: Vec<_> = named(fields, name).collect();
     let best = matches.iter().map(|field| shared(field)).max()?;
@@ -49,10 +35,7 @@ fn misplaced(fields: &[(String, &str)], parent: &str, name: &str) -> Option<Stri
         .filter(|field| shared(field) == best)
         .map(|field| format!("`{field}`"))
         .collect();
-    Some(format!(
-        "did you mean {}? Check the indentation",
-        closest.join(" or ")
-    ))
+    Some(format!("did you mean {}? Check the indentation", closest.join(" or ")))
 }
 
 fn in_another_kind(name: &str) -> Option<String> {
@@ -65,10 +48,7 @@ fn in_another_kind(name: &str) -> Option<String> {
 
 fn named<'a>(fields: &'a [(String, &str)], name: &str) -> impl Iterator<Item = &'a String> {
     let name = letters(name);
-    fields
-        .iter()
-        .filter(move |(_, last)| letters(last) == name)
-        .map(|(field, _)| field)
+    fields.iter().filter(move |(_, last)| letters(last) == name).map(|(field, _)| field)
 }
 
 /// Every field's path and name, not descending into lists.

@@ -14,20 +14,14 @@ pub fn kubelet() -> Value {
           providerID reservedSystemCPUs resolvConf staticPodPath tlsCertFile tlsPrivateKeyFile",
             json!({"type": "string"}),
         ),
-        (
-            "cgroupDriver",
-            json!({"type": "string", "enum": ["systemd", "cgroupfs", ""]}),
-        ),
+        ("cgroupDriver", json!({"type": "string", "enum": ["systemd", "cgroupfs", ""]})),
         (
             "failCgroupV1 failSwapOn protectKernelDefaults registerNode rotateCertificates serverTLSBootstrap",
             json!({"type": "boolean"}),
         ),
         ("healthzPort port readOnlyPort", port()),
         ("maxPods", json!({"type": "integer", "minimum": 0})),
-        (
-            "clusterDNS",
-            json!({"type": "array", "items": {"type": "string", "format": "ip"}}),
-        ),
+        ("clusterDNS", json!({"type": "array", "items": {"type": "string", "format": "ip"}})),
         (
             "evictionHard evictionMinimumReclaim evictionSoft evictionSoftGracePeriod kubeReserved systemReserved",
             texts,
@@ -37,10 +31,7 @@ pub fn kubelet() -> Value {
             "authentication",
             json!({"type": "object", "properties": {"anonymous": enabled, "webhook": enabled, "x509": {"type": "object"}}}),
         ),
-        (
-            "authorization logging memorySwap",
-            json!({"type": "object"}),
-        ),
+        ("authorization logging memorySwap", json!({"type": "object"})),
         (
             "allowedUnsafeSysctls cgroupsPerQOS configMapAndSecretChangeDetectionStrategy containerLogMaxFiles containerLogMaxSize \
           containerLogMaxWorkers containerLogMonitorInterval contentType cpuCFSQuota cpuCFSQuotaPeriod cpuManagerPolicy \
@@ -100,9 +91,7 @@ fn document<const N: usize>(groups: [(&str, Value); N]) -> Value {
     let fields: Map<_, _> = groups
         .iter()
         .flat_map(|(names, schema)| {
-            names
-                .split_whitespace()
-                .map(|name| (name.to_owned(), schema.clone()))
+            names.split_whitespace().map(|name| (name.to_owned(), schema.clone()))
         })
         .collect();
     json!({"type": "object", "properties": fields})

@@ -32,23 +32,10 @@ pub fn check(cluster: &mut ClusterConfiguration, checks: &mut Checks<'_>) {
         }
     }
 
-    let (coredns, kube_proxy) = (
-        cluster.lists(&Addon::CoreDns),
-        cluster.lists(&Addon::KubeProxy),
-    );
+    let (coredns, kube_proxy) = (cluster.lists(&Addon::CoreDns), cluster.lists(&Addon::KubeProxy));
     for (addon, listed, field, disabled) in [
-        (
-            Addon::CoreDns,
-            coredns,
-            "dns.disabled",
-            &mut cluster.dns.disabled,
-        ),
-        (
-            Addon::KubeProxy,
-            kube_proxy,
-            "proxy.disabled",
-            &mut cluster.proxy.disabled,
-        ),
+        (Addon::CoreDns, coredns, "dns.disabled", &mut cluster.dns.disabled),
+        (Addon::KubeProxy, kube_proxy, "proxy.disabled", &mut cluster.proxy.disabled),
     ] {
         if !(listed && *disabled) {
             continue;
@@ -73,9 +60,7 @@ pub fn check(cluster: &mut ClusterConfiguration, checks: &mut Checks<'_>) {
         checks.warn("addons", "`coredns` is listed without `kube-proxy`, so something else, such as the network plugin, must implement Services");
     }
     if !coredns && (cluster.dns.image_repository.is_some() || cluster.dns.image_tag.is_some()) {
-        checks.warn(
-            "dns",
-            "`coredns` is not in `addons`; these settings are stored for when it is",
-        );
+        checks
+            .warn("dns", "`coredns` is not in `addons`; these settings are stored for when it is");
     }
 }

@@ -23,12 +23,7 @@ impl Validate for ClusterConfiguration {
         validity_periods(self, checks);
         checks.absolute("certificatesDir", &self.certificates_dir);
         image("", Some(&mut self.image_repository), None, checks);
-        image(
-            "dns.",
-            self.dns.image_repository.as_mut(),
-            self.dns.image_tag.as_deref(),
-            checks,
-        );
+        image("dns.", self.dns.image_repository.as_mut(), self.dns.image_tag.as_deref(), checks);
         alternative_names("apiServer.certSANs", &mut self.api_server.cert_sans, checks);
         component("apiServer", &self.api_server.component, checks);
         component("controllerManager", &self.controller_manager, checks);
@@ -43,11 +38,7 @@ impl Validate for ClusterConfiguration {
                     local.image_tag.as_deref(),
                     checks,
                 );
-                alternative_names(
-                    "etcd.local.serverCertSANs",
-                    &mut local.server_cert_sans,
-                    checks,
-                );
+                alternative_names("etcd.local.serverCertSANs", &mut local.server_cert_sans, checks);
                 alternative_names("etcd.local.peerCertSANs", &mut local.peer_cert_sans, checks);
             }
             Etcd::External(external) => external_etcd(external, checks),
@@ -74,32 +65,26 @@ fn feature_gates(cluster: &ClusterConfiguration, release: &Release, checks: &mut
                     "kubestrap does not support RootlessControlPlane, which kubeadm has deprecated",
                 );
             }
-            Some((_, GateState::Absent)) => checks.error(
-                &field,
-                format!("Kubernetes {minor} does not have this gate"),
-            ),
+            Some((_, GateState::Absent)) => {
+                checks.error(&field, format!("Kubernetes {minor} does not have this gate"))
+            }
             Some((_, GateState::Graduated)) => checks.error(
                 &field,
                 format!("this is always on in Kubernetes {minor} and no longer a gate; remove it"),
             ),
-            Some((_, GateState::Locked)) if !on => checks.error(
-                &field,
-                format!("cannot be turned off in Kubernetes {minor}"),
-            ),
+            Some((_, GateState::Locked)) if !on => {
+                checks.error(&field, format!("cannot be turned off in Kubernetes {minor}"))
+            }
             Some(_) => {}
         }
     }
 }
 
 fn validity_periods(cluster: &ClusterConfiguration, checks: &mut Checks<'_>) {
-    let (leaf, ca) = (
-        cluster.certificate_validity_period,
-        cluster.ca_certificate_validity_period,
-    );
-    for (field, period) in [
-        ("certificateValidityPeriod", leaf),
-        ("caCertificateValidityPeriod", ca),
-    ] {
+    let (leaf, ca) = (cluster.certificate_validity_period, cluster.ca_certificate_validity_period);
+    for (field, period) in
+        [("certificateValidityPeriod", leaf), ("caCertificateValidityPeriod", ca)]
+    {
         if period.is_zero() {
             checks.error(field, "must be longer than zero");
         }
@@ -121,22 +106,15 @@ fn image(
         let registry = parts.next().unwrap_or_default();
         let lower_case = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '.' | '_' | '-');
         let valid = !registry.is_empty()
-            && registry
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c))
+            && registry.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c))
             && parts.all(|part| !part.is_empty() && part.chars().all(lower_case));
         if !valid {
             checks.error(&format!("{section}imageRepository"), "must be a registry and lower-case path such as registry.example.com:5000/k8s, with no scheme or tag");
         }
     }
-    if tag.is_some_and(|tag| {
-        !tag.chars()
-            .all(|c| c.is_ascii_alphanumeric() || "._-@:".contains(c))
-    }) {
-        checks.error(
-            &format!("{section}imageTag"),
-            "must be a tag alone, such as v1.2.3",
-        );
+    if tag.is_some_and(|tag| !tag.chars().all(|c| c.is_ascii_alphanumeric() || "._-@:".contains(c)))
+    {
+        checks.error(&format!("{section}imageTag"), "must be a tag alone, such as v1.2.3");
     }
 }
 
@@ -184,16 +162,11 @@ fn external_etcd(etcd: &ExternalEtcd, checks: &mut Checks<'_>) {
     if client_certificate != etcd.key_file.is_some() {
         checks.error("etcd.external", "give `certFile` and `keyFile` together");
     } else if client_certificate && etcd.ca_file.is_none() {
-        checks.error(
-            "etcd.external",
-            "`certFile` and `keyFile` need `caFile` too",
-        );
+        checks.error("etcd.external", "`certFile` and `keyFile` need `caFile` too");
     }
-    for (name, file) in [
-        ("caFile", &etcd.ca_file),
-        ("certFile", &etcd.cert_file),
-        ("keyFile", &etcd.key_file),
-    ] {
+    for (name, file) in
+        [("caFile", &etcd.ca_file), ("certFile", &etcd.cert_file), ("keyFile", &etcd.key_file)]
+    {
         if let Some(file) = file {
             checks.absolute(&format!("etcd.external.{name}"), file);
         }
@@ -205,10 +178,9 @@ fn external_etcd(etcd: &ExternalEtcd, checks: &mut Checks<'_>) {
         for (index, url) in urls.iter().enumerate() {
             let field = format!("etcd.external.{name}[{index}]");
             match Url::parse(url).as_ref().map(Url::scheme) {
-                Ok("http") if needs_tls => checks.error(
-                    &field,
-                    "must use https, since a client certificate is given",
-                ),
+                Ok("http") if needs_tls => {
+                    checks.error(&field, "must use https, since a client certificate is given")
+                }
                 Ok("http" | "https" | "unix" | "unixs") => {}
                 _ => checks.error(&field, "must be a URL such as https://192.0.2.1:2379"),
             }

@@ -26,20 +26,14 @@ pub fn kubelet(
         );
     }
     let service = cluster.networking.dns_service_ip();
-    let is_service = |server: &Value| {
-        server
-            .as_str()
-            .is_some_and(|text| text.parse() == Ok(service))
-    };
+    let is_service =
+        |server: &Value| server.as_str().is_some_and(|text| text.parse() == Ok(service));
     if fields
         .get("clusterDNS")
         .and_then(Value::as_array)
         .is_some_and(|servers| !servers.is_empty() && !servers.iter().any(is_service))
     {
-        checks.warn(
-            "clusterDNS",
-            format!("does not include {service}, the address of CoreDNS"),
-        );
+        checks.warn("clusterDNS", format!("does not include {service}, the address of CoreDNS"));
     }
 }
 

@@ -58,10 +58,7 @@ impl<'a> Checks<'a> {
 
     fn absolute(&mut self, field: &str, path: impl AsRef<Path>) {
         if !path.as_ref().is_absolute() {
-            self.error(
-                field,
-                format!("{:?} must be an absolute path", path.as_ref()),
-            );
+            self.error(field, format!("{:?} must be an absolute path", path.as_ref()));
         }
     }
 

@@ -50,17 +50,11 @@ pub fn check(cluster: &ClusterConfiguration, checks: &mut Checks<'_>) {
 fn usable_range(field: &str, range: IpNet, checks: &mut Checks<'_>) {
     if host_bits(range) < FEWEST_HOST_BITS {
         let prefix = range.max_prefix_len() - FEWEST_HOST_BITS;
-        checks.error(
-            field,
-            format!("{range} is too small; use a prefix of /{prefix} or shorter"),
-        );
+        checks.error(field, format!("{range} is too small; use a prefix of /{prefix} or shorter"));
     } else if range != range.trunc() {
         checks.warn(
             field,
-            format!(
-                "{range} does not start at its first address and stands for {}",
-                range.trunc()
-            ),
+            format!("{range} does not start at its first address and stands for {}", range.trunc()),
         );
     }
 }
@@ -75,9 +69,7 @@ fn divisible_among_nodes(range: IpNet, args: &ExtraArgs, checks: &mut Checks<'_>
     };
     let given = args.get(flag).or(args.get("node-cidr-mask-size"));
     let Some(node) = given.map_or(Some(default), |size| {
-        size.parse()
-            .ok()
-            .filter(|size| *size <= range.max_prefix_len())
+        size.parse().ok().filter(|size| *size <= range.max_prefix_len())
     }) else {
         let message = format!(
             "the node mask size for {range} must be a number up to {}",
@@ -98,16 +90,10 @@ fn divisible_among_nodes(range: IpNet, args: &ExtraArgs, checks: &mut Checks<'_>
 
 fn pods_against_services(pods: &Subnets, services: &Subnets, checks: &mut Checks<'_>) {
     for service in services.iter() {
-        if let Some(pod) = pods
-            .iter()
-            .find(|pod| pod.contains(&service) || service.contains(pod))
-        {
+        if let Some(pod) = pods.iter().find(|pod| pod.contains(&service) || service.contains(pod)) {
             checks.warn(PODS, format!("{pod} overlaps the Service range {service}, so a Pod and a Service can get the same address"));
         }
-        if pods
-            .iter()
-            .all(|pod| family(pod.addr()) != family(service.addr()))
-        {
+        if pods.iter().all(|pod| family(pod.addr()) != family(service.addr())) {
             checks.warn(
                 PODS,
                 format!(
@@ -138,19 +124,13 @@ pub fn endpoint_against_cluster(
         );
         checks.warn(SERVICES, message);
     }
-    for (field, ranges) in [
-        (SERVICES, Some(services)),
-        (PODS, cluster.networking.pod_subnet.as_ref()),
-    ] {
-        if let Some(range) = ranges
-            .into_iter()
-            .flat_map(Subnets::iter)
-            .find(|range| range.contains(&address))
+    for (field, ranges) in
+        [(SERVICES, Some(services)), (PODS, cluster.networking.pod_subnet.as_ref())]
+    {
+        if let Some(range) =
+            ranges.into_iter().flat_map(Subnets::iter).find(|range| range.contains(&address))
         {
-            checks.warn(
-                field,
-                format!("{range} contains this node's own address, {address}"),
-            );
+            checks.warn(field, format!("{range} contains this node's own address, {address}"));
         }
     }
 }

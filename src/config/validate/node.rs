@@ -19,15 +19,8 @@ impl Validate for InitConfiguration {
         let mut ids = HashSet::new();
         for (index, entry) in self.bootstrap_tokens.iter_mut().enumerate() {
             let field = format!("bootstrapTokens[{index}]");
-            if entry
-                .token
-                .as_ref()
-                .is_some_and(|token| !ids.insert(token.id().to_owned()))
-            {
-                checks.error(
-                    &format!("{field}.token"),
-                    "an earlier token has the same id",
-                );
+            if entry.token.as_ref().is_some_and(|token| !ids.insert(token.id().to_owned())) {
+                checks.error(&format!("{field}.token"), "an earlier token has the same id");
             }
             bootstrap_token(&field, entry, checks);
         }
@@ -39,11 +32,7 @@ impl Validate for JoinConfiguration {
         registration(&mut self.node_registration, checks);
         discovery(&mut self.discovery, checks);
         checks.absolute("caCertPath", &self.ca_cert_path);
-        if self
-            .ca_cert_path
-            .extension()
-            .is_none_or(|extension| extension != "crt")
-        {
+        if self.ca_cert_path.extension().is_none_or(|extension| extension != "crt") {
             checks.error("caCertPath", "must end in `.crt`");
         }
         if let Some(control_plane) = &self.control_plane {
@@ -85,10 +74,7 @@ fn registration(node: &mut NodeRegistration, checks: &mut Checks<'_>) {
         );
         checks.error("nodeRegistration.name", message);
     }
-    checks.extra_args(
-        "nodeRegistration.kubeletExtraArgs",
-        &node.kubelet_extra_args,
-    );
+    checks.extra_args("nodeRegistration.kubeletExtraArgs", &node.kubelet_extra_args);
     if node
         .kubelet_extra_args
         .get("hostname-override")
@@ -147,29 +133,19 @@ fn bootstrap_token(field: &str, entry: &mut BootstrapToken, checks: &mut Checks<
         entry.groups = defaults.groups.clone();
     }
     if entry.ttl.is_some() && entry.expires.is_some() {
-        checks.error(
-            &format!("{field}.expires"),
-            "give either `ttl` or `expires`",
-        );
+        checks.error(&format!("{field}.expires"), "give either `ttl` or `expires`");
     }
     if entry.groups != defaults.groups
         && !entry.usages.iter().any(|usage| usage == "authentication")
     {
-        checks.error(
-            &format!("{field}.groups"),
-            "groups need the `authentication` usage",
-        );
+        checks.error(&format!("{field}.groups"), "groups need the `authentication` usage");
     }
     for (index, group) in entry.groups.iter().enumerate() {
-        let valid = group
-            .strip_prefix("system:bootstrappers:")
-            .is_some_and(|name| {
-                name.len() <= 256
-                    && name.ends_with(|c: char| c.is_ascii_alphanumeric())
-                    && name
-                        .chars()
-                        .all(|c| matches!(c, 'a'..='z' | '0'..='9' | ':' | '-'))
-            });
+        let valid = group.strip_prefix("system:bootstrappers:").is_some_and(|name| {
+            name.len() <= 256
+                && name.ends_with(|c: char| c.is_ascii_alphanumeric())
+                && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | ':' | '-'))
+        });
         if !valid {
             checks.error(&format!("{field}.groups[{index}]"), "must be `system:bootstrappers:` followed by lower-case letters, digits, `:` and `-`");
         }

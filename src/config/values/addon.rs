@@ -80,10 +80,7 @@ impl TryFrom<Written> for Addon {
                     "`{name}` is built in and takes no `manifests`; give your own addon another name"
                 ))
             }
-            Written::Entry { name, manifests } => Ok(Self::Manifests {
-                name,
-                paths: manifests,
-            }),
+            Written::Entry { name, manifests } => Ok(Self::Manifests { name, paths: manifests }),
         }
     }
 }
@@ -91,10 +88,7 @@ impl TryFrom<Written> for Addon {
 impl From<Addon> for Written {
     fn from(addon: Addon) -> Self {
         match addon {
-            Addon::Manifests { name, paths } => Self::Entry {
-                name,
-                manifests: paths,
-            },
+            Addon::Manifests { name, paths } => Self::Entry { name, manifests: paths },
             built_in => Self::Name(built_in.to_string()),
         }
     }

@@ -84,9 +84,9 @@ fn nanoseconds(number: &str, unit: &str) -> Option<u128> {
         return None;
     }
     let value = |digits: &str| {
-        digits.bytes().fold(0u128, |sum, digit| {
-            sum.saturating_mul(10).saturating_add((digit - b'0').into())
-        })
+        digits
+            .bytes()
+            .fold(0u128, |sum, digit| sum.saturating_mul(10).saturating_add((digit - b'0').into()))
     };
     // Further digits are below a nanosecond in any unit.
     let fraction = &fraction[..fraction.len().min(18)];

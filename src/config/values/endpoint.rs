@@ -33,18 +33,12 @@ impl Endpoint {
     pub const DEFAULT_PORT: u16 = 6443;
 
     pub fn new(address: IpAddr, port: u16) -> Self {
-        Self {
-            host: Host::Ip(address),
-            port: Some(port),
-        }
+        Self { host: Host::Ip(address), port: Some(port) }
     }
 
     /// This endpoint, on `port` unless it names its own.
     pub fn or_port(&self, port: u16) -> Self {
-        Self {
-            host: self.host.clone(),
-            port: self.port.or(Some(port)),
-        }
+        Self { host: self.host.clone(), port: self.port.or(Some(port)) }
     }
 
     /// `https://host:port`, on port 6443 if none was given.
@@ -58,28 +52,18 @@ impl FromStr for Endpoint {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         // The URL of a kubeconfig, pasted in, has one plain meaning.
-        let address = text
-            .strip_prefix("https://")
-            .map_or(text, |rest| rest.trim_end_matches('/'));
+        let address = text.strip_prefix("https://").map_or(text, |rest| rest.trim_end_matches('/'));
         if let Ok(ip) = address.parse() {
-            return Ok(Self {
-                host: Host::Ip(ip),
-                port: None,
-            });
+            return Ok(Self { host: Host::Ip(ip), port: None });
         }
         if address.contains('/') {
-            return Err(invalid!(
-                "an endpoint is `host` or `host:port`, with no scheme or path"
-            ));
+            return Err(invalid!("an endpoint is `host` or `host:port`, with no scheme or path"));
         }
         let (host, port) = match address.rsplit_once(':') {
             Some((host, port)) if !address.ends_with(']') => (host, Some(parse_port(port)?)),
             _ => (address, None),
         };
-        Ok(Self {
-            host: parse_host(host)?,
-            port,
-        })
+        Ok(Self { host: parse_host(host)?, port })
     }
 }
 
@@ -91,19 +75,14 @@ fn parse_port(text: &str) -> Result<u16, InvalidValue> {
 }
 
 fn parse_host(text: &str) -> Result<Host, InvalidValue> {
-    if let Some(inner) = text
-        .strip_prefix('[')
-        .and_then(|rest| rest.strip_suffix(']'))
-    {
+    if let Some(inner) = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
         let address = inner.parse::<Ipv6Addr>();
         return address
             .map(|ip| Host::Ip(ip.into()))
             .map_err(|_| invalid!("{inner:?} is not an IPv6 address"));
     }
     if text.contains(':') {
-        return Err(invalid!(
-            "an IPv6 address with a port is written as [2001:db8::1]:6443"
-        ));
+        return Err(invalid!("an IPv6 address with a port is written as [2001:db8::1]:6443"));
     }
     if let Ok(address) = text.parse() {
         return Ok(Host::Ip(address));
@@ -122,9 +101,7 @@ pub fn is_dns_name(name: &str) -> bool {
         !label.is_empty()
             && !label.starts_with('-')
             && !label.ends_with('-')
-            && label
-                .chars()
-                .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+            && label.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
     };
     name.len() <= 253 && name.split('.').all(is_label)
 }

@@ -20,10 +20,7 @@ pub struct Arg {
 
 impl Arg {
     pub fn new(name: impl Into<String>, value: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            value: value.into(),
-        }
+        Self { name: name.into(), value: value.into() }
     }
 }
 
@@ -42,9 +39,7 @@ pub struct ExtraArgs(pub Vec<Arg>);
 impl ExtraArgs {
     /// The last value given for `name`, which is the one a Go program obeys.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.iter()
-            .rfind(|arg| arg.name == name)
-            .map(|arg| arg.value.as_str())
+        self.iter().rfind(|arg| arg.name == name).map(|arg| arg.value.as_str())
     }
 
     pub fn iter(&self) -> std::slice::Iter<'_, Arg> {

@@ -35,9 +35,7 @@ impl FromStr for Token {
         let wrong = |fault: &str| {
             invalid!("{fault}; a token is 6 and 16 lower-case letters or digits joined by a dot")
         };
-        let (id, secret) = text
-            .split_once('.')
-            .ok_or_else(|| wrong("the token has no dot"))?;
+        let (id, secret) = text.split_once('.').ok_or_else(|| wrong("the token has no dot"))?;
         // Neither half is shown: they may have been swapped.
         for (name, half, length) in [("id", id, 6), ("secret", secret, 16)] {
             let fault = if half.chars().any(|c| c.is_ascii_uppercase()) {
@@ -51,10 +49,7 @@ impl FromStr for Token {
             };
             return Err(wrong(&format!("the token's {name} {fault}")));
         }
-        Ok(Self {
-            id: id.to_owned(),
-            secret: secret.to_owned(),
-        })
+        Ok(Self { id: id.to_owned(), secret: secret.to_owned() })
     }
 }
 
@@ -121,9 +116,7 @@ impl FromStr for CaPin {
             Some((hash, digits)) if hash.eq_ignore_ascii_case("sha256") => {
                 decode_hex("the hash after `sha256:`", digits).map(Self)
             }
-            _ => Err(invalid!(
-                "a CA hash is `sha256:` followed by 64 hexadecimal digits"
-            )),
+            _ => Err(invalid!("a CA hash is `sha256:` followed by 64 hexadecimal digits")),
         }
     }
 }
@@ -138,14 +131,9 @@ stored_as_text!(CaPin, to_string, {"type": "string", "format": "ca-pin"});
 
 fn decode_hex(what: &str, digits: &str) -> Result<[u8; 32], InvalidValue> {
     let mut bytes = [0; 32];
-    match (
-        hex::decode_to_slice(digits, &mut bytes),
-        digits.chars().count(),
-    ) {
+    match (hex::decode_to_slice(digits, &mut bytes), digits.chars().count()) {
         (Ok(()), _) => Ok(bytes),
         (_, 64) => Err(invalid!("{what} may hold only the digits 0-9 and a-f")),
-        (_, count) => Err(invalid!(
-            "{what} is 64 hexadecimal digits, not {count} characters"
-        )),
+        (_, count) => Err(invalid!("{what} is 64 hexadecimal digits, not {count} characters")),
     }
 }

@@ -30,10 +30,7 @@ impl Subnets {
 
 impl From<IpNet> for Subnets {
     fn from(primary: IpNet) -> Self {
-        Self {
-            primary,
-            secondary: None,
-        }
+        Self { primary, secondary: None }
     }
 }
 
@@ -51,14 +48,9 @@ impl FromStr for Subnets {
         match ranges[..] {
             [primary] => Ok(primary.into()),
             [primary, secondary] if primary.addr().is_ipv4() != secondary.addr().is_ipv4() => {
-                Ok(Self {
-                    primary,
-                    secondary: Some(secondary),
-                })
+                Ok(Self { primary, secondary: Some(secondary) })
             }
-            _ => Err(invalid!(
-                "give one range, or for dual stack one IPv4 and one IPv6 range"
-            )),
+            _ => Err(invalid!("give one range, or for dual stack one IPv4 and one IPv6 range")),
         }
     }
 }

@@ -30,11 +30,7 @@ impl FromStr for VersionRequest {
             return Ok(Self::Label(text.to_owned()));
         }
         let bare = text.strip_prefix('v').unwrap_or(text);
-        let example = if is_series(bare) && bare.contains('.') {
-            bare
-        } else {
-            "1.34"
-        };
+        let example = if is_series(bare) && bare.contains('.') { bare } else { "1.34" };
         Err(invalid!(
             "{text:?} is neither a full version such as v{example}.0 nor a label such as stable-{example}"
         ))

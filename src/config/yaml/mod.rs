@@ -25,24 +25,13 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub const CONFIGURATION: Self = Self {
-        bytes: 4 << 20,
-        depth: 64,
-        nodes: 200_000,
-    };
-    pub const MANIFESTS: Self = Self {
-        bytes: 32 << 20,
-        depth: 128,
-        nodes: 1_000_000,
-    };
+    pub const CONFIGURATION: Self = Self { bytes: 4 << 20, depth: 64, nodes: 200_000 };
+    pub const MANIFESTS: Self = Self { bytes: 32 << 20, depth: 128, nodes: 1_000_000 };
 }
 
 /// The documents of a YAML or JSON file, leaving out empty ones. `name` is for messages.
 pub fn documents(name: &str, bytes: &[u8], limits: Limits) -> Result<Vec<Value>, Problems> {
-    Ok(parse(name, bytes, limits)?
-        .into_iter()
-        .map(|document| document.to_json())
-        .collect())
+    Ok(parse(name, bytes, limits)?.into_iter().map(|document| document.to_json()).collect())
 }
 
 #[cfg(test)]

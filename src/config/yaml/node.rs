@@ -34,16 +34,10 @@ impl Node {
             Value::Bool(_) | Value::Number(_) => Content::Plain(value.to_string().into()),
             Value::Array(items) => Content::List(Arc::new(items.iter().map(child).collect())),
             Value::Object(fields) => Content::Mapping(Arc::new(
-                fields
-                    .iter()
-                    .map(|(key, value)| (key.as_str().into(), child(value)))
-                    .collect(),
+                fields.iter().map(|(key, value)| (key.as_str().into(), child(value))).collect(),
             )),
         };
-        Self {
-            place: place.clone(),
-            content,
-        }
+        Self { place: place.clone(), content }
     }
 
     pub fn to_json(&self) -> Value {
@@ -52,18 +46,14 @@ impl Node {
             Content::Plain(text) => resolve(text).unwrap_or_else(|| (**text).into()),
             Content::Quoted(text) => (**text).into(),
             Content::List(items) => items.iter().map(Self::to_json).collect(),
-            Content::Mapping(entries) => entries
-                .iter()
-                .map(|(key, value)| (&**key, value.to_json()))
-                .collect(),
+            Content::Mapping(entries) => {
+                entries.iter().map(|(key, value)| (&**key, value.to_json())).collect()
+            }
         }
     }
 
     pub fn with(&self, content: Content) -> Self {
-        Self {
-            place: self.place.clone(),
-            content,
-        }
+        Self { place: self.place.clone(), content }
     }
 
     pub fn is_null(&self) -> bool {
@@ -97,10 +87,7 @@ impl Node {
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.entries()?
-            .iter()
-            .find(|(name, _)| **name == *key)
-            .map(|(_, value)| value)
+        self.entries()?.iter().find(|(name, _)| **name == *key).map(|(_, value)| value)
     }
 
     /// What this is, for a message that must not show the value.

@@ -17,16 +17,11 @@ pub(in crate::config) fn parse(
     let file = Place::whole(name);
     if bytes.len() > limits.bytes {
         return Err(file
-            .problem(
-                "",
-                format!("is larger than the limit of {} bytes", limits.bytes),
-            )
+            .problem("", format!("is larger than the limit of {} bytes", limits.bytes))
             .into());
     }
-    let text = encoding::decode(bytes).map_err(|line| {
-        file.on_line(line)
-            .problem("", "is not UTF-8 or UTF-16 text")
-    })?;
+    let text = encoding::decode(bytes)
+        .map_err(|line| file.on_line(line).problem("", "is not UTF-8 or UTF-16 text"))?;
     let options =
         granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
     let mut builder = Builder::default();
@@ -88,21 +83,11 @@ impl Builder {
         let mut height = 0;
         match event {
             Event::Scalar(text, style, anchor, tag) => {
-                let size = Size {
-                    nodes: 1,
-                    bytes: text.len(),
-                };
+                let size = Size { nodes: 1, bytes: text.len() };
                 let content = self.scalar(&text, style, tag.as_deref(), &place)?;
                 self.count(size);
                 self.attach(
-                    Built {
-                        node: Node {
-                            place: place.clone(),
-                            content,
-                        },
-                        size,
-                        height,
-                    },
+                    Built { node: Node { place: place.clone(), content }, size, height },
                     anchor,
                 );
             }
@@ -157,10 +142,8 @@ impl Builder {
                 ));
             }
         };
-        let is_key = self
-            .open
-            .last()
-            .is_some_and(|open| open.is_mapping && open.children.len() % 2 == 0);
+        let is_key =
+            self.open.last().is_some_and(|open| open.is_mapping && open.children.len() % 2 == 0);
         Ok(if !plain {
             Content::Quoted(text.into())
         } else if !is_key && resolve(text).is_some_and(|value| value.is_null()) {
@@ -202,14 +185,7 @@ impl Builder {
             bytes: self.total.bytes - open.total_before.bytes,
         };
         self.attach(
-            Built {
-                node: Node {
-                    place: open.place,
-                    content,
-                },
-                size,
-                height: open.height,
-            },
+            Built { node: Node { place: open.place, content }, size, height: open.height },
             open.anchor,
         );
     }
@@ -247,10 +223,8 @@ impl Builder {
                     } else {
                         ""
                     };
-                    self.problems.push(
-                        key.place
-                            .problem(name, format!("this key is given twice{advice}")),
-                    );
+                    self.problems
+                        .push(key.place.problem(name, format!("this key is given twice{advice}")));
                 }
                 _ => self.problems.push(key.place.problem(
                     "",
@@ -261,15 +235,12 @@ impl Builder {
         // A mapping's own keys win over merged ones, and earlier merged mappings over later ones.
         for source in merged {
             match source.entries() {
-                Some(inherited) => entries.extend(
-                    inherited
-                        .iter()
-                        .filter(|(name, _)| seen.insert(name))
-                        .cloned(),
-                ),
-                None => self
-                    .problems
-                    .push(source.place.problem("<<", "only mappings can be merged")),
+                Some(inherited) => {
+                    entries.extend(inherited.iter().filter(|(name, _)| seen.insert(name)).cloned())
+                }
+                None => {
+                    self.problems.push(source.place.problem("<<", "only mappings can be merged"))
+                }
             }
         }
         Content::Mapping(Arc::new(entries))

@@ -29,9 +29,7 @@ fn integer(text: &str) -> Option<Value> {
         [b'0', ..] => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = u64::from_str_radix(digits, radix)
-        .ok()
-        .filter(|_| !digits.starts_with('+'))?;
+    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
     if text.starts_with('-') {
         0i64.checked_sub_unsigned(magnitude).map(Value::from)
     } else {
@@ -40,15 +38,8 @@ fn integer(text: &str) -> Option<Value> {
 }
 
 fn float(text: &str) -> Option<Value> {
-    let number = text
-        .parse::<f64>()
-        .ok()
-        .filter(|number| number.is_finite())?;
+    let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
     // Go's JSON writes a whole float as an integer, so `1e3` is a valid replica count.
     let whole = number.fract() == 0.0 && number.abs() < 2f64.powi(53);
-    Some(if whole {
-        (number as i64).into()
-    } else {
-        number.into()
-    })
+    Some(if whole { (number as i64).into() } else { number.into() })
 }

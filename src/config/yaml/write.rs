@@ -56,9 +56,7 @@ fn write(out: &mut String, value: &Value, indent: usize) {
 fn suits_literal_block(text: &str) -> bool {
     text.contains('\n')
         && !text.starts_with(char::is_whitespace)
-        && !text
-            .chars()
-            .any(|c| needs_escape(c) && c != '\n' && c != '\t')
+        && !text.chars().any(|c| needs_escape(c) && c != '\n' && c != '\t')
         && !text.lines().any(|line| line.ends_with([' ', '\t']))
 }
 
@@ -96,15 +94,10 @@ fn can_go_unquoted(text: &str) -> bool {
 /// Dates, base-60 numbers, infinities and numbers too large for Go.
 fn typed_by_other_readers(text: &str) -> bool {
     let unsigned = text.trim_start_matches('-').to_ascii_lowercase();
-    let date = matches!(
-        text.as_bytes(),
-        [b'0'..=b'9', _, _, _, b'-', b'0'..=b'9', ..]
-    );
+    let date = matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', b'0'..=b'9', ..]);
     let base_60 = unsigned.contains(':')
         && unsigned.matches('.').count() < 2
-        && unsigned
-            .chars()
-            .all(|c| c.is_ascii_digit() || ":._".contains(c));
+        && unsigned.chars().all(|c| c.is_ascii_digit() || ":._".contains(c));
     date || base_60
         || unsigned.starts_with("0x")
         || matches!(&*unsigned, ".inf" | ".nan")
@@ -113,9 +106,5 @@ fn typed_by_other_readers(text: &str) -> bool {
 
 /// Control characters, and those that YAML 1.1 takes for line breaks or does not allow.
 fn needs_escape(c: char) -> bool {
-    c.is_control()
-        || matches!(
-            c,
-            '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}'
-        )
+    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}')
 }

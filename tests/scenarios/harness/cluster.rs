@@ -75,10 +75,7 @@ impl Host<'_> {
     #[track_caller]
     pub fn start_web_pod(&self, name: &str, node: &Host) {
         // The controller manager makes it shortly after init, and no Pod is admitted before.
-        self.await_kubectl(
-            "get serviceaccount default -o name",
-            "serviceaccount/default",
-        );
+        self.await_kubectl("get serviceaccount default -o name", "serviceaccount/default");
         let script = format!(
             "echo hello from {name} >/index.html; echo {name} started; exec busybox httpd -f -p 8080 -h /"
         );

@@ -78,11 +78,7 @@ impl<'lab> Host<'lab> {
     #[track_caller]
     pub fn write(&self, path: &str, contents: &str) {
         let line = format!("install -D -m 644 /dev/stdin {}", quote(path));
-        let mut child = self
-            .shell(&line)
-            .stdin(Stdio::piped())
-            .spawn()
-            .expect("the host is on");
+        let mut child = self.shell(&line).stdin(Stdio::piped()).spawn().expect("the host is on");
         let mut stdin = child.stdin.take().expect("a piped stdin");
         let written = stdin.write_all(contents.as_bytes());
         drop(stdin);
@@ -98,8 +94,7 @@ impl<'lab> Host<'lab> {
 
     #[track_caller]
     pub fn exists(&self, path: &str) -> bool {
-        self.sh(&format!("test -e {} || echo absent", quote(path)))
-            .is_empty()
+        self.sh(&format!("test -e {} || echo absent", quote(path))).is_empty()
     }
 
     /// Cuts the power. The disk stays, and so does everything in the page cache.
@@ -118,14 +113,12 @@ impl<'lab> Host<'lab> {
 
     /// Limits the host, and commands run on it, to a percentage of one core; 0 lifts the limit.
     pub fn throttle(&self, percent: u32) {
-        self.lab
-            .control("throttle", &[self.name(), &percent.to_string()]);
+        self.lab.control("throttle", &[self.name(), &percent.to_string()]);
     }
 
     /// Replaces `kubeadm`, `kubectl` or `kubelet`, as its package would, restarting nothing.
     pub fn install(&self, program: &str, kubernetes: Kubernetes) {
-        self.lab
-            .control("use", &[self.name(), kubernetes.minor(), program]);
+        self.lab.control("use", &[self.name(), kubernetes.minor(), program]);
     }
 
     pub(super) fn install_kubestrap(&self) {

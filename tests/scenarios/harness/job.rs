@@ -48,9 +48,7 @@ impl<'host> Job<'host> {
     /// Sends a signal, such as `KILL` or `INT`, to the job's processes on the host, if any are left.
     pub fn signal(&self, signal: &str) {
         let group = &self.group;
-        self.host.sh(&format!(
-            "kill -{signal} -- -{group} || ! kill -0 -- -{group}"
-        ));
+        self.host.sh(&format!("kill -{signal} -- -{group} || ! kill -0 -- -{group}"));
     }
 
     #[must_use = "assert on the outcome"]

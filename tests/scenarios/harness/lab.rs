@@ -35,10 +35,7 @@ impl Lab {
         BufReader::new(guardian.stdout.take().expect("a piped stdout"))
             .read_line(&mut answer)
             .expect("the guardian's answer");
-        let lab = Self {
-            guardian,
-            lifeline: Some(lifeline),
-        };
+        let lab = Self { guardian, lifeline: Some(lifeline) };
         assert_eq!(answer, "ready\n", "the lab did not start");
         lab
     }
@@ -79,9 +76,7 @@ impl Lab {
             .stdin(lifeline.try_clone().expect("a copy of the pipe"))
             .output()
             .expect("the lab needs python3");
-        Outcome::new(format!("lab {verb}"), output)
-            .succeeds()
-            .stdout
+        Outcome::new(format!("lab {verb}"), output).succeeds().stdout
     }
 }
 

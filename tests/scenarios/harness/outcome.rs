@@ -34,19 +34,13 @@ impl Outcome {
 
     #[track_caller]
     pub fn stdout_has(self, text: &str) -> Self {
-        assert!(
-            self.stdout.contains(text),
-            "no {text:?} in stdout of {self}"
-        );
+        assert!(self.stdout.contains(text), "no {text:?} in stdout of {self}");
         self
     }
 
     #[track_caller]
     pub fn stderr_has(self, text: &str) -> Self {
-        assert!(
-            self.stderr.contains(text),
-            "no {text:?} in stderr of {self}"
-        );
+        assert!(self.stderr.contains(text), "no {text:?} in stderr of {self}");
         self
     }
 

@@ -1,0 +1,57 @@
+//! How a component's settings are put together from the user's and the defaults, and stored.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use crate::config::yaml::{self, Limits};
+use crate::config::{Arg, ExtraArgs};
+use crate::release::Release;
+
+const HASH_ANNOTATION: &str = "kubeadm.kubernetes.io/component-config.hash";
+
+/// `extra` replaces the defaults of the same name. The order is that of the release's kubeadm.
+pub fn merge_args(mut defaults: Vec<Arg>, extra: &ExtraArgs, release: &Release) -> Vec<Arg> {
+    let sorted = |mut args: Vec<Arg>| {
+        args.sort_by(|a, b| (&a.name, &a.value).cmp(&(&b.name, &b.value)));
+        args
+    };
+    defaults.retain(|default| extra.get(&default.name).is_none());
+    let args = [sorted(defaults), extra.0.clone()].concat();
+    if release.sorts_extra_args { sorted(args) } else { args }
+}
+
+/// Adds `defaults` where `document` says nothing. As in Go, an empty string says nothing.
+pub fn fill(document: &mut Map<String, Value>, defaults: Value) {
+    let Value::Object(defaults) = defaults else { return };
+    for (name, default) in defaults {
+        match document.entry(name).or_insert(Value::Null) {
+            Value::Object(inner) => fill(inner, default),
+            unset if unset.is_null() || *unset == "" => *unset = default,
+            _ => {}
+        }
+    }
+}
+
+pub fn parse(origin: &str, text: &str) -> Result<Map<String, Value>> {
+    let documents = yaml::documents(origin, text.as_bytes(), Limits::CONFIGURATION)?;
+    let first = documents.into_iter().find_map(|document| match document {
+        Value::Object(fields) => Some(fields),
+        _ => None,
+    });
+    first.with_context(|| format!("{origin} holds no configuration"))
+}
+
+/// Marks the content as generated, which lets kubeadm renew it when its API version is dropped.
+pub fn sign(config_map: &mut ConfigMap) {
+    let content: String = config_map.data.iter().flat_map(BTreeMap::values).cloned().collect();
+    let hash = format!("sha256:{}", hex::encode(Sha256::digest(content)));
+    config_map.metadata.annotations.get_or_insert_default().insert(HASH_ANNOTATION.into(), hash);
+}
+
+pub fn entry<'a>(config_map: &'a ConfigMap, key: &str) -> Option<&'a str> {
+    config_map.data.as_ref()?.get(key).map(String::as_str)
+}

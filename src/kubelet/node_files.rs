@@ -1,0 +1,160 @@
+//! The files under `/var/lib/kubelet` that configure this node's kubelet.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Taint;
+use serde_json::{Map, Value, json};
+
+use super::cluster_wide::HEALTH_PORT;
+use super::flags_file;
+use crate::component_config;
+use crate::config::{Arg, ClusterConfiguration, CriSocket, ExtraArgs, NodeRegistration, yaml};
+use crate::host::{Host, Visibility, paths};
+use crate::patches::{Patches, Target};
+use crate::release::{FeatureGate, RELEASES};
+
+/// With systemd-resolved, `/etc/resolv.conf` names a loopback address that Pods cannot reach.
+const UPSTREAM_RESOLVERS: &str = "/run/systemd/resolve/resolv.conf";
+const SOCKET_FIELD: &str = "containerRuntimeEndpoint";
+const SOCKET_FLAG: &str = "container-runtime-endpoint";
+const NAME_FLAG: &str = "hostname-override";
+const PAUSE_FLAG: &str = "pod-infra-container-image";
+
+/// Returns whether anything changed. Nothing is written unless all of it can be rendered.
+///
+/// `register_taints` is for workers: their kubelet may not taint its Node once it exists.
+pub async fn write_files(
+    host: &Host,
+    cluster_wide: &Map<String, Value>,
+    config: &ClusterConfiguration,
+    node: &NodeRegistration,
+    register_taints: bool,
+    patches: &Patches,
+) -> Result<bool> {
+    let resolved = host.service_state("systemd-resolved").await?.is_some_and(|unit| unit.running);
+    let document = local_document(cluster_wide, config, node, resolved, patches)?;
+    let flags = flags(config, node, register_taints, &host.hostname());
+    let mut files = vec![
+        (paths::KUBELET_CONFIG, yaml::to_string(&document)?),
+        (paths::KUBELET_FLAGS, flags_file::render(&flags)?),
+    ];
+    if config.feature_enabled(FeatureGate::NodeLocalCriSocket) {
+        let instance = json!({SOCKET_FIELD: node.cri_socket});
+        files.push((paths::KUBELET_INSTANCE_CONFIG, yaml::to_string(&instance)?));
+    }
+    host.create_folder(paths::KUBELET, Visibility::Private)?;
+    let mut changed = false;
+    for (path, content) in files {
+        changed |= host.write(path, content, Visibility::Public)?;
+    }
+    Ok(changed)
+}
+
+pub(super) fn local_document(
+    cluster_wide: &Map<String, Value>,
+    config: &ClusterConfiguration,
+    node: &NodeRegistration,
+    systemd_resolved: bool,
+    patches: &Patches,
+) -> Result<Value> {
+    let mut document = Value::from(cluster_wide.clone());
+    // An empty `resolvConf` is a choice: it gives Pods no resolvers.
+    if systemd_resolved && document["resolvConf"].is_null() {
+        document["resolvConf"] = UPSTREAM_RESOLVERS.into();
+    }
+    patches.apply(Target::KubeletConfiguration, &mut document)?;
+    if config.feature_enabled(FeatureGate::NodeLocalCriSocket) {
+        document[SOCKET_FIELD] = node.cri_socket.to_string().into();
+    }
+    Ok(document)
+}
+
+pub(super) fn flags(
+    config: &ClusterConfiguration,
+    node: &NodeRegistration,
+    register_taints: bool,
+    hostname: &str,
+) -> Vec<Arg> {
+    let mut args = Vec::new();
+    if !config.feature_enabled(FeatureGate::NodeLocalCriSocket) {
+        args.push(Arg::new(SOCKET_FLAG, node.cri_socket.to_string()));
+    }
+    if config.release().pod_infra_container_image {
+        args.push(Arg::new(PAUSE_FLAG, config.pause_image()));
+    }
+    if node.name != hostname.to_lowercase() {
+        args.push(Arg::new(NAME_FLAG, &node.name));
+    }
+    let taints: Vec<_> = node.taints.iter().flatten().map(taint_text).collect();
+    if register_taints && !taints.is_empty() {
+        args.push(Arg::new("register-with-taints", taints.join(",")));
+    }
+    component_config::merge_args(args, &node.kubelet_extra_args, config.release())
+}
+
+fn taint_text(Taint { key, value, effect, .. }: &Taint) -> String {
+    match value.as_deref() {
+        None | Some("") => format!("{key}:{effect}"),
+        Some(value) => format!("{key}={value}:{effect}"),
+    }
+}
+
+/// What an earlier run, ours or kubeadm's, knew about this node.
+#[derive(Debug, Default, PartialEq)]
+pub struct StoredNode {
+    /// Only if it differs from the host's name.
+    pub name: Option<String>,
+    pub cri_socket: Option<CriSocket>,
+    /// The flags that do not follow from the fields above or from the cluster's configuration.
+    pub extra_args: ExtraArgs,
+}
+
+/// All empty on a node without kubelet files.
+pub fn stored_node(host: &Host) -> Result<StoredNode> {
+    let mut args = read_flags(host)?;
+    let instance = read_document(host, paths::KUBELET_INSTANCE_CONFIG)?;
+    let socket = args.get(SOCKET_FLAG).or(instance[SOCKET_FIELD].as_str());
+    let cri_socket = socket.filter(|socket| !socket.is_empty()).map(str::parse).transpose();
+    let cri_socket = cri_socket.with_context(|| format!("the CRI socket in {}", paths::KUBELET))?;
+    let name = args.get(NAME_FLAG).map(String::from);
+    let is_stock_pause = |image: &str| {
+        let tag = image.rsplit_once("/pause:").map(|(_, tag)| tag);
+        RELEASES.iter().any(|release| Some(release.pause_tag) == tag)
+    };
+    args.0.retain(|arg| match arg.name.as_str() {
+        SOCKET_FLAG | NAME_FLAG => false,
+        PAUSE_FLAG => !is_stock_pause(&arg.value),
+        _ => true,
+    });
+    Ok(StoredNode { name, cri_socket, extra_args: args })
+}
+
+/// Where this node's kubelet answers health checks; `None` if that is turned off.
+pub fn health_url(host: &Host) -> Result<Option<String>> {
+    let (flags, document) = (read_flags(host)?, read_document(host, paths::KUBELET_CONFIG)?);
+    let port = flags.get("healthz-port").and_then(|port| port.parse().ok());
+    let port = port.or(document["healthzPort"].as_u64()).unwrap_or(HEALTH_PORT);
+    let port = u16::try_from(port).context("the kubelet's healthzPort is not a port")?;
+    let bound = flags.get("healthz-bind-address").or(document["healthzBindAddress"].as_str());
+    let address = match bound.and_then(|address| address.parse().ok()) {
+        Some(IpAddr::V6(Ipv6Addr::UNSPECIFIED)) => Ipv6Addr::LOCALHOST.into(),
+        Some(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) | None => Ipv4Addr::LOCALHOST.into(),
+        Some(address) => address,
+    };
+    Ok((port != 0).then(|| format!("http://{}/healthz", SocketAddr::new(address, port))))
+}
+
+fn read_flags(host: &Host) -> Result<ExtraArgs> {
+    let args = host.read_text(paths::KUBELET_FLAGS)?.as_deref().map(flags_file::parse).transpose();
+    let args = args.with_context(|| format!("cannot understand {}", paths::KUBELET_FLAGS))?;
+    Ok(ExtraArgs(args.unwrap_or_default()))
+}
+
+/// Null if there is no such file.
+fn read_document(host: &Host, path: &str) -> Result<Value> {
+    match host.read_text(path)? {
+        Some(text) => component_config::parse(path, &text).map(Value::from),
+        None => Ok(Value::Null),
+    }
+}

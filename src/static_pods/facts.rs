@@ -1,0 +1,49 @@
+//! What a manifest depends on besides the configuration.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use super::volumes::OPTIONAL_CA_FOLDERS;
+use crate::cluster::proxy_environment;
+use crate::config::{ApiEndpoint, ClusterConfiguration};
+use crate::host::Host;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeFacts {
+    pub name: String,
+    pub endpoint: ApiEndpoint,
+    /// When joining an existing etcd: each member's name and peer URL, this one's included.
+    pub etcd_members: Option<Vec<(String, String)>>,
+    /// The cluster's CA has no key here, so the controller manager cannot sign.
+    pub external_ca: bool,
+    /// The folders of system CAs that this host has, beyond `/etc/ssl/certs`.
+    pub ca_folders: Vec<String>,
+    pub proxy_variables: Vec<(String, String)>,
+}
+
+impl NodeFacts {
+    pub fn observe(
+        host: &Host,
+        config: &ClusterConfiguration,
+        name: &str,
+        endpoint: &ApiEndpoint,
+    ) -> Self {
+        let has = |file| host.exists(config.certificates_dir.join(file));
+        let ca_folders = OPTIONAL_CA_FOLDERS.into_iter().filter(|folder| host.is_folder(folder));
+        Self {
+            name: name.to_owned(),
+            endpoint: endpoint.clone(),
+            etcd_members: None,
+            external_ca: has("ca.crt") && !has("ca.key"),
+            ca_folders: ca_folders.map(String::from).collect(),
+            proxy_variables: proxy_environment(),
+        }
+    }
+
+    /// The loopback address of the family this node advertises.
+    pub(super) fn loopback(&self) -> IpAddr {
+        match self.endpoint.advertise_address {
+            IpAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The control plane's four static Pods, rendered as kubeadm of the same minor renders them.
+
+mod api_server;
+mod controller_manager;
+mod etcd;
+mod facts;
+mod pod;
+mod probes;
+mod scheduler;
+#[cfg(test)]
+mod tests;
+mod volumes;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+pub use facts::NodeFacts;
+pub use probes::health_url;
+
+use crate::config::ClusterConfiguration;
+use crate::config::yaml::{self, Limits};
+use crate::host::{Host, Visibility, paths};
+use crate::patches::{Patches, Target};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Component {
+    Etcd,
+    ApiServer,
+    ControllerManager,
+    Scheduler,
+}
+
+impl Component {
+    /// Each needs those before it.
+    pub const ALL: [Self; 4] =
+        [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Scheduler];
+
+    /// The name of its Pod, its container and its program.
+    pub fn name(self) -> &'static str {
+        self.patch_target().name()
+    }
+
+    pub fn manifest_path(self) -> PathBuf {
+        Path::new(paths::MANIFESTS).join(format!("{self}.yaml"))
+    }
+
+    fn patch_target(self) -> Target {
+        match self {
+            Self::Etcd => Target::Etcd,
+            Self::ApiServer => Target::ApiServer,
+            Self::ControllerManager => Target::ControllerManager,
+            Self::Scheduler => Target::Scheduler,
+        }
+    }
+}
+
+impl fmt::Display for Component {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// A tree, not a `Pod`, because patches may add fields newer than our Kubernetes types.
+pub fn render(
+    component: Component,
+    config: &ClusterConfiguration,
+    node: &NodeFacts,
+    patches: &Patches,
+) -> Result<Value> {
+    let blueprint = match (component, config.etcd.local()) {
+        (Component::Etcd, Some(local)) => etcd::blueprint(config, local, node),
+        (Component::Etcd, None) => bail!("etcd is external, so it has no static Pod"),
+        (Component::ApiServer, _) => api_server::blueprint(config, node),
+        (Component::ControllerManager, _) => controller_manager::blueprint(config, node),
+        (Component::Scheduler, _) => scheduler::blueprint(config, node),
+    };
+    let mut manifest = serde_json::to_value(blueprint.into_pod(component, config.release()))?;
+    patches.apply(component.patch_target(), &mut manifest)?;
+    Ok(manifest)
+}
+
+/// Returns whether the manifest changed, which makes the kubelet restart the component.
+pub fn write(host: &Host, component: Component, manifest: &Value) -> Result<bool> {
+    // Left to the kubelet, the folder would be readable by everyone.
+    if let Some(data) = etcd::data_folder(manifest) {
+        host.create_folder(data, Visibility::Private)?;
+    }
+    host.create_folder(paths::MANIFESTS, Visibility::Private)?;
+    host.write(component.manifest_path(), yaml::to_string(manifest)?, Visibility::Private)
+}
+
+pub fn read(host: &Host, component: Component) -> Result<Option<Value>> {
+    let path = component.manifest_path();
+    let Some(bytes) = host.read(&path)? else { return Ok(None) };
+    let name = path.display().to_string();
+    let documents = yaml::documents(&name, &bytes, Limits::CONFIGURATION)?;
+    let pod = documents.into_iter().find(|document| document["kind"] == "Pod");
+    pod.map(Some).with_context(|| format!("{name} holds no Pod"))
+}
+
+/// The component's own container; a patch may have put others before it.
+pub fn main_container(manifest: &Value) -> Option<&Value> {
+    let containers = manifest["spec"]["containers"].as_array()?;
+    let name = &manifest["metadata"]["labels"]["component"];
+    containers.iter().find(|container| container["name"] == *name).or(containers.first())
+}
+
+fn certificate_path(config: &ClusterConfiguration, file: &str) -> String {
+    config.certificates_dir.join(file).display().to_string()
+}

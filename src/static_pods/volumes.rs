@@ -1,0 +1,98 @@
+//! The host paths that a static Pod sees.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use k8s_openapi::api::core::v1::{HostPathVolumeSource, Volume, VolumeMount};
+
+use super::NodeFacts;
+use crate::config::{ClusterConfiguration, ExternalEtcd, HostPathMount};
+
+const CA_FOLDER: &str = "/etc/ssl/certs";
+/// Where the links in [`CA_FOLDER`] lead, depending on the distribution.
+pub const OPTIONAL_CA_FOLDERS: [&str; 5] = [
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs",
+    "/usr/share/ca-certificates",
+    "/usr/local/share/ca-certificates",
+    "/etc/ca-certificates",
+];
+
+pub struct Mount(HostPathMount);
+
+impl Mount {
+    /// Read-only, and at the same path inside and outside.
+    pub fn folder(name: &str, path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref().display().to_string();
+        Self(HostPathMount {
+            name: name.to_owned(),
+            host_path: path.clone(),
+            mount_path: path,
+            read_only: true,
+            path_type: Some("DirectoryOrCreate".into()),
+        })
+    }
+
+    pub fn kubeconfig(path: &str) -> Self {
+        let path_type = Some("FileOrCreate".into());
+        Self(HostPathMount { path_type, ..Self::folder("kubeconfig", path).0 })
+    }
+
+    pub fn writable(self) -> Self {
+        Self(HostPathMount { read_only: false, ..self.0 })
+    }
+
+    pub fn volume(&self) -> Volume {
+        let type_ = Some(self.0.path_type.clone().unwrap_or_default());
+        Volume {
+            name: self.0.name.clone(),
+            host_path: Some(HostPathVolumeSource { path: self.0.host_path.clone(), type_ }),
+            ..Default::default()
+        }
+    }
+
+    pub fn volume_mount(&self) -> VolumeMount {
+        VolumeMount {
+            name: self.0.name.clone(),
+            mount_path: self.0.mount_path.clone(),
+            read_only: self.0.read_only.then_some(true),
+            ..Default::default()
+        }
+    }
+}
+
+/// The cluster's certificates and the host's trust store.
+pub fn certificates(config: &ClusterConfiguration, node: &NodeFacts) -> Vec<Mount> {
+    let mut mounts = vec![
+        Mount::folder("k8s-certs", &config.certificates_dir),
+        Mount::folder("ca-certs", CA_FOLDER),
+    ];
+    mounts.extend(
+        (node.ca_folders.iter())
+            .map(|path| Mount::folder(&path.trim_start_matches('/').replace('/', "-"), path)),
+    );
+    mounts
+}
+
+/// The fewest folders that hold the external etcd's files and are not mounted already.
+pub fn external_etcd(config: &ClusterConfiguration, etcd: &ExternalEtcd) -> Vec<Mount> {
+    let is_mounted = |folder: &Path| {
+        folder.starts_with(&config.certificates_dir)
+            || folder.starts_with(CA_FOLDER)
+            || OPTIONAL_CA_FOLDERS.iter().any(|mounted| folder.starts_with(mounted))
+    };
+    let files = [&etcd.ca_file, &etcd.cert_file, &etcd.key_file].into_iter().flatten();
+    let folders: BTreeSet<&Path> =
+        files.filter_map(|file| file.parent()).filter(|folder| !is_mounted(folder)).collect();
+    let outermost =
+        folders.iter().filter(|folder| !folder.ancestors().skip(1).any(|up| folders.contains(up)));
+    let mount = |(index, folder)| Mount::folder(&format!("etcd-certs-{index}"), folder);
+    outermost.enumerate().map(mount).collect()
+}
+
+/// In name order. An extra volume replaces the default of the same name.
+pub fn with_extra(defaults: Vec<Mount>, extra: &[HostPathMount]) -> Vec<Mount> {
+    let all = defaults.into_iter().chain(extra.iter().cloned().map(Mount));
+    let by_name: BTreeMap<_, _> = all.map(|mount| (mount.0.name.clone(), mount)).collect();
+    by_name.into_values().collect()
+}
