@@ -1,13 +1,16 @@
 mod cluster;
 mod component_config;
 mod config;
+mod discovery;
 mod error;
 mod events;
 mod host;
 mod kubelet;
 mod patches;
+mod pki;
 mod release;
 mod static_pods;
+mod tokens;
 mod wait;
 mod workflow;
 

@@ -122,6 +122,10 @@ impl Kubeconfig {
         self.decoded(self.cluster(), "certificate-authority-data")
     }
 
+    pub fn skips_verification(&self) -> bool {
+        self.cluster()["insecure-skip-tls-verify"] == true
+    }
+
     pub fn set_ca(&mut self, pem: &[u8]) {
         self.set(self.cluster_pointer(), "certificate-authority", Value::Null);
         self.set(

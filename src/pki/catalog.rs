@@ -1,0 +1,195 @@
+//! The certificates and kubeconfigs of a control-plane node, and what each should say.
+
+use std::path::{Path, PathBuf};
+
+use super::profile::{Profile, Usage};
+use crate::config::{ApiEndpoint, ClusterConfiguration};
+use crate::release::FeatureGate;
+
+const CLUSTER_ADMINS: &str = "kubeadm:cluster-admins";
+
+/// Where a certificate and its key are kept.
+pub struct PairPaths {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+impl PairPaths {
+    fn new(folder: &Path, name: &str) -> Self {
+        let stem = match name.strip_prefix("etcd-") {
+            Some(name) => folder.join("etcd").join(name),
+            None => folder.join(name),
+        };
+        Self { certificate: stem.with_extension("crt"), key: stem.with_extension("key") }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Authority {
+    Cluster,
+    FrontProxy,
+    Etcd,
+}
+
+impl Authority {
+    pub const ALL: [Self; 3] = [Self::Cluster, Self::FrontProxy, Self::Etcd];
+
+    /// The name of its phase.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Cluster => "ca",
+            Self::FrontProxy => "front-proxy-ca",
+            Self::Etcd => "etcd-ca",
+        }
+    }
+
+    pub fn paths(self, folder: &Path) -> PairPaths {
+        PairPaths::new(folder, self.name())
+    }
+
+    pub fn leaves(self) -> impl Iterator<Item = Leaf> {
+        Leaf::ALL.into_iter().filter(move |leaf| leaf.authority() == self)
+    }
+
+    /// An external etcd brings its own certificates.
+    pub fn is_used_by(self, cluster: &ClusterConfiguration) -> bool {
+        self != Self::Etcd || cluster.etcd.local().is_some()
+    }
+
+    pub(super) fn profile(self) -> Profile {
+        let name = if self == Self::Cluster { "kubernetes" } else { self.name() };
+        Profile::new(name, &[]).named([name])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leaf {
+    ApiServer,
+    ApiServerKubeletClient,
+    FrontProxyClient,
+    EtcdServer,
+    EtcdPeer,
+    EtcdHealthcheckClient,
+    ApiServerEtcdClient,
+}
+
+impl Leaf {
+    pub const ALL: [Self; 7] = [
+        Self::ApiServer,
+        Self::ApiServerKubeletClient,
+        Self::FrontProxyClient,
+        Self::EtcdServer,
+        Self::EtcdPeer,
+        Self::EtcdHealthcheckClient,
+        Self::ApiServerEtcdClient,
+    ];
+
+    /// The name of its phase.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::ApiServer => "apiserver",
+            Self::ApiServerKubeletClient => "apiserver-kubelet-client",
+            Self::FrontProxyClient => "front-proxy-client",
+            Self::EtcdServer => "etcd-server",
+            Self::EtcdPeer => "etcd-peer",
+            Self::EtcdHealthcheckClient => "etcd-healthcheck-client",
+            Self::ApiServerEtcdClient => "apiserver-etcd-client",
+        }
+    }
+
+    pub fn paths(self, folder: &Path) -> PairPaths {
+        PairPaths::new(folder, self.name())
+    }
+
+    pub fn authority(self) -> Authority {
+        match self {
+            Self::ApiServer | Self::ApiServerKubeletClient => Authority::Cluster,
+            Self::FrontProxyClient => Authority::FrontProxy,
+            Self::EtcdServer
+            | Self::EtcdPeer
+            | Self::EtcdHealthcheckClient
+            | Self::ApiServerEtcdClient => Authority::Etcd,
+        }
+    }
+
+    pub fn profile(
+        self,
+        cluster: &ClusterConfiguration,
+        node: &str,
+        local: &ApiEndpoint,
+    ) -> Profile {
+        let etcd = cluster.etcd.local();
+        let etcd_member = || {
+            Profile::new(node, &[Usage::Server, Usage::Client])
+                .named([node, "localhost", "127.0.0.1", "::1"])
+                .named([local.advertise_address])
+        };
+        match self {
+            Self::ApiServer => Profile::new("kube-apiserver", &[Usage::Server])
+                .named([node, "kubernetes", "kubernetes.default", "kubernetes.default.svc"])
+                .named([format!("kubernetes.default.svc.{}", cluster.networking.dns_domain)])
+                .named([cluster.networking.api_server_service_ip(), local.advertise_address])
+                .named(cluster.control_plane_endpoint.iter().map(|shared| &shared.host))
+                .named(&cluster.api_server.cert_sans),
+            Self::ApiServerKubeletClient => {
+                let bound_by_name = cluster.kubernetes_version.kubelet_client_uses_binding();
+                let group = (!bound_by_name).then_some(CLUSTER_ADMINS);
+                Profile::client("kube-apiserver-kubelet-client", group)
+            }
+            Self::FrontProxyClient => Profile::client("front-proxy-client", None),
+            Self::EtcdServer => etcd_member().named(etcd.iter().flat_map(|e| &e.server_cert_sans)),
+            Self::EtcdPeer => etcd_member().named(etcd.iter().flat_map(|e| &e.peer_cert_sans)),
+            Self::EtcdHealthcheckClient => Profile::client("kube-etcd-healthcheck-client", None),
+            Self::ApiServerEtcdClient => Profile::client("kube-apiserver-etcd-client", None),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KubeconfigFile {
+    Admin,
+    SuperAdmin,
+    Kubelet,
+    ControllerManager,
+    Scheduler,
+}
+
+impl KubeconfigFile {
+    pub const ALL: [Self; 5] =
+        [Self::Admin, Self::SuperAdmin, Self::Kubelet, Self::ControllerManager, Self::Scheduler];
+
+    /// The name of its phase.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::SuperAdmin => "super-admin",
+            Self::Kubelet => "kubelet",
+            Self::ControllerManager => "controller-manager",
+            Self::Scheduler => "scheduler",
+        }
+    }
+
+    pub fn path(self, folder: impl AsRef<Path>) -> PathBuf {
+        folder.as_ref().join(self.name()).with_extension("conf")
+    }
+
+    pub fn profile(self, node: &str) -> Profile {
+        match self {
+            Self::Admin => Profile::client("kubernetes-admin", Some(CLUSTER_ADMINS)),
+            Self::SuperAdmin => Profile::client("kubernetes-super-admin", Some("system:masters")),
+            Self::Kubelet => Profile::client(&format!("system:node:{node}"), Some("system:nodes")),
+            Self::ControllerManager => Profile::client("system:kube-controller-manager", None),
+            Self::Scheduler => Profile::client("system:kube-scheduler", None),
+        }
+    }
+
+    /// Components talk to their own node's API server, which is never older than they are.
+    pub fn server(self, cluster: &ClusterConfiguration, local: &ApiEndpoint) -> String {
+        let stays_local = match self {
+            Self::Admin | Self::SuperAdmin => false,
+            Self::Kubelet => cluster.feature_enabled(FeatureGate::ControlPlaneKubeletLocalMode),
+            Self::ControllerManager | Self::Scheduler => true,
+        };
+        if stays_local { local.endpoint().url() } else { cluster.endpoint(local).url() }
+    }
+}

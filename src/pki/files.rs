@@ -1,0 +1,211 @@
+//! The certificates folder. A key is always written before its certificate, and a key found
+//! alone is used, so a run that is killed between the two is finished by the next.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+
+use super::ca::Ca;
+use super::key::PrivateKey;
+use super::profile::{Profile, list};
+use super::{Authority, Certificate, Leaf, Pki};
+use crate::config::ApiEndpoint;
+use crate::error::{Code, Failure};
+use crate::host::Visibility;
+
+pub(super) const SERVICE_ACCOUNT_KEY: &str = "sa.key";
+const SERVICE_ACCOUNT_PUBLIC_KEY: &str = "sa.pub";
+
+impl Pki<'_> {
+    pub async fn ensure_authority(&self, authority: Authority) -> Result<()> {
+        if self.leaves_to_external_etcd(authority, authority.name()) {
+            return Ok(());
+        }
+        let paths = authority.paths(self.folder());
+        let file = paths.certificate.display();
+        if let Some(ca) = self.read_authority(authority)? {
+            let kind = if ca.is_external() { "external CA" } else { "CA" };
+            self.host.events().step(format!("kept the {kind} {file}"));
+            return Ok(());
+        }
+        let mut leaves = authority.leaves().map(|leaf| leaf.paths(self.folder()).certificate);
+        if !self.host.exists(&paths.key)
+            && let Some(orphan) = leaves.find(|leaf| self.host.exists(leaf))
+        {
+            let message = format!("{} is there, but not its CA {file}", orphan.display());
+            bail!(Failure::new(Code::Failed, message).next_step(
+                "put the CA back, or run `kubestrap reset` if that cluster is no longer wanted"
+            ));
+        }
+        let key = self.ensure_key(&paths.key).await?;
+        let validity = self.cluster.ca_certificate_validity_period;
+        let pem = Ca::self_signed(&authority.profile(), &key, Timestamp::now(), validity)?;
+        self.host.write(&paths.certificate, pem, Visibility::Public)?;
+        self.host.events().step(format!("created the CA {file}"));
+        Ok(())
+    }
+
+    pub async fn ensure_leaf(&self, leaf: Leaf, node: &str, local: &ApiEndpoint) -> Result<()> {
+        if self.leaves_to_external_etcd(leaf.authority(), leaf.name()) {
+            return Ok(());
+        }
+        let ca = self.authority(leaf.authority())?;
+        let wanted = leaf.profile(self.cluster, node, local);
+        let paths = leaf.paths(self.folder());
+        let file = paths.certificate.display();
+        let done = match self.host.read(&paths.certificate)? {
+            None if ca.is_external() => {
+                bail!(must_be_supplied(&ca, &paths.certificate, "is missing"))
+            }
+            None if wanted.alt_names.is_empty() => format!("issued {file}"),
+            None => format!("issued {file} for {}", list(&wanted.alt_names)),
+            Some(pem) => {
+                let key = self.read_key(&paths.key)?;
+                match self.fault(&ca, &paths.certificate, &pem, key.as_ref(), &wanted)? {
+                    Some(fault) => format!("reissued {file}: the old one {fault}"),
+                    None => {
+                        self.host.events().step(format!("kept {file}"));
+                        return Ok(());
+                    }
+                }
+            }
+        };
+        let key = self.ensure_key(&paths.key).await?;
+        let pem = self.issue(&ca, &wanted, &key)?;
+        self.host.write(&paths.certificate, pem, Visibility::Public)?;
+        self.host.events().step(done);
+        Ok(())
+    }
+
+    pub async fn ensure_service_account_keys(&self) -> Result<()> {
+        let private = self.folder().join(SERVICE_ACCOUNT_KEY);
+        let public = self.folder().join(SERVICE_ACCOUNT_PUBLIC_KEY);
+        let (private_file, public_file) = (private.display(), public.display());
+        let done = match (self.read_key(&private)?, self.host.read(&public)?) {
+            (Some(key), Some(pem)) if key.has_public_half_in(&pem) => {
+                format!("kept {private_file} and {public_file}")
+            }
+            // Another key would void every service account token in the cluster.
+            (key, Some(_)) => {
+                let fault = if key.is_some() { "is not the key of" } else { "is missing beside" };
+                let message = format!("{private_file} {fault} {public_file}");
+                bail!(Failure::new(Code::Failed, message).next_step(
+                    "copy both from a control-plane node, or remove both if the cluster is new"
+                ));
+            }
+            (found, None) => {
+                let key = self.ensure_key(&private).await?;
+                self.host.write(&public, key.public_pem(), Visibility::Private)?;
+                match found {
+                    Some(_) => format!("created {public_file} from {private_file}"),
+                    None => format!("created {private_file} and {public_file}"),
+                }
+            }
+        };
+        self.host.events().step(done);
+        Ok(())
+    }
+
+    /// Why the certificate `pem`, kept in `file`, has to be issued again, if it has to be.
+    /// One that is not ours to replace is an error.
+    pub(super) fn fault(
+        &self,
+        ca: &Ca,
+        file: &Path,
+        pem: &[u8],
+        key: Option<&PrivateKey>,
+        wanted: &Profile,
+    ) -> Result<Option<String>> {
+        let chain = Certificate::parse_bundle(pem).with_context(|| cannot_use(file))?;
+        let path = ca.path_from(&chain).ok_or_else(|| foreign(ca, file))?;
+        let now = Timestamp::now();
+        let out_of_date = path.iter().find_map(|certificate| certificate.invalid_at(now));
+        let unusable = match key {
+            None => Some("has no key".to_owned()),
+            Some(key) if !chain[0].belongs_to(key) => Some("does not match its key".to_owned()),
+            Some(_) => out_of_date.map(|fault| format!("{fault} (the clock says {now:.0})")),
+        };
+        let shortfall = chain[0].profile.shortfall(wanted);
+        if !ca.is_external() {
+            return Ok(unusable.or(shortfall));
+        }
+        if let Some(fault) = unusable {
+            bail!(must_be_supplied(ca, file, &fault));
+        }
+        // An operator's CA may have its own rules for names, and the cluster may work with them.
+        if let Some(shortfall) = shortfall {
+            let message = format!("the certificate in {} {shortfall}", file.display());
+            self.host.events().warn("external-certificate", message);
+        }
+        Ok(None)
+    }
+
+    pub(super) fn issue(&self, ca: &Ca, profile: &Profile, key: &PrivateKey) -> Result<String> {
+        ca.issue(profile, key, Timestamp::now(), self.cluster.certificate_validity_period)
+    }
+
+    pub(super) fn authority(&self, authority: Authority) -> Result<Ca> {
+        self.read_authority(authority)?.ok_or_else(|| {
+            let file = authority.paths(self.folder()).certificate;
+            let step = format!(
+                "copy it from a control-plane node; for a new cluster, run \
+                 `kubestrap init phase certs {}`",
+                authority.name()
+            );
+            let message = format!("the CA {} is missing", file.display());
+            Failure::new(Code::Failed, message).next_step(step).into()
+        })
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        &self.cluster.certificates_dir
+    }
+
+    fn read_authority(&self, authority: Authority) -> Result<Option<Ca>> {
+        let paths = authority.paths(self.folder());
+        let Some(pem) = self.host.read(&paths.certificate)? else { return Ok(None) };
+        Ca::new(paths.certificate, pem, self.read_key(&paths.key)?, Timestamp::now()).map(Some)
+    }
+
+    fn read_key(&self, path: &Path) -> Result<Option<PrivateKey>> {
+        let key = self.host.read(path)?.map(|pem| PrivateKey::parse(&pem));
+        key.transpose().with_context(|| cannot_use(path))
+    }
+
+    async fn ensure_key(&self, path: &Path) -> Result<PrivateKey> {
+        if let Some(key) = self.read_key(path)? {
+            return Ok(key);
+        }
+        let key = self.keys.take().await?;
+        self.host.write(path, key.pem(), Visibility::Private)?;
+        Ok(key)
+    }
+
+    fn leaves_to_external_etcd(&self, authority: Authority, name: &str) -> bool {
+        let unused = !authority.is_used_by(self.cluster);
+        if unused {
+            self.host.events().step(format!("left out {name}: etcd is external"));
+        }
+        unused
+    }
+}
+
+pub(super) fn cannot_use(file: &Path) -> String {
+    format!("cannot use {}", file.display())
+}
+
+pub(super) fn foreign(ca: &Ca, file: &Path) -> Failure {
+    let message = format!("{} belongs to another CA than {}", file.display(), ca.path.display());
+    Failure::new(Code::Failed, message).next_step(
+        "move the file away to have it made again, or run `kubestrap reset` if this host still \
+         holds an old cluster",
+    )
+}
+
+pub(super) fn must_be_supplied(ca: &Ca, file: &Path, fault: &str) -> Failure {
+    let (file, key) = (file.display(), ca.path.with_extension("key"));
+    let message = format!("{file} {fault}, and the CA {} is external", ca.path.display());
+    let step = format!("supply the file, signed by that CA, or put its key in {}", key.display());
+    Failure::new(Code::Failed, message).next_step(step)
+}

@@ -1,0 +1,49 @@
+//! What a node still lacks, told from file names alone.
+
+use std::path::{Path, PathBuf};
+
+use super::files::SERVICE_ACCOUNT_KEY;
+use super::{Authority, KubeconfigFile, Pki};
+
+impl Pki<'_> {
+    /// Whether the CA's certificate is here without its key.
+    pub fn is_external(&self, authority: Authority) -> bool {
+        let paths = authority.paths(self.folder());
+        self.host.exists(paths.certificate) && !self.host.exists(paths.key)
+    }
+
+    /// Every file that only an external CA can provide and that is not there.
+    pub fn missing_external_files(
+        &self,
+        kubeconfigs: &[KubeconfigFile],
+        folder: impl AsRef<Path>,
+    ) -> Vec<PathBuf> {
+        let mut needed = Vec::new();
+        for authority in self.authorities().filter(|authority| self.is_external(*authority)) {
+            let leaves = authority.leaves().map(|leaf| leaf.paths(self.folder()));
+            needed.extend(leaves.flat_map(|paths| [paths.certificate, paths.key]));
+            if authority == Authority::Cluster {
+                needed.extend(kubeconfigs.iter().map(|file| file.path(&folder)));
+            }
+        }
+        needed.retain(|path| !self.host.exists(path));
+        needed
+    }
+
+    /// How many keys the certificates and these kubeconfigs will take from the pool.
+    pub fn keys_lacking(&self, kubeconfigs: &[KubeconfigFile], folder: impl AsRef<Path>) -> usize {
+        let mut needed = vec![self.folder().join(SERVICE_ACCOUNT_KEY)];
+        for authority in self.authorities().filter(|authority| !self.is_external(*authority)) {
+            needed.push(authority.paths(self.folder()).key);
+            needed.extend(authority.leaves().map(|leaf| leaf.paths(self.folder()).key));
+            if authority == Authority::Cluster {
+                needed.extend(kubeconfigs.iter().map(|file| file.path(&folder)));
+            }
+        }
+        needed.iter().filter(|path| !self.host.exists(path)).count()
+    }
+
+    fn authorities(&self) -> impl Iterator<Item = Authority> {
+        Authority::ALL.into_iter().filter(|authority| authority.is_used_by(self.cluster))
+    }
+}

@@ -1,0 +1,31 @@
+//! A control-plane node's certificates, keys and kubeconfigs, under kubeadm's names.
+
+mod ca;
+mod catalog;
+mod certificate;
+mod files;
+mod inventory;
+mod key;
+mod key_pool;
+mod kubeconfigs;
+mod profile;
+
+pub use catalog::{Authority, KubeconfigFile, Leaf};
+pub use certificate::Certificate;
+pub use key_pool::KeyPool;
+
+use crate::config::ClusterConfiguration;
+use crate::host::Host;
+
+/// Brings the node's files to what the configuration asks for, keeping those that are right.
+pub struct Pki<'a> {
+    host: &'a Host,
+    cluster: &'a ClusterConfiguration,
+    keys: &'a KeyPool,
+}
+
+impl<'a> Pki<'a> {
+    pub fn new(host: &'a Host, cluster: &'a ClusterConfiguration, keys: &'a KeyPool) -> Self {
+        Self { host, cluster, keys }
+    }
+}

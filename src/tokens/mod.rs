@@ -1,0 +1,55 @@
+//! Bootstrap tokens: the Secrets that hold them, what they allow, and the command that uses one.
+
+mod access;
+mod join_command;
+mod secret;
+mod store;
+
+use anyhow::{Context, Result};
+
+pub use access::{allow_cluster_admins, allow_joins, allow_kubelet_client};
+pub use join_command::{JoinCommand, Role};
+pub use secret::StoredToken;
+pub use store::{create, delete, ensure, id_of, list};
+
+use crate::config::Token;
+
+const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
+
+pub fn generate() -> Result<Token> {
+    Ok(format!("{}.{}", random_text(6)?, random_text(16)?).parse()?)
+}
+
+fn random_text(length: usize) -> Result<String> {
+    let mut text = String::new();
+    while text.len() < length {
+        let mut bytes = [0; 32];
+        aws_lc_rs::rand::fill(&mut bytes).ok().context("the system gave no random numbers")?;
+        text.extend(bytes.into_iter().filter_map(character).take(length - text.len()));
+    }
+    Ok(text)
+}
+
+/// Bytes past the last whole run of the alphabet are dropped: they would favour its start.
+fn character(byte: u8) -> Option<char> {
+    let (byte, size) = (usize::from(byte), ALPHABET.len());
+    (byte < 256 / size * size).then(|| ALPHABET[byte % size].into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_character_is_equally_likely() {
+        for &wanted in ALPHABET {
+            let bytes = (0..=u8::MAX).filter(|byte| character(*byte) == Some(wanted.into()));
+            assert_eq!(bytes.count(), 7);
+        }
+    }
+
+    #[test]
+    fn generated_tokens_differ() {
+        assert_ne!(generate().unwrap().secret(), generate().unwrap().secret());
+    }
+}
