@@ -3,6 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+/// Nobody reads more than this many, and placing or explaining each one takes a search.
+const MOST_SHOWN: usize = 100;
+
 /// Where a value was written.
 #[derive(Clone, Debug)]
 pub(super) struct Place {
@@ -88,8 +91,13 @@ impl fmt::Display for Problems {
         if let [only] = &self.0[..] {
             return only.fmt(f);
         }
-        write!(f, "the configuration has {} problems:", self.0.len())?;
-        self.0.iter().try_for_each(|problem| write!(f, "\n  {problem}"))
+        let count = if self.0.len() < MOST_SHOWN {
+            self.0.len().to_string()
+        } else {
+            format!("{MOST_SHOWN} or more")
+        };
+        write!(f, "the configuration has {count} problems:")?;
+        self.0.iter().take(MOST_SHOWN).try_for_each(|problem| write!(f, "\n  {problem}"))
     }
 }
 
@@ -107,6 +115,11 @@ pub struct Loaded<T> {
 pub(super) struct Report {
     pub errors: Vec<Problem>,
     pub warnings: Vec<Problem>,
+}
+
+/// Whether further problems would go unseen.
+pub(super) fn is_full(problems: &[Problem]) -> bool {
+    problems.len() >= MOST_SHOWN
 }
 
 impl Report {

@@ -488,3 +488,20 @@ fn the_schema_describes_fields_and_refuses_unknown_ones() {
     assert_eq!(networking["additionalProperties"], false);
     assert!(networking["properties"]["podSubnet"]["description"].is_string());
 }
+
+#[test]
+fn floods_of_items_and_problems_are_cut_short() {
+    let commas = format!("skipPhases: {}", "a,".repeat(200_001));
+    assert_only(&errors(&one(Kind::Init, &commas)), "limit of 200000 values");
+    let names = format!("apiServer: {{certSANs: [{}]}}", "a_b,".repeat(500));
+    let shown = one(Kind::Cluster, &names).cluster().unwrap_err().to_string();
+    assert!(shown.starts_with("the configuration has 100 or more problems"));
+    assert_eq!(shown.lines().count(), 101);
+}
+
+#[test]
+fn a_document_of_another_program_is_ignored_with_a_warning() {
+    let text =
+        format!("{}---\napiVersion: kubevirt.io/v1\nkind: KubeVirt", document(Kind::Cluster, ""));
+    assert_only(&lines(&file(&text).init().unwrap().warnings), "not a kind that kubestrap reads");
+}

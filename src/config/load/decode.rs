@@ -10,15 +10,12 @@ use serde_json::{Map, Value};
 
 use super::path::{self, Step};
 use super::{overlay, suggest};
-use crate::config::problems::{Place, Report};
-use crate::config::yaml::{self, Content, Node};
+use crate::config::problems::{Place, Problem, Report, is_full};
+use crate::config::yaml::{self, Content, Limits, Node};
 use crate::config::{
     Addon, CaPin, CertificateKey, CriSocket, Duration, Endpoint, Kind, Subnets, Token,
     UnknownField, VersionRequest, nearest, schema,
 };
-
-/// Looking for a suggestion is slow, and nobody reads more than this many.
-const MOST_SUGGESTIONS: usize = 100;
 
 /// The fields of a document that fit their types, and the way back to where each was written.
 pub(in crate::config) struct Decoded {
@@ -56,6 +53,11 @@ impl Decoded {
         (written, place)
     }
 
+    pub fn problem(&self, field: &str, message: impl Display) -> Problem {
+        let (field, place) = self.locate(field);
+        place.problem(&field, message)
+    }
+
     pub fn is_stored(&self, field: &str) -> bool {
         self.stored.as_ref() == Some(&self.locate(field).1.origin)
     }
@@ -86,7 +88,7 @@ pub fn decode(
         refused: Vec::new(),
         kept_items: HashMap::new(),
     };
-    let mut decoder = Decoder { kind, allow_unknown_fields, report, decoded };
+    let mut decoder = Decoder { kind, allow_unknown_fields, report, decoded, items_seen: 0 };
     let fields = decoder.mapping(&tree, schema::of(kind), "").unwrap_or_default();
     Decoded { fields, ..decoder.decoded }
 }
@@ -96,6 +98,8 @@ struct Decoder<'a> {
     allow_unknown_fields: bool,
     report: &'a mut Report,
     decoded: Decoded,
+    /// Text split at commas makes items that the parser did not count.
+    items_seen: usize,
 }
 
 impl Decoder<'_> {
@@ -174,7 +178,7 @@ impl Decoder<'_> {
         name: &str,
     ) -> Option<Value> {
         let field = path::join(parent, name);
-        let worth_advice = self.report.errors.len() + self.report.warnings.len() < MOST_SUGGESTIONS;
+        let worth_advice = !is_full(&self.report.errors) && !is_full(&self.report.warnings);
         let advice =
             worth_advice.then(|| suggest::advice(self.kind, parent, section, name)).flatten();
         let problem = |fate: &str| {
@@ -210,6 +214,15 @@ impl Decoder<'_> {
                 "expected a list, found a mapping; start each entry with `- `",
             );
         };
+        self.items_seen += items.len();
+        let limit = Limits::CONFIGURATION.nodes;
+        if self.items_seen > limit {
+            return self.refuse(
+                node,
+                field,
+                format!("the document holds more than the limit of {limit} values"),
+            );
+        }
         let (kept, values): (Vec<_>, Vec<_>) = items
             .iter()
             .enumerate()

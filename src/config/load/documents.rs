@@ -73,8 +73,11 @@ fn kind_of(node: &Node, report: &mut Report) -> Option<Kind> {
     if let Some(kind) = Kind::ALL.into_iter().find(|kind| kind.name() == name) {
         return Some(kind);
     }
-    let api_version = node.get("apiVersion").and_then(Node::text).unwrap_or("kube");
-    let meant_for_us = ["kube", "Kube"].iter().any(|group| api_version.starts_with(group));
+    let group =
+        node.get("apiVersion").and_then(Node::text).and_then(|version| version.split('/').next());
+    let meant_for_us = group.is_none_or(|group| {
+        Kind::ALL.iter().any(|kind| kind.api_version().split('/').next() == Some(group))
+    });
     if !meant_for_us || name == "ClusterStatus" {
         report.warnings.push(field.place.problem(
             "kind",

@@ -7,11 +7,14 @@ use serde_json::json;
 
 use super::path;
 use crate::config::ExtraArgs;
-use crate::config::yaml::{Content, Node};
+use crate::config::yaml::{Content, Limits, Node};
 
 /// Sections that switch something on by being there.
 const SWITCHES: [&str; 4] =
     ["controlPlane", "discovery.bootstrapToken", "discovery.file", "etcd.external"];
+
+/// Linux passes no longer argument to a program.
+const LONGEST_FLAG: usize = 128 << 10;
 
 pub fn set(tree: &mut Node, path: &str, value: &Node) {
     let Some(target) = path::make(tree, path, &value.with(Content::Null)) else {
@@ -60,6 +63,8 @@ pub fn as_list(node: &Node) -> Option<Vec<Node>> {
         Content::List(items) => Some(items.to_vec()),
         Content::Plain(text) | Content::Quoted(text) => {
             let pieces = text.split(',').map(str::trim).filter(|piece| !piece.is_empty());
+            // One beyond the limit is enough for the list to be refused.
+            let pieces = pieces.take(Limits::CONFIGURATION.nodes + 1);
             Some(pieces.map(|piece| node.with(Content::Quoted(piece.into()))).collect())
         }
         Content::Mapping(_) => None,
@@ -69,6 +74,9 @@ pub fn as_list(node: &Node) -> Option<Vec<Node>> {
 /// Extra arguments as `name` and `value` entries, from a list, a mapping or `name=value` text.
 pub fn as_args(node: &Node) -> Option<Vec<Node>> {
     if let Some(text) = node.text() {
+        if text.len() > LONGEST_FLAG {
+            return None;
+        }
         let args = text.parse::<ExtraArgs>().ok()?;
         return as_list(&Node::from_json(&json!(args), &node.place));
     }

@@ -184,7 +184,7 @@ impl Resolver<'_> {
             }
             Some(_) => None,
         };
-        self.report.errors.extend(fault.map(|fault| decoded.locate(FIELD).1.problem(FIELD, fault)));
+        self.report.errors.extend(fault.map(|fault| decoded.problem(FIELD, fault)));
         let version = release.unwrap_or(Release::newest()).default_version();
         decoded.fields.insert(FIELD.to_owned(), version.to_string().into());
     }

@@ -11,6 +11,9 @@ use crate::config::{
 };
 use crate::release::{FeatureGate, GateState, Release};
 
+/// Far more than exist, so a longer list already has errors; placing each takes a search.
+const MOST_GATES: usize = 100;
+
 impl Validate for ClusterConfiguration {
     fn validate(&mut self, checks: &mut Checks<'_>) {
         match Release::of(&self.kubernetes_version) {
@@ -47,7 +50,7 @@ impl Validate for ClusterConfiguration {
 }
 
 fn feature_gates(cluster: &ClusterConfiguration, release: &Release, checks: &mut Checks<'_>) {
-    for (name, &on) in &cluster.feature_gates {
+    for (name, &on) in cluster.feature_gates.iter().take(MOST_GATES) {
         let field = format!("featureGates.{name}");
         let minor = release.minor;
         match FeatureGate::named(name).map(|gate| (gate, release.gate(gate))) {

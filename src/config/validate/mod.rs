@@ -10,7 +10,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use super::load::Decoded;
-use super::problems::Report;
+use super::problems::{Report, is_full};
 use super::{Document, ExtraArgs};
 
 pub use components::{kube_proxy, kubelet};
@@ -34,25 +34,27 @@ impl<'a> Checks<'a> {
 
     /// An error wherever the value came from.
     fn refuse(&mut self, field: &str, message: impl Display) {
-        let (field, place) = self.written.locate(field);
-        self.report.errors.push(place.problem(&field, message));
+        if !is_full(&self.report.errors) {
+            self.report.errors.push(self.written.problem(field, message));
+        }
     }
 
     /// An error, unless the value is stored: a cluster that runs with it must stay manageable.
     fn error(&mut self, field: &str, message: impl Display) {
-        if self.written.is_stored(field) {
-            let (field, place) = self.written.locate(field);
-            self.report.warnings.push(place.problem(&field, message));
-        } else {
+        if is_full(&self.report.errors) {
+            return;
+        }
+        if !self.written.is_stored(field) {
             self.refuse(field, message);
+        } else if !is_full(&self.report.warnings) {
+            self.report.warnings.push(self.written.problem(field, message));
         }
     }
 
     /// A likely mistake. It is not repeated once the value is stored.
     fn warn(&mut self, field: &str, message: impl Display) {
-        if !self.written.is_stored(field) {
-            let (field, place) = self.written.locate(field);
-            self.report.warnings.push(place.problem(&field, message));
+        if !is_full(&self.report.warnings) && !self.written.is_stored(field) {
+            self.report.warnings.push(self.written.problem(field, message));
         }
     }
 
