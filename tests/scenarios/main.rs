@@ -2,4 +2,11 @@
 
 mod harness;
 
+mod addons;
+mod bring_up;
+mod discovery;
+mod kubeadm;
 mod lab_hosts;
+mod reset;
+mod single_phases;
+mod tokens;

@@ -10,6 +10,31 @@ use super::wait::{PATIENCE, eventually};
 const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
 
 impl Host<'_> {
+    /// Runs `kubestrap init`, which must succeed.
+    #[track_caller]
+    pub fn init(&self, config: &ClusterConfig) -> Outcome {
+        config.write_to(self);
+        self.run("kubestrap init --config /root/init.yaml").succeeds()
+    }
+
+    /// A worker's `kubestrap join` command, with a new token.
+    #[track_caller]
+    pub fn join_command(&self) -> String {
+        self.sh("kubestrap token create --print-join-command")
+    }
+
+    /// The names in the cluster's stored list of addons.
+    #[track_caller]
+    pub fn stored_addons(&self) -> Vec<String> {
+        let stored = self
+            .kubectl("-n kube-system get configmap kubeadm-config -o 'jsonpath={.data.addons}'");
+        let stored: Value = serde_json::from_str(&stored).expect("a stored list in JSON");
+        assert_eq!(stored["formatVersion"], 1);
+        let addons = stored["addons"].as_array().expect("a list of addons");
+        let name = |addon: &Value| addon["name"].as_str().expect("a name").to_owned();
+        addons.iter().map(name).collect()
+    }
+
     /// Runs the real `kubeadm init`.
     #[track_caller]
     pub fn kubeadm_init(&self, config: &ClusterConfig) {

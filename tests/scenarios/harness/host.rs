@@ -97,6 +97,19 @@ impl<'lab> Host<'lab> {
         self.sh(&format!("test -e {} || echo absent", quote(path))).is_empty()
     }
 
+    /// The checksum of every file that a join or init could have written, to compare with a later one.
+    #[track_caller]
+    pub fn node_files(&self) -> String {
+        self.sh(r"shopt -s nullglob; find /dev/null /etc/kubernetes* /var/lib/kubelet*/{*.yaml,*.env,pki*} \
+            -type f -exec sha256sum {} + | sort -k2")
+    }
+
+    /// Identifies the running kubelet and containers; any restart changes it.
+    #[track_caller]
+    pub fn running_processes(&self) -> String {
+        self.sh("systemctl show -p MainPID kubelet; ctr -n k8s.io tasks list | sort")
+    }
+
     /// Cuts the power. The disk stays, and so does everything in the page cache.
     pub fn power_off(&self) {
         self.lab.control("off", &[self.name()]);

@@ -44,6 +44,30 @@ impl Outcome {
         self
     }
 
+    /// Asserts the exit code, and that the error, which ends standard error, contains `text`.
+    #[track_caller]
+    pub fn fails_with(self, code: i32, text: &str) -> Self {
+        let error = self.stderr.lines().skip_while(|line| !line.starts_with("error: "));
+        let error = error.collect::<Vec<_>>().join("\n");
+        assert!(error.contains(text), "no error with {text:?} from {self}");
+        self.exits(code)
+    }
+
+    /// Asserts how many `warning: ` lines mention `text`.
+    #[track_caller]
+    pub fn warns(self, times: usize, text: &str) -> Self {
+        let warnings = self.stderr.lines().filter(|line| line.starts_with("warning: "));
+        let seen = warnings.filter(|line| line.contains(text)).count();
+        assert!(seen == times, "expected {times} warnings about {text:?} from {self}");
+        self
+    }
+
+    /// What `| tail -2` gives, which after `init` is a worker's join command.
+    pub fn last_two_lines(&self) -> String {
+        let lines: Vec<_> = self.stdout.lines().collect();
+        lines[lines.len().saturating_sub(2)..].join("\n")
+    }
+
     /// Standard output, trimmed, of a command that succeeded; for use with `eventually`.
     pub fn result(self) -> Result<String, String> {
         match self.code {

@@ -1,0 +1,77 @@
+//! `reset` makes a host usable again, and destroys nothing else.
+
+use crate::harness::{ClusterConfig, Host, Lab};
+
+#[track_caller]
+fn assert_blank(host: &Host) {
+    assert_eq!(host.node_files(), "");
+    assert_eq!(host.sh("ctr -n k8s.io containers list -q"), "");
+    assert_eq!(host.sh("grep /var/lib/kubelet /proc/mounts || true"), "");
+    assert_ne!(host.run("systemctl is-active kubelet").stdout.trim(), "active");
+    assert!(!host.exists("/var/lib/etcd/member"));
+    assert!(!host.exists("/var/lib/kubestrap"));
+}
+
+#[test]
+#[ignore = "needs root and lab hosts; see docs/testing.md"]
+fn hosts_that_were_reset_join_and_init_again() {
+    let lab = Lab::acquire();
+    let [cp, worker] = lab.hosts(["cp1", "w1"]);
+    let config = ClusterConfig::new(&cp).addons(&["coredns", "kube-proxy"]);
+    let join = cp.init(&config).last_two_lines();
+    worker.sh(&join);
+    cp.await_ready(&[&cp, &worker]);
+    cp.start_web_pod("before", &worker);
+
+    let joined = worker.node_files();
+    worker.run("kubestrap reset </dev/null").exits(1);
+    worker.run("echo n | kubestrap reset").exits(1);
+    assert_eq!(worker.node_files(), joined, "nobody said yes");
+
+    worker.sh("echo y | kubestrap reset");
+    assert_blank(&worker);
+    let ready = r#"get node w1 -o 'jsonpath={.status.conditions[?(@.type=="Ready")].status}'"#;
+    assert_eq!(cp.kubectl(ready), "True", "the stale Node still looks alive");
+    worker.sh(&join);
+    cp.start_web_pod("after", &worker);
+
+    let old_ca = cp.read("/etc/kubernetes/pki/ca.crt");
+    for host in [&worker, &cp] {
+        host.sh("kubestrap reset --force");
+        assert_blank(host);
+    }
+    worker.sh(&cp.init(&config).last_two_lines());
+    assert_ne!(cp.read("/etc/kubernetes/pki/ca.crt"), old_ca);
+    assert_eq!(cp.kubectl("get pods -o name"), "", "nothing is left of the old cluster");
+    cp.await_ready(&[&cp, &worker]);
+    cp.assert_service_answers_by_name(&cp, &worker);
+}
+
+#[test]
+#[ignore = "needs root and lab hosts; see docs/testing.md"]
+fn reset_spares_the_data_of_a_volume_it_cannot_unmount() {
+    let lab = Lab::acquire();
+    let [cp] = lab.hosts(["cp1"]);
+    cp.init(&ClusterConfig::new(&cp).addons(&[]));
+    // Bind mounts from the same filesystem, which a comparison of devices would not notice.
+    // They are outside pods/, where the kubelet would clear them away as orphans.
+    let volumes = "/var/lib/kubelet/plugins/lab.test";
+    for volume in ["busy", "idle"] {
+        cp.write(&format!("/var/data/{volume}/file"), "precious\n");
+        cp.sh(&format!("mount --mkdir --bind /var/data/{volume} {volumes}/{volume}"));
+    }
+    let user = cp.spawn(&format!("cd {volumes}/busy; echo holding; sleep 600"));
+    assert!(user.line_with("holding").is_some());
+
+    cp.run("kubestrap reset --force").exits(1).stderr_has(&format!("{volumes}/busy"));
+
+    assert_eq!(cp.read(&format!("{volumes}/busy/file")), "precious\n");
+    assert!(!cp.exists(&format!("{volumes}/idle/file")));
+
+    user.signal("KILL");
+    assert_eq!(user.finish().code, None);
+    cp.await_output("pgrep --count sleep || true", "0");
+    cp.sh("kubestrap reset --force");
+    assert_blank(&cp);
+    assert_eq!(cp.sh("cat /var/data/{busy,idle}/file"), "precious\nprecious");
+}

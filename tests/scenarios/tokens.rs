@@ -1,0 +1,56 @@
+//! The `token` commands, with kubeadm as a second reader and writer of the same Secrets.
+
+use crate::harness::{ClusterConfig, Lab};
+
+fn is_token(text: &str) -> bool {
+    let part = |part: &str, length| {
+        part.len() == length && part.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
+    };
+    text.split_once('.').is_some_and(|(id, secret)| part(id, 6) && part(secret, 16))
+}
+
+#[test]
+#[ignore = "needs root and lab hosts; see docs/testing.md"]
+fn tokens_are_generated_created_listed_and_deleted() {
+    let lab = Lab::acquire();
+    let [cp, worker] = lab.hosts(["cp1", "w1"]);
+    cp.init(&ClusterConfig::new(&cp).addons(&[]));
+    let listed = |tool: &str, token: &str| {
+        let list = cp.sh(&format!("{tool} token list"));
+        list.lines().find(|line| line.starts_with(token)).map(str::to_owned)
+    };
+
+    let generated = worker.sh("kubestrap token generate");
+    assert!(is_token(&generated), "{generated}");
+    assert_ne!(worker.sh("kubestrap token generate"), generated);
+
+    let create = format!("kubestrap token create {generated} --ttl 0 --description 'rack: 7'");
+    assert_eq!(cp.sh(&create), generated);
+    let by_kubeadm = listed("kubeadm", &generated).expect("kubeadm lists our token");
+    for column in [
+        "<forever>",
+        "authentication,signing",
+        "rack: 7",
+        "system:bootstrappers:kubeadm:default-node-token",
+    ] {
+        assert!(by_kubeadm.contains(column), "no {column} in {by_kubeadm}");
+    }
+    assert!(listed("kubestrap", &generated).is_some_and(|line| line.contains("rack: 7")));
+
+    let random = cp.sh("kubestrap token create");
+    assert!(is_token(&random), "{random}");
+    let secret = cp.get(&format!("-n kube-system secret bootstrap-token-{}", &random[..6]));
+    assert!(secret["data"]["expiration"].is_string(), "a token expires by default");
+
+    let theirs = cp.sh("kubeadm token create");
+    assert!(listed("kubestrap", &theirs).is_some());
+
+    cp.sh(&format!("kubestrap token delete {generated} {}", &theirs[..6]));
+    assert_eq!(listed("kubeadm", &generated), None);
+    assert_eq!(listed("kubeadm", &theirs), None);
+    assert!(listed("kubeadm", &random).is_some());
+    cp.run(&format!("kubestrap token delete {}", &theirs[..6])).fails_with(1, &theirs[..6]);
+
+    worker.sh(&cp.join_command());
+    cp.await_ready(&[&worker]);
+}
