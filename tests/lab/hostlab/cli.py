@@ -145,6 +145,7 @@ def main():
         if os.geteuid() != 0:
             raise LabError("the lab needs root")
         os.umask(0o022)
+        os.environ["PATH"] = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
         # Private, because the hosts' disks hold keys and set-uid programs.
         HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
         options.action(Lab(options.name), options)
