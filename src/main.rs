@@ -1,3 +1,4 @@
+mod addons;
 mod cluster;
 mod component_config;
 mod config;
@@ -10,6 +11,7 @@ mod patches;
 mod pki;
 mod release;
 mod static_pods;
+mod stored_config;
 mod tokens;
 mod wait;
 mod workflow;

@@ -34,5 +34,15 @@ pub fn documents(name: &str, bytes: &[u8], limits: Limits) -> Result<Vec<Value>,
     Ok(parse(name, bytes, limits)?.into_iter().map(|document| document.to_json()).collect())
 }
 
+/// As [`documents`], each with the line it starts on.
+pub fn documents_with_lines(
+    name: &str,
+    bytes: &[u8],
+    limits: Limits,
+) -> Result<Vec<(Option<usize>, Value)>, Problems> {
+    let located = |node: Node| (node.place.line.map(|line| line as usize), node.to_json());
+    Ok(parse(name, bytes, limits)?.into_iter().map(located).collect())
+}
+
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,167 @@
+//! Addons made of the operator's own files.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use super::StoredAddon;
+use crate::cluster::{Cluster, ObjectId};
+use crate::config::yaml::{self, Limits};
+use crate::config::{Addon, Problem, Problems};
+use crate::error::{Code, Failure};
+use crate::host::Host;
+use crate::wait::{Seen, Wait};
+
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// One addon's objects, in the order they are applied.
+pub struct Manifests {
+    name: String,
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    /// Its file and line.
+    source: String,
+    stage: Stage,
+    object: Value,
+}
+
+/// Each stage may rely on those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Namespace,
+    Definition,
+    Other,
+}
+
+impl Manifests {
+    pub fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.entries.iter().map(|entry| &entry.object)
+    }
+}
+
+/// Reads and checks every file, reporting all problems together.
+pub fn load(host: &Host, addon: &Addon) -> Result<Manifests> {
+    let Addon::Manifests { name, paths } = addon else { bail!("{addon} has no manifests") };
+    let mut reader = Reader { host, entries: Vec::new(), problems: Vec::new() };
+    for path in paths {
+        let found_before = (reader.entries.len(), reader.problems.len());
+        for file in files_at(host, path)? {
+            reader.read(&file);
+        }
+        if found_before == (reader.entries.len(), reader.problems.len()) {
+            reader.refuse(path, None, "it holds no Kubernetes object".to_owned());
+        }
+    }
+    let Reader { mut entries, problems, .. } = reader;
+    if !problems.is_empty() {
+        let message = format!("addon {name}: {}", Problems(problems));
+        bail!(Failure::new(Code::InvalidConfiguration, message));
+    }
+    entries.sort_by_key(|entry| entry.stage);
+    Ok(Manifests { name: name.clone(), entries })
+}
+
+/// Returns the addon's entry for the stored list.
+pub async fn install(cluster: &Cluster, manifests: &Manifests) -> Result<StoredAddon> {
+    let mut objects: Vec<ObjectId> = Vec::new();
+    for stage in manifests.entries.chunk_by(|a, b| a.stage == b.stage) {
+        let mut definitions = Vec::new();
+        for entry in stage {
+            let id = cluster.apply(&entry.object).await.with_context(|| entry.source.clone())?;
+            cluster.events().detail(format!("applied {id}"));
+            definitions.extend((entry.stage == Stage::Definition).then(|| id.clone()));
+            objects.extend((!objects.contains(&id)).then_some(id));
+        }
+        for definition in definitions.iter().filter(|_| !cluster.is_dry_run()) {
+            Wait::new(
+                cluster.events(),
+                format!("{definition} to be established"),
+                cluster.timeout(),
+            )
+            .until(async || establishment(definition, cluster.get_any(definition).await?))
+            .await?;
+        }
+    }
+    Ok(StoredAddon { name: manifests.name.clone(), objects })
+}
+
+pub(super) fn establishment(id: &ObjectId, live: Option<Value>) -> Result<Seen<()>> {
+    let live = live.unwrap_or_default();
+    let condition = |kind: &str, status: &str| {
+        let mut conditions = live["status"]["conditions"].as_array()?.iter();
+        conditions.find(|condition| condition["type"] == kind && condition["status"] == status)
+    };
+    if let Some(conflict) = condition("NamesAccepted", "False") {
+        bail!("{id} clashes with another definition: {}", conflict["message"]);
+    }
+    Ok(condition("Established", "True").map_or(Seen::pending("not yet"), |_| Seen::Ready(())))
+}
+
+/// The file itself, or a folder's manifests in name order.
+fn files_at(host: &Host, path: &Path) -> Result<Vec<PathBuf>> {
+    if !host.is_folder(path) {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = host.list(path)?;
+    files.retain(|file| {
+        if host.is_folder(file) {
+            let message = format!("{} is not applied: list it under `manifests`", file.display());
+            host.events().warn("addon-subfolder-skipped", message);
+            return false;
+        }
+        file.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found == *known))
+    });
+    Ok(files)
+}
+
+struct Reader<'a> {
+    host: &'a Host,
+    entries: Vec<Entry>,
+    problems: Vec<Problem>,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, file: &Path) {
+        let bytes = match self.host.require(file) {
+            Ok(bytes) => bytes,
+            Err(error) => return self.refuse(file, None, error.root_cause().to_string()),
+        };
+        match yaml::documents_with_lines(&file.display().to_string(), &bytes, Limits::MANIFESTS) {
+            Ok(documents) => {
+                documents.into_iter().for_each(|(line, object)| self.add(file, line, "", object));
+            }
+            Err(Problems(problems)) => self.problems.extend(problems),
+        }
+    }
+
+    /// `within` leads from the document at `line` to the object, through any lists.
+    fn add(&mut self, file: &Path, line: Option<usize>, within: &str, mut object: Value) {
+        let is_list = object["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        if is_list && let Some(items) = object.get_mut("items") {
+            let items = if let Value::Array(items) = items.take() { items } else { Vec::new() };
+            for (index, item) in items.into_iter().enumerate() {
+                self.add(file, line, &format!("{within}items[{index}]: "), item);
+            }
+            return;
+        }
+        let id = match ObjectId::of(&object) {
+            Ok(id) => id,
+            Err(error) => return self.refuse(file, line, format!("{within}{error}")),
+        };
+        let stage = match (id.api_version.as_str(), id.kind.as_str()) {
+            ("v1", "Namespace") => Stage::Namespace,
+            ("apiextensions.k8s.io/v1", "CustomResourceDefinition") => Stage::Definition,
+            _ => Stage::Other,
+        };
+        let source = format!("{}:{}", file.display(), line.unwrap_or(1));
+        self.entries.push(Entry { source, stage, object });
+    }
+
+    fn refuse(&mut self, path: &Path, line: Option<usize>, message: String) {
+        let origin = path.display().to_string();
+        self.problems.push(Problem { origin, line, field: String::new(), message });
+    }
+}

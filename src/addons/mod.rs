@@ -1,0 +1,30 @@
+//! What runs on top of the control plane, each only if `addons` lists it.
+
+pub mod coredns;
+mod corefile;
+pub mod kube_proxy;
+mod list;
+pub mod manifests;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+use anyhow::Result;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use k8s_openapi::api::core::v1::ConfigMap;
+
+pub use list::{StoredAddon, StoredList};
+
+use crate::cluster::{Cluster, SYSTEM};
+use crate::config::Addon;
+
+/// Whether a built-in addon has both its workload and its ConfigMap. False for any other addon.
+pub async fn is_installed(cluster: &Cluster, addon: &Addon) -> Result<bool> {
+    let name = addon.name();
+    let has_workload = match addon {
+        Addon::CoreDns => cluster.get::<Deployment>(SYSTEM, name).await?.is_some(),
+        Addon::KubeProxy => cluster.get::<DaemonSet>(SYSTEM, name).await?.is_some(),
+        Addon::Manifests { .. } => false,
+    };
+    Ok(has_workload && cluster.get::<ConfigMap>(SYSTEM, name).await?.is_some())
+}
