@@ -5,6 +5,8 @@ mod by_token;
 pub mod cluster_info;
 mod grace;
 mod signature;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::Display;
 use std::time::Duration;

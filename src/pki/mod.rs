@@ -9,6 +9,8 @@ mod key;
 mod key_pool;
 mod kubeconfigs;
 mod profile;
+#[cfg(test)]
+mod tests;
 
 pub use catalog::{Authority, KubeconfigFile, Leaf};
 pub use certificate::Certificate;

@@ -4,6 +4,8 @@ mod access;
 mod join_command;
 mod secret;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use anyhow::{Context, Result};
 
@@ -34,22 +36,4 @@ fn random_text(length: usize) -> Result<String> {
 fn character(byte: u8) -> Option<char> {
     let (byte, size) = (usize::from(byte), ALPHABET.len());
     (byte < 256 / size * size).then(|| ALPHABET[byte % size].into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_character_is_equally_likely() {
-        for &wanted in ALPHABET {
-            let bytes = (0..=u8::MAX).filter(|byte| character(*byte) == Some(wanted.into()));
-            assert_eq!(bytes.count(), 7);
-        }
-    }
-
-    #[test]
-    fn generated_tokens_differ() {
-        assert_ne!(generate().unwrap().secret(), generate().unwrap().secret());
-    }
 }
