@@ -9,6 +9,8 @@ mod host;
 mod kubelet;
 mod patches;
 mod pki;
+mod phases;
+mod preflight;
 mod release;
 mod static_pods;
 mod stored_config;

@@ -1,0 +1,3 @@
+//! The ordered phases of each command.
+
+pub mod reset;

@@ -1,0 +1,89 @@
+//! Stops the kubelet, and removes its Pods, its mounts and the node's files.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::leftovers::{self, Places};
+use super::{Context, disposable, pods};
+use crate::host::{Kept, paths};
+
+const KUBECONFIGS: [&str; 6] =
+    ["admin", "super-admin", "kubelet", "bootstrap-kubelet", "controller-manager", "scheduler"];
+
+pub async fn run(context: &Context) -> Result<()> {
+    let (host, config) = (&context.host, &context.input.config);
+    let folders = folders_to_empty(context)?;
+    let places = Places::observe(host);
+
+    if host.service_state("kubelet").await?.is_none_or(|unit| unit.installed) {
+        host.stop_service("kubelet").await?;
+    }
+    if let Err(error) = remove_pods(context).await {
+        let message =
+            format!("{error:#}\nContainers may still be running: mend that and reset again.");
+        context.events.warn("pods-not-removed", message);
+    }
+    let mut kept = host.unmount_below(Path::new(paths::KUBELET), &config.unmount_flags).await?;
+    for folder in folders {
+        note_kept(&mut kept, folder, host.empty_folder(folder));
+    }
+    for name in KUBECONFIGS {
+        let path = Path::new(paths::KUBERNETES).join(format!("{name}.conf"));
+        note_kept(&mut kept, &path, host.remove(&path).map(|_| Vec::new()));
+    }
+    let state = Path::new(paths::STATE);
+    note_kept(&mut kept, state, host.remove_folder(state));
+
+    context.events.note(places.left_alone(context));
+    ensure!(kept.is_empty(), leftovers::incomplete(&kept));
+    Ok(())
+}
+
+/// Manifests come first: a kubelet that starts after a power cut then has nothing to run.
+pub fn folders_to_empty(context: &Context) -> Result<Vec<&Path>> {
+    let (host, config) = (&context.host, &context.input.config);
+    disposable::require(host, &config.certificates_dir, "the folder of certificates").map_err(
+        |refusal| {
+            refusal
+                .next_step("give --cert-dir, or certificatesDir, a folder that holds nothing else")
+        },
+    )?;
+    let mut folders = vec![Path::new(paths::MANIFESTS), Path::new(paths::KUBELET)];
+    folders.extend(config.cleanup_tmp_dir.then_some(Path::new(paths::BACKUPS)));
+    // Our own folders can be dangerous only as links to somewhere else.
+    for folder in folders.iter().copied().chain([Path::new(paths::STATE)]) {
+        if let Some(real) = host.real_folder(folder)?.filter(|real| real != folder) {
+            disposable::require(host, &real, &format!("the target of {}", folder.display()))
+                .map_err(|refusal| refusal.next_step("remove that link, then reset again"))?;
+        }
+    }
+    folders.push(&config.certificates_dir);
+    Ok(folders)
+}
+
+/// Pods of the host's network go last, since taking the others' networks down may need them.
+async fn remove_pods(context: &Context) -> Result<()> {
+    let runtime = context.host.runtime(&context.input.config.cri_socket).await?;
+    let first = pods::remove(&runtime, |pod| !pod.host_network).await;
+    let removed = pods::remove(&runtime, |pod| pod.host_network).await? + first?;
+    if removed > 0 && !context.host.is_dry_run() {
+        context.events.step("removed the Pods");
+    }
+    Ok(())
+}
+
+/// One place that cannot be cleaned is no reason to leave the others.
+fn note_kept(kept: &mut Vec<Kept>, path: &Path, outcome: Result<Vec<Kept>>) {
+    let failed = |error: anyhow::Error| {
+        vec![Kept {
+            path: path.to_owned(),
+            reason: format!("cannot be removed: {}", error.root_cause()),
+        }]
+    };
+    for entry in outcome.unwrap_or_else(failed) {
+        if !kept.iter().any(|known| known.path == entry.path) {
+            kept.push(entry);
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The last moment at which nothing has been touched.
+
+use anyhow::Result;
+
+use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, cleanup_node, remove_etcd_member};
+use crate::error::{Code, Failure};
+use crate::preflight::Checks;
+
+pub async fn run(context: &Context) -> Result<()> {
+    let (host, config) = (&context.host, &context.input.config);
+    let mut checks = Checks::new(host, &config.ignore_preflight_errors);
+    checks.root();
+    checks.finish()?;
+
+    // Whatever a later phase would refuse is refused now, before the first one deletes anything.
+    if context.selection.runs(CLEANUP_NODE) {
+        cleanup_node::folders_to_empty(context)?;
+    }
+    let mut question = format!("Take Kubernetes off {}", host.hostname());
+    if context.selection.runs(REMOVE_ETCD_MEMBER)
+        && let Some(folder) = remove_etcd_member::data_folder(context).await?
+    {
+        question += &format!(" and delete the cluster's data in {}", folder.display());
+    }
+    if config.force || host.is_dry_run() || context.events.confirm(format!("{question}?")) {
+        return Ok(());
+    }
+    Err(Failure::new(Code::Declined, "not confirmed, so nothing was changed")
+        .next_step("answer y, or pass --force")
+        .into())
+}

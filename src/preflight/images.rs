@@ -1,0 +1,66 @@
+//! Getting images before they are needed, so that a missing one is named instead of waited for.
+
+use anyhow::Result;
+use futures::StreamExt;
+
+use super::Checks;
+use super::finding::Finding;
+use crate::config::{CriSocket, PullPolicy};
+use crate::host::Host;
+use crate::host::cri::Runtime;
+
+const CHECK: &str = "ImagePull";
+
+pub async fn pull_images(
+    host: &Host,
+    socket: &CriSocket,
+    images: &[String],
+    policy: PullPolicy,
+    serial: bool,
+    ignored: &[String],
+) -> Result<()> {
+    if host.is_dry_run() {
+        if policy != PullPolicy::Never {
+            host.events().step(format!("would pull ({policy}) {}", images.join(", ")));
+        }
+        return Ok(());
+    }
+    let mut checks = Checks::without_name_check(host, ignored);
+    match host.runtime(socket).await {
+        Err(error) => {
+            checks.add([Finding::of_error(CHECK, &error).fatal_if(policy != PullPolicy::Never)]);
+        }
+        Ok(runtime) => {
+            let pulls = images.iter().map(|image| provide(host, &runtime, image, policy));
+            let at_once = if serial { 1 } else { images.len().max(1) };
+            let findings: Vec<_> = futures::stream::iter(pulls).buffered(at_once).collect().await;
+            checks.add(findings.into_iter().flatten());
+        }
+    }
+    checks.finish()
+}
+
+async fn provide(
+    host: &Host,
+    runtime: &Runtime<'_>,
+    image: &str,
+    policy: PullPolicy,
+) -> Option<Finding> {
+    if policy != PullPolicy::Always && runtime.has_image(image).await.unwrap_or(false) {
+        host.events().detail(format!("{image} is present"));
+        return None;
+    }
+    if policy == PullPolicy::Never {
+        let message =
+            format!("{image} is not on this host and imagePullPolicy is Never; import it");
+        return Some(Finding::warning(CHECK, message));
+    }
+    host.events().step(format!("pulling {image}"));
+    let error = runtime.pull_image(image).await.err()?;
+    let message = format!(
+        "cannot pull {image}: {}; check the version, imageRepository and the runtime's way to the \
+         registry, or import the image",
+        error.root_cause()
+    );
+    Some(Finding::failure(CHECK, message))
+}

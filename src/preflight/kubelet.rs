@@ -1,0 +1,163 @@
+//! Whether this kubelet will start on this host, and get on with this runtime and this cluster.
+
+use serde_json::{Map, Value};
+
+use super::facts::Facts;
+use super::finding::Finding;
+use crate::host::cri::CgroupDriver;
+use crate::release::Version;
+
+/// How many minors a kubelet may lag behind the API server.
+const ALLOWED_LAG: u64 = 3;
+
+pub fn runtime(facts: &Facts) -> Option<Finding> {
+    match &facts.runtime {
+        Err(error) => Some(Finding::of_error("CRI", error)),
+        Ok(status) => status.not_ready.as_ref().map(|why| {
+            Finding::failure("CRI", format!("{} is not ready ({why}); see its log", status.name))
+        }),
+    }
+}
+
+pub fn installed(facts: &Facts) -> Option<Finding> {
+    let message = "there is no kubelet on the PATH; install the kubelet package";
+    match &facts.kubelet_version {
+        Ok(Some(_)) => None,
+        Ok(None) => Some(Finding::failure("KubeletVersion", message)),
+        Err(error) => Some(Finding::of_error("KubeletVersion", error)),
+    }
+}
+
+pub fn service(facts: &Facts) -> Option<Finding> {
+    let warning = |message| Some(Finding::warning("Service-kubelet", message));
+    match &facts.kubelet_service {
+        Err(error) => Some(Finding::of_error("Service-kubelet", error).fatal_if(false)),
+        Ok(None) => warning("this host does not run systemd; start the kubelet yourself"),
+        Ok(Some(unit)) if !unit.installed => Some(Finding::failure(
+            "Service-kubelet",
+            "systemd has no usable kubelet.service; install the kubelet package, or unmask the unit",
+        )),
+        Ok(Some(unit)) if !unit.enabled => {
+            warning("the kubelet will not start after a reboot; run `systemctl enable kubelet`")
+        }
+        Ok(Some(_)) => None,
+    }
+}
+
+pub fn version(facts: &Facts, cluster: &Version) -> Option<Finding> {
+    let kubelet = facts.kubelet_version.as_ref().ok()?.as_ref()?;
+    let (ours, theirs) = (kubelet.minor(), cluster.minor());
+    let fault = if ours > theirs {
+        "newer than".to_owned()
+    } else if ours.major < theirs.major || ours.minor + ALLOWED_LAG < theirs.minor {
+        format!("more than {ALLOWED_LAG} minor versions older than")
+    } else {
+        return None;
+    };
+    let message = format!(
+        "kubelet {kubelet} is {fault} the control plane, {cluster}; install a {theirs} kubelet"
+    );
+    Some(Finding::failure("KubeletVersion", message))
+}
+
+pub fn sandbox_image(facts: &Facts, expected: &str) -> Option<Finding> {
+    let status = facts.runtime.as_ref().ok()?;
+    let actual = status.sandbox_image.as_deref().filter(|actual| *actual != expected)?;
+    let message = format!(
+        "{} starts Pods with {actual}, which is not among this cluster's images; \
+         set its sandbox image to {expected}",
+        status.name
+    );
+    Some(Finding::warning("SandboxImage", message))
+}
+
+/// The kubelet's settings as it will see them: a flag outranks the configuration file.
+pub struct Settings<'a> {
+    pub facts: &'a Facts,
+    pub configuration: &'a Map<String, Value>,
+}
+
+impl Settings<'_> {
+    pub fn swap(&self) -> Option<Finding> {
+        let areas = &self.facts.swap_areas;
+        if areas.is_empty() || !self.switch("fail-swap-on", "failSwapOn").unwrap_or(true) {
+            return None;
+        }
+        let message = format!(
+            "swap is on ({}) and the kubelet will refuse to start; run `swapoff -a` and take it \
+             out of /etc/fstab, or set failSwapOn: false in the KubeletConfiguration",
+            areas.join(", ")
+        );
+        Some(self.refusal("Swap", message))
+    }
+
+    pub fn cgroup_version(&self) -> Option<Finding> {
+        let kubelet = self.facts.kubelet_version.as_ref().ok()?.as_ref()?;
+        let asked = self.switch("fail-cgroupv1", "failCgroupV1");
+        if self.facts.cgroups.unified || !asked.unwrap_or(kubelet.release().refuses_cgroup_v1) {
+            return None;
+        }
+        let message = format!(
+            "this host uses cgroup v1, on which kubelet {kubelet} will refuse to start; boot with \
+             systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false in the \
+             KubeletConfiguration"
+        );
+        Some(self.refusal("SystemVerification", message))
+    }
+
+    pub fn cgroup_driver(&self) -> Option<Finding> {
+        let status = self.facts.runtime.as_ref().ok()?;
+        let (name, theirs) = (&status.name, status.cgroup_driver?);
+        let configured = self.configuration.get("cgroupDriver").and_then(Value::as_str);
+        let ours = self.facts.kubelet_flag("cgroup-driver").or(configured).unwrap_or("systemd");
+        if ours == theirs.to_string() || (status.announces_driver && self.asks_runtime_for_driver())
+        {
+            return None;
+        }
+        let in_runtime = if name.starts_with("containerd") {
+            let systemd = theirs == CgroupDriver::Cgroupfs;
+            format!(
+                "set SystemdCgroup = {systemd} for runc in /etc/containerd/config.toml and run \
+                 `systemctl restart containerd`"
+            )
+        } else {
+            format!("switch the runtime to {ours}")
+        };
+        let message = format!(
+            "{name} uses the {theirs} cgroup driver and the kubelet {ours}, so Pods would keep \
+             restarting; {in_runtime}, or set cgroupDriver: {theirs} in the KubeletConfiguration"
+        );
+        Some(self.refusal("CgroupDriver", message))
+    }
+
+    /// Kubelets do from 1.31 on, unless their feature gate is turned off.
+    fn asks_runtime_for_driver(&self) -> bool {
+        const GATE: &str = "KubeletCgroupDriverFromCRI";
+        let in_flag = (self.facts.kubelet_flag("feature-gates").unwrap_or_default().split(','))
+            .find_map(|gate| parse_switch(gate.strip_prefix(GATE)?.strip_prefix('=')?));
+        let in_file =
+            self.configuration.get("featureGates").and_then(|gates| gates[GATE].as_bool());
+        let old =
+            matches!(&self.facts.kubelet_version, Ok(Some(it)) if *it < Version::new(1, 31, 0));
+        in_flag.or(in_file).unwrap_or(!old)
+    }
+
+    fn switch(&self, flag: &str, field: &str) -> Option<bool> {
+        let in_flag = self.facts.kubelet_flag(flag).and_then(parse_switch);
+        in_flag.or_else(|| self.configuration.get(field)?.as_bool())
+    }
+
+    /// Files in the kubelet's `--config-dir` can overrule what we see.
+    fn refusal(&self, check: &str, message: String) -> Finding {
+        Finding::failure(check, message).fatal_if(self.facts.kubelet_flag("config-dir").is_none())
+    }
+}
+
+/// As Go reads a boolean flag.
+fn parse_switch(text: &str) -> Option<bool> {
+    match text.to_lowercase().as_str() {
+        "1" | "t" | "true" => Some(true),
+        "0" | "f" | "false" => Some(false),
+        _ => None,
+    }
+}
