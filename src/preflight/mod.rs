@@ -27,6 +27,7 @@ pub use images::pull_images;
 use crate::config::{ApiEndpoint, ClusterConfiguration, NodeRegistration};
 use crate::error::{Code, Failure};
 use crate::host::{Host, paths};
+use crate::static_pods::Component;
 use facts::Facts;
 use finding::{Finding, Severity};
 
@@ -132,11 +133,10 @@ impl<'a> Checks<'a> {
         }
         self.add(proxy::ranges(&cluster.networking));
         if occupancy == Occupancy::Fresh {
-            for name in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"] {
+            for component in Component::ALL {
                 // Beside an external etcd, that manifest may be the operator's own.
-                if name != "etcd" || cluster.etcd.local().is_some() {
-                    let manifest = Path::new(paths::MANIFESTS).join(format!("{name}.yaml"));
-                    self.add(files::file_available(host, &manifest));
+                if component != Component::Etcd || cluster.etcd.local().is_some() {
+                    self.add(files::file_available(host, &component.manifest_path()));
                 }
             }
             let etcd = cluster.etcd.local();

@@ -7,9 +7,7 @@ use anyhow::{Result, ensure};
 use super::leftovers::{self, Places};
 use super::{Context, disposable, pods};
 use crate::host::{Kept, paths};
-
-const KUBECONFIGS: [&str; 6] =
-    ["admin", "super-admin", "kubelet", "bootstrap-kubelet", "controller-manager", "scheduler"];
+use crate::pki::KubeconfigFile;
 
 pub async fn run(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
@@ -28,8 +26,8 @@ pub async fn run(context: &Context) -> Result<()> {
     for folder in folders {
         note_kept(&mut kept, folder, host.empty_folder(folder));
     }
-    for name in KUBECONFIGS {
-        let path = Path::new(paths::KUBERNETES).join(format!("{name}.conf"));
+    let kubeconfigs = KubeconfigFile::ALL.map(|file| file.path(paths::KUBERNETES));
+    for path in kubeconfigs.into_iter().chain([paths::BOOTSTRAP_KUBECONFIG.into()]) {
         note_kept(&mut kept, &path, host.remove(&path).map(|_| Vec::new()));
     }
     let state = Path::new(paths::STATE);

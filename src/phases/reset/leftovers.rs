@@ -7,6 +7,7 @@ use super::manifest::Manifest;
 use crate::config::LocalEtcd;
 use crate::error::{Code, Failure};
 use crate::host::{Host, Kept, paths};
+use crate::static_pods::Component;
 
 const CNI_CONFIGURATION: &str = "/etc/cni/net.d";
 /// A read-only disk would otherwise list every file.
@@ -22,8 +23,8 @@ impl Places {
     pub fn observe(host: &Host) -> Self {
         let volume = |component, name| Manifest::read(host, component).ok()??.host_path(name);
         Self {
-            etcd: volume("etcd", "etcd-data").unwrap_or(LocalEtcd::default().data_dir),
-            certificates: volume("kube-apiserver", "k8s-certs").unwrap_or(paths::PKI.into()),
+            etcd: volume(Component::Etcd, "etcd-data").unwrap_or(LocalEtcd::default().data_dir),
+            certificates: volume(Component::ApiServer, "k8s-certs").unwrap_or(paths::PKI.into()),
         }
     }
 
@@ -40,7 +41,7 @@ impl Places {
         // A dry run has emptied nothing, so there a full folder says nothing.
         let planned = |yes: bool| yes && host.is_dry_run();
         let etcd_goes = planned(
-            !host.exists(Manifest::path("etcd"))
+            !host.exists(Component::Etcd.manifest_path())
                 && context.selection.runs(super::REMOVE_ETCD_MEMBER),
         );
         for (what, folder, goes) in [

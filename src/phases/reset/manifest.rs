@@ -1,26 +1,19 @@
 //! What a static Pod's manifest says about this node.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::host::{Host, paths};
+use crate::host::Host;
+use crate::static_pods::{self, Component};
 
 pub struct Manifest(Value);
 
 impl Manifest {
-    pub fn path(component: &str) -> PathBuf {
-        Path::new(paths::MANIFESTS).join(format!("{component}.yaml"))
-    }
-
-    /// Scripts leave empty manifests behind to keep a component from running; those count as none.
-    pub fn read(host: &Host, component: &str) -> Result<Option<Self>> {
-        let path = Self::path(component);
-        let Some(text) = host.read_text(&path)? else { return Ok(None) };
-        let pod: Value = serde_yaml::from_str(&text)
-            .with_context(|| format!("cannot read {}; mend it or remove it", path.display()))?;
-        Ok((!pod.is_null()).then_some(Self(pod)))
+    pub fn read(host: &Host, component: Component) -> Result<Option<Self>> {
+        let pod = static_pods::read(host, component);
+        Ok(pod.with_context(|| format!("mend or remove the manifest of {component}"))?.map(Self))
     }
 
     pub fn host_path(&self, volume: &str) -> Option<PathBuf> {
@@ -40,7 +33,7 @@ impl Manifest {
     }
 
     fn flag(&self, prefix: &str) -> Option<&str> {
-        let container = &self.0["spec"]["containers"][0];
+        let container = static_pods::main_container(&self.0)?;
         let words = ["command", "args"].into_iter().filter_map(|list| container[list].as_array());
         words.flatten().rev().find_map(|word| word.as_str()?.strip_prefix(prefix))
     }

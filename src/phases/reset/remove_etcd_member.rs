@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::manifest::Manifest;
 use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, disposable, leftovers, pods};
-use crate::cluster::SYSTEM;
 use crate::config::{ClusterConfiguration, Sources};
 use crate::error::{Code, Failure};
 use crate::host::cri::ContainerState;
+use crate::static_pods::Component;
+use crate::stored_config;
 use crate::wait::{Seen, Wait};
 
 /// A node is often reset because its cluster is broken, so the cluster is not waited for.
@@ -40,7 +40,7 @@ pub async fn run(context: &Context) -> Result<()> {
 /// The folder that this node's stacked etcd uses, if it has one that may be deleted.
 pub async fn data_folder(context: &Context) -> Result<Option<PathBuf>> {
     let skip = format!("--skip-phases={REMOVE_ETCD_MEMBER}, which keeps the data");
-    let manifest = Manifest::read(&context.host, "etcd")?;
+    let manifest = Manifest::read(&context.host, Component::Etcd)?;
     let others = manifest.as_ref().map(Manifest::other_etcd_members).unwrap_or_default();
     if !others.is_empty() {
         let message = format!(
@@ -80,11 +80,8 @@ async fn stored_configuration(context: &Context) -> Result<Option<ClusterConfigu
     };
     let limit = context.input.config.timeouts.kubernetes_api_call.to_std().min(LONGEST_API_CALL);
     let cluster = context.host.connect(&kubeconfig, limit).await?;
-    let stored = cluster.get::<ConfigMap>(SYSTEM, "kubeadm-config").await?;
-    let Some(text) = stored.and_then(|it| it.data?.remove("ClusterConfiguration")) else {
-        return Ok(None);
-    };
-    Ok(Some(Sources::new().stored("ConfigMap kubeadm-config", &text).cluster()?.value))
+    let Some(stored) = stored_config::fetch(&cluster).await? else { return Ok(None) };
+    Ok(Some(Sources::new().stored(stored_config::ORIGIN, &stored.cluster_yaml).cluster()?.value))
 }
 
 async fn delete_data(context: &Context, folder: &Path) -> Result<()> {
@@ -105,7 +102,7 @@ async fn delete_data(context: &Context, folder: &Path) -> Result<()> {
     }
     let kept = host.empty_folder(folder)?;
     ensure!(kept.is_empty(), leftovers::incomplete(&kept));
-    host.remove(Manifest::path("etcd")).map(drop)
+    host.remove(Component::Etcd.manifest_path()).map(drop)
 }
 
 async fn stop_etcd(context: &Context) -> Result<()> {
@@ -118,7 +115,7 @@ async fn stop_etcd(context: &Context) -> Result<()> {
     {
         context.events.detail(format!("{error:#}"));
     }
-    for container in runtime.static_pod_containers("etcd").await? {
+    for container in runtime.static_pod_containers(Component::Etcd.name()).await? {
         if container.state == ContainerState::Running {
             runtime.stop_container(&container, Duration::ZERO).await?;
         }
