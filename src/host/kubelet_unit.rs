@@ -35,7 +35,8 @@ fn flags_in(text: &str) -> Vec<Arg> {
         while let Some(word) = words.next() {
             let Some(flag) = word.strip_prefix("--") else { continue };
             let (name, value) = flag.split_once('=').unwrap_or_else(|| {
-                let is_value = |next: &&str| !next.starts_with(['-', '$', ';', '\\']);
+                let is_value =
+                    |next: &&str| !next.starts_with(['-', '$', ';', '\\']) && !next.ends_with('=');
                 (flag, words.next_if(is_value).unwrap_or("true"))
             });
             flags.push(Arg::new(name, value));
