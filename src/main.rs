@@ -6,10 +6,12 @@ mod discovery;
 mod error;
 mod events;
 mod host;
+#[cfg(test)]
+mod kubeadm_fixtures;
 mod kubelet;
 mod patches;
-mod pki;
 mod phases;
+mod pki;
 mod preflight;
 mod release;
 mod static_pods;

@@ -15,7 +15,6 @@ use serde_json::{Map, Value, json};
 use crate::addons::{self, StoredAddon, StoredList, kube_proxy};
 use crate::cluster::{Cluster, SYSTEM, meta, rbac};
 use crate::config::{Addon, ClusterConfiguration, InitConfig, Sources, yaml};
-use crate::error::{Code, Failure};
 use crate::{component_config, kubelet};
 
 pub const ORIGIN: &str = "ConfigMap kube-system/kubeadm-config";
@@ -177,13 +176,9 @@ pub async fn upload(cluster: &Cluster, config: &InitConfig, source: ListSource) 
 /// Puts an addon that has just been installed on the list.
 pub async fn record_addon(cluster: &Cluster, entry: StoredAddon) -> Result<()> {
     let installed = installed_without_list(cluster).await?;
-    let missing = || {
-        let message = format!("{} cannot be listed: {ORIGIN} holds no configuration", entry.name);
-        Failure::new(Code::Failed, message)
-            .next_step("run `kubestrap init phase upload-config all`, then this command again")
-    };
     let record = |data: &mut Data| {
-        let stored = Stored::parse(data)?.ok_or_else(missing)?;
+        let stored =
+            Stored::parse(data)?.with_context(|| format!("{ORIGIN} has no key `{CLUSTER_KEY}`"))?;
         let mut list = stored.list_given(&installed);
         list.put(entry.clone());
         // Edited as a tree, so that fields of a newer kubeadm survive.
@@ -202,7 +197,12 @@ pub async fn record_addon(cluster: &Cluster, entry: StoredAddon) -> Result<()> {
         }
         Ok(())
     };
-    Ok(change(cluster, &record).await?.then_some(()).ok_or_else(missing)?)
+    // The addon works all the same, and `upload-config` may be skipped or still to come.
+    if !change(cluster, &record).await? {
+        let message = format!("{} is not recorded as an addon: there is no {ORIGIN}", entry.name);
+        cluster.events().warn("addon-not-recorded", message);
+    }
+    Ok(())
 }
 
 /// False if there is no ConfigMap to change.
