@@ -12,16 +12,20 @@ pub enum Code {
     Usage,
     InvalidConfiguration,
     Preflight,
+    /// The node already belongs to a cluster that differs from the one asked for.
+    NodeInUse,
     Locked,
     Declined,
     Timeout,
     Discovery,
+    KubeletFailed,
+    ComponentFailed,
 }
 
 impl Code {
     pub fn exit_status(self) -> u8 {
         match self {
-            Self::Preflight => 2,
+            Self::Preflight | Self::NodeInUse => 2,
             Self::Usage | Self::InvalidConfiguration => 3,
             _ => 1,
         }

@@ -1,14 +1,19 @@
+//! kubestrap: turns bare-metal Linux hosts into a Kubernetes cluster.
+
 mod addons;
+mod cli;
 mod cluster;
 mod component_config;
 mod config;
+mod difference;
 mod discovery;
 mod error;
 mod events;
+mod health;
 mod host;
-#[cfg(test)]
 mod kubeadm_fixtures;
 mod kubelet;
+mod node;
 mod patches;
 mod phases;
 mod pki;
@@ -20,4 +25,9 @@ mod tokens;
 mod wait;
 mod workflow;
 
-fn main() {}
+use std::process::ExitCode;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    cli::run(std::env::args_os()).await.into()
+}

@@ -22,8 +22,12 @@ impl Planned {
     pub fn put(&self, events: &Events, verb: &str, place: &Place, object: Value) -> Result<Value> {
         let shown = yaml::to_string(&for_display(object.clone()))?;
         events.output(format!("---\n# would {verb} {}\n{shown}", place.label));
-        self.0.borrow_mut().insert(place.path.clone(), Some(object.clone()));
+        self.remember(place, object.clone());
         Ok(object)
+    }
+
+    pub fn remember(&self, place: &Place, object: Value) {
+        self.0.borrow_mut().insert(place.path.clone(), Some(object));
     }
 
     pub fn remove(&self, events: &Events, place: &Place) {

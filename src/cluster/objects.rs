@@ -124,6 +124,14 @@ impl Cluster {
         place.decode(self.patch(&place, &mut difference).await?)
     }
 
+    /// Lets a dry run go on as if someone else, such as the kubelet, had created the object.
+    pub fn assume<K: Object>(&self, object: K) -> Result<K> {
+        if let Some(planned) = &self.planned {
+            planned.remember(&Place::of(&object), serde_json::to_value(&object)?);
+        }
+        Ok(object)
+    }
+
     /// Returns whether the object was there.
     pub async fn delete<K: Object>(&self, namespace: &str, name: &str) -> Result<bool> {
         self.delete_at(&Place::named::<K>(namespace, name)).await

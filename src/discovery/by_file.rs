@@ -82,7 +82,7 @@ pub async fn discover(
     Ok(kubeconfig)
 }
 
-async fn load(host: &Host, source: &str, timeout: Duration) -> Result<Kubeconfig> {
+pub async fn load(host: &Host, source: &str, timeout: Duration) -> Result<Kubeconfig> {
     if !source.contains("://") {
         let kubeconfig = host.kubeconfig(source)?;
         return kubeconfig.with_context(|| format!("the discovery file {source} does not exist"));

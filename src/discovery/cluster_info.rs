@@ -14,6 +14,10 @@ pub(super) const PATH: &str = "/api/v1/namespaces/kube-public/configmaps/cluster
 const KUBECONFIG: &str = "kubeconfig";
 const SIGNATURE_PREFIX: &str = "jws-kubeconfig-";
 
+pub async fn exists(cluster: &Cluster) -> Result<bool> {
+    Ok(cluster.read(PATH).await?.is_some())
+}
+
 /// Publishes the server and CA for anyone to read.
 pub async fn publish(cluster: &Cluster, server: &str, ca_pem: &[u8]) -> Result<()> {
     let text = Kubeconfig::cluster_info(server, ca_pem).to_yaml()?;

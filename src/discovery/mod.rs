@@ -4,6 +4,7 @@ mod by_file;
 mod by_token;
 pub mod cluster_info;
 mod grace;
+mod membership;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ use crate::host::Host;
 use crate::pki::Certificate;
 use crate::wait::Seen;
 use grace::Grace;
+pub use membership::leads_to;
 
 /// Long enough for the controller manager to sign with a token that was only just created.
 const NEW_TOKEN_GRACE: Duration = Duration::from_secs(20);

@@ -57,6 +57,12 @@ impl Host {
         self.source_of(path.as_ref()).is_some_and(|source| source.exists())
     }
 
+    pub fn modified(&self, path: impl AsRef<Path>) -> Result<jiff::Timestamp> {
+        let path = path.as_ref();
+        let modified = fs::metadata(path).and_then(|metadata| metadata.modified());
+        Ok(modified.with_context(|| format!("cannot read {}", path.display()))?.try_into()?)
+    }
+
     pub fn is_folder(&self, path: impl AsRef<Path>) -> bool {
         path.as_ref().is_dir()
     }
@@ -157,7 +163,7 @@ impl Host {
             Ok(value) => Ok(Some(value)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             // A dry run needs no root, so it plans as if what only root may read were not there.
-            Err(error) if error.kind() == ErrorKind::PermissionDenied && self.is_dry_run() => {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && self.forgiving => {
                 self.events.detail(format!("may not read {}; taken as absent", path.display()));
                 Ok(None)
             }

@@ -32,15 +32,31 @@ use crate::events::Events;
 pub struct Host {
     events: Events,
     overlay: Option<Overlay>,
+    forgiving: bool,
 }
 
 impl Host {
     pub fn new(events: &Events) -> Self {
-        Self { events: events.clone(), overlay: None }
+        Self { events: events.clone(), overlay: None, forgiving: false }
     }
 
     pub fn dry_run(events: &Events, overlay: Overlay) -> Self {
-        Self { events: events.clone(), overlay: Some(overlay) }
+        Self { events: events.clone(), overlay: Some(overlay), forgiving: true }
+    }
+
+    /// Reads what this user may, and takes the rest as absent. It is for reading only.
+    pub fn forgiving(events: &Events) -> Self {
+        Self { forgiving: true, ..Self::new(events) }
+    }
+
+    /// `path` as messages should name it: in a dry run, the file in the dry run's folder.
+    pub fn shown(&self, path: impl AsRef<Path>) -> String {
+        let path = path.as_ref();
+        self.overlay
+            .as_ref()
+            .map_or(path.to_owned(), |overlay| overlay.place_of(path))
+            .display()
+            .to_string()
     }
 
     pub fn events(&self) -> &Events {

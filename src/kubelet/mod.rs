@@ -3,10 +3,12 @@
 mod cluster_wide;
 mod flags_file;
 mod node_files;
+mod service;
 #[cfg(test)]
 mod tests;
 
 pub use cluster_wide::{
     ORIGIN, client_ca_file, cluster_configuration, download, record_cri_socket, stored_text, upload,
 };
-pub use node_files::{StoredNode, health_url, stored_node, write_files};
+pub use node_files::{StoredNode, health_url, patched, stored_node, write_files};
+pub use service::{UNIT, client_certificate_path, restart, start_if_stopped};

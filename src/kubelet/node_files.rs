@@ -21,6 +21,12 @@ const SOCKET_FLAG: &str = "container-runtime-endpoint";
 const NAME_FLAG: &str = "hostname-override";
 const PAUSE_FLAG: &str = "pod-infra-container-image";
 
+pub fn patched(document: Map<String, Value>, patches: &Patches) -> Result<Map<String, Value>> {
+    let mut document = document.into();
+    patches.apply(Target::KubeletConfiguration, &mut document)?;
+    Ok(serde_json::from_value(document)?)
+}
+
 /// Returns whether anything changed. Nothing is written unless all of it can be rendered.
 ///
 /// `register_taints` is for workers: their kubelet may not taint its Node once it exists.

@@ -74,6 +74,18 @@ pub enum Leaf {
 }
 
 impl Leaf {
+    pub fn about(self) -> &'static str {
+        match self {
+            Self::ApiServer => "The API server's serving certificate",
+            Self::ApiServerKubeletClient => "The API server's certificate towards kubelets",
+            Self::FrontProxyClient => "The API server's certificate towards extension API servers",
+            Self::EtcdServer => "etcd's serving certificate",
+            Self::EtcdPeer => "etcd's certificate towards other members",
+            Self::EtcdHealthcheckClient => "The certificate for managing etcd",
+            Self::ApiServerEtcdClient => "The API server's certificate towards etcd",
+        }
+    }
+
     pub const ALL: [Self; 7] = [
         Self::ApiServer,
         Self::ApiServerKubeletClient,

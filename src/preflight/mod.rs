@@ -16,7 +16,7 @@ mod tests;
 
 use std::fmt::Display;
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -149,6 +149,22 @@ impl<'a> Checks<'a> {
         if let Some(etcd) = cluster.etcd.external() {
             self.add(files::external_etcd_files(self.host, etcd));
         }
+    }
+
+    /// `missing` is what only the holder of an external CA's key can provide.
+    pub fn external_ca(&mut self, missing: &[PathBuf]) {
+        if !missing.is_empty() {
+            let files: String =
+                missing.iter().map(|path| format!("\n  {}", path.display())).collect();
+            let message = format!(
+                "a CA is here without its key, so it is external; have it issue these, or put its key back:{files}"
+            );
+            self.fail("ExternalCA", message);
+        }
+    }
+
+    pub fn file_available(&mut self, path: &Path) {
+        self.add(files::file_available(self.host, path));
     }
 
     /// What a join needs before discovery. `server` is the URL it will ask, if that is known.

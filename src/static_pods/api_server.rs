@@ -8,7 +8,8 @@ use super::{Component, NodeFacts, certificate_path, etcd, volumes};
 use crate::config::{Arg, ClusterConfiguration, Etcd};
 
 /// How other runs, kubeadm's too, learn this node's address and port.
-const ENDPOINT_ANNOTATION: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
+pub const ENDPOINT_ANNOTATION: &str =
+    "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
 
 pub fn blueprint<'a>(config: &'a ClusterConfiguration, node: &'a NodeFacts) -> Blueprint<'a> {
     let settings = &config.api_server.component;

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
+pub use api_server::ENDPOINT_ANNOTATION;
 pub use facts::NodeFacts;
 pub use probes::health_url;
 
@@ -80,6 +81,18 @@ pub fn render(
     let mut manifest = serde_json::to_value(blueprint.into_pod(component, config.release()))?;
     patches.apply(component.patch_target(), &mut manifest)?;
     Ok(manifest)
+}
+
+/// The manifest of every component that this cluster runs on its control-plane nodes, in order.
+pub fn render_all(
+    config: &ClusterConfiguration,
+    node: &NodeFacts,
+    patches: &Patches,
+) -> Result<Vec<(Component, Value)>> {
+    let runs_here =
+        |component: &Component| *component != Component::Etcd || config.etcd.local().is_some();
+    let rendered = |component| Ok((component, render(component, config, node, patches)?));
+    Component::ALL.into_iter().filter(runs_here).map(rendered).collect()
 }
 
 /// Returns whether the manifest changed, which makes the kubelet restart the component.

@@ -15,6 +15,7 @@ use serde_json::{Map, Value, json};
 use crate::addons::{self, StoredAddon, StoredList, kube_proxy};
 use crate::cluster::{Cluster, SYSTEM, meta, rbac};
 use crate::config::{Addon, ClusterConfiguration, InitConfig, Sources, yaml};
+use crate::error::{Code, Failure};
 use crate::{component_config, kubelet};
 
 pub const ORIGIN: &str = "ConfigMap kube-system/kubeadm-config";
@@ -98,6 +99,18 @@ impl Stored {
 pub async fn fetch(cluster: &Cluster) -> Result<Option<Stored>> {
     let config_map = cluster.get::<ConfigMap>(SYSTEM, NAME).await?;
     Stored::parse(&config_map.and_then(|found| found.data).unwrap_or_default())
+}
+
+/// The stored ClusterConfiguration, without `addons`. A joining node may read this much.
+pub async fn load(cluster: &Cluster) -> Result<ClusterConfiguration> {
+    let missing = || {
+        Failure::new(Code::Failed, format!("the cluster has no stored configuration in {ORIGIN}"))
+            .next_step("on a control-plane node, run `kubestrap init phase upload-config all`")
+    };
+    let stored = fetch(cluster).await?.ok_or_else(missing)?;
+    let loaded = Sources::new().stored(ORIGIN, &stored.cluster_yaml).cluster()?;
+    loaded.warnings.iter().for_each(|warning| cluster.events().warn("configuration", warning));
+    Ok(loaded.value)
 }
 
 /// Everything the cluster stores, as the origins and texts that `Sources::stored` takes.

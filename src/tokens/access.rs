@@ -3,11 +3,14 @@
 use anyhow::Result;
 use futures::future::try_join_all;
 
-use crate::cluster::Cluster;
+use k8s_openapi::api::core::v1::Namespace;
+
 use crate::cluster::rbac::{
     NODE_TOKEN_GROUP, NODES_GROUP, cluster_binding, cluster_role, group, rule, user,
 };
+use crate::cluster::{Cluster, SYSTEM, status_of};
 use crate::release::Version;
+use crate::wait::{Seen, Wait};
 
 const GET_NODES: &str = "kubeadm:get-nodes";
 
@@ -40,4 +43,13 @@ pub async fn allow_kubelet_client(cluster: &Cluster, version: &Version) -> Resul
         cluster.ensure(&cluster_binding(name, role, user("kube-apiserver-kubelet-client"))).await?;
     }
     Ok(())
+}
+
+/// A new binding takes a moment to reach the API server's authorizer.
+pub async fn await_admin_rights(admin: &Cluster) -> Result<()> {
+    let look = async || match admin.get::<Namespace>("", SYSTEM).await {
+        Err(error) if status_of(&error) == Some(403) => Ok(Seen::Pending(format!("{error:#}"))),
+        result => result.map(|_| Seen::Ready(())),
+    };
+    Wait::new(admin.events(), "admin.conf to get its rights", admin.timeout()).until(look).await
 }

@@ -9,7 +9,7 @@ mod tests;
 
 use anyhow::{Context, Result};
 
-pub use access::{allow_cluster_admins, allow_joins, allow_kubelet_client};
+pub use access::{allow_cluster_admins, allow_joins, allow_kubelet_client, await_admin_rights};
 pub use join_command::{JoinCommand, Role};
 pub use secret::StoredToken;
 pub use store::{create, delete, ensure, id_of, list};

@@ -1,12 +1,14 @@
 //! Ordered phases over one shared context, and what a node remembers between runs.
 
 mod phase;
+mod record;
 mod selection;
 
 use anyhow::{Context as _, Result};
 use tokio::time::Instant;
 
 pub use phase::{Phase, Workflow};
+pub use record::{IssuedToken, Operation, Record};
 pub use selection::Selection;
 
 use crate::events::{Event, Events};

@@ -1,0 +1,118 @@
+//! `config`.
+
+use anyhow::{Result, bail};
+use clap::{Arg, Command};
+
+use super::Call;
+use super::configuration::Binding;
+use super::flag::{self, Flag, group};
+use super::flags::*;
+use crate::config::{
+    self, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, nearest, yaml,
+};
+use crate::error::{Code, Failure};
+use crate::{addons, kubelet, preflight};
+
+const COMPONENT_CONFIGS: Flag = Flag::many(
+    "component-configs",
+    "KINDS",
+    "Also print KubeletConfiguration, KubeProxyConfiguration or both",
+);
+
+const IMAGE_BINDINGS: &[Binding] = &[
+    (ADDONS, Kind::Cluster, "addons"),
+    (FEATURE_GATES, Kind::Cluster, "featureGates"),
+    (IMAGE_REPOSITORY, Kind::Cluster, "imageRepository"),
+    (KUBERNETES_VERSION, Kind::Cluster, "kubernetesVersion"),
+];
+
+pub fn command() -> Command {
+    let image_flags: Vec<_> = IMAGE_BINDINGS
+        .iter()
+        .map(|binding| binding.0)
+        .chain([CONFIG, ALLOW_UNKNOWN_FIELDS])
+        .collect();
+    let images = [
+        flag::command("list", "Print the images' names", &image_flags),
+        flag::command("pull", "Pull the images through the container runtime", &image_flags)
+            .arg(CRI_SOCKET),
+    ];
+    let print = [
+        flag::command("init-defaults", "For init", &[COMPONENT_CONFIGS]),
+        flag::command("join-defaults", "For join", &[]),
+        flag::command("reset-defaults", "For reset", &[]),
+    ];
+    let members = [
+        group("print", "Print a configuration to start from", print),
+        flag::command("validate", "Check a configuration file, offline", &[ALLOW_UNKNOWN_FIELDS])
+            .arg(Arg::from(CONFIG).required(true)),
+        group("images", "The images that a control-plane node needs", images),
+    ];
+    group("config", "Print and check configuration, and list or pull its images", members)
+}
+
+pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
+    match words {
+        ["print", "init-defaults"] => print_init_defaults(call).await,
+        ["print", "join-defaults"] => print_defaults(call, Kind::Join).await,
+        ["print", "reset-defaults"] => print_defaults(call, Kind::Reset).await,
+        ["validate"] => {
+            call.accept(call.sources(&[])?.validate_all())?;
+            call.events.output("ok");
+            Ok(())
+        }
+        ["images", "list"] => {
+            let cluster = cluster_for_images(call, &mut call.sources(IMAGE_BINDINGS)?).await?;
+            call.events.output(cluster.images().join("\n"));
+            Ok(())
+        }
+        ["images", "pull"] => pull_images(call).await,
+        other => bail!("no handler for `config {}`", other.join(" ")),
+    }
+}
+
+async fn print_defaults(call: &Call, kind: Kind) -> Result<()> {
+    call.events.output(config::defaults(kind, &call.default_version().await)?);
+    Ok(())
+}
+
+async fn print_init_defaults(call: &Call) -> Result<()> {
+    let mut text = config::defaults(Kind::Init, &call.default_version().await)?;
+    let defaults: InitConfig = Sources::new().file("the defaults", text.as_bytes()).init()?.value;
+    for name in call.arguments.list(COMPONENT_CONFIGS).unwrap_or_default() {
+        let document = match name.as_str() {
+            "KubeletConfiguration" => kubelet::cluster_configuration(&defaults),
+            "KubeProxyConfiguration" => addons::kube_proxy::configuration(&defaults),
+            _ => {
+                let known = [Kind::Kubelet.name(), Kind::KubeProxy.name()];
+                let hint = nearest(&name, known).map_or(known.join(" or "), str::to_owned);
+                bail!(Failure::new(
+                    Code::Usage,
+                    format!("--component-configs: {name:?} is unknown; did you mean {hint}?")
+                ));
+            }
+        };
+        text += &format!("---\n{}", yaml::to_string(&document)?);
+    }
+    call.events.output(text);
+    Ok(())
+}
+
+async fn cluster_for_images(call: &Call, sources: &mut Sources) -> Result<ClusterConfiguration> {
+    call.settle_version(sources).await?;
+    let cluster = call.accept(sources.cluster())?;
+    call.warn_if_addons_are_not_chosen(&cluster);
+    Ok(cluster)
+}
+
+async fn pull_images(call: &Call) -> Result<()> {
+    let mut sources = call.sources(IMAGE_BINDINGS)?;
+    let images = cluster_for_images(call, &mut sources).await?.images();
+    let in_file =
+        sources.get(Kind::Init, "nodeRegistration.criSocket").and_then(|text| text.parse().ok());
+    let socket: CriSocket = match call.arguments.parsed(CRI_SOCKET)?.or(in_file) {
+        Some(socket) => socket,
+        None => call.host.detect_cri_socket()?,
+    };
+    preflight::pull_images(&call.host, &socket, &images, PullPolicy::IfNotPresent, true, &[]).await
+}

@@ -1,0 +1,229 @@
+//! Gathering a command's configuration: the file, the flags over it, and what the host can tell.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::{Map, Value, json};
+
+use super::Call;
+use super::flag::Flag;
+use super::flags::{ADDONS, ALLOW_UNKNOWN_FIELDS, CONFIG, FEATURE_GATES, NODE_IP};
+use crate::cluster::download;
+use crate::config::yaml::Limits;
+use crate::config::{ClusterConfiguration, Kind, Loaded, Problems, Sources, VersionRequest};
+use crate::error::{Code, Failure};
+use crate::host::{Host, Overlay};
+use crate::release::{Release, Version};
+
+const ADDONS_VARIABLE: &str = "KUBESTRAP_ADDONS";
+const RELEASE_LABELS: &str = "https://dl.k8s.io/release";
+
+/// A flag, and the field of the configuration that it sets.
+pub type Binding = (Flag, Kind, &'static str);
+
+impl Call {
+    /// The `--config` file, with the given flags laid over it.
+    pub(super) fn sources(&self, bindings: &[Binding]) -> Result<Sources> {
+        let mut sources = Sources::new();
+        sources.allow_unknown_fields(self.arguments.is_on(ALLOW_UNKNOWN_FIELDS));
+        if let Some(name) = self.arguments.text(CONFIG) {
+            sources.file(&origin_of(name), &read_input(name)?);
+        }
+        for &(flag, kind, path) in bindings {
+            if let Some(value) = self.field_value(flag)? {
+                sources.flag(kind, path, &flag.long(), value);
+            } else if let Some(list) = addons_from_environment().filter(|_| flag == ADDONS) {
+                sources.flag(kind, path, ADDONS_VARIABLE, list);
+            }
+        }
+        Ok(sources)
+    }
+
+    fn field_value(&self, flag: Flag) -> Result<Option<Value>> {
+        match flag {
+            FEATURE_GATES => self.arguments.list(flag).map(feature_gates).transpose(),
+            NODE_IP => self.node_ip(),
+            _ => Ok(self.arguments.value(flag)),
+        }
+    }
+
+    fn node_ip(&self) -> Result<Option<Value>> {
+        let Some(text) = self.arguments.text(NODE_IP) else { return Ok(None) };
+        if text.split(',').any(|address| address.parse::<std::net::IpAddr>().is_err()) {
+            let message = format!("--node-ip: {text:?} is not an IP address, or two with a comma");
+            return Err(Failure::new(Code::Usage, message).into());
+        }
+        Ok(Some(json!([{"name": "node-ip", "value": text}])))
+    }
+
+    /// The configuration, once its warnings have been said.
+    pub(super) fn accept<T>(&self, loaded: Result<Loaded<T>, Problems>) -> Result<T> {
+        let Loaded { value, warnings } = loaded?;
+        warnings.iter().for_each(|warning| self.events.warn("configuration", warning));
+        Ok(value)
+    }
+
+    /// Makes `kubernetesVersion` exact: a label is looked up, and none means the kubelet's.
+    pub(super) async fn settle_version(&self, sources: &mut Sources) -> Result<()> {
+        const FIELD: &str = "kubernetesVersion";
+        match sources.get(Kind::Cluster, FIELD).map(|text| text.parse()) {
+            None => {
+                sources.fallback(Kind::Cluster, FIELD, self.default_version().await.to_string())
+            }
+            Some(Ok(request @ VersionRequest::Label(_))) => {
+                let version = self.exact_version(&request).await?;
+                sources.flag(Kind::Cluster, FIELD, &format!("label {request}"), version.to_string())
+            }
+            // An exact version stands, and a malformed one is reported with the other problems.
+            Some(_) => sources,
+        };
+        Ok(())
+    }
+
+    /// The installed kubelet's version, or else the newest that we know.
+    pub(super) async fn default_version(&self) -> Version {
+        let kubelet = self.host.kubelet_version().await.unwrap_or_else(|error| {
+            self.events.warn("kubelet-version", format!("{error:#}"));
+            None
+        });
+        kubelet.unwrap_or_else(|| Release::newest().default_version())
+    }
+
+    pub(super) async fn exact_version(&self, request: &VersionRequest) -> Result<Version> {
+        let label = match request {
+            VersionRequest::Exact(version) => return Ok(version.clone()),
+            VersionRequest::Label(label) => label,
+        };
+        let answer = download(&format!("{RELEASE_LABELS}/{label}.txt")).await.map_err(|error| {
+            Failure::new(
+                Code::Failed,
+                format!("cannot look up the version behind {label}: {error:#}"),
+            )
+            .next_step("name an exact version, such as v1.34.3, which needs no network")
+        })?;
+        let version: Version = String::from_utf8_lossy(&answer)
+            .trim()
+            .parse()
+            .with_context(|| format!("label {label}"))?;
+        self.events.note(format!("{label} is {version}"));
+        Ok(version)
+    }
+
+    /// Fills in the node's name and runtime socket where nobody gave them.
+    pub(super) fn detect_registration(&self, sources: &mut Sources, kind: Kind) -> Result<()> {
+        sources.fallback(kind, "nodeRegistration.name", self.host.hostname());
+        self.detect_cri_socket(sources, kind, "nodeRegistration.criSocket")
+    }
+
+    pub(super) fn detect_cri_socket(
+        &self,
+        sources: &mut Sources,
+        kind: Kind,
+        path: &str,
+    ) -> Result<()> {
+        if sources.get(kind, path).is_none() {
+            sources.fallback(kind, path, self.host.detect_cri_socket()?.to_string());
+        }
+        Ok(())
+    }
+
+    /// Fills in the advertise address at `path`: `--node-ip` if given, else the default route's.
+    /// An unspecified address asks for the same, in its own family.
+    pub(super) fn detect_address(
+        &self,
+        sources: &mut Sources,
+        kind: Kind,
+        path: &str,
+        ipv6: Option<bool>,
+    ) -> Result<()> {
+        let ipv6 = match sources.get(kind, path).map(|text| text.parse::<std::net::IpAddr>()) {
+            None => ipv6,
+            Some(Ok(address)) if address.is_unspecified() => Some(address.is_ipv6()),
+            Some(_) => return Ok(()),
+        };
+        let node_ip =
+            self.arguments.text(NODE_IP).and_then(|text| text.split(',').next()?.parse().ok());
+        let address = match node_ip.filter(|address: &std::net::IpAddr| !address.is_unspecified()) {
+            Some(address) => address,
+            None => self.host.default_address(ipv6)?,
+        };
+        sources.fallback(kind, path, address.to_string());
+        Ok(())
+    }
+
+    pub(super) fn warn_if_addons_are_not_chosen(&self, cluster: &ClusterConfiguration) {
+        if cluster.addons.is_none() {
+            self.events.warn(
+                "no-addons",
+                "addons are opt-in and none is listed, so there will be no CoreDNS and no kube-proxy.\n\
+                 For both, as kubeadm installs them, pass --addons coredns,kube-proxy or add to ClusterConfiguration:\n  \
+                 addons:\n    - coredns\n    - kube-proxy\n\
+                 For none, without this warning, write `addons: []`.",
+            );
+        }
+    }
+
+    pub(super) fn is_dry_run(&self, sources: &Sources, kind: Kind) -> bool {
+        // Spelled as YAML 1.1 allows. Anything else is refused when the configuration is resolved.
+        let text = sources.get(kind, "dryRun").unwrap_or_default().to_lowercase();
+        ["true", "yes", "y", "on"].contains(&text.as_str())
+    }
+
+    /// For looking up what the node has stored. Someone who is not root, making a dry run or
+    /// certificates in a folder of their own, goes on without it.
+    pub(super) fn reader(&self) -> Host {
+        Host::forgiving(&self.events)
+    }
+
+    /// The host that a workflow changes. `folder_variable` lets scripts choose a dry run's folder.
+    pub(super) fn host_to_change(
+        &self,
+        dry_run: bool,
+        folder_variable: &str,
+        certificates: &Path,
+    ) -> Result<Host> {
+        if !dry_run {
+            return Ok(Host::new(&self.events));
+        }
+        let folder = std::env::var_os(folder_variable).filter(|folder| !folder.is_empty());
+        Ok(Host::dry_run(&self.events, Overlay::new(folder.map(PathBuf::from), certificates)?))
+    }
+}
+
+/// A file or pipe that the user named, or standard input for `-`. Reading stops just past the
+/// size that the parser refuses, so that an endless input ends.
+pub fn read_input(name: &str) -> Result<Vec<u8>> {
+    let limit = Limits::CONFIGURATION.bytes as u64 + 1;
+    let mut bytes = Vec::new();
+    let result = match name {
+        "-" => std::io::stdin().take(limit).read_to_end(&mut bytes),
+        _ => std::fs::File::open(name).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
+    };
+    result.map_err(|error| Failure::new(Code::Usage, format!("cannot read {name}: {error}")))?;
+    Ok(bytes)
+}
+
+/// Paths inside a file are relative to its folder; inside a pipe, to the working folder.
+fn origin_of(name: &str) -> String {
+    let is_file = name != "-" && Path::new(name).is_file() && !name.starts_with("/dev/");
+    match std::path::absolute(name) {
+        Ok(path) if is_file => path.display().to_string(),
+        _ => "the piped configuration".to_owned(),
+    }
+}
+
+fn addons_from_environment() -> Option<String> {
+    std::env::var(ADDONS_VARIABLE).ok().filter(|list| !list.is_empty())
+}
+
+fn feature_gates(pairs: Vec<String>) -> Result<Value> {
+    let gate = |pair: &String| match pair.split_once('=') {
+        Some((name, state)) => Ok((name.trim().to_owned(), state.trim().into())),
+        None => Err(Failure::new(
+            Code::Usage,
+            format!("--feature-gates: write {pair}=true or {pair}=false"),
+        )),
+    };
+    Ok(pairs.iter().map(gate).collect::<Result<Map<_, _>, _>>()?.into())
+}

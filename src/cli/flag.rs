@@ -1,0 +1,165 @@
+//! Flags that behave as a Go program's do, and the parsed command line.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::Result;
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+use crate::error::{Code, Failure};
+
+const OPERANDS: &str = "operands";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Takes {
+    /// Nothing, or `=true` or `=false`.
+    Switch,
+    /// One value; the last one given counts.
+    One(&'static str),
+    /// Values, by repeating the flag or between commas.
+    Many(&'static str),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Flag {
+    pub name: &'static str,
+    short: Option<char>,
+    takes: Takes,
+    help: &'static str,
+}
+
+impl Flag {
+    pub const fn switch(name: &'static str, help: &'static str) -> Self {
+        Self { name, short: None, takes: Takes::Switch, help }
+    }
+
+    pub const fn one(name: &'static str, value: &'static str, help: &'static str) -> Self {
+        Self { name, short: None, takes: Takes::One(value), help }
+    }
+
+    pub const fn many(name: &'static str, value: &'static str, help: &'static str) -> Self {
+        Self { name, short: None, takes: Takes::Many(value), help }
+    }
+
+    pub const fn short(self, letter: char) -> Self {
+        Self { short: Some(letter), ..self }
+    }
+
+    pub fn long(&self) -> String {
+        format!("--{}", self.name)
+    }
+}
+
+impl From<Flag> for Arg {
+    fn from(flag: Flag) -> Self {
+        let arg = Arg::new(flag.name).long(flag.name).short(flag.short).help(flag.help);
+        match flag.takes {
+            Takes::Switch => arg
+                .value_name("BOOL")
+                .num_args(0..=1)
+                .require_equals(true)
+                .default_missing_value("true")
+                .hide_possible_values(true)
+                .value_parser(BoolishValueParser::new())
+                .overrides_with(flag.name),
+            Takes::One(value) => arg.value_name(value).overrides_with(flag.name),
+            Takes::Many(value) => {
+                arg.value_name(value).action(ArgAction::Append).value_delimiter(',')
+            }
+        }
+    }
+}
+
+/// A command that does something.
+pub fn command(name: &'static str, about: impl Into<String>, flags: &[Flag]) -> Command {
+    Command::new(name).about(about.into()).args(flags.iter().copied())
+}
+
+/// A command that only leads to others.
+pub fn group(
+    name: &'static str,
+    about: impl Into<String>,
+    members: impl IntoIterator<Item = Command>,
+) -> Command {
+    command(name, about, &[])
+        .subcommands(members)
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+}
+
+/// A command's positional arguments.
+pub fn operands(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(OPERANDS).value_name(name).help(help)
+}
+
+/// The words that name the command that was called, and what was passed to it.
+/// Asking for a flag that this command does not have finds nothing.
+pub struct Arguments {
+    pub words: Vec<String>,
+    matches: ArgMatches,
+}
+
+impl Arguments {
+    pub fn new(mut matches: ArgMatches) -> Self {
+        let mut words = Vec::new();
+        while let Some((word, inner)) = matches.remove_subcommand() {
+            words.push(word);
+            matches = inner;
+        }
+        Self { words, matches }
+    }
+
+    pub fn words(&self) -> Vec<&str> {
+        self.words.iter().map(String::as_str).collect()
+    }
+
+    pub fn switch(&self, flag: Flag) -> Option<bool> {
+        self.matches.try_get_one(flag.name).ok().flatten().copied()
+    }
+
+    pub fn is_on(&self, flag: Flag) -> bool {
+        self.switch(flag) == Some(true)
+    }
+
+    /// Scripts pass `--flag="$UNSET"`, and to kubeadm an empty value is no value.
+    pub fn text(&self, flag: Flag) -> Option<&str> {
+        let text = self.matches.try_get_one::<String>(flag.name).ok().flatten();
+        text.map(String::as_str).filter(|text| !text.is_empty())
+    }
+
+    pub fn path(&self, flag: Flag) -> Option<PathBuf> {
+        self.text(flag).map(PathBuf::from)
+    }
+
+    pub fn parsed<T: FromStr<Err: Display>>(&self, flag: Flag) -> Result<Option<T>> {
+        let parsed = self.text(flag).map(str::parse).transpose();
+        Ok(parsed
+            .map_err(|error| Failure::new(Code::Usage, format!("{}: {error}", flag.long())))?)
+    }
+
+    pub fn list(&self, flag: Flag) -> Option<Vec<String>> {
+        self.values(flag.name)
+    }
+
+    pub fn operands(&self) -> Vec<String> {
+        self.values(OPERANDS).unwrap_or_default()
+    }
+
+    /// Whatever was given for the flag, in the form that the configuration takes.
+    pub fn value(&self, flag: Flag) -> Option<serde_json::Value> {
+        match flag.takes {
+            Takes::Switch => self.switch(flag).map(Into::into),
+            Takes::One(_) => self.text(flag).map(Into::into),
+            Takes::Many(_) => self.list(flag).map(Into::into),
+        }
+    }
+
+    fn values(&self, id: &str) -> Option<Vec<String>> {
+        let values = self.matches.try_get_many::<String>(id).ok().flatten()?;
+        Some(
+            values.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty()).collect(),
+        )
+    }
+}

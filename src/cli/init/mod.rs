@@ -1,0 +1,187 @@
+//! `init`.
+
+mod repeat;
+mod resolve;
+
+use anyhow::Result;
+use clap::Command;
+
+use super::Call;
+use super::configuration::Binding;
+use super::flag::Flag;
+use super::flags::*;
+use super::phase_commands::{PhasedCommand, named_phase};
+use crate::addons::manifests;
+use crate::config::{Addon, Kind};
+use crate::host::paths;
+use crate::patches::Patches;
+use crate::phases::init::{self, Init, Options};
+use crate::workflow::{Context, Record};
+use resolve::Resolved;
+
+const EXTRA_SANS: Flag = Flag::many(
+    "apiserver-cert-extra-sans",
+    "NAMES",
+    "More names and addresses for the API server's certificate",
+);
+const ENDPOINT: Flag = Flag::one(
+    "control-plane-endpoint",
+    "HOST[:PORT]",
+    "The name or address that all control-plane nodes share",
+);
+const POD_SUBNET: Flag = Flag::one(
+    "pod-network-cidr",
+    "SUBNETS",
+    "The Pods' range, or one of each family; every node gets a part of it",
+);
+const SERVICE_SUBNET: Flag = Flag::one(
+    "service-cidr",
+    "SUBNETS",
+    "The Services' range, or one of each family [default: 10.96.0.0/12]",
+);
+const DNS_DOMAIN: Flag = Flag::one(
+    "service-dns-domain",
+    "DOMAIN",
+    "The domain of Services' names [default: cluster.local]",
+);
+const TOKEN: Flag =
+    Flag::one("token", "TOKEN", "The token that nodes join with [default: a random one]");
+const TOKEN_TTL: Flag =
+    Flag::one("token-ttl", "DURATION", "How long the token lasts; 0 is for ever [default: 24h]");
+const SKIP_TOKEN_PRINT: Flag = Flag::switch("skip-token-print", "Keep the token out of the output");
+const PRINT_MANIFEST: Flag =
+    Flag::switch("print-manifest", "Print the addon's objects instead of installing them");
+
+const BINDINGS: &[Binding] = &[
+    (ADDONS, Kind::Cluster, "addons"),
+    (ADVERTISE_ADDRESS, Kind::Init, "localAPIEndpoint.advertiseAddress"),
+    (BIND_PORT, Kind::Init, "localAPIEndpoint.bindPort"),
+    (CERT_DIR, Kind::Cluster, "certificatesDir"),
+    (CRI_SOCKET, Kind::Init, "nodeRegistration.criSocket"),
+    (DNS_DOMAIN, Kind::Cluster, "networking.dnsDomain"),
+    (DRY_RUN, Kind::Init, "dryRun"),
+    (ENDPOINT, Kind::Cluster, "controlPlaneEndpoint"),
+    (EXTRA_SANS, Kind::Cluster, "apiServer.certSANs"),
+    (FEATURE_GATES, Kind::Cluster, "featureGates"),
+    (IGNORE_PREFLIGHT_ERRORS, Kind::Init, "nodeRegistration.ignorePreflightErrors"),
+    (IMAGE_REPOSITORY, Kind::Cluster, "imageRepository"),
+    (KUBERNETES_VERSION, Kind::Cluster, "kubernetesVersion"),
+    (NODE_IP, Kind::Init, "nodeRegistration.kubeletExtraArgs"),
+    (NODE_NAME, Kind::Init, "nodeRegistration.name"),
+    (PATCHES, Kind::Init, "patches.directory"),
+    (POD_SUBNET, Kind::Cluster, "networking.podSubnet"),
+    (SERVICE_SUBNET, Kind::Cluster, "networking.serviceSubnet"),
+    (SKIP_PHASES, Kind::Init, "skipPhases"),
+    (TOKEN, Kind::Init, "bootstrapTokens[0].token"),
+    (TOKEN_TTL, Kind::Init, "bootstrapTokens[0].ttl"),
+];
+
+pub fn command() -> Command {
+    PhasedCommand {
+        name: "init",
+        about: "Make this host the first control-plane node of a new cluster",
+        flags: BINDINGS.iter().map(|binding| binding.0).chain([SKIP_TOKEN_PRINT]).collect(),
+        flags_of_phase,
+        operands: None,
+    }
+    .build(&init::workflow())
+}
+
+fn flags_of_phase(path: &str) -> Vec<Flag> {
+    let endpoint = [ADVERTISE_ADDRESS, BIND_PORT, ENDPOINT];
+    let certificates = [CERT_DIR, KUBERNETES_VERSION];
+    let images = [IMAGE_REPOSITORY, KUBERNETES_VERSION, PATCHES];
+    let parts: &[&[Flag]] = match path.split_once('/').unwrap_or((path, "")) {
+        ("preflight", _) => {
+            &[&[CRI_SOCKET, IGNORE_PREFLIGHT_ERRORS, IMAGE_REPOSITORY, KUBERNETES_VERSION, ADDONS]]
+        }
+        ("certs", "apiserver") => &[
+            &certificates,
+            &[ADVERTISE_ADDRESS, ENDPOINT, EXTRA_SANS, NODE_NAME, SERVICE_SUBNET, DNS_DOMAIN],
+        ],
+        ("certs", "etcd-server" | "etcd-peer") => &[&certificates, &[ADVERTISE_ADDRESS, NODE_NAME]],
+        ("certs", _) => &[&certificates],
+        ("kubeconfig", "kubelet") => &[&certificates, &endpoint, &[KUBECONFIG_DIR, NODE_NAME]],
+        ("kubeconfig", _) => &[&certificates, &endpoint, &[KUBECONFIG_DIR]],
+        ("etcd", _) => &[&images, &[CERT_DIR, ADVERTISE_ADDRESS, NODE_NAME]],
+        ("control-plane", "apiserver") => {
+            &[&images, &endpoint, &[CERT_DIR, FEATURE_GATES, SERVICE_SUBNET]]
+        }
+        ("control-plane", "controller-manager") => {
+            &[&images, &[CERT_DIR, POD_SUBNET, SERVICE_SUBNET]]
+        }
+        ("control-plane", _) => &[&images, &[CERT_DIR]],
+        ("kubelet-start", _) => &[&images, &[CRI_SOCKET, NODE_NAME, NODE_IP]],
+        ("upload-config", "kubeadm") => &[&[KUBECONFIG, CRI_SOCKET, ADDONS]],
+        ("upload-config", _) => &[&[KUBECONFIG, CRI_SOCKET]],
+        ("mark-control-plane", _) => &[&[KUBECONFIG, NODE_NAME]],
+        ("bootstrap-token", _) => &[&[KUBECONFIG, SKIP_TOKEN_PRINT]],
+        ("kubelet-finalize", _) => &[&[CERT_DIR]],
+        ("addon", "coredns") => {
+            &[&images, &[KUBECONFIG, PRINT_MANIFEST, FEATURE_GATES, SERVICE_SUBNET, DNS_DOMAIN]]
+        }
+        ("addon", "kube-proxy") => &[&images, &endpoint, &[KUBECONFIG, PRINT_MANIFEST, POD_SUBNET]],
+        ("addon", _) => &[&[KUBECONFIG, ADDONS, PRINT_MANIFEST]],
+        ("show-join-command", _) => &[&[SKIP_TOKEN_PRINT]],
+        _ => &[],
+    };
+    parts.concat()
+}
+
+pub async fn run(call: &Call) -> Result<()> {
+    let (arguments, only) = (&call.arguments, named_phase(&call.arguments));
+    let sources = call.sources(BINDINGS)?;
+    let dry_run = arguments.is_on(PRINT_MANIFEST) || call.is_dry_run(&sources, Kind::Init);
+    // People make certificates and kubeconfigs for other nodes side by side, in folders of their own.
+    let only_keys = only
+        .as_ref()
+        .is_some_and(|path| path.starts_with("certs") || path.starts_with("kubeconfig"));
+    let _lock = if dry_run || only_keys { None } else { call.host.lock("init")? };
+
+    let Resolved { mut config, stage, list_source, cluster_is_up } =
+        resolve::resolve(call, sources, only.as_deref()).await?;
+    let selection = init::workflow().select(only.as_deref(), &config.init.skip_phases)?;
+    if selection.is_whole() && !selection.skips("addon") {
+        call.warn_if_addons_are_not_chosen(&config.cluster);
+    }
+    if let Some(addons) = &mut config.cluster.addons {
+        addons.retain(|addon| !selection.skips(&phase_of(addon)));
+    }
+    let host = call.host_to_change(
+        config.init.dry_run,
+        "KUBEADM_INIT_DRYRUN_DIR",
+        &config.cluster.certificates_dir,
+    )?;
+    let patches = match &config.init.patches.directory {
+        None if only.is_some() => Record::load(&host)?.patches,
+        folder => Patches::load(&host, folder.as_deref())?,
+    };
+    let listed = config.cluster.addons.iter().flatten();
+    let with_manifests = listed.filter(|addon| {
+        matches!(addon, Addon::Manifests { .. }) && selection.runs(&phase_of(addon))
+    });
+    let manifests =
+        with_manifests.map(|addon| manifests::load(&host, addon)).collect::<Result<_>>()?;
+    let stage =
+        if selection.is_whole() { repeat::check(call, &config, stage).await? } else { stage };
+
+    let options = Options {
+        program: call.program,
+        kubeconfig: arguments.path(KUBECONFIG),
+        kubeconfig_folder: arguments.path(KUBECONFIG_DIR).unwrap_or(paths::KUBERNETES.into()),
+        withhold_token: arguments.is_on(SKIP_TOKEN_PRINT),
+        print_manifest: arguments.is_on(PRINT_MANIFEST),
+        cluster_is_up: cluster_is_up
+            || selection.is_whole() && stage == crate::phases::Stage::Finished,
+        list_source,
+    };
+    init::run(&Context::new(host, selection, Init::new(config, options, stage, patches, manifests)))
+        .await
+}
+
+fn phase_of(addon: &Addon) -> String {
+    match addon {
+        Addon::Manifests { .. } => "addon/manifests".to_owned(),
+        built_in => format!("addon/{built_in}"),
+    }
+}

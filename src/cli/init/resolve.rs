@@ -1,0 +1,141 @@
+//! init's configuration: flags, then the file, then what is stored, then what the host can tell.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::cli::Call;
+use crate::cli::stored::{self, Documents};
+use crate::config::{Addon, InitConfig, Kind, Sources, Subnets, Timeouts};
+use crate::error::{Code, Failure};
+use crate::phases::Stage;
+use crate::stored_config::ListSource;
+use crate::workflow::{Operation, Record};
+
+/// These work on the cluster, so they may as well wait for its stored settings.
+const API_PHASES: [&str; 5] =
+    ["upload-config", "upload-certs", "mark-control-plane", "bootstrap-token", "addon"];
+/// These mend a control plane that is down, and overwrite no setting.
+const REPAIR_PHASES: [&str; 6] = [
+    "preflight",
+    "certs",
+    "kubeconfig",
+    "kubelet-finalize",
+    "wait-control-plane",
+    "show-join-command",
+];
+
+pub struct Resolved {
+    pub config: InitConfig,
+    pub stage: Stage,
+    pub list_source: ListSource,
+    pub cluster_is_up: bool,
+}
+
+pub async fn resolve(call: &Call, mut sources: Sources, only: Option<&str>) -> Result<Resolved> {
+    let host = &call.reader();
+    let (stage, record) = (Stage::of(host, Operation::Init)?, Record::load(host)?);
+    let list_source = match sources.get(Kind::Cluster, "addons") {
+        Some(_) => ListSource::User,
+        None => ListSource::Cluster,
+    };
+    let (mut stored, mut cluster_is_up) = (Sources::new(), false);
+    if let Some(phase) = only {
+        let file_has_cluster = sources.has(Kind::Cluster);
+        let live = live_documents(call, &sources, &record, phase).await?;
+        cluster_is_up = live.is_some();
+        let live = live.unwrap_or_default();
+        stored::add_kubelet_args(&mut sources, host, Kind::Init)?;
+        stored::add_documents(&mut sources, &live, &record);
+        stored::add_documents(&mut stored, &live, &record);
+        settle_addons(&mut sources, &stored, phase, file_has_cluster);
+    } else if stage == Stage::Finished {
+        stored::add_documents(&mut stored, &Documents::new(), &record);
+    }
+    // An unfinished init starts from what it is given now: what it had before may be the mistake.
+    if only.is_some() || stage == Stage::Finished {
+        stored::add_registration(&mut sources, host, Kind::Init)?;
+        stored::add_api_endpoint(&mut sources, host, Kind::Init, "localAPIEndpoint")?;
+        if let Some(version) = stored.get(Kind::Cluster, "kubernetesVersion") {
+            sources.fallback(Kind::Cluster, "kubernetesVersion", version);
+        }
+    }
+    call.settle_version(&mut sources).await?;
+    call.detect_registration(&mut sources, Kind::Init)?;
+    let services = sources
+        .get(Kind::Cluster, "networking.serviceSubnet")
+        .and_then(|text| text.parse::<Subnets>().ok());
+    let ipv6 = services.map(|subnets| subnets.primary().addr().is_ipv6());
+    let detected =
+        call.detect_address(&mut sources, Kind::Init, "localAPIEndpoint.advertiseAddress", ipv6);
+    // What is wrong with the file comes first, since it may be why an address had to be detected.
+    let config = call.accept(sources.init())?;
+    detected?;
+    Ok(Resolved { config, stage, list_source, cluster_is_up })
+}
+
+async fn live_documents(
+    call: &Call,
+    sources: &Sources,
+    record: &Record,
+    phase: &str,
+) -> Result<Option<Documents>> {
+    let group = phase.split('/').next().unwrap_or(phase);
+    let needs_api = API_PHASES.contains(&group)
+        && !call.is_dry_run(sources, Kind::Init)
+        && !call.arguments.is_on(super::PRINT_MANIFEST);
+    let patience =
+        if needs_api { Timeouts::default().kubernetes_api_call.into() } else { Duration::ZERO };
+    let error = match call.live_documents(&call.reader(), patience).await {
+        Err(error) if !needs_api => error,
+        result => return result,
+    };
+    if sources.has(Kind::Cluster) || record.configuration.is_some() {
+        call.events.detail(format!("{error:#}"));
+        return Ok(None);
+    }
+    let message = format!("cannot read the cluster's stored settings: {error:#}");
+    if REPAIR_PHASES.contains(&group) {
+        call.events.warn(
+            "stored-settings-unread",
+            format!("{message}\nFlags and defaults are used instead."),
+        );
+        return Ok(None);
+    }
+    Err(Failure::new(Code::Failed, message)
+        .next_step(
+            "pass the cluster's configuration with --config: defaults would overwrite its settings",
+        )
+        .into())
+}
+
+fn settle_addons(sources: &mut Sources, stored: &Sources, phase: &str, file_has_cluster: bool) {
+    let built_in = [(Addon::CoreDns, "dns.disabled"), (Addon::KubeProxy, "proxy.disabled")];
+    let list_of = |sources: &Sources| sources.cluster().ok().and_then(|loaded| loaded.value.addons);
+    let is_disabled = |sources: &Sources, addon: &Addon| {
+        built_in.iter().any(|(known, field)| {
+            known == addon && sources.get(Kind::Cluster, field).as_deref() == Some("true")
+        })
+    };
+    if !file_has_cluster {
+        // In a stored document these only mirror the list, so they must not contradict a new one.
+        for (_, field) in &built_in {
+            sources.flag(Kind::Cluster, field, "the addons list", false);
+        }
+    } else if let Some(mut list) = list_of(stored) {
+        list.retain(|addon| !is_disabled(sources, addon));
+        sources.fallback(Kind::Cluster, "addons", json!(list));
+    }
+    // Naming an addon's phase opts in.
+    if let Some((addon, field)) =
+        built_in.iter().find(|(addon, _)| phase == format!("addon/{addon}"))
+    {
+        sources.flag(Kind::Cluster, field, phase, false);
+        let mut list = list_of(sources).unwrap_or_default();
+        if !list.contains(addon) {
+            list.push(addon.clone());
+            sources.flag(Kind::Cluster, "addons", phase, json!(list));
+        }
+    }
+}

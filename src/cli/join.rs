@@ -1,0 +1,130 @@
+//! `join`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Command;
+
+use super::configuration::Binding;
+use super::flag::{Flag, operands};
+use super::flags::*;
+use super::phase_commands::{PhasedCommand, named_phase};
+use super::{Call, stored};
+use crate::config::{Kind, Sources};
+use crate::host::paths;
+use crate::patches::Patches;
+use crate::phases::Stage;
+use crate::phases::join::{self, Join};
+use crate::workflow::{Context, Operation, Record};
+
+const TOKEN: Flag =
+    Flag::one("token", "TOKEN", "The token for both discovery and the TLS bootstrap");
+const DISCOVERY_TOKEN: Flag =
+    Flag::one("discovery-token", "TOKEN", "The token that proves cluster-info genuine");
+const TLS_TOKEN: Flag = Flag::one(
+    "tls-bootstrap-token",
+    "TOKEN",
+    "The token with which the kubelet asks for its certificate",
+);
+const CA_PINS: Flag = Flag::many(
+    "discovery-token-ca-cert-hash",
+    "sha256:HEX",
+    "The hash of the public key of the cluster's CA",
+);
+const UNPINNED: Flag = Flag::switch(
+    "discovery-token-unsafe-skip-ca-verification",
+    "Trust whichever cluster knows the token, without a CA hash",
+);
+const DISCOVERY_FILE: Flag = Flag::one(
+    "discovery-file",
+    "FILE|URL",
+    "A kubeconfig that names the cluster, instead of token discovery",
+);
+
+const DISCOVERY_FLAGS: [Flag; 6] =
+    [TOKEN, DISCOVERY_TOKEN, TLS_TOKEN, CA_PINS, UNPINNED, DISCOVERY_FILE];
+
+const BINDINGS: &[Binding] = &[
+    (CA_PINS, Kind::Join, "discovery.bootstrapToken.caCertHashes"),
+    (CRI_SOCKET, Kind::Join, "nodeRegistration.criSocket"),
+    (DISCOVERY_FILE, Kind::Join, "discovery.file.kubeConfigPath"),
+    (DISCOVERY_TOKEN, Kind::Join, "discovery.bootstrapToken.token"),
+    (DRY_RUN, Kind::Join, "dryRun"),
+    (IGNORE_PREFLIGHT_ERRORS, Kind::Join, "nodeRegistration.ignorePreflightErrors"),
+    (NODE_IP, Kind::Join, "nodeRegistration.kubeletExtraArgs"),
+    (NODE_NAME, Kind::Join, "nodeRegistration.name"),
+    (PATCHES, Kind::Join, "patches.directory"),
+    (SKIP_PHASES, Kind::Join, "skipPhases"),
+    (TLS_TOKEN, Kind::Join, "discovery.tlsBootstrapToken"),
+    (UNPINNED, Kind::Join, "discovery.bootstrapToken.unsafeSkipCAVerification"),
+];
+
+pub fn command() -> Command {
+    PhasedCommand {
+        name: "join",
+        about: "Add this host to a cluster",
+        flags: BINDINGS.iter().map(|binding| binding.0).chain([TOKEN]).collect(),
+        flags_of_phase,
+        operands: Some(operands("HOST:PORT", "The cluster's API server, for token discovery")),
+    }
+    .build(&join::workflow())
+}
+
+fn flags_of_phase(path: &str) -> Vec<Flag> {
+    let own: &[Flag] = match path {
+        "preflight" => &[CRI_SOCKET, IGNORE_PREFLIGHT_ERRORS, NODE_IP, PATCHES],
+        "kubelet-start" => &[CRI_SOCKET, NODE_IP, PATCHES],
+        _ => &[CRI_SOCKET],
+    };
+    [&DISCOVERY_FLAGS, own, &[NODE_NAME]].concat()
+}
+
+pub async fn run(call: &Call) -> Result<()> {
+    let only = named_phase(&call.arguments);
+    let mut sources = call.sources(BINDINGS)?;
+    add_endpoint_and_token(call, &mut sources);
+    let _lock =
+        if call.is_dry_run(&sources, Kind::Join) { None } else { call.host.lock("join")? };
+
+    let reader = call.reader();
+    let stage = Stage::of(&reader, Operation::Join)?;
+    if only.is_some() || stage == Stage::Finished {
+        stored::add_kubelet_args(&mut sources, &reader, Kind::Join)?;
+        stored::add_registration(&mut sources, &reader, Kind::Join)?;
+    }
+    call.detect_registration(&mut sources, Kind::Join)?;
+    let config = call.accept(sources.join())?;
+
+    let selection = join::workflow().select(only.as_deref(), &config.skip_phases)?;
+    let host =
+        call.host_to_change(config.dry_run, "KUBEADM_JOIN_DRYRUN_DIR", Path::new(paths::PKI))?;
+    let patches = match &config.patches.directory {
+        None if only.is_some() || stage == Stage::Finished => Record::load(&host)?.patches,
+        folder => Patches::load(&host, folder.as_deref())?,
+    };
+    let timeout_was_set = sources.get(Kind::Join, "timeouts.discovery").is_some();
+    join::run(&Context::new(host, selection, Join::new(config, stage, patches, timeout_was_set)))
+        .await
+}
+
+/// `--token` stands for whichever of the two tokens has no flag of its own.
+fn add_endpoint_and_token(call: &Call, sources: &mut Sources) {
+    let arguments = &call.arguments;
+    if let Some(endpoint) = arguments.operands().pop() {
+        sources.flag(
+            Kind::Join,
+            "discovery.bootstrapToken.apiServerEndpoint",
+            "the HOST:PORT argument",
+            endpoint,
+        );
+    }
+    let Some(token) = arguments.text(TOKEN) else { return };
+    if arguments.text(DISCOVERY_TOKEN).is_none()
+        && sources.get(Kind::Join, "discovery.file").is_none()
+    {
+        sources.flag(Kind::Join, "discovery.bootstrapToken.token", &TOKEN.long(), token);
+    }
+    if arguments.text(TLS_TOKEN).is_none() {
+        sources.flag(Kind::Join, "discovery.tlsBootstrapToken", &TOKEN.long(), token);
+    }
+}

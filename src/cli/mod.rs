@@ -1,0 +1,104 @@
+//! The command line. Each command turns flags and files into one validated configuration, and
+//! hands it to a workflow or a subject.
+
+mod command_line;
+mod config;
+mod configuration;
+mod flag;
+mod flags;
+mod init;
+mod join;
+mod phase_commands;
+mod reset;
+mod stored;
+mod table;
+mod token;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+use clap::{Arg, Command};
+
+use crate::config::Problems;
+use crate::error::{Code, Report};
+use crate::events::{Event, Events, TextSink};
+use crate::host::Host;
+use command_line::Parsed;
+use flag::Arguments;
+
+/// One call of the program.
+struct Call {
+    /// The name to use in commands that we print.
+    program: &'static str,
+    arguments: Arguments,
+    events: Events,
+    /// The real machine. Dry runs make a host of their own.
+    host: Host,
+}
+
+fn root(program: &'static str) -> Command {
+    let about = "Turns bare-metal Linux hosts into a Kubernetes cluster";
+    let commands =
+        [init::command(), join::command(), reset::command(), token::command(), config::command()];
+    flag::group(program, about, commands)
+        .bin_name(program)
+        .version(env!("CARGO_PKG_VERSION"))
+        .max_term_width(120)
+        .arg(Arg::from(flags::VERBOSITY).global(true))
+}
+
+/// Runs the command and returns the exit status.
+pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
+    // Fails only if there is a provider already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let called_as = words.next().unwrap_or_default();
+    let program = if Path::new(&called_as).ends_with("kubeadm") { "kubeadm" } else { "kubestrap" };
+    let mut events = Events::new(Rc::new(TextSink::new(false)));
+    let outcome = async {
+        match command_line::parse(root(program), words.collect())? {
+            Parsed::Text(text) => events.output(text),
+            Parsed::Call(arguments) => {
+                let verbose =
+                    arguments.parsed::<u32>(flags::VERBOSITY)?.is_some_and(|level| level > 0);
+                events = Events::new(Rc::new(TextSink::new(verbose)));
+                dispatch(&Call {
+                    program,
+                    arguments,
+                    events: events.clone(),
+                    host: Host::new(&events),
+                })
+                .await?;
+            }
+        }
+        anyhow::Ok(())
+    };
+    let Err(error) = outcome.await else { return 0 };
+    let mut report = Report::from(&error);
+    if error.is::<Problems>() {
+        report.code = Code::InvalidConfiguration;
+    }
+    let status = report.code.exit_status();
+    events.emit(Event::Failed(report));
+    status
+}
+
+async fn dispatch(call: &Call) -> Result<()> {
+    match call.arguments.words()[..] {
+        ["init", ..] => init::run(call).await,
+        ["join", ..] => join::run(call).await,
+        ["reset", ..] => reset::run(call).await,
+        ["token", verb] => token::run(call, verb).await,
+        ["config", ref rest @ ..] => config::run(call, rest).await,
+        ref other => bail!("no handler for `{}`", other.join(" ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_command_tree_is_consistent() {
+        super::root("kubestrap").debug_assert();
+    }
+}

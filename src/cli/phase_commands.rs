@@ -1,0 +1,72 @@
+//! A workflow as a command: its phase list in the help, and a subcommand for each phase.
+
+use std::fmt::Write;
+
+use clap::{Arg, Command};
+
+use super::flag::{Arguments, Flag, command, group};
+use super::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, SKIP_PHASES};
+use crate::workflow::{Phase, Workflow};
+
+const EVERY_PHASE: [Flag; 3] = [CONFIG, ALLOW_UNKNOWN_FIELDS, DRY_RUN];
+
+pub struct PhasedCommand {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// What the whole command takes.
+    pub flags: Vec<Flag>,
+    /// What one phase takes when it is run alone. A group's `all` takes what its members do.
+    pub flags_of_phase: fn(&str) -> Vec<Flag>,
+    pub operands: Option<Arg>,
+}
+
+impl PhasedCommand {
+    pub fn build<Input>(&self, workflow: &Workflow<Input>) -> Command {
+        let phases = workflow.phases.iter().map(|phase| self.phase_command(phase));
+        self.runnable(self.name, self.about, [&self.flags[..], &[SKIP_PHASES]].concat())
+            .after_help(phase_list(workflow))
+            .subcommand(group("phase", format!("Run one phase of {} alone", self.name), phases))
+    }
+
+    fn phase_command<Input>(&self, phase: &Phase<Input>) -> Command {
+        if phase.children.is_empty() {
+            return self.runnable(phase.name, &phase.about, (self.flags_of_phase)(phase.name));
+        }
+        let flags_of =
+            |child: &Phase<Input>| (self.flags_of_phase)(&format!("{}/{}", phase.name, child.name));
+        let all = self.runnable(
+            "all",
+            "Run all of these, in order",
+            phase.children.iter().flat_map(flags_of).collect(),
+        );
+        let members = phase
+            .children
+            .iter()
+            .map(|child| self.runnable(child.name, &child.about, flags_of(child)));
+        group(phase.name, &phase.about, [all].into_iter().chain(members))
+    }
+
+    fn runnable(&self, name: &'static str, about: &str, mut flags: Vec<Flag>) -> Command {
+        flags.extend(EVERY_PHASE);
+        flags.sort_by_key(|flag| flag.name);
+        flags.dedup_by_key(|flag| flag.name);
+        command(name, about, &flags).args(self.operands.clone())
+    }
+}
+
+fn phase_list<Input>(workflow: &Workflow<Input>) -> String {
+    let tree = workflow.tree();
+    let width =
+        tree.iter().map(|(path, _)| path.len()).filter(|width| *width <= 32).max().unwrap_or(0);
+    tree.iter().fold("Phases, in order:\n".to_owned(), |mut list, (path, phase)| {
+        let _ = writeln!(list, "  {path:width$}  {}", phase.about);
+        list
+    })
+}
+
+/// The path of the phase or group that `<command> phase ...` names, if it was called that way.
+pub fn named_phase(arguments: &Arguments) -> Option<String> {
+    let words = arguments.words();
+    let after = words.iter().position(|word| *word == "phase")? + 1;
+    Some(words[after..].join("/").trim_end_matches("/all").to_owned())
+}

@@ -1,0 +1,64 @@
+//! `reset`.
+
+use anyhow::Result;
+use clap::Command;
+
+use super::Call;
+use super::configuration::Binding;
+use super::flag::Flag;
+use super::flags::*;
+use super::phase_commands::{PhasedCommand, named_phase};
+use crate::config::Kind;
+use crate::host::paths;
+use crate::kubelet;
+use crate::phases::reset::{self, Reset};
+use crate::workflow::Context;
+
+const FORCE: Flag = Flag::switch("force", "Do not ask first").short('f');
+const CLEANUP_TMP_DIR: Flag =
+    Flag::switch("cleanup-tmp-dir", "Also delete the backups in /etc/kubernetes/tmp");
+
+const BINDINGS: &[Binding] = &[
+    (CERT_DIR, Kind::Reset, "certificatesDir"),
+    (CLEANUP_TMP_DIR, Kind::Reset, "cleanupTmpDir"),
+    (CRI_SOCKET, Kind::Reset, "criSocket"),
+    (DRY_RUN, Kind::Reset, "dryRun"),
+    (FORCE, Kind::Reset, "force"),
+    (IGNORE_PREFLIGHT_ERRORS, Kind::Reset, "ignorePreflightErrors"),
+    (SKIP_PHASES, Kind::Reset, "skipPhases"),
+];
+
+pub fn command() -> Command {
+    PhasedCommand {
+        name: "reset",
+        about: "Undo what init or join did to this host",
+        flags: BINDINGS.iter().map(|binding| binding.0).chain([KUBECONFIG]).collect(),
+        flags_of_phase: |path| match path {
+            "preflight" => vec![FORCE, IGNORE_PREFLIGHT_ERRORS],
+            "remove-etcd-member" => vec![KUBECONFIG, CRI_SOCKET, CERT_DIR, FORCE],
+            _ => vec![CERT_DIR, CLEANUP_TMP_DIR, CRI_SOCKET],
+        },
+        operands: None,
+    }
+    .build(&reset::workflow())
+}
+
+pub async fn run(call: &Call) -> Result<()> {
+    let mut sources = call.sources(BINDINGS)?;
+    // A node is often reset because its files are broken, and that must not stand in the way.
+    if let Some(socket) = kubelet::stored_node(&call.reader()).ok().and_then(|node| node.cri_socket)
+    {
+        sources.fallback(Kind::Reset, "criSocket", socket.to_string());
+    }
+    call.detect_cri_socket(&mut sources, Kind::Reset, "criSocket")?;
+    let config = call.accept(sources.reset())?;
+
+    let workflow = reset::workflow();
+    let selection =
+        workflow.select(named_phase(&call.arguments).as_deref(), &config.skip_phases)?;
+    let host =
+        call.host_to_change(config.dry_run, "KUBEADM_RESET_DRYRUN_DIR", &config.certificates_dir)?;
+    let _lock = host.lock("reset")?;
+    let kubeconfig = call.arguments.path(KUBECONFIG).unwrap_or(paths::ADMIN_KUBECONFIG.into());
+    workflow.run(&Context::new(host, selection, Reset { config, kubeconfig })).await
+}

@@ -1,0 +1,161 @@
+//! `token`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::Command;
+use jiff::Timestamp;
+
+use super::Call;
+use super::configuration::Binding;
+use super::flag::{self, Flag, group, operands};
+use super::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG};
+use super::table::{remaining, table};
+use crate::cluster::{Cluster, Kubeconfig};
+use crate::config::{Kind, Timeouts};
+use crate::discovery::cluster_info;
+use crate::error::{Code, Failure};
+use crate::host::paths;
+use crate::tokens::{self, JoinCommand, Role, StoredToken};
+
+const KUBECONFIG: Flag = Flag::one(
+    "kubeconfig",
+    "FILE",
+    "Reach the cluster with this file [default: $KUBECONFIG, ~/.kube/config, /etc/kubernetes/admin.conf]",
+);
+const DRY_RUN: Flag = Flag::switch("dry-run", "Change nothing: show what would be sent");
+const TTL: Flag =
+    Flag::one("ttl", "DURATION", "How long the token lasts; 0 is for ever [default: 24h]");
+const DESCRIPTION: Flag = Flag::one("description", "TEXT", "What the token is for");
+const USAGES: Flag =
+    Flag::many("usages", "USAGES", "signing, authentication, or both [default: both]");
+const GROUPS: Flag = Flag::many(
+    "groups",
+    "GROUPS",
+    "The bearer's groups [default: system:bootstrappers:kubeadm:default-node-token]",
+);
+const PRINT_JOIN_COMMAND: Flag =
+    Flag::switch("print-join-command", "Print the whole join command, not only the token");
+
+const BINDINGS: &[Binding] = &[
+    (TTL, Kind::Init, "bootstrapTokens[0].ttl"),
+    (DESCRIPTION, Kind::Init, "bootstrapTokens[0].description"),
+    (USAGES, Kind::Init, "bootstrapTokens[0].usages"),
+    (GROUPS, Kind::Init, "bootstrapTokens[0].groups"),
+];
+
+pub fn command() -> Command {
+    let create =
+        [TTL, DESCRIPTION, USAGES, GROUPS, PRINT_JOIN_COMMAND, CONFIG, ALLOW_UNKNOWN_FIELDS];
+    let members = [
+        flag::command("create", "Create a token in the cluster and print it", &create)
+            .arg(operands("TOKEN", "The token to create [default: a random one]")),
+        flag::command("list", "List the cluster's tokens", &[]),
+        flag::command("delete", "Delete tokens", &[])
+            .arg(operands("TOKEN", "Tokens, or only their ids").num_args(1..).required(true)),
+        flag::command("generate", "Print a random token without creating it", &[]),
+    ];
+    group(
+        "token",
+        "Manage the tokens that nodes join with",
+        members.map(|member| member.args([KUBECONFIG, DRY_RUN])),
+    )
+}
+
+pub async fn run(call: &Call, verb: &str) -> Result<()> {
+    match verb {
+        "create" => create(call).await,
+        "list" => list(call).await,
+        "delete" => delete(call).await,
+        _ => tokens::generate().map(|token| call.events.output(token.reveal())),
+    }
+}
+
+async fn create(call: &Call) -> Result<()> {
+    let mut sources = call.sources(BINDINGS)?;
+    if let Some(token) = call.arguments.operands().pop() {
+        sources.flag(Kind::Init, "bootstrapTokens[0].token", "the TOKEN argument", token);
+    }
+    // Only the tokens matter here, and a label would need the network.
+    sources.flag(Kind::Cluster, "kubernetesVersion", "", call.default_version().await.to_string());
+    let requests = sources.init()?.value.init.bootstrap_tokens;
+    if requests.is_empty() {
+        bail!(Failure::new(
+            Code::InvalidConfiguration,
+            "bootstrapTokens is empty, so there is no token to create"
+        ));
+    }
+    let (kubeconfig, cluster) = connect(call).await?;
+    for request in &requests {
+        let stored = tokens::create(&cluster, request).await?;
+        // Only a head start on the controller manager, which signs it too.
+        if stored.signs()
+            && !cluster.is_dry_run()
+            && let Err(error) = cluster_info::sign(&cluster, &stored.token).await
+        {
+            call.events.detail(format!("{error:#}"));
+        }
+        if call.arguments.is_on(PRINT_JOIN_COMMAND) {
+            let command = JoinCommand::new(call.program, &kubeconfig, stored.token)?;
+            call.events.output(
+                JoinCommand { withhold_token: cluster.is_dry_run(), ..command }
+                    .one_line(Role::Worker),
+            );
+        } else if !cluster.is_dry_run() {
+            call.events.output(stored.token.reveal());
+        }
+    }
+    Ok(())
+}
+
+async fn list(call: &Call) -> Result<()> {
+    let (stored, now) = (tokens::list(&connect(call).await?.1).await?, Timestamp::now());
+    let or_none = |text: String| if text.is_empty() { "<none>".to_owned() } else { text };
+    let row = |entry: &StoredToken| {
+        [
+            entry.token.reveal(),
+            entry.expires.map_or("<forever>".to_owned(), |expiry| remaining(expiry, now)),
+            entry.expires.map_or("<never>".to_owned(), |expiry| format!("{expiry:.0}")),
+            or_none(entry.usages.join(",")),
+            or_none(entry.description.replace(char::is_control, " ")),
+            or_none(entry.groups.join(",")),
+        ]
+    };
+    // Scripts count lines, and kubeadm prints no header over nothing.
+    if !stored.is_empty() {
+        let header = ["TOKEN", "TTL", "EXPIRES", "USAGES", "DESCRIPTION", "EXTRA GROUPS"];
+        call.events.output(table(header, stored.iter().map(row)));
+    }
+    Ok(())
+}
+
+async fn delete(call: &Call) -> Result<()> {
+    let operands = call.arguments.operands();
+    let ids = operands.iter().map(|text| tokens::id_of(text)).collect::<Result<Vec<_>>>()?;
+    let (_, cluster) = connect(call).await?;
+    for id in ids {
+        tokens::delete(&cluster, id).await?;
+        if !cluster.is_dry_run() {
+            call.events.output(format!("bootstrap token {id:?} deleted"));
+        }
+    }
+    Ok(())
+}
+
+async fn connect(call: &Call) -> Result<(Kubeconfig, Cluster)> {
+    let path = call.arguments.path(KUBECONFIG).unwrap_or_else(|| default_kubeconfig(call));
+    let missing = || {
+        Failure::new(Code::Failed, format!("{} does not exist", path.display()))
+            .next_step("run this on a control-plane node, or pass --kubeconfig")
+    };
+    let kubeconfig = call.host.kubeconfig(&path)?.ok_or_else(missing)?;
+    let cluster = call.host.connect(&kubeconfig, Timeouts::default().kubernetes_api_call).await?;
+    Ok((kubeconfig, if call.arguments.is_on(DRY_RUN) { cluster.dry_run() } else { cluster }))
+}
+
+fn default_kubeconfig(call: &Call) -> PathBuf {
+    let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let at_home = std::env::var_os("HOME").map(|home| Path::new(&home).join(".kube/config"));
+    let mut candidates = std::env::split_paths(&listed).chain(at_home);
+    candidates.find(|path| call.host.exists(path)).unwrap_or(paths::ADMIN_KUBECONFIG.into())
+}

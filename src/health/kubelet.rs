@@ -1,0 +1,72 @@
+//! Watching the kubelet's unit and its health endpoint.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::last_words::LastWords;
+use super::{complaint, split_url};
+use crate::cluster::{Http, Trust};
+use crate::error::{Code, Failure};
+use crate::host::Host;
+use crate::kubelet;
+use crate::wait::{Seen, Wait};
+
+/// Asking systemd starts a process, which is too much for every poll.
+const UNIT_INTERVAL: Duration = Duration::from_secs(1);
+const LOG_LINES: usize = 400;
+
+pub struct KubeletWatch<'a> {
+    host: &'a Host,
+    asked: Instant,
+    failed_starts: BTreeSet<String>,
+}
+
+impl<'a> KubeletWatch<'a> {
+    pub fn new(host: &'a Host) -> Self {
+        Self { host, asked: Instant::now(), failed_starts: BTreeSet::new() }
+    }
+
+    /// Fails once it is certain that the kubelet will not run. For every poll of any wait that
+    /// depends on the kubelet.
+    pub async fn check(&mut self) -> Result<()> {
+        if self.asked.elapsed() < UNIT_INTERVAL {
+            return Ok(());
+        }
+        self.asked = Instant::now();
+        let state = self.host.service_state(kubelet::UNIT).await?;
+        let Some(state) = state.filter(|state| state.failed) else { return Ok(()) };
+        self.failed_starts.insert(state.invocation.clone());
+        let words = LastWords::of(&self.host.service_log(&state, LOG_LINES).await);
+        // A kubelet does sometimes lose a race at its first start and come up at its second.
+        if !words.are_final && self.failed_starts.len() < 2 {
+            return Ok(());
+        }
+        Err(Failure::new(
+            Code::KubeletFailed,
+            format!("the kubelet exits at start:{}", words.quoted()),
+        )
+        .next_step(
+            "correct kubeletExtraArgs, the KubeletConfiguration or the host, and run this \
+                 command again; `journalctl -u kubelet` has the whole log",
+        )
+        .into())
+    }
+
+    pub async fn until_healthy(&mut self, limit: impl Into<Duration>) -> Result<()> {
+        let events = self.host.events();
+        let Some(url) = kubelet::health_url(self.host)? else {
+            events.detail("the kubelet's health endpoint is switched off");
+            return Ok(());
+        };
+        let (server, path) = split_url(&url);
+        let http = Http::new(server, Trust::Anyone)?;
+        let wait = Wait::new(events, "the kubelet", limit).next_step("see `journalctl -u kubelet`");
+        wait.until(async || {
+            self.check().await?;
+            Ok(complaint(&http, path).await.map_or(Seen::Ready(()), Seen::Pending))
+        })
+        .await
+    }
+}

@@ -1,0 +1,78 @@
+//! Picking the cause out of what a dead process logged.
+
+/// Complaints about the command line or the configuration: starting again cannot change them.
+const FINAL: [&str; 14] = [
+    "unknown flag",
+    "unknown shorthand flag",
+    "bad flag syntax",
+    "flag provided but not defined",
+    "flag needs an argument",
+    "invalid argument \"",
+    "invalid value \"",
+    "invalid boolean",
+    "unrecognized feature gate",
+    "failed to parse kubelet flag",
+    "failed to load kubelet config",
+    "failed to validate kubelet",
+    "running with swap on",
+    "cgroup v1",
+];
+const SHOWN_LINES: usize = 8;
+const SHOWN_WIDTH: usize = 400;
+
+pub struct LastWords {
+    /// Whether they show a fault that every later start will meet too.
+    pub are_final: bool,
+    pub lines: Vec<String>,
+}
+
+impl LastWords {
+    pub fn of(log: &[String]) -> Self {
+        // A usage text, whose lines are indented, often follows the complaint and buries it.
+        let spoken = log.iter().filter(|line| !line.starts_with(char::is_whitespace));
+        let spoken: Vec<&String> = spoken.filter(|line| !line.is_empty()).collect();
+        let is_final =
+            |line: &&&String| !is_routine(line) && FINAL.iter().any(|words| line.contains(words));
+        let verdicts: Vec<&String> = spoken.iter().filter(is_final).copied().collect();
+        let chosen = if verdicts.is_empty() { &spoken } else { &verdicts };
+        let lines = chosen[chosen.len().saturating_sub(SHOWN_LINES)..].iter();
+        Self {
+            are_final: !verdicts.is_empty(),
+            lines: lines.map(|line| line.chars().take(SHOWN_WIDTH).collect()).collect(),
+        }
+    }
+
+    pub fn quoted(&self) -> String {
+        self.lines.iter().map(|line| format!("\n| {line}")).collect()
+    }
+}
+
+/// klog starts information and warnings with `I` or `W` and the date.
+fn is_routine(line: &str) -> bool {
+    matches!(line.as_bytes(), [b'I' | b'W', month, ..] if month.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(log: &str) -> LastWords {
+        LastWords::of(&log.lines().map(str::to_owned).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn a_bad_flag_is_found_above_the_usage_text() {
+        let found =
+            words("flag provided but not defined: -nope\nUsage:\n  --name 'default'\nMember:\n");
+        assert!(found.are_final);
+        assert_eq!(found.lines, ["flag provided but not defined: -nope"]);
+    }
+
+    #[test]
+    fn a_warning_or_a_lost_connection_is_not_final() {
+        let found =
+            words("W0101 10:00:00 cgroup v1 is old\nF0101 10:00:20 context deadline exceeded");
+        assert!(!found.are_final);
+        assert_eq!(found.lines.len(), 2);
+    }
+}

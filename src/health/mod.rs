@@ -1,0 +1,34 @@
+//! Waiting for the kubelet and the control plane, and naming the cause as soon as they cannot
+//! come up.
+
+mod components;
+mod kubelet;
+mod last_words;
+
+pub use components::ComponentWatch;
+pub use kubelet::KubeletWatch;
+
+use crate::cluster::Http;
+
+/// What is wrong with the health endpoint at `path`, if anything.
+async fn complaint(http: &Http, path: &str) -> Option<String> {
+    match http.get(path).await {
+        Ok(answer) if answer.status == 200 => None,
+        Ok(answer) => {
+            // Kubernetes and etcd list their checks, and mark those that fail.
+            let body = String::from_utf8_lossy(&answer.body);
+            let failing =
+                body.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next());
+            let failing = failing.take(3).collect::<Vec<_>>().join(", ");
+            let because = if failing.is_empty() { failing } else { format!(" ({failing})") };
+            Some(format!("{path} answers {}{because}", answer.status))
+        }
+        Err(unreachable) => Some(unreachable.to_string()),
+    }
+}
+
+/// A URL as its server and its path.
+fn split_url(url: &str) -> (&str, &str) {
+    let path = url.match_indices('/').nth(2).map_or(url.len(), |(start, _)| start);
+    url.split_at(path)
+}

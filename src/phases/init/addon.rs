@@ -1,0 +1,92 @@
+//! The `addon` phase.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::Init;
+use crate::addons::{self, StoredAddon, coredns, kube_proxy, manifests};
+use crate::config::{Addon, yaml};
+use crate::stored_config;
+use crate::workflow::{Context, Phase};
+
+pub fn phase() -> Phase<Init> {
+    let others = Phase::new(
+        "manifests",
+        "The listed addons that have `manifests`, in order",
+        apply_manifests,
+    )
+    .unless(|context| context.input.manifests.is_empty().then_some("no listed addon has manifests"))
+    .unless(|context| context.keeps_what_exists().then_some("the node is already set up"));
+    let phases = vec![
+        built_in(&Addon::CoreDns, "CoreDNS, if it is listed or named here"),
+        built_in(&Addon::KubeProxy, "kube-proxy, if it is listed or named here"),
+        others,
+    ];
+    Phase::group("addon", "Install the addons that `addons` lists", phases)
+}
+
+fn built_in(addon: &'static Addon, about: &'static str) -> Phase<Init> {
+    Phase::new(addon.name(), about, async move |context: &Context<Init>| {
+        install(context, addon).await
+    })
+    .unless(move |context| {
+        (!context.input.config.cluster.lists(addon)).then_some("it is not listed")
+    })
+}
+
+async fn install(context: &Context<Init>, addon: &Addon) -> Result<()> {
+    let Init { config, patches, options, .. } = &context.input;
+    if options.print_manifest {
+        return print(
+            context,
+            match addon {
+                Addon::CoreDns => coredns::objects(&config.cluster, patches)?,
+                _ => kube_proxy::objects(config, patches)?,
+            },
+        );
+    }
+    let cluster = context.cluster().await?;
+    // Someone may have taken it out on purpose, and putting it back could break the network.
+    if context.keeps_what_exists() {
+        if !addons::is_installed(cluster, addon).await? {
+            let command = format!("{} init phase addon {addon}", options.program);
+            let message = format!(
+                "{addon} is listed but not installed, and is left so; `{command}` installs it"
+            );
+            context.events.warn("addon-missing", message);
+        }
+        return Ok(());
+    }
+    match addon {
+        Addon::CoreDns => coredns::install(cluster, &config.cluster, patches).await?,
+        _ => kube_proxy::install(cluster, config, patches).await?,
+    }
+    record(context, addon.into()).await
+}
+
+async fn apply_manifests(context: &Context<Init>) -> Result<()> {
+    for addon in &context.input.manifests {
+        if context.input.options.print_manifest {
+            print(context, addon.objects().cloned().collect())?;
+            continue;
+        }
+        record(context, manifests::install(context.cluster().await?, addon).await?).await?;
+    }
+    Ok(())
+}
+
+async fn record(context: &Context<Init>, entry: StoredAddon) -> Result<()> {
+    let (cluster, name) = (context.cluster().await?, &entry.name);
+    context.events.step(format!(
+        "{name} {}",
+        if cluster.is_dry_run() { "would be installed" } else { "is installed" }
+    ));
+    stored_config::record_addon(cluster, entry).await
+}
+
+fn print(context: &Context<Init>, objects: Vec<Value>) -> Result<()> {
+    for object in objects {
+        context.events.output(format!("---\n{}", yaml::to_string(&object)?));
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! The `certs` and `kubeconfig` phases.
+
+use super::Init;
+use crate::pki::{Authority, KubeconfigFile, Leaf};
+use crate::workflow::{Context, Phase};
+
+pub fn certificates() -> Phase<Init> {
+    let mut phases = Vec::new();
+    for authority in Authority::ALL {
+        let members =
+            [authority_phase(authority)].into_iter().chain(authority.leaves().map(leaf_phase));
+        phases.extend(members.map(|phase| {
+            phase.unless(move |context| {
+                (!authority.is_used_by(&context.input.config.cluster)).then_some("etcd is external")
+            })
+        }));
+    }
+    phases.push(Phase::new(
+        "sa",
+        "The key pair that signs service account tokens",
+        async |context: &Context<Init>| context.pki().ensure_service_account_keys().await,
+    ));
+    Phase::group("certs", "Make the certificates and keys that are missing", phases)
+}
+
+pub fn kubeconfigs() -> Phase<Init> {
+    let phases = KubeconfigFile::ALL.map(|file| {
+        let ensure = async move |context: &Context<Init>| {
+            prepare_keys(context);
+            let Init { config, options, .. } = &context.input;
+            let (folder, local) = (&options.kubeconfig_folder, &config.init.local_api_endpoint);
+            context.pki().ensure_kubeconfig(file, folder, context.node_name(), local).await
+        };
+        Phase::new(file.name(), kubeconfig_about(file), ensure).unless(move |context| {
+            let exists = context.host.exists(context.kubeconfig_path(file));
+            // Operators are advised to move super-admin.conf off the node.
+            let is_settled = exists || file == KubeconfigFile::SuperAdmin;
+            (context.keeps_what_exists() && is_settled).then_some("the node is already set up")
+        })
+    });
+    Phase::group("kubeconfig", "Make the kubeconfig files that are missing", phases.into())
+}
+
+/// Starts on every key that this run will need, so that they are made side by side.
+pub fn prepare_keys(context: &Context<Init>) {
+    let runs =
+        |file: &KubeconfigFile| context.selection.runs(&format!("kubeconfig/{}", file.name()));
+    let files: Vec<_> = KubeconfigFile::ALL.into_iter().filter(runs).collect();
+    if context.selection.runs("certs") || context.selection.runs("kubeconfig") {
+        context
+            .input
+            .keys
+            .prepare(context.pki().keys_lacking(&files, &context.input.options.kubeconfig_folder));
+    }
+}
+
+fn authority_phase(authority: Authority) -> Phase<Init> {
+    let about = match authority {
+        Authority::Cluster => "The cluster's CA",
+        Authority::FrontProxy => "The CA that extension API servers trust",
+        Authority::Etcd => "etcd's CA",
+    };
+    Phase::new(authority.name(), about, async move |context: &Context<Init>| {
+        prepare_keys(context);
+        context.pki().ensure_authority(authority).await
+    })
+}
+
+fn leaf_phase(leaf: Leaf) -> Phase<Init> {
+    Phase::new(leaf.name(), leaf.about(), async move |context: &Context<Init>| {
+        let local = &context.input.config.init.local_api_endpoint;
+        context.pki().ensure_leaf(leaf, context.node_name(), local).await
+    })
+}
+
+fn kubeconfig_about(file: KubeconfigFile) -> &'static str {
+    match file {
+        KubeconfigFile::Admin => "admin.conf, for administrators",
+        KubeconfigFile::SuperAdmin => "super-admin.conf, which bypasses RBAC",
+        KubeconfigFile::Kubelet => "kubelet.conf, for this node's kubelet",
+        KubeconfigFile::ControllerManager => "controller-manager.conf",
+        KubeconfigFile::Scheduler => "scheduler.conf",
+    }
+}

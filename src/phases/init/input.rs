@@ -1,0 +1,191 @@
+//! What init's phases share.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use k8s_openapi::api::core::v1::Node;
+use tokio::sync::OnceCell;
+
+use crate::addons::manifests::Manifests;
+use crate::addons::{coredns, kube_proxy};
+use crate::cluster::{Cluster, Kubeconfig, status_of};
+use crate::config::{InitConfig, Token};
+use crate::error::{Code, Failure};
+use crate::patches::Patches;
+use crate::phases::Stage;
+use crate::pki::{Authority, KeyPool, KubeconfigFile, Pki};
+use crate::static_pods::{self, NodeFacts};
+use crate::stored_config::ListSource;
+use crate::workflow::{Context, Operation, Record};
+use crate::{kubelet, node, tokens};
+
+/// What only flags can say.
+pub struct Options {
+    pub program: &'static str,
+    pub kubeconfig: Option<PathBuf>,
+    pub kubeconfig_folder: PathBuf,
+    pub withhold_token: bool,
+    pub print_manifest: bool,
+    /// The cluster answered when the run began, so a dry run may read from it.
+    pub cluster_is_up: bool,
+    pub list_source: ListSource,
+}
+
+pub struct Init {
+    pub config: InitConfig,
+    pub options: Options,
+    pub stage: Stage,
+    pub patches: Patches,
+    /// The objects of each listed `manifests` addon, read before anything is changed.
+    pub manifests: Vec<Manifests>,
+    pub(super) keys: KeyPool,
+    /// The token for the join command, once bootstrap-token has settled it.
+    pub(super) join_token: RefCell<Option<Token>>,
+    cluster: OnceCell<Cluster>,
+}
+
+impl Init {
+    pub fn new(
+        config: InitConfig,
+        options: Options,
+        stage: Stage,
+        patches: Patches,
+        manifests: Vec<Manifests>,
+    ) -> Self {
+        let keys = KeyPool::new(config.cluster.key_algorithm());
+        Self {
+            config,
+            options,
+            stage,
+            patches,
+            manifests,
+            keys,
+            join_token: RefCell::default(),
+            cluster: OnceCell::new(),
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.stage == Stage::Finished
+    }
+}
+
+impl Context<Init> {
+    /// A second init of a finished node only mends what is missing. A phase run alone is an order
+    /// to bring its part in line with the configuration.
+    pub(super) fn keeps_what_exists(&self) -> bool {
+        self.input.is_finished() && self.selection.is_whole()
+    }
+
+    pub(super) fn node_name(&self) -> &str {
+        &self.input.config.init.node_registration.name
+    }
+
+    pub(super) fn pki(&self) -> Pki<'_> {
+        Pki::new(&self.host, &self.input.config.cluster, &self.input.keys)
+    }
+
+    pub(super) fn kubeconfig_path(&self, file: KubeconfigFile) -> PathBuf {
+        file.path(&self.input.options.kubeconfig_folder)
+    }
+
+    /// A patch that does not fit its target is bad input, and must show before any change.
+    pub(super) fn try_patches(&self) -> Result<()> {
+        let Init { config, patches, .. } = &self.input;
+        static_pods::render_all(&config.cluster, &self.node_facts(), patches)?;
+        kubelet::patched(kubelet::cluster_configuration(config), patches)?;
+        coredns::objects(&config.cluster, patches)?;
+        kube_proxy::objects(config, patches).map(drop)
+    }
+
+    pub(super) fn node_facts(&self) -> NodeFacts {
+        let InitConfig { init, cluster, .. } = &self.input.config;
+        NodeFacts::observe(&self.host, cluster, self.node_name(), &init.local_api_endpoint)
+    }
+
+    /// Writes the node's record. It comes before any change that would make the node look in use.
+    pub(super) fn remember(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
+        let Init { config, patches, .. } = &self.input;
+        let mut lasting = config.clone();
+        lasting.init.skip_phases.clear();
+        lasting.init.patches.directory = None;
+        let configuration = lasting.to_yaml()?;
+        Record::update(&self.host, |record| {
+            record.ca_file = Authority::Cluster.paths(&config.cluster.certificates_dir).certificate;
+            if !self.input.is_finished() {
+                record.unfinished = Some(Operation::Init);
+            }
+            if !self.keeps_what_exists() {
+                record.configuration = Some(configuration);
+                record.patches = patches.clone();
+            }
+            change(record);
+        })
+    }
+
+    /// Records a token or key, unless this is some other machine that only has a kubeconfig.
+    pub(super) fn remember_secret(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
+        if !node::is_control_plane(&self.host) || self.input.options.kubeconfig.is_some() {
+            return Ok(());
+        }
+        Record::update(&self.host, change)
+    }
+
+    /// `--kubeconfig` as it is, or else admin.conf.
+    pub(super) fn admin_kubeconfig(&self) -> Result<Kubeconfig> {
+        let default = self.kubeconfig_path(KubeconfigFile::Admin);
+        self.kubeconfig_at(self.input.options.kubeconfig.as_ref().unwrap_or(&default))
+    }
+
+    pub(super) async fn cluster(&self) -> Result<&Cluster> {
+        self.input.cluster.get_or_try_init(|| self.connect_as_admin()).await
+    }
+
+    pub(super) async fn registered_node(&self) -> Result<Node> {
+        let limit = self.input.config.init.timeouts.kubernetes_api_call;
+        node::await_registration(&self.host, self.cluster().await?, self.node_name(), limit).await
+    }
+
+    async fn connect_as_admin(&self) -> Result<Cluster> {
+        if self.host.is_dry_run() && !self.input.options.cluster_is_up {
+            let cluster = Cluster::imaginary(&self.events);
+            if self.selection.is_whole() {
+                tokens::allow_cluster_admins(&cluster).await?;
+            }
+            return Ok(cluster);
+        }
+        let cluster = self.connect(self.admin_kubeconfig()?).await?;
+        let super_admin = self.kubeconfig_path(KubeconfigFile::SuperAdmin);
+        // admin.conf has no rights until someone who needs none has granted them.
+        match cluster.read("/api/v1/namespaces/kube-system").await {
+            Err(error) if status_of(&error) == Some(403) && self.host.exists(&super_admin) => {
+                let granter = self.connect(self.kubeconfig_at(&super_admin)?).await?;
+                tokens::allow_cluster_admins(&granter).await?;
+                tokens::await_admin_rights(&cluster).await?;
+            }
+            Err(error) if status_of(&error) == Some(403) => {}
+            result => drop(result.context("cannot reach the cluster")?),
+        }
+        Ok(cluster)
+    }
+
+    /// Goes to this node's own API server: a load balancer may not be up before the cluster is.
+    async fn connect(&self, mut kubeconfig: Kubeconfig) -> Result<Cluster> {
+        if let (None, Some(local)) =
+            (&self.input.options.kubeconfig, node::api_endpoint(&self.host)?)
+        {
+            kubeconfig.set_server(&local.endpoint().url());
+        }
+        self.host.connect(&kubeconfig, self.input.config.init.timeouts.kubernetes_api_call).await
+    }
+
+    fn kubeconfig_at(&self, path: &Path) -> Result<Kubeconfig> {
+        let missing = || {
+            Failure::new(Code::Failed, format!("{} does not exist", path.display())).next_step(
+                format!("run `{} init phase kubeconfig all` first", self.input.options.program),
+            )
+        };
+        Ok(self.host.kubeconfig(path)?.ok_or_else(missing)?)
+    }
+}

@@ -1,0 +1,64 @@
+//! The `kubelet-start` and `kubelet-finalize` phases.
+
+use anyhow::Result;
+
+use super::Init;
+use crate::cluster::Credentials;
+use crate::host::{Visibility, paths};
+use crate::kubelet;
+use crate::workflow::{Context, Phase};
+
+pub fn start() -> Phase<Init> {
+    Phase::new(
+        "kubelet-start",
+        "Write the kubelet's configuration and restart it",
+        write_and_restart,
+    )
+}
+
+pub fn finalize() -> Phase<Init> {
+    let about = "Point kubelet.conf at the certificate that the kubelet renews";
+    let rotation = Phase::new("enable-client-cert-rotation", about, follow_rotation);
+    Phase::group("kubelet-finalize", "Settle the kubelet's credentials", vec![rotation])
+}
+
+async fn write_and_restart(context: &Context<Init>) -> Result<()> {
+    let (host, Init { config, patches, .. }) = (&context.host, &context.input);
+    if context.keeps_what_exists() && host.exists(paths::KUBELET_CONFIG) {
+        return kubelet::start_if_stopped(host).await;
+    }
+    context.remember(|_| ())?;
+    let (document, node) = (kubelet::cluster_configuration(config), &config.init.node_registration);
+    let changed =
+        kubelet::write_files(host, &document, &config.cluster, node, false, patches).await?;
+    // On an unfinished node a restart also ends the back-off of containers that crashed.
+    if changed || !context.input.is_finished() {
+        kubelet::restart(host).await
+    } else {
+        kubelet::start_if_stopped(host).await
+    }
+}
+
+/// The running kubelet uses its own copy already, so this needs no restart. It matters in a year,
+/// when the certificate embedded in kubelet.conf has expired.
+async fn follow_rotation(context: &Context<Init>) -> Result<()> {
+    let (host, registration) = (&context.host, &context.input.config.init.node_registration);
+    let current = kubelet::client_certificate_path(&registration.kubelet_extra_args);
+    let Some(mut kubeconfig) = host.kubeconfig_as_written(paths::KUBELET_KUBECONFIG)? else {
+        anyhow::bail!("{} does not exist", paths::KUBELET_KUBECONFIG);
+    };
+    if kubeconfig.client_certificate_file() == Some(&current) {
+        return Ok(());
+    }
+    if !host.exists(&current) {
+        context.events.step(format!(
+            "there is no {}, so kubelet.conf keeps its certificate",
+            current.display()
+        ));
+        return Ok(());
+    }
+    kubeconfig.set_credentials(Credentials::CertificateFile(current));
+    host.write(paths::KUBELET_KUBECONFIG, kubeconfig.to_yaml()?, Visibility::Private)?;
+    context.events.step("kubelet.conf follows the certificate that the kubelet renews");
+    Ok(())
+}

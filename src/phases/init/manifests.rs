@@ -1,0 +1,84 @@
+//! The `etcd`, `control-plane` and `wait-control-plane` phases.
+
+use anyhow::Result;
+
+use super::Init;
+use crate::error::{Code, Failure};
+use crate::health::{ComponentWatch, KubeletWatch};
+use crate::static_pods::{self, Component};
+use crate::workflow::{Context, Phase};
+
+pub fn etcd() -> Phase<Init> {
+    let local = manifest("local", Component::Etcd)
+        .unless(|context| context.input.config.cluster.etcd.external().map(|_| "etcd is external"));
+    Phase::group("etcd", "Write the static Pod manifest of this node's etcd", vec![local])
+}
+
+pub fn control_plane() -> Phase<Init> {
+    let phases = vec![
+        manifest("apiserver", Component::ApiServer),
+        manifest("controller-manager", Component::ControllerManager),
+        manifest("scheduler", Component::Scheduler),
+    ];
+    Phase::group("control-plane", "Write the control plane's static Pod manifests", phases)
+}
+
+pub fn wait() -> Phase<Init> {
+    Phase::new(
+        "wait-control-plane",
+        "Wait until the kubelet and every component are healthy",
+        await_health,
+    )
+    .unless(|context| context.host.is_dry_run().then_some("a dry run starts nothing"))
+}
+
+fn manifest(name: &'static str, component: Component) -> Phase<Init> {
+    let about = format!("{}.yaml", component.name());
+    Phase::new(name, about, async move |context: &Context<Init>| write(context, component)).unless(
+        move |context| {
+            let kept =
+                context.keeps_what_exists() && context.host.exists(component.manifest_path());
+            kept.then_some("the node is already set up")
+        },
+    )
+}
+
+fn write(context: &Context<Init>, component: Component) -> Result<()> {
+    let Init { config, patches, .. } = &context.input;
+    if component == Component::Etcd && context.keeps_what_exists() {
+        refuse_to_start_empty(context)?;
+    }
+    let manifest = static_pods::render(component, &config.cluster, &context.node_facts(), patches)?;
+    context.remember(|record| {
+        drop(record.manifests.insert(component.name().to_owned(), manifest.clone()))
+    })?;
+    let changed = static_pods::write(&context.host, component, &manifest)?;
+    let state = if changed { "is written" } else { "is already right" };
+    context.events.step(format!("{} {state}", context.host.shown(component.manifest_path())));
+    Ok(())
+}
+
+/// An etcd started without its data would give a cluster that is in use an empty store.
+fn refuse_to_start_empty(context: &Context<Init>) -> Result<()> {
+    let Some(etcd) = context.input.config.cluster.etcd.local() else { return Ok(()) };
+    if context.host.exists(etcd.data_dir.join("member")) {
+        return Ok(());
+    }
+    let message = format!(
+        "this node's etcd has lost its manifest and its data in {}",
+        etcd.data_dir.display()
+    );
+    Err(Failure::new(Code::NodeInUse, message)
+        .next_step("restore the data, or reset the node and start over")
+        .into())
+}
+
+async fn await_health(context: &Context<Init>) -> Result<()> {
+    let (host, init) = (&context.host, &context.input.config.init);
+    KubeletWatch::new(host).until_healthy(init.timeouts.kubelet_health_check).await?;
+    let (socket, admin) = (&init.node_registration.cri_socket, context.admin_kubeconfig()?);
+    let watch = ComponentWatch::new(host, socket, &Component::ALL, &admin).await?;
+    watch.until_healthy(init.timeouts.control_plane_component_health_check).await?;
+    context.events.step("the control plane is healthy");
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! `init`: the first control-plane node of a cluster.
+
+mod addon;
+mod bootstrap_token;
+mod certs;
+mod input;
+mod kubelet;
+mod manifests;
+mod preflight;
+mod show_join_command;
+mod upload_config;
+
+use anyhow::Result;
+
+pub use input::{Init, Options};
+
+use crate::node;
+use crate::workflow::{Context, Phase, Record, Workflow};
+
+pub fn workflow() -> Workflow<Init> {
+    Workflow::new(vec![
+        preflight::phase(),
+        certs::certificates(),
+        certs::kubeconfigs(),
+        manifests::etcd(),
+        manifests::control_plane(),
+        kubelet::start(),
+        manifests::wait(),
+        upload_config::phase(),
+        Phase::new("mark-control-plane", "Label and taint this node as a control-plane node", mark),
+        bootstrap_token::phase(),
+        kubelet::finalize(),
+        addon::phase(),
+        show_join_command::phase(),
+    ])
+}
+
+pub async fn run(context: &Context<Init>) -> Result<()> {
+    context.try_patches()?;
+    workflow().run(context).await?;
+    // Once a run has stored the configuration and come to its end, the cluster is in use.
+    if context.selection.runs("upload-config/kubeadm") && !context.input.is_finished() {
+        Record::update(&context.host, |record| record.unfinished = None)?;
+    }
+    Ok(())
+}
+
+async fn mark(context: &Context<Init>) -> Result<()> {
+    let node = context.registered_node().await?;
+    // The operator may have lifted the taint since, to run workloads here.
+    if context.keeps_what_exists() && node::is_marked(&node) {
+        return Ok(());
+    }
+    let registration = &context.input.config.init.node_registration;
+    node::mark_control_plane(context.cluster().await?, registration).await
+}

@@ -1,0 +1,50 @@
+//! The `preflight` phase.
+
+use anyhow::Result;
+
+use super::{Init, certs};
+use crate::config::InitConfig;
+use crate::kubelet;
+use crate::pki::KubeconfigFile;
+use crate::preflight::{self, Checks};
+use crate::workflow::{Context, Phase};
+
+pub fn phase() -> Phase<Init> {
+    Phase::new("preflight", "Check this host, and pull the images", run)
+}
+
+async fn run(context: &Context<Init>) -> Result<()> {
+    let Init { config, patches, stage, options, .. } = &context.input;
+    let InitConfig { init, cluster, .. } = config;
+    let (host, node, occupancy) = (&context.host, &init.node_registration, stage.occupancy());
+    certs::prepare_keys(context);
+
+    let mut checks = Checks::new(host, &node.ignore_preflight_errors);
+    checks.node(node, occupancy).await;
+    checks
+        .kubelet(node, cluster, &kubelet::patched(kubelet::cluster_configuration(config), patches)?)
+        .await;
+    checks.control_plane(node, cluster, &init.local_api_endpoint, occupancy).await;
+    checks.external_etcd(cluster);
+    if !context.keeps_what_exists() {
+        checks.external_ca(
+            &context.pki().missing_external_files(&KubeconfigFile::ALL, &options.kubeconfig_folder),
+        );
+    }
+    checks.finish()?;
+    context.events.step("this host is fit to be a control-plane node");
+
+    if context.keeps_what_exists() {
+        return Ok(());
+    }
+    let (policy, ignored) = (node.image_pull_policy, &node.ignore_preflight_errors);
+    preflight::pull_images(
+        host,
+        &node.cri_socket,
+        &cluster.images(),
+        policy,
+        node.image_pull_serial,
+        ignored,
+    )
+    .await
+}

@@ -1,0 +1,72 @@
+//! The `show-join-command` phase.
+
+use anyhow::Result;
+
+use super::Init;
+use super::bootstrap_token::public_identity;
+use crate::cluster::{Http, Kubeconfig, Trust};
+use crate::config::Token;
+use crate::pki::KubeconfigFile;
+use crate::tokens::{self, JoinCommand, Role};
+use crate::workflow::{Context, Phase, Record};
+
+pub fn phase() -> Phase<Init> {
+    Phase::new("show-join-command", "Print how to use the cluster and how to join nodes to it", run)
+}
+
+async fn run(context: &Context<Init>) -> Result<()> {
+    let options = &context.input.options;
+    let (server, ca) = public_identity(context)?;
+    if context.input.config.cluster.control_plane_endpoint.is_some() && !context.host.is_dry_run() {
+        check_endpoint(context, &server, &ca).await?;
+    }
+    let token = known_token(context)?;
+    if token.is_none() {
+        let program = options.program;
+        context.events.note(format!("there is no token yet; `{program} token create` makes one"));
+    }
+    let withhold_token = options.withhold_token || context.host.is_dry_run() || token.is_none();
+    let token = token.map_or_else(tokens::generate, Ok)?;
+    let command =
+        JoinCommand::new(options.program, &Kubeconfig::cluster_info(&server, &ca), token)?;
+    let command = JoinCommand { withhold_token, ..command };
+
+    let admin = context.kubeconfig_path(KubeconfigFile::Admin);
+    let admin = shlex::try_quote(&admin.to_string_lossy())?.into_owned();
+    let headline = if context.host.is_dry_run() {
+        "The dry run is complete."
+    } else {
+        "The control plane has initialized successfully."
+    };
+    context.events.output(format!(
+        "\n{headline} To use the cluster:\n\n  export KUBECONFIG={admin}\n\n\
+         Nodes become Ready once they have a Pod network (CNI).\n\n\
+         To add a worker, run this on it as root:\n\n{}",
+        command.multi_line(Role::Worker)
+    ));
+    Ok(())
+}
+
+fn known_token(context: &Context<Init>) -> Result<Option<Token>> {
+    let configured =
+        context.input.config.init.bootstrap_tokens.first().and_then(|first| first.token.clone());
+    let recorded = Record::load(&context.host)?.tokens.into_iter().next();
+    let recorded = recorded
+        .filter(|issued| issued.expires.is_none_or(|expiry| expiry > jiff::Timestamp::now()));
+    Ok(context.input.join_token.take().or(configured).or(recorded.map(|issued| issued.token)))
+}
+
+/// init itself never needs the shared endpoint, but every node that joins will.
+async fn check_endpoint(context: &Context<Init>, server: &str, ca: &[u8]) -> Result<()> {
+    if let Err(unreachable) = Http::new(server, Trust::Ca(ca.to_vec()))?.get("/livez").await {
+        let local = context.input.config.init.local_api_endpoint.endpoint();
+        context.events.warn(
+            "endpoint-unreachable",
+            format!(
+                "controlPlaneEndpoint does not lead to this cluster yet: {unreachable}.\n\
+                 Joins, kube-proxy and admin.conf need it: point its load balancer, virtual IP or DNS name at {local}."
+            ),
+        );
+    }
+    Ok(())
+}

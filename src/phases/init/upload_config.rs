@@ -1,0 +1,32 @@
+//! The `upload-config` phase.
+
+use anyhow::Result;
+
+use super::Init;
+use crate::workflow::{Context, Phase};
+use crate::{kubelet, stored_config};
+
+pub fn phase() -> Phase<Init> {
+    let phases = vec![
+        Phase::new("kubeadm", "The ClusterConfiguration and the addons list", upload_cluster),
+        Phase::new("kubelet", "The KubeletConfiguration", upload_kubelet),
+    ];
+    Phase::group("upload-config", "Store the configuration in the cluster", phases)
+}
+
+async fn upload_cluster(context: &Context<Init>) -> Result<()> {
+    let cluster = context.cluster().await?;
+    if context.keeps_what_exists() && stored_config::fetch(cluster).await?.is_some() {
+        return Ok(());
+    }
+    stored_config::upload(cluster, &context.input.config, context.input.options.list_source).await
+}
+
+async fn upload_kubelet(context: &Context<Init>) -> Result<()> {
+    let (cluster, config) = (context.cluster().await?, &context.input.config);
+    if context.keeps_what_exists() && kubelet::stored_text(cluster).await?.is_some() {
+        return Ok(());
+    }
+    kubelet::upload(cluster, &kubelet::cluster_configuration(config)).await?;
+    kubelet::record_cri_socket(cluster, &config.cluster, &config.init.node_registration).await
+}

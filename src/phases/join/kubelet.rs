@@ -1,0 +1,72 @@
+//! The phases that start the kubelet and see it through its TLS bootstrap.
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Node;
+
+use super::Join;
+use super::input::Settings;
+use crate::health::KubeletWatch;
+use crate::host::{Visibility, paths};
+use crate::wait::{Seen, Wait};
+use crate::workflow::Context;
+use crate::{kubelet, node};
+
+pub async fn start(context: &Context<Join>) -> Result<()> {
+    let (host, Join { config, patches, .. }) = (&context.host, &context.input);
+    let (access, registration) = (context.access().await?, &config.node_registration);
+    if context.keeps_what_exists().await? && host.exists(paths::KUBELET_CONFIG) {
+        // A kubelet registers only when it starts, so one whose Node was deleted needs a restart.
+        return match access.cluster.get::<Node>("", context.node_name()).await? {
+            Some(_) => kubelet::start_if_stopped(host).await,
+            None => kubelet::restart(host).await,
+        };
+    }
+    let (Settings { cluster, kubelet: document }, ca) =
+        (context.settings().await?, context.cluster_ca().await?);
+    for path in [&config.ca_cert_path, kubelet::client_ca_file(document)] {
+        host.write(path, &ca, Visibility::Public)?;
+    }
+    context.remember(|_| ())?;
+    if !access.is_member {
+        // The kubelet bootstraps only if it finds no credentials of its own.
+        host.stop_service(kubelet::UNIT).await?;
+        host.remove(paths::KUBELET_KUBECONFIG)?;
+        host.remove(kubelet::client_certificate_path(&registration.kubelet_extra_args))?;
+        host.write(paths::BOOTSTRAP_KUBECONFIG, access.kubeconfig.to_yaml()?, Visibility::Private)?;
+    }
+    host.create_folder(paths::MANIFESTS, Visibility::Private)?;
+    kubelet::write_files(host, document, cluster, registration, true, patches).await?;
+    kubelet::restart(host).await
+}
+
+pub async fn await_bootstrap(context: &Context<Join>) -> Result<()> {
+    let (host, config) = (&context.host, &context.input.config);
+    let mut watch = KubeletWatch::new(host);
+    let issued = Wait::new(&context.events, "the kubelet's certificate", config.timeouts.tls_bootstrap)
+        .next_step("see `journalctl -u kubelet` here, and `kubectl get csr`: the controller manager has to approve and sign the request")
+        .until(async || {
+            watch.check().await?;
+            Ok(context.own_kubeconfig().map_or(Seen::pending("it has not been issued"), Seen::Ready))
+        })
+        .await;
+    // It holds the token, which has no business on this node however the wait ended.
+    host.remove(paths::BOOTSTRAP_KUBECONFIG)?;
+    let cluster = host.connect(&issued?, config.timeouts.kubernetes_api_call).await?;
+
+    watch.until_healthy(config.timeouts.kubelet_health_check).await?;
+    node::await_registration(
+        host,
+        &cluster,
+        context.node_name(),
+        config.timeouts.kubernetes_api_call,
+    )
+    .await?;
+    kubelet::record_cri_socket(
+        &cluster,
+        &context.settings().await?.cluster,
+        &config.node_registration,
+    )
+    .await?;
+    context.events.step("the kubelet has its certificate and its Node");
+    Ok(())
+}
