@@ -46,7 +46,7 @@ fn root(program: &'static str) -> Command {
         .bin_name(program)
         .version(env!("CARGO_PKG_VERSION"))
         .max_term_width(120)
-        .arg(Arg::from(flags::VERBOSITY).global(true))
+        .arg(Arg::from(flags::VERBOSITY).global(true).help_heading("Global options"))
 }
 
 /// Runs the command and returns the exit status.

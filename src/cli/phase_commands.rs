@@ -56,10 +56,12 @@ impl PhasedCommand {
 
 fn phase_list<Input>(workflow: &Workflow<Input>) -> String {
     let tree = workflow.tree();
-    let width =
-        tree.iter().map(|(path, _)| path.len()).filter(|width| *width <= 32).max().unwrap_or(0);
+    let label = |path: &str| {
+        path.find('/').map_or(path.to_owned(), |slash| format!("  {}", &path[slash..]))
+    };
+    let width = tree.iter().map(|(path, _)| label(path).len()).max().unwrap_or(0);
     tree.iter().fold("Phases, in order:\n".to_owned(), |mut list, (path, phase)| {
-        let _ = writeln!(list, "  {path:width$}  {}", phase.about);
+        let _ = writeln!(list, "  {:width$}  {}", label(path), phase.about);
         list
     })
 }

@@ -11,6 +11,8 @@ pub use text::TextSink;
 
 #[derive(Debug)]
 pub enum Event {
+    /// From here on, steps are only pretended.
+    DryRunStarted,
     PhaseStarted {
         phase: String,
     },

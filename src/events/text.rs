@@ -1,6 +1,6 @@
 //! Events as lines of text.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
@@ -13,20 +13,25 @@ const REMINDER: Duration = Duration::from_secs(15);
 
 pub struct TextSink {
     verbose: bool,
+    dry_run: Cell<bool>,
     phase: RefCell<Option<String>>,
     last_wait: RefCell<Option<(Instant, String)>>,
 }
 
 impl TextSink {
     pub fn new(verbose: bool) -> Self {
-        Self { verbose, phase: RefCell::default(), last_wait: RefCell::default() }
+        Self {
+            verbose,
+            dry_run: Cell::default(),
+            phase: RefCell::default(),
+            last_wait: RefCell::default(),
+        }
     }
 
     fn progress(&self, message: &str) {
-        match &*self.phase.borrow() {
-            Some(phase) => say(&format!("[{phase}] {message}")),
-            None => say(message),
-        }
+        let phase = self.phase.borrow().as_ref().map(|phase| format!("[{phase}] "));
+        let pretence = if self.dry_run.get() { "(dry run) " } else { "" };
+        say(&format!("{}{pretence}{}", phase.unwrap_or_default(), indent(message)));
     }
 
     fn waiting(&self, what: &str, seen: &str, elapsed: Duration) {
@@ -45,6 +50,7 @@ impl TextSink {
 impl Sink for TextSink {
     fn emit(&self, event: Event) {
         match event {
+            Event::DryRunStarted => self.dry_run.set(true),
             Event::PhaseStarted { phase } => *self.phase.borrow_mut() = Some(phase),
             Event::PhaseFinished { phase, took } => {
                 *self.phase.borrow_mut() = None;

@@ -49,16 +49,6 @@ impl Host {
         Self { forgiving: true, ..Self::new(events) }
     }
 
-    /// `path` as messages should name it: in a dry run, the file in the dry run's folder.
-    pub fn shown(&self, path: impl AsRef<Path>) -> String {
-        let path = path.as_ref();
-        self.overlay
-            .as_ref()
-            .map_or(path.to_owned(), |overlay| overlay.place_of(path))
-            .display()
-            .to_string()
-    }
-
     pub fn events(&self) -> &Events {
         &self.events
     }

@@ -10,5 +10,5 @@ mod tests;
 pub use cluster_wide::{
     ORIGIN, client_ca_file, cluster_configuration, download, record_cri_socket, stored_text, upload,
 };
-pub use node_files::{StoredNode, health_url, patched, stored_node, write_files};
+pub use node_files::{health_url, patched, stored_node, write_files};
 pub use service::{UNIT, client_certificate_path, restart, start_if_stopped};

@@ -32,6 +32,9 @@ impl<Input> Workflow<Input> {
     /// Runs the selected phases in order, stopping at the first that fails.
     pub async fn run(&self, context: &Context<Input>) -> Result<()> {
         let (events, selection) = (&context.events, &context.selection);
+        if context.host.is_dry_run() {
+            events.emit(Event::DryRunStarted);
+        }
         for (path, phase) in self.leaves() {
             if !selection.covers(&path) {
                 continue;

@@ -77,10 +77,7 @@ async fn apply_manifests(context: &Context<Init>) -> Result<()> {
 
 async fn record(context: &Context<Init>, entry: StoredAddon) -> Result<()> {
     let (cluster, name) = (context.cluster().await?, &entry.name);
-    context.events.step(format!(
-        "{name} {}",
-        if cluster.is_dry_run() { "would be installed" } else { "is installed" }
-    ));
+    context.events.step(format!("{name} is installed"));
     stored_config::record_addon(cluster, entry).await
 }
 

@@ -118,9 +118,7 @@ fn choose(
 }
 
 fn announce(context: &Context<Init>, token: &Token) {
-    if context.input.options.withhold_token || context.host.is_dry_run() {
-        context.events.step(format!("token {} is ready", token.id()));
-    } else {
+    if !context.input.options.withhold_token && !context.host.is_dry_run() {
         // Scripts look for this line on standard output, in these words.
         context.events.output(format!("[bootstrap-token] Using token: {}", token.reveal()));
     }

@@ -54,7 +54,7 @@ fn write(context: &Context<Init>, component: Component) -> Result<()> {
     })?;
     let changed = static_pods::write(&context.host, component, &manifest)?;
     let state = if changed { "is written" } else { "is already right" };
-    context.events.step(format!("{} {state}", context.host.shown(component.manifest_path())));
+    context.events.step(format!("{} {state}", component.manifest_path().display()));
     Ok(())
 }
 

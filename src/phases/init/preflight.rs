@@ -32,7 +32,7 @@ async fn run(context: &Context<Init>) -> Result<()> {
         );
     }
     checks.finish()?;
-    context.events.step("this host is fit to be a control-plane node");
+    context.events.step("checked this host");
 
     if context.keeps_what_exists() {
         return Ok(());
