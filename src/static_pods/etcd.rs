@@ -17,10 +17,14 @@ const PEER_PORT: u16 = 2380;
 const METRICS_PORT: u16 = 2381;
 const DATA_VOLUME: &str = "etcd-data";
 /// How joining and upgrading nodes, kubeadm's too, find the members.
-const CLIENT_URLS_ANNOTATION: &str = "kubeadm.kubernetes.io/etcd.advertise-client-urls";
+pub const CLIENT_URLS_ANNOTATION: &str = "kubeadm.kubernetes.io/etcd.advertise-client-urls";
 
 pub fn client_url(address: IpAddr) -> String {
     format!("https://{}", SocketAddr::new(address, CLIENT_PORT))
+}
+
+pub fn peer_url(address: IpAddr) -> String {
+    format!("https://{}", SocketAddr::new(address, PEER_PORT))
 }
 
 pub fn blueprint<'a>(
@@ -56,7 +60,7 @@ fn default_args(config: &ClusterConfiguration, local: &LocalEtcd, node: &NodeFac
     let file = |flag, name| Arg::new(flag, certificate_path(config, name));
     let address = node.endpoint.advertise_address;
     let (client, loopback) = (client_url(address), client_url(node.loopback()));
-    let peer = format!("https://{}", SocketAddr::new(address, PEER_PORT));
+    let peer = peer_url(address);
     let metrics = format!("http://{}", SocketAddr::new(node.loopback(), METRICS_PORT));
     let mut args = vec![
         Arg::new("name", &node.name),

@@ -18,6 +18,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 pub use api_server::ENDPOINT_ANNOTATION;
+pub use etcd::{CLIENT_URLS_ANNOTATION, peer_url};
 pub use facts::NodeFacts;
 pub use probes::health_url;
 
@@ -119,6 +120,19 @@ pub fn main_container(manifest: &Value) -> Option<&Value> {
     let containers = manifest["spec"]["containers"].as_array()?;
     let name = &manifest["metadata"]["labels"]["component"];
     containers.iter().find(|container| container["name"] == *name).or(containers.first())
+}
+
+/// The value that the component is started with for `--name`. Of several, the last counts.
+pub fn flag_value<'a>(manifest: &'a Value, name: &str) -> Option<&'a str> {
+    let (container, prefix) = (main_container(manifest)?, format!("--{name}="));
+    let lists = ["command", "args"].into_iter().filter_map(|list| container[list].as_array());
+    lists.flatten().rev().find_map(|word| word.as_str()?.strip_prefix(&prefix))
+}
+
+/// The place on the host that the manifest's volume of this name shows.
+pub fn host_path<'a>(manifest: &'a Value, volume: &str) -> Option<&'a Path> {
+    let volume = manifest["spec"]["volumes"].as_array()?.iter().find(|it| it["name"] == volume)?;
+    volume["hostPath"]["path"].as_str().map(Path::new)
 }
 
 fn certificate_path(config: &ClusterConfiguration, file: &str) -> String {

@@ -9,12 +9,11 @@ mod status;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use http::uri::PathAndQuery;
+use anyhow::{Context, Result};
 use prost::Message;
+use tonic::Request;
 use tonic::metadata::MetadataValue;
 use tonic::transport::{Channel, Endpoint};
-use tonic::{Request, Status};
 
 pub use containers::{Container, ContainerState};
 pub use sandboxes::Sandbox;
@@ -22,12 +21,11 @@ pub use status::{CgroupDriver, RuntimeStatus};
 
 use super::Host;
 use crate::config::CriSocket;
-use crate::error::{Code, Failure, describe};
+use crate::error::{Code, Failure};
+use crate::grpc::{self, Refusal, answered};
 
 /// For calls that only read the runtime's memory.
 const QUICK: Duration = Duration::from_secs(10);
-/// The kubelet's own limit; a busy node's lists outgrow gRPC's default.
-const LARGEST_ANSWER: usize = 16 << 20;
 
 pub struct Runtime<'a> {
     host: &'a Host,
@@ -91,36 +89,8 @@ impl Runtime<'_> {
         let mut request = Request::new(message);
         // Selects Kubernetes' share of containerd's own services; CRI calls ignore it.
         request.metadata_mut().insert("containerd-namespace", MetadataValue::from_static("k8s.io"));
-        let path = PathAndQuery::try_from(path)?;
-        let mut client = tonic::client::Grpc::new(self.channel.clone())
-            .max_decoding_message_size(LARGEST_ANSWER);
-        let exchange = async {
-            client.ready().await.map_err(|error| anyhow!(describe(&error)))?;
-            let answer = client.unary(request, path, tonic_prost::ProstCodec::default()).await;
-            Ok(answer.map_err(Refusal)?.into_inner())
-        };
-        let answer = tokio::time::timeout(limit, exchange).await;
-        answer.map_err(|_| anyhow!("no answer within {}s", limit.as_secs()))?
+        grpc::unary(&self.channel, path, request, limit).await
     }
-}
-
-/// A gRPC status, shown as its message alone.
-#[derive(Debug)]
-struct Refusal(Status);
-
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.0.message() {
-            "" => out.write_str(self.0.code().description()),
-            message => out.write_str(message),
-        }
-    }
-}
-
-impl std::error::Error for Refusal {}
-
-fn answered(error: &anyhow::Error, code: tonic::Code) -> bool {
-    error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.0.code() == code)
 }
 
 /// The kubelet removes things at any moment, so whatever was just listed may be gone.

@@ -1,0 +1,90 @@
+//! Saving etcd's database. It arrives in parts, followed by its SHA-256.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+use tonic::Request;
+
+use super::Etcd;
+use super::messages::SnapshotPart;
+use crate::grpc;
+use crate::host::{Host, Visibility};
+
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+const DIGEST_BYTES: usize = 32;
+
+impl Etcd {
+    /// Writes a file that `etcdutl snapshot restore` takes, and returns its size.
+    /// A dry run takes none.
+    pub async fn snapshot(&self, host: &Host, path: &Path) -> Result<u64> {
+        if host.is_dry_run() {
+            return Ok(0);
+        }
+        let url = self.seeds.first().context("etcd has no client URL")?;
+        let failed = || format!("cannot take a snapshot of etcd at {url}");
+        let method = "/etcdserverpb.Maintenance/Snapshot".to_owned();
+        let parts =
+            grpc::stream(&self.channel(url)?, method, Request::new(()), LONGEST_SILENCE).await;
+        let mut parts = parts.with_context(failed)?;
+        let (mut staged, mut check) = (host.stage(path, Visibility::Private)?, Check::default());
+        while let Some(SnapshotPart { blob }) =
+            grpc::next(&mut parts, LONGEST_SILENCE).await.with_context(failed)?
+        {
+            staged
+                .file
+                .write_all(&blob)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+            check.feed(&blob);
+        }
+        let size = check.finish().with_context(failed)?;
+        staged.commit()?;
+        Ok(size)
+    }
+}
+
+/// Hashes all but the last bytes seen, which may turn out to be the digest.
+#[derive(Default)]
+struct Check {
+    hash: Sha256,
+    tail: Vec<u8>,
+    size: u64,
+}
+
+impl Check {
+    fn feed(&mut self, bytes: &[u8]) {
+        self.size += bytes.len() as u64;
+        self.tail.extend(bytes);
+        let settled = self.tail.len().saturating_sub(DIGEST_BYTES);
+        self.hash.update(self.tail.drain(..settled));
+    }
+
+    fn finish(self) -> Result<u64> {
+        ensure!(self.hash.finalize()[..] == self.tail, "what arrived does not match its checksum");
+        Ok(self.size)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_undamaged_snapshot_passes_however_it_is_cut() {
+        let verdict = |bytes: &[u8], part| {
+            let mut check = Check::default();
+            bytes.chunks(part).for_each(|chunk| check.feed(chunk));
+            check.finish().ok()
+        };
+        let mut snapshot = vec![7; 100];
+        snapshot.extend(Sha256::digest(&snapshot));
+        for part in [1, 31, 100, 500] {
+            assert_eq!(verdict(&snapshot, part), Some(132));
+            assert_eq!(verdict(&snapshot[..131], part), None);
+            assert_eq!(verdict(&snapshot[1..], part), None);
+        }
+        assert_eq!(verdict(&[], 1), None);
+    }
+}
