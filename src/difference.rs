@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 pub struct Difference {
     pub path: String,
@@ -12,6 +12,11 @@ pub struct Difference {
 
 /// An absent field, a null and an empty section all count as the same.
 pub fn between(path: &str, before: &Value, after: &Value) -> Vec<Difference> {
+    if let (Some(before), Some(after)) = (by_name(before), by_name(after))
+        && before != after
+    {
+        return between(path, &before, &after);
+    }
     let is_section = |value: &Value| value.is_object() || value.is_null();
     if !(is_section(before) && is_section(after)) {
         let difference =
@@ -27,10 +32,28 @@ pub fn between(path: &str, before: &Value, after: &Value) -> Vec<Difference> {
     names.into_iter().flat_map(inside).collect()
 }
 
+/// A list of named entries as a section, so that only the entries that differ are shown.
+fn by_name(list: &Value) -> Option<Value> {
+    let mut section = Map::new();
+    for entry in list.as_array().or(list.is_null().then_some(&Vec::new()))? {
+        let mut fields = entry.as_object()?.clone();
+        let name = fields.shift_remove("name")?.as_str()?.to_owned();
+        let value = if fields.len() == 1 { fields.shift_remove("value") } else { None };
+        let value = value.unwrap_or(fields.into());
+        section.entry(name).and_modify(|first| *first = json!([first, value])).or_insert(value);
+    }
+    Some(section.into())
+}
+
 impl fmt::Display for Difference {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = |value: &Value| {
-            if value.is_null() { "(not set)".to_owned() } else { value.to_string() }
+        let path = self.path.to_lowercase();
+        let may_be_secret =
+            ["extraenvs", "password", "secret"].iter().any(|word| path.contains(word));
+        let shown = |value: &Value| match value {
+            Value::Null => "(not set)".to_owned(),
+            _ if may_be_secret => "(withheld)".to_owned(),
+            _ => value.to_string(),
         };
         write!(out, "{}: {} -> {}", self.path, shown(&self.before), shown(&self.after))
     }
@@ -50,5 +73,15 @@ mod tests {
             lines,
             [r#"addons: (not set) -> ["coredns"]"#, r#"networking.podSubnet: "a" -> (not set)"#]
         );
+    }
+
+    #[test]
+    fn named_entries_are_compared_one_by_one_and_variables_are_withheld() {
+        let entry = |name, value| json!({"name": name, "value": value});
+        let before = json!({"extraArgs": [entry("same", "1"), entry("v", "2")]});
+        let after = json!({"extraArgs": [entry("same", "1"), entry("v", "3")], "extraEnvs": [entry("KEY", "hush")]});
+        let lines: Vec<_> =
+            super::between("", &before, &after).iter().map(ToString::to_string).collect();
+        assert_eq!(lines, [r#"extraArgs.v: "2" -> "3""#, "extraEnvs.KEY: (not set) -> (withheld)"]);
     }
 }

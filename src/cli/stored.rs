@@ -4,47 +4,61 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use serde_json::{Map, json};
 
 use super::Call;
 use super::flags::KUBECONFIG;
+use crate::cluster::status_of;
 use crate::config::{Kind, Sources};
 use crate::host::{Host, paths};
-use crate::workflow::Record;
+use crate::pki::KubeconfigFile;
+use crate::workflow::{Operation, Record};
 use crate::{kubelet, node, stored_config};
 
 /// Origins and texts.
 pub type Documents = Vec<(String, String)>;
 
 impl Call {
-    /// What the cluster has stored, asked through `--kubeconfig`, or else through this node's own
-    /// API server. Nothing if there is neither.
+    /// What the cluster has stored, asked through `--kubeconfig`, or else with admin.conf, of this
+    /// node's own API server if it has one. `None` if there is no kubeconfig to ask with.
     pub(super) async fn live_documents(
         &self,
         host: &Host,
         patience: Duration,
     ) -> Result<Option<Documents>> {
-        let (given, local) = (self.arguments.path(KUBECONFIG), node::api_endpoint(host)?);
-        let Some(mut kubeconfig) =
-            host.kubeconfig(given.as_deref().unwrap_or(Path::new(paths::ADMIN_KUBECONFIG)))?
-        else {
-            return Ok(None);
-        };
-        match (given, local) {
-            (Some(_), _) => {}
-            (None, Some(local)) => kubeconfig.set_server(&local.endpoint().url()),
-            (None, None) => return Ok(None),
+        let given = self.arguments.path(KUBECONFIG);
+        let path = given.as_deref().unwrap_or(Path::new(paths::ADMIN_KUBECONFIG));
+        let Some(mut kubeconfig) = host.kubeconfig(path)? else { return Ok(None) };
+        if let (None, Some(local)) = (&given, node::api_endpoint(host)?) {
+            kubeconfig.set_server(&local.endpoint().url());
         }
         match stored_config::documents(&host.connect(&kubeconfig, patience).await?).await {
             // admin.conf gets its rights only when init first uses the cluster.
             Err(error)
-                if crate::cluster::status_of(&error) == Some(403)
-                    && Record::load(host)?.unfinished.is_some() =>
+                if status_of(&error) == Some(403)
+                    && given.is_none()
+                    && host.exists(KubeconfigFile::SuperAdmin.path(paths::KUBERNETES)) =>
             {
-                Ok(None)
+                Ok(Some(Documents::new()))
             }
             result => result.map(Some),
         }
     }
+}
+
+/// The node's record, without a configuration that an upgrade has since left behind.
+pub fn current_record(host: &Host) -> Result<Record> {
+    let mut record = Record::load(host)?;
+    let mut recorded = Sources::new();
+    add_documents(&mut recorded, &Documents::new(), &record);
+    let version =
+        recorded.get(Kind::Cluster, "kubernetesVersion").and_then(|text| text.parse().ok());
+    if record.unfinished != Some(Operation::Init)
+        && node::version(host)?.is_some_and(|running| Some(running) != version)
+    {
+        record.configuration = None;
+    }
+    Ok(record)
 }
 
 /// Live documents outrank the record's, which may be older.
@@ -84,8 +98,10 @@ pub fn add_api_endpoint(sources: &mut Sources, host: &Host, kind: Kind, path: &s
 /// With no document for the node, its kubelet keeps the extra arguments it has.
 pub fn add_kubelet_args(sources: &mut Sources, host: &Host, kind: Kind) -> Result<()> {
     let args = kubelet::stored_node(host)?.extra_args;
-    if !sources.has(kind) && !args.0.is_empty() {
-        sources.fallback(kind, "nodeRegistration.kubeletExtraArgs", serde_json::to_value(args)?);
+    if !args.0.is_empty() {
+        let fields =
+            Map::from_iter([("nodeRegistration".to_owned(), json!({"kubeletExtraArgs": args}))]);
+        sources.stored(paths::KUBELET_FLAGS, &kind.document(fields).to_string());
     }
     Ok(())
 }

@@ -155,7 +155,14 @@ async fn connect(call: &Call) -> Result<(Kubeconfig, Cluster)> {
 
 fn default_kubeconfig(call: &Call) -> PathBuf {
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
-    let at_home = std::env::var_os("HOME").map(|home| Path::new(&home).join(".kube/config"));
-    let mut candidates = std::env::split_paths(&listed).chain(at_home);
-    candidates.find(|path| call.host.exists(path)).unwrap_or(paths::ADMIN_KUBECONFIG.into())
+    let mut candidates: Vec<_> =
+        std::env::split_paths(&listed).filter(|path| path != Path::new("")).collect();
+    // A mistyped KUBECONFIG must not lead to some other cluster.
+    if candidates.is_empty() {
+        candidates
+            .extend(std::env::var_os("HOME").map(|home| Path::new(&home).join(".kube/config")));
+        candidates.push(paths::ADMIN_KUBECONFIG.into());
+    }
+    let found = candidates.iter().find(|path| call.host.exists(path));
+    found.or(candidates.last()).cloned().unwrap_or_default()
 }

@@ -3,8 +3,8 @@ use std::path::Path;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
-use super::node_files::{flags, local_document};
 use super::node_files::StoredNode;
+use super::node_files::{flags, local_document};
 use super::*;
 use crate::cluster::{Cluster, SYSTEM};
 use crate::config::{Arg, ExtraArgs, InitConfig};

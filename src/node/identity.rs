@@ -8,6 +8,7 @@ use crate::config::ApiEndpoint;
 use crate::host::{Host, paths};
 use crate::kubelet;
 use crate::pki::Certificate;
+use crate::release::Version;
 use crate::static_pods::{self, Component};
 
 pub fn is_control_plane(host: &Host) -> bool {
@@ -40,4 +41,13 @@ pub fn api_endpoint(host: &Host) -> Result<Option<ApiEndpoint>> {
     let address = text.and_then(|text| text.parse::<SocketAddr>().ok());
     Ok(address
         .map(|address| ApiEndpoint { advertise_address: address.ip(), bind_port: address.port() }))
+}
+
+/// The version that this node's API server is set to run, going by its image's tag.
+pub fn version(host: &Host) -> Result<Option<Version>> {
+    let manifest = static_pods::read(host, Component::ApiServer)?.unwrap_or_default();
+    let image =
+        static_pods::main_container(&manifest).and_then(|container| container["image"].as_str());
+    let tag = image.and_then(|image| image.split('@').next()?.rsplit(':').next());
+    Ok(tag.and_then(|tag| tag.replace('_', "+").parse().ok()))
 }

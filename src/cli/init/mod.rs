@@ -138,7 +138,7 @@ pub async fn run(call: &Call) -> Result<()> {
         .is_some_and(|path| path.starts_with("certs") || path.starts_with("kubeconfig"));
     let _lock = if dry_run || only_keys { None } else { call.host.lock("init")? };
 
-    let Resolved { mut config, stage, list_source, cluster_is_up } =
+    let Resolved { mut config, stage, list_source, knowledge } =
         resolve::resolve(call, sources, only.as_deref()).await?;
     let selection = init::workflow().select(only.as_deref(), &config.init.skip_phases)?;
     if selection.is_whole() && !selection.skips("addon") {
@@ -153,7 +153,7 @@ pub async fn run(call: &Call) -> Result<()> {
         &config.cluster.certificates_dir,
     )?;
     let patches = match &config.init.patches.directory {
-        None if only.is_some() => Record::load(&host)?.patches,
+        None if only.is_some() => Record::load(&call.reader())?.patches,
         folder => Patches::load(&host, folder.as_deref())?,
     };
     let listed = config.cluster.addons.iter().flatten();
@@ -162,8 +162,10 @@ pub async fn run(call: &Call) -> Result<()> {
     });
     let manifests =
         with_manifests.map(|addon| manifests::load(&host, addon)).collect::<Result<_>>()?;
-    let stage =
-        if selection.is_whole() { repeat::check(call, &config, stage).await? } else { stage };
+    let (stage, knowledge) = match selection.is_whole() {
+        true => repeat::check(call, &config, &patches, stage).await?,
+        false => (stage, knowledge),
+    };
 
     let options = Options {
         program: call.program,
@@ -171,8 +173,7 @@ pub async fn run(call: &Call) -> Result<()> {
         kubeconfig_folder: arguments.path(KUBECONFIG_DIR).unwrap_or(paths::KUBERNETES.into()),
         withhold_token: arguments.is_on(SKIP_TOKEN_PRINT),
         print_manifest: arguments.is_on(PRINT_MANIFEST),
-        cluster_is_up: cluster_is_up
-            || selection.is_whole() && stage == crate::phases::Stage::Finished,
+        knowledge,
         list_source,
     };
     init::run(&Context::new(host, selection, Init::new(config, options, stage, patches, manifests)))

@@ -8,28 +8,44 @@ use serde_json::{Value, json};
 use crate::cli::{Call, stored};
 use crate::config::{Document, InitConfig, Kind, Sources};
 use crate::error::{Code, Failure};
+use crate::patches::Patches;
 use crate::phases::Stage;
-use crate::workflow::Record;
+use crate::phases::init::Knowledge;
 use crate::{difference, node};
 
-/// Returns the stage to go on from.
-pub async fn check(call: &Call, wanted: &InitConfig, stage: Stage) -> Result<Stage> {
+/// Returns the stage to go on from, and whether the cluster answered.
+pub async fn check(
+    call: &Call,
+    wanted: &InitConfig,
+    patches: &Patches,
+    stage: Stage,
+) -> Result<(Stage, Knowledge)> {
     let host = &call.reader();
-    if stage != Stage::Finished {
-        return Ok(stage);
-    }
-    let record = Record::load(host)?;
-    if !node::is_control_plane(host) && record.configuration.is_none() && node::has_joined(host) {
+    let (record, is_member) = (stored::current_record(host)?, node::has_joined(host));
+    if stage == Stage::Finished
+        && is_member
+        && !node::is_control_plane(host)
+        && record.configuration.is_none()
+    {
         return Err(refusal(call, "this node has joined a cluster".to_owned()));
     }
-    let live = call.live_documents(host, Duration::ZERO).await.unwrap_or_else(|error| {
-        call.events.detail(format!("{error:#}"));
-        None
-    });
-    let live = live.unwrap_or_default();
-    if live.is_empty() && record.configuration.is_none() {
-        // Nothing says what these files belong to, so preflight names them, as kubeadm's does.
-        return Ok(Stage::Fresh);
+    let live = if is_member { call.live_documents(host, Duration::ZERO).await } else { Ok(None) };
+    let knowledge = if matches!(live, Ok(Some(_))) { Knowledge::Live } else { Knowledge::Offline };
+    let (live, trouble) = match live {
+        Ok(live) => (live.unwrap_or_default(), String::new()),
+        Err(error) => (Vec::new(), format!(": {error:#}")),
+    };
+    match (stage, live.is_empty(), record.configuration.is_some()) {
+        (Stage::Fresh, ..) | (Stage::Unfinished, true, _) => return Ok((stage, knowledge)),
+        (Stage::Finished, true, false) if is_member => {
+            let message = format!(
+                "this node is already set up, and its cluster's configuration cannot be read to compare{trouble}"
+            );
+            return Err(refusal(call, message));
+        }
+        // No kubelet has run from these files, so preflight names them, as kubeadm's does.
+        (Stage::Finished, true, false) => return Ok((Stage::Fresh, knowledge)),
+        _ => {}
     }
     let (mut now, mut then) = (Sources::new(), Sources::new());
     stored::add_documents(&mut now, &live, &record);
@@ -39,20 +55,37 @@ pub async fn check(call: &Call, wanted: &InitConfig, stage: Stage) -> Result<Sta
 
     let mut differences =
         difference::between("", &cluster_settings(&now.init()?.value)?, &cluster_settings(wanted)?);
-    // The cluster holds these mixed with defaults; only the record knows what was asked for.
-    if record.configuration.is_some() {
+    if stage == Stage::Unfinished {
+        // The control plane came up with what is stored and may be in use. What can still have
+        // been the mistake is the kubelet's settings or an addon.
+        differences.retain(|difference| {
+            !["addons", "dns"].iter().any(|field| difference.path.starts_with(field))
+        });
+    } else if record.configuration.is_some() {
+        // The cluster holds these mixed with defaults; only the record knows what was asked for.
         differences.extend(difference::between(
             "",
             &node_settings(&then.init()?.value),
             &node_settings(wanted),
         ));
     }
-    if differences.is_empty() {
-        call.events.note("this node is already set up with this configuration; only what is missing will be mended");
-        return Ok(stage);
+    let mut lines: Vec<String> = differences.iter().map(ToString::to_string).collect();
+    if stage == Stage::Finished && record.configuration.is_some() && *patches != record.patches {
+        lines.push("patches: not the ones it was set up with".to_owned());
     }
-    let lines: String = differences.iter().map(|difference| format!("\n{difference}")).collect();
-    Err(refusal(call, format!("this node is already set up, with another configuration:{lines}")))
+    if !lines.is_empty() {
+        return Err(refusal(
+            call,
+            format!(
+                "this node is already set up, with another configuration:\n{}",
+                lines.join("\n")
+            ),
+        ));
+    }
+    if stage == Stage::Finished {
+        call.events.note("this node is already set up with this configuration; only what is missing will be mended");
+    }
+    Ok((stage, knowledge))
 }
 
 fn refusal(call: &Call, message: String) -> anyhow::Error {

@@ -9,14 +9,16 @@ use crate::cli::Call;
 use crate::cli::stored::{self, Documents};
 use crate::config::{Addon, InitConfig, Kind, Sources, Subnets, Timeouts};
 use crate::error::{Code, Failure};
+use crate::node;
 use crate::phases::Stage;
+use crate::phases::init::Knowledge;
 use crate::stored_config::ListSource;
 use crate::workflow::{Operation, Record};
 
 /// These work on the cluster, so they may as well wait for its stored settings.
 const API_PHASES: [&str; 5] =
     ["upload-config", "upload-certs", "mark-control-plane", "bootstrap-token", "addon"];
-/// These mend a control plane that is down, and overwrite no setting.
+/// These help with a control plane that is down. Without its settings they only make what is missing.
 const REPAIR_PHASES: [&str; 6] = [
     "preflight",
     "certs",
@@ -30,35 +32,36 @@ pub struct Resolved {
     pub config: InitConfig,
     pub stage: Stage,
     pub list_source: ListSource,
-    pub cluster_is_up: bool,
+    pub knowledge: Knowledge,
 }
 
 pub async fn resolve(call: &Call, mut sources: Sources, only: Option<&str>) -> Result<Resolved> {
     let host = &call.reader();
-    let (stage, record) = (Stage::of(host, Operation::Init)?, Record::load(host)?);
+    let (stage, record) = (Stage::of(host, Operation::Init)?, stored::current_record(host)?);
     let list_source = match sources.get(Kind::Cluster, "addons") {
         Some(_) => ListSource::User,
         None => ListSource::Cluster,
     };
-    let (mut stored, mut cluster_is_up) = (Sources::new(), false);
+    let mut knowledge = Knowledge::Offline;
     if let Some(phase) = only {
         let file_has_cluster = sources.has(Kind::Cluster);
-        let live = live_documents(call, &sources, &record, phase).await?;
-        cluster_is_up = live.is_some();
-        let live = live.unwrap_or_default();
-        stored::add_kubelet_args(&mut sources, host, Kind::Init)?;
-        stored::add_documents(&mut sources, &live, &record);
+        let live;
+        (knowledge, live) = live_documents(call, &sources, &record, phase).await?;
+        let mut stored = Sources::new();
         stored::add_documents(&mut stored, &live, &record);
+        stored::add_documents(&mut sources, &live, &record);
+        stored::add_kubelet_args(&mut sources, host, Kind::Init)?;
         settle_addons(&mut sources, &stored, phase, file_has_cluster);
-    } else if stage == Stage::Finished {
-        stored::add_documents(&mut stored, &Documents::new(), &record);
+        if let Some(version) = stored.get(Kind::Cluster, "kubernetesVersion") {
+            sources.fallback(Kind::Cluster, "kubernetesVersion", version);
+        }
     }
     // An unfinished init starts from what it is given now: what it had before may be the mistake.
     if only.is_some() || stage == Stage::Finished {
         stored::add_registration(&mut sources, host, Kind::Init)?;
         stored::add_api_endpoint(&mut sources, host, Kind::Init, "localAPIEndpoint")?;
-        if let Some(version) = stored.get(Kind::Cluster, "kubernetesVersion") {
-            sources.fallback(Kind::Cluster, "kubernetesVersion", version);
+        if let Some(version) = node::version(host)? {
+            sources.fallback(Kind::Cluster, "kubernetesVersion", version.to_string());
         }
     }
     call.settle_version(&mut sources).await?;
@@ -72,7 +75,7 @@ pub async fn resolve(call: &Call, mut sources: Sources, only: Option<&str>) -> R
     // What is wrong with the file comes first, since it may be why an address had to be detected.
     let config = call.accept(sources.init())?;
     detected?;
-    Ok(Resolved { config, stage, list_source, cluster_is_up })
+    Ok(Resolved { config, stage, list_source, knowledge })
 }
 
 async fn live_documents(
@@ -80,28 +83,38 @@ async fn live_documents(
     sources: &Sources,
     record: &Record,
     phase: &str,
-) -> Result<Option<Documents>> {
-    let group = phase.split('/').next().unwrap_or(phase);
-    let needs_api = API_PHASES.contains(&group)
-        && !call.is_dry_run(sources, Kind::Init)
-        && !call.arguments.is_on(super::PRINT_MANIFEST);
+) -> Result<(Knowledge, Documents)> {
+    let (host, group) = (&call.reader(), phase.split('/').next().unwrap_or(phase));
+    let pretends =
+        call.is_dry_run(sources, Kind::Init) || call.arguments.is_on(super::PRINT_MANIFEST);
+    let (uses_api, is_member) = (API_PHASES.contains(&group), node::has_joined(host));
+    if !uses_api && !is_member {
+        return Ok((Knowledge::Offline, Documents::new()));
+    }
+    let needs_api = uses_api && !pretends;
     let patience =
         if needs_api { Timeouts::default().kubernetes_api_call.into() } else { Duration::ZERO };
-    let error = match call.live_documents(&call.reader(), patience).await {
-        Err(error) if !needs_api => error,
-        result => return result,
+    let reason = match call.live_documents(host, patience).await {
+        Ok(Some(documents)) => return Ok((Knowledge::Live, documents)),
+        Err(error) if needs_api => return Err(error),
+        Err(error) => format!("{error:#}"),
+        Ok(None) => "there is no admin.conf".to_owned(),
     };
-    if sources.has(Kind::Cluster) || record.configuration.is_some() {
-        call.events.detail(format!("{error:#}"));
-        return Ok(None);
+    if sources.has(Kind::Cluster) || !is_member {
+        call.events.detail(reason);
+        return Ok((Knowledge::Offline, Documents::new()));
     }
-    let message = format!("cannot read the cluster's stored settings: {error:#}");
-    if REPAIR_PHASES.contains(&group) {
+    let message = format!("cannot read the cluster's stored settings: {reason}");
+    if record.configuration.is_some() {
         call.events.warn(
             "stored-settings-unread",
-            format!("{message}\nFlags and defaults are used instead."),
+            format!("{message}\nUsing those that init last had on this node."),
         );
-        return Ok(None);
+        return Ok((Knowledge::Offline, Documents::new()));
+    }
+    if REPAIR_PHASES.contains(&group) {
+        call.events.warn("stored-settings-unread", format!("{message}\nOnly missing files are made, from flags and defaults; --config does better."));
+        return Ok((Knowledge::Guessed, Documents::new()));
     }
     Err(Failure::new(Code::Failed, message)
         .next_step(

@@ -31,12 +31,14 @@ pub fn kubeconfigs() -> Phase<Init> {
             let (folder, local) = (&options.kubeconfig_folder, &config.init.local_api_endpoint);
             context.pki().ensure_kubeconfig(file, folder, context.node_name(), local).await
         };
-        Phase::new(file.name(), kubeconfig_about(file), ensure).unless(move |context| {
-            let exists = context.host.exists(context.kubeconfig_path(file));
-            // Operators are advised to move super-admin.conf off the node.
-            let is_settled = exists || file == KubeconfigFile::SuperAdmin;
-            (context.keeps_what_exists() && is_settled).then_some("the node is already set up")
-        })
+        Phase::new(file.name(), kubeconfig_about(file), ensure)
+            .unless(move |context| {
+                let exists = context.host.exists(context.kubeconfig_path(file));
+                // Operators are advised to move super-admin.conf off the node.
+                let is_settled = exists || file == KubeconfigFile::SuperAdmin;
+                (context.keeps_what_exists() && is_settled).then_some("the node is already set up")
+            })
+            .unless(move |context| context.cannot_judge(&context.kubeconfig_path(file)))
     });
     Phase::group("kubeconfig", "Make the kubeconfig files that are missing", phases.into())
 }
@@ -70,6 +72,10 @@ fn leaf_phase(leaf: Leaf) -> Phase<Init> {
     Phase::new(leaf.name(), leaf.about(), async move |context: &Context<Init>| {
         let local = &context.input.config.init.local_api_endpoint;
         context.pki().ensure_leaf(leaf, context.node_name(), local).await
+    })
+    .unless(move |context| {
+        context
+            .cannot_judge(&leaf.paths(&context.input.config.cluster.certificates_dir).certificate)
     })
 }
 

@@ -20,15 +20,25 @@ use crate::stored_config::ListSource;
 use crate::workflow::{Context, Operation, Record};
 use crate::{kubelet, node, tokens};
 
-/// What only flags can say.
+/// What the configuration rests on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Knowledge {
+    /// The cluster answered when the run began, so a dry run may read from it.
+    Live,
+    /// The file, the flags and the node's record.
+    Offline,
+    /// The cluster has settings that could not be read, so no existing file may be judged.
+    Guessed,
+}
+
+/// What the configuration file cannot say.
 pub struct Options {
     pub program: &'static str,
     pub kubeconfig: Option<PathBuf>,
     pub kubeconfig_folder: PathBuf,
     pub withhold_token: bool,
     pub print_manifest: bool,
-    /// The cluster answered when the run began, so a dry run may read from it.
-    pub cluster_is_up: bool,
+    pub knowledge: Knowledge,
     pub list_source: ListSource,
 }
 
@@ -78,6 +88,13 @@ impl Context<Init> {
         self.input.is_finished() && self.selection.is_whole()
     }
 
+    /// Why the file at `path` is to be left as it is, if it is.
+    pub(super) fn cannot_judge(&self, path: &Path) -> Option<&'static str> {
+        let is_guessed = self.input.options.knowledge == Knowledge::Guessed;
+        (is_guessed && self.host.exists(path))
+            .then_some("the file exists, and the cluster's settings are unknown")
+    }
+
     pub(super) fn node_name(&self) -> &str {
         &self.input.config.init.node_registration.name
     }
@@ -108,6 +125,12 @@ impl Context<Init> {
     pub(super) fn remember(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
         let Init { config, patches, .. } = &self.input;
         let mut lasting = config.clone();
+        // Left in, a token that was revoked since would look as if it had been asked for again.
+        lasting
+            .init
+            .bootstrap_tokens
+            .iter_mut()
+            .for_each(|entry| (entry.token, entry.expires) = (None, None));
         lasting.init.skip_phases.clear();
         lasting.init.patches.directory = None;
         let configuration = lasting.to_yaml()?;
@@ -148,7 +171,7 @@ impl Context<Init> {
     }
 
     async fn connect_as_admin(&self) -> Result<Cluster> {
-        if self.host.is_dry_run() && !self.input.options.cluster_is_up {
+        if self.host.is_dry_run() && self.input.options.knowledge != Knowledge::Live {
             let cluster = Cluster::imaginary(&self.events);
             if self.selection.is_whole() {
                 tokens::allow_cluster_admins(&cluster).await?;

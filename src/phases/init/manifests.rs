@@ -1,10 +1,13 @@
 //! The `etcd`, `control-plane` and `wait-control-plane` phases.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::Init;
 use crate::error::{Code, Failure};
 use crate::health::{ComponentWatch, KubeletWatch};
+use crate::node;
 use crate::static_pods::{self, Component};
 use crate::workflow::{Context, Phase};
 
@@ -45,7 +48,7 @@ fn manifest(name: &'static str, component: Component) -> Phase<Init> {
 
 fn write(context: &Context<Init>, component: Component) -> Result<()> {
     let Init { config, patches, .. } = &context.input;
-    if component == Component::Etcd && context.keeps_what_exists() {
+    if component == Component::Etcd {
         refuse_to_start_empty(context)?;
     }
     let manifest = static_pods::render(component, &config.cluster, &context.node_facts(), patches)?;
@@ -61,15 +64,26 @@ fn write(context: &Context<Init>, component: Component) -> Result<()> {
 /// An etcd started without its data would give a cluster that is in use an empty store.
 fn refuse_to_start_empty(context: &Context<Init>) -> Result<()> {
     let Some(etcd) = context.input.config.cluster.etcd.local() else { return Ok(()) };
-    if context.host.exists(etcd.data_dir.join("member")) {
+    let (host, live) =
+        (&context.host, static_pods::read(&context.host, Component::Etcd).ok().flatten());
+    let has_data = |folder: &Path| host.exists(folder.join("member"));
+    let had_data = live
+        .as_ref()
+        .and_then(|live| static_pods::host_path(live, "etcd-data"))
+        .is_some_and(has_data);
+    let is_in_use = had_data || context.input.is_finished() && node::has_joined(host);
+    let rejoins = etcd.extra_args.get("initial-cluster-state") == Some("existing");
+    if has_data(&etcd.data_dir) || rejoins || !is_in_use {
         return Ok(());
     }
     let message = format!(
-        "this node's etcd has lost its manifest and its data in {}",
+        "{} holds no data, so etcd would start this cluster empty",
         etcd.data_dir.display()
     );
     Err(Failure::new(Code::NodeInUse, message)
-        .next_step("restore the data, or reset the node and start over")
+        .next_step(
+            "check etcd.local.dataDir and restore the data there, or reset the node and start over",
+        )
         .into())
 }
 

@@ -12,7 +12,7 @@ mod upload_config;
 
 use anyhow::Result;
 
-pub use input::{Init, Options};
+pub use input::{Init, Knowledge, Options};
 
 use crate::node;
 use crate::workflow::{Context, Phase, Record, Workflow};
@@ -38,8 +38,11 @@ pub fn workflow() -> Workflow<Init> {
 pub async fn run(context: &Context<Init>) -> Result<()> {
     context.try_patches()?;
     workflow().run(context).await?;
-    // Once a run has stored the configuration and come to its end, the cluster is in use.
-    if context.selection.runs("upload-config/kubeadm") && !context.input.is_finished() {
+    let selection = &context.selection;
+    if selection.is_whole()
+        && selection.runs("upload-config/kubeadm")
+        && !context.input.is_finished()
+    {
         Record::update(&context.host, |record| record.unfinished = None)?;
     }
     Ok(())

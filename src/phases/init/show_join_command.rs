@@ -53,7 +53,9 @@ fn known_token(context: &Context<Init>) -> Result<Option<Token>> {
     let recorded = Record::load(&context.host)?.tokens.into_iter().next();
     let recorded = recorded
         .filter(|issued| issued.expires.is_none_or(|expiry| expiry > jiff::Timestamp::now()));
-    Ok(context.input.join_token.take().or(configured).or(recorded.map(|issued| issued.token)))
+    let id = configured.as_ref().map(Token::id);
+    let recorded = recorded.filter(|issued| id.is_none() || issued.configured.as_deref() == id);
+    Ok(context.input.join_token.take().or(recorded.map(|issued| issued.token)).or(configured))
 }
 
 /// init itself never needs the shared endpoint, but every node that joins will.
