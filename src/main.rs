@@ -24,6 +24,7 @@ mod release;
 mod static_pods;
 mod stored_config;
 mod tokens;
+mod upgrade;
 mod wait;
 mod workflow;
 

@@ -161,6 +161,19 @@ impl Kubeconfig {
         }
     }
 
+    /// Embeds another certificate and key, keeping whatever else is said of the user.
+    pub fn replace_client_certificate(&mut self, certificate: &[u8], key: &[u8]) {
+        let mut user = self.at(self.user_pointer()).as_object().cloned().unwrap_or_default();
+        user.retain(|field, _| !field.starts_with("client-"));
+        let (certificate, key) = (certificate.to_owned(), key.to_owned());
+        self.set_credentials(Credentials::Certificate { certificate, key });
+        if let Some(Value::Object(fields)) =
+            self.user_pointer().and_then(|pointer| self.tree.pointer_mut(&pointer))
+        {
+            fields.extend(user);
+        }
+    }
+
     /// Replaces each reference to a file with the content that `read` gives for it.
     pub fn embed(&mut self, read: impl Fn(&Path) -> Result<Vec<u8>>) -> Result<()> {
         for (pointer, field, embedded) in [

@@ -182,7 +182,7 @@ impl Pki<'_> {
         Ok(key)
     }
 
-    fn leaves_to_external_etcd(&self, authority: Authority, name: &str) -> bool {
+    pub(super) fn leaves_to_external_etcd(&self, authority: Authority, name: &str) -> bool {
         let unused = !authority.is_used_by(self.cluster);
         if unused {
             self.host.events().step(format!("left out {name}: etcd is external"));

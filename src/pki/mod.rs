@@ -9,12 +9,14 @@ mod key;
 mod key_pool;
 mod kubeconfigs;
 mod profile;
+mod renewal;
 #[cfg(test)]
 mod tests;
 
 pub use catalog::{Authority, KubeconfigFile, Leaf};
 pub use certificate::Certificate;
 pub use key_pool::KeyPool;
+pub use renewal::Renewable;
 
 use crate::config::ClusterConfiguration;
 use crate::host::Host;

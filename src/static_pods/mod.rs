@@ -21,6 +21,7 @@ pub use api_server::ENDPOINT_ANNOTATION;
 pub use etcd::{CLIENT_URLS_ANNOTATION, peer_url};
 pub use facts::NodeFacts;
 pub use probes::health_url;
+pub use volumes::OPTIONAL_CA_FOLDERS;
 
 use crate::config::ClusterConfiguration;
 use crate::config::yaml::{self, Limits};

@@ -18,18 +18,18 @@ use crate::pki::ca::Ca;
 use crate::pki::profile::{Profile, list};
 use crate::pki::{Authority, KeyPool, KubeconfigFile, Leaf, Pki};
 
-struct Node {
-    folder: tempfile::TempDir,
-    host: Host,
-    said: Rc<Recorder>,
-    cluster: ClusterConfiguration,
-    keys: KeyPool,
-    name: &'static str,
-    local: ApiEndpoint,
+pub struct Node {
+    pub folder: tempfile::TempDir,
+    pub host: Host,
+    pub said: Rc<Recorder>,
+    pub cluster: ClusterConfiguration,
+    pub keys: KeyPool,
+    pub name: &'static str,
+    pub local: ApiEndpoint,
 }
 
 impl Node {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let (folder, (events, said)) = (tempfile::tempdir().unwrap(), Recorder::start());
         let cluster = ClusterConfiguration {
             certificates_dir: folder.path().to_owned(),
@@ -42,18 +42,18 @@ impl Node {
         Self { folder, host: Host::new(&events), said, cluster, keys, name: "cp1", local }
     }
 
-    async fn finished() -> Self {
+    pub async fn finished() -> Self {
         let node = Self::new();
         node.converge().await.unwrap();
         node
     }
 
-    fn pki(&self) -> Pki<'_> {
+    pub fn pki(&self) -> Pki<'_> {
         Pki::new(&self.host, &self.cluster, &self.keys)
     }
 
     /// Runs every phase, and gives the names of the files that changed.
-    async fn converge(&self) -> Result<String> {
+    pub async fn converge(&self) -> Result<String> {
         let (pki, before) = (self.pki(), self.files());
         for authority in Authority::ALL {
             pki.ensure_authority(authority).await?;
@@ -69,45 +69,45 @@ impl Node {
         Ok(list(changed.map(|(name, _)| name)))
     }
 
-    fn files(&self) -> BTreeMap<String, Vec<u8>> {
+    pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
         let paths = ["", "etcd"].into_iter().flat_map(|f| self.host.list(self.path(f)).unwrap());
         let name = |path: &PathBuf| path.strip_prefix(&self.folder).unwrap().display().to_string();
         paths.filter(|path| path.is_file()).map(|p| (name(&p), fs::read(&p).unwrap())).collect()
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
-    fn read(&self, name: &str) -> Vec<u8> {
+    pub fn read(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap()
     }
 
-    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::write(self.path(name), content).unwrap();
     }
 
-    fn remove(&self, names: &[&str]) {
+    pub fn remove(&self, names: &[&str]) {
         names.iter().for_each(|name| fs::remove_file(self.path(name)).unwrap());
     }
 
-    fn key(&self, name: &str) -> PrivateKey {
+    pub fn key(&self, name: &str) -> PrivateKey {
         PrivateKey::parse(&self.read(name)).unwrap()
     }
 
-    fn kubeconfig(&self, name: &str) -> Kubeconfig {
+    pub fn kubeconfig(&self, name: &str) -> Kubeconfig {
         Kubeconfig::parse(name, &self.read(name)).unwrap()
     }
 
-    fn user_of(&self, name: &str) -> Profile {
+    pub fn user_of(&self, name: &str) -> Profile {
         first(self.kubeconfig(name).client_certificate().unwrap().unwrap()).profile
     }
 
-    fn keys_lacking(&self) -> usize {
+    pub fn keys_lacking(&self) -> usize {
         self.pki().keys_lacking(&KubeconfigFile::ALL, &self.folder)
     }
 
-    fn api_server_profile(&self) -> Profile {
+    pub fn api_server_profile(&self) -> Profile {
         Leaf::ApiServer.profile(&self.cluster, self.name, &self.local)
     }
 }

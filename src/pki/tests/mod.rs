@@ -1,4 +1,5 @@
 mod convergence;
+mod renewal;
 mod signing;
 
 use jiff::{SignedDuration, Timestamp};

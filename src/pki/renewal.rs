@@ -1,0 +1,188 @@
+//! Replacing a certificate with one that says the same, for a new key and a new period.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::ca::Ca;
+use super::files::cannot_use;
+use super::{Authority, Certificate, KubeconfigFile, Leaf, Pki};
+use crate::host::Visibility;
+use crate::static_pods::Component;
+
+/// A certificate that is ours to renew. The kubelet renews its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Renewable {
+    Leaf(Leaf),
+    Kubeconfig(KubeconfigFile),
+}
+
+impl Renewable {
+    pub const ALL: [Self; 11] = [
+        Self::Kubeconfig(KubeconfigFile::Admin),
+        Self::Leaf(Leaf::ApiServer),
+        Self::Leaf(Leaf::ApiServerEtcdClient),
+        Self::Leaf(Leaf::ApiServerKubeletClient),
+        Self::Kubeconfig(KubeconfigFile::ControllerManager),
+        Self::Leaf(Leaf::EtcdHealthcheckClient),
+        Self::Leaf(Leaf::EtcdPeer),
+        Self::Leaf(Leaf::EtcdServer),
+        Self::Leaf(Leaf::FrontProxyClient),
+        Self::Kubeconfig(KubeconfigFile::Scheduler),
+        Self::Kubeconfig(KubeconfigFile::SuperAdmin),
+    ];
+
+    /// Those that belong to no component.
+    pub const ADMINISTRATORS: [Self; 2] =
+        [Self::Kubeconfig(KubeconfigFile::Admin), Self::Kubeconfig(KubeconfigFile::SuperAdmin)];
+
+    /// Those that are renewed along with `component`.
+    pub fn of(component: Component) -> &'static [Self] {
+        match component {
+            Component::Etcd => &[
+                Self::Leaf(Leaf::EtcdServer),
+                Self::Leaf(Leaf::EtcdPeer),
+                Self::Leaf(Leaf::EtcdHealthcheckClient),
+            ],
+            Component::ApiServer => &[
+                Self::Leaf(Leaf::ApiServer),
+                Self::Leaf(Leaf::ApiServerKubeletClient),
+                Self::Leaf(Leaf::FrontProxyClient),
+                Self::Leaf(Leaf::ApiServerEtcdClient),
+            ],
+            Component::ControllerManager => &[Self::Kubeconfig(KubeconfigFile::ControllerManager)],
+            Component::Scheduler => &[Self::Kubeconfig(KubeconfigFile::Scheduler)],
+        }
+    }
+
+    /// Its name in `certs renew`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Leaf(leaf) => leaf.name(),
+            Self::Kubeconfig(KubeconfigFile::Admin) => "admin.conf",
+            Self::Kubeconfig(KubeconfigFile::SuperAdmin) => "super-admin.conf",
+            Self::Kubeconfig(KubeconfigFile::Kubelet) => "kubelet.conf",
+            Self::Kubeconfig(KubeconfigFile::ControllerManager) => "controller-manager.conf",
+            Self::Kubeconfig(KubeconfigFile::Scheduler) => "scheduler.conf",
+        }
+    }
+
+    pub fn authority(self) -> Authority {
+        match self {
+            Self::Leaf(leaf) => leaf.authority(),
+            Self::Kubeconfig(_) => Authority::Cluster,
+        }
+    }
+
+    /// The files that renewing it rewrites.
+    pub fn files(
+        self,
+        certificates_dir: impl AsRef<Path>,
+        kubeconfig_folder: impl AsRef<Path>,
+    ) -> Vec<PathBuf> {
+        match self {
+            Self::Leaf(leaf) => {
+                let paths = leaf.paths(certificates_dir.as_ref());
+                vec![paths.certificate, paths.key]
+            }
+            Self::Kubeconfig(file) => vec![file.path(kubeconfig_folder)],
+        }
+    }
+}
+
+impl Pki<'_> {
+    /// Returns whether it was renewed; if not, an event says why.
+    pub async fn renew(
+        &self,
+        what: Renewable,
+        kubeconfig_folder: impl AsRef<Path>,
+    ) -> Result<bool> {
+        if self.leaves_to_external_etcd(what.authority(), what.name()) {
+            return Ok(false);
+        }
+        match what {
+            Renewable::Leaf(leaf) => self.renew_leaf(leaf).await,
+            Renewable::Kubeconfig(file) => {
+                self.renew_kubeconfig(file, kubeconfig_folder.as_ref()).await
+            }
+        }
+    }
+
+    /// The old key is never read, so a run killed between the two files is mended by the next.
+    async fn renew_leaf(&self, leaf: Leaf) -> Result<bool> {
+        let paths = leaf.paths(self.folder());
+        let Some(pem) = self.host.read(&paths.certificate)? else {
+            return Ok(self.not_renewed(&paths.certificate, "it is missing"));
+        };
+        let Some((ca, old)) = self.signer_for(leaf.authority(), &paths.certificate, &pem)? else {
+            return Ok(false);
+        };
+        let key = self.keys.take().await?;
+        let pem = self.issue(&ca, &old.profile, &key)?;
+        self.host.write(&paths.key, key.pem(), Visibility::Private)?;
+        self.host.write(&paths.certificate, &pem, Visibility::Public)?;
+        self.renewed(&paths.certificate, &pem)
+    }
+
+    async fn renew_kubeconfig(&self, file: KubeconfigFile, folder: &Path) -> Result<bool> {
+        let path = file.path(folder);
+        let Some(mut kubeconfig) = self.host.kubeconfig_as_written(&path)? else {
+            // Only the first node ever has it, and operators are told to move it somewhere safe.
+            if file == KubeconfigFile::SuperAdmin {
+                self.host
+                    .events()
+                    .step(format!("left out {}: it is not on this node", path.display()));
+                return Ok(false);
+            }
+            return Ok(self.not_renewed(&path, "it is missing"));
+        };
+        let mut content = kubeconfig.clone();
+        content.embed(|file| self.host.require(folder.join(file)))?;
+        let Some(pem) = content.client_certificate()? else {
+            return Ok(self.not_renewed(&path, "it has no client certificate"));
+        };
+        let Some((ca, old)) = self.signer_for(Authority::Cluster, &path, &pem)? else {
+            return Ok(false);
+        };
+        let key = self.keys.take().await?;
+        let pem = self.issue(&ca, &old.profile, &key)?;
+        kubeconfig.replace_client_certificate(pem.as_bytes(), key.pem());
+        self.host.write(&path, kubeconfig.to_yaml()?, Visibility::Private)?;
+        self.renewed(&path, &pem)
+    }
+
+    /// The CA and the old certificate, if this node can issue its like.
+    fn signer_for(
+        &self,
+        authority: Authority,
+        file: &Path,
+        pem: &[u8],
+    ) -> Result<Option<(Ca, Certificate)>> {
+        let old = Certificate::parse_bundle(pem).with_context(|| cannot_use(file))?.remove(0);
+        let obstacle = if self.is_external(authority) {
+            "its CA is external"
+        } else if old.profile.organizations.len() > 1 {
+            "it names several organizations, which kubestrap cannot issue"
+        } else {
+            return Ok(Some((self.authority(authority)?, old)));
+        };
+        let expiry = old.not_after;
+        self.not_renewed(
+            file,
+            &format!("{obstacle}; it is valid until {expiry}, so replace it yourself"),
+        );
+        Ok(None)
+    }
+
+    fn renewed(&self, file: &Path, pem: &str) -> Result<bool> {
+        let expiry = Certificate::parse_bundle(pem.as_bytes())?[0].not_after;
+        self.host.events().step(format!("renewed {}, valid until {expiry}", file.display()));
+        Ok(true)
+    }
+
+    fn not_renewed(&self, file: &Path, reason: &str) -> bool {
+        let message = format!("did not renew {}: {reason}", file.display());
+        self.host.events().warn("certificate-not-renewed", message);
+        false
+    }
+}

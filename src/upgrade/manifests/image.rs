@@ -1,0 +1,65 @@
+//! What a manifest's image says about how it was rendered.
+
+use serde_json::Value;
+
+use super::node::LiveNode;
+use crate::config::{ClusterConfiguration, DEFAULT_IMAGE_REPOSITORY, Etcd};
+use crate::release::Version;
+use crate::static_pods::{Component, main_container};
+
+pub fn of(manifest: &Value) -> Option<&str> {
+    main_container(manifest)?["image"].as_str()
+}
+
+/// The version in the tag of the component's image. etcd's keeps its `-0`.
+pub fn image_version(manifest: &Value) -> Option<Version> {
+    let tag = tag(manifest)?;
+    tag.split('@').next()?.replace('_', "+").parse().ok()
+}
+
+/// `config`, changed to give the image that `component` runs, as far as a configuration may have
+/// chosen that image. What is left over is a hand edit.
+pub fn running_configuration(
+    node: &LiveNode,
+    component: Component,
+    mut config: ClusterConfiguration,
+    recorded: Option<&Value>,
+) -> ClusterConfiguration {
+    let live = &node.manifests[&component];
+    // A configuration gives all components one repository and one version; a hand edit stands out.
+    let others =
+        node.manifests.iter().filter(|(other, _)| ![component, Component::Etcd].contains(other));
+    let witnesses: Vec<_> = others.map(|(_, manifest)| manifest).chain(recorded).collect();
+    let repository = repository(live).filter(|own| {
+        *own == DEFAULT_IMAGE_REPOSITORY
+            || witnesses.iter().any(|other| repository(other) == Some(own))
+    });
+    let version = image_version(live).filter(|own| {
+        component != Component::Etcd
+            && (own.pre_release().is_none()
+                || witnesses.iter().any(|other| tag(other) == tag(live)))
+    });
+    if let Some(version) =
+        version.or_else(|| witnesses.iter().find_map(|other| image_version(other)))
+    {
+        config.kubernetes_version = version;
+    }
+    if let Some(repository) = repository {
+        config.image_repository = repository.to_owned();
+    }
+    if let (Component::Etcd, Etcd::Local(local)) = (component, &mut config.etcd) {
+        local.image_tag = tag(live).map(String::from);
+        local.image_repository.take_if(|_| repository.is_some());
+    }
+    config
+}
+
+fn repository(manifest: &Value) -> Option<&str> {
+    Some(of(manifest)?.rsplit_once('/')?.0)
+}
+
+/// With the digest, if one follows it.
+fn tag(manifest: &Value) -> Option<&str> {
+    let (name, tag) = of(manifest)?.rsplit('/').next()?.split_once(':')?;
+    (!name.contains('@')).then_some(tag)
+}

@@ -1,0 +1,3 @@
+//! Moving a running cluster to another version.
+
+pub mod manifests;
