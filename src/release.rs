@@ -33,6 +33,22 @@ impl Version {
         self.to_string().replace('+', "_")
     }
 
+    /// The version that an image's tag names, if it has a tag and that is one.
+    pub fn of_image(image: &str) -> Option<Self> {
+        let (_, tag) = image.split('@').next()?.rsplit('/').next()?.split_once(':')?;
+        tag.replacen('_', "+", 1).parse().ok()
+    }
+
+    /// The release that this is a build of. To semver, `3.5.16-0` and `v1.33.4-acme.1` would be
+    /// older than their releases.
+    pub fn upstream(&self) -> Self {
+        let mut release = semver::Version::new(self.0.major, self.0.minor, self.0.patch);
+        if ["alpha", "beta", "rc"].iter().any(|stage| self.0.pre.starts_with(stage)) {
+            release.pre = self.0.pre.clone();
+        }
+        Self(release)
+    }
+
     /// This version's row of the table, or the nearest one. [`Release::of`] refuses instead.
     pub fn release(&self) -> &'static Release {
         RELEASES.iter().find(|release| release.minor >= self.minor()).unwrap_or(Release::newest())
@@ -79,6 +95,15 @@ pub struct Minor {
 impl Minor {
     pub const fn new(major: u64, minor: u64) -> Self {
         Self { major, minor }
+    }
+
+    pub fn plus(self, steps: u64) -> Self {
+        Self { minor: self.minor.saturating_add(steps), ..self }
+    }
+
+    /// The newest patch release in the table.
+    pub fn newest_known(self) -> Option<Version> {
+        RELEASES.iter().find(|release| release.minor == self).map(Release::default_version)
     }
 }
 
@@ -348,6 +373,18 @@ mod tests {
         assert!(version("1.34.9") < version("1.34.10"));
         for bad in ["", "v", "1.34", "vv1.34.0", "1.34.x", "1.034.0"] {
             assert!(bad.parse::<Version>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn an_images_version_is_its_tag_without_the_builders_suffix() {
+        for (image, expected) in [
+            ("registry:5000/etcd:3.5.16-0", Some("3.5.16")),
+            ("r/kube-apiserver:v1.35.0-rc.1_abc@sha256:00", Some("1.35.0-rc.1")),
+            ("registry:5000/etcd@sha256:00", None),
+            ("coredns:latest", None),
+        ] {
+            assert_eq!(Version::of_image(image).map(|it| it.upstream()), expected.map(version));
         }
     }
 

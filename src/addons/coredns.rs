@@ -28,10 +28,10 @@ use crate::patches::{Patches, Target};
 const NAME: &str = "coredns";
 /// The Service and the label kept the name of CoreDNS's predecessor.
 const APP: &str = "kube-dns";
-const ROLE: &str = "system:coredns";
-const COREFILE: &str = "Corefile";
+pub(super) const ROLE: &str = "system:coredns";
+pub(super) const COREFILE: &str = "Corefile";
 const VOLUME: &str = "config-volume";
-const DEFAULT_REPLICAS: i32 = 2;
+pub(super) const DEFAULT_REPLICAS: i32 = 2;
 
 /// A name, a number and a protocol.
 type Port = (&'static str, i32, &'static str);
@@ -98,7 +98,7 @@ fn config_map(config: &ClusterConfiguration) -> ConfigMap {
     }
 }
 
-fn permissions() -> (ClusterRole, ClusterRoleBinding) {
+pub(super) fn permissions() -> (ClusterRole, ClusterRoleBinding) {
     let rules = vec![
         rbac::rule("", &["endpoints", "services", "pods", "namespaces"], &["list", "watch"]),
         rbac::rule("discovery.k8s.io", &["endpointslices"], &["list", "watch"]),
@@ -138,7 +138,7 @@ fn service(config: &ClusterConfiguration) -> Service {
     }
 }
 
-fn deployment(
+pub(super) fn deployment(
     config: &ClusterConfiguration,
     replicas: i32,
     patches: &Patches,

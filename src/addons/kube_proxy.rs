@@ -55,7 +55,7 @@ pub async fn install(cluster: &Cluster, config: &InitConfig, patches: &Patches) 
     Ok(())
 }
 
-/// Warns if a joining node finds no kube-proxy. `expected` is whether the addon list has it.
+/// Warns if a joining or upgrading worker finds no kube-proxy. `expected` is whether the addon list has it.
 pub async fn check_for_join(cluster: &Cluster, expected: bool) -> Result<()> {
     let finding = match cluster.get::<ConfigMap>(SYSTEM, NAME).await {
         Ok(Some(_)) => return Ok(()),

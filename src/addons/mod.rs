@@ -4,9 +4,11 @@ pub mod coredns;
 mod corefile;
 pub mod kube_proxy;
 mod list;
+mod live;
 pub mod manifests;
 #[cfg(test)]
 mod tests;
+pub mod upgrade;
 mod workload;
 
 use anyhow::Result;

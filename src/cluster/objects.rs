@@ -70,6 +70,16 @@ impl Cluster {
 
     /// `query` holds selectors, such as `("labelSelector", "tier=control-plane")`.
     pub async fn list<K: Object>(&self, namespace: &str, query: &[(&str, &str)]) -> Result<Vec<K>> {
+        self.list_as(namespace, query, |object| object).await
+    }
+
+    /// Like [`Cluster::list`], but holds on only to what `summarise` makes of each object.
+    pub async fn list_as<K: Object, T>(
+        &self,
+        namespace: &str,
+        query: &[(&str, &str)],
+        summarise: impl Fn(K) -> T,
+    ) -> Result<Vec<T>> {
         let place = Place::named::<K>(namespace, "");
         let (mut objects, mut page_token) = (Vec::new(), String::new());
         loop {
@@ -84,7 +94,7 @@ impl Cluster {
                 .with_context(|| format!("cannot list {}", K::URL_PATH_SEGMENT))?
                 .unwrap_or_default();
             for item in page["items"].as_array_mut().into_iter().flatten() {
-                objects.extend(place.decode(Some(item.take()))?);
+                objects.extend(place.decode(Some(item.take()))?.map(&summarise));
             }
             match page["metadata"]["continue"].as_str() {
                 Some(token) if !token.is_empty() => page_token = token.to_owned(),

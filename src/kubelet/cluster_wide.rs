@@ -17,7 +17,7 @@ use crate::wait::{Seen, Wait};
 pub const ORIGIN: &str = "ConfigMap kube-system/kubelet-config";
 const CONFIG_MAP: &str = "kubelet-config";
 const KEY: &str = "kubelet";
-const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
+pub(super) const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 pub(super) const HEALTH_PORT: u64 = 10248;
 
 /// The user's KubeletConfiguration, whole, over the defaults that a cluster needs.

@@ -29,6 +29,17 @@ pub fn render(args: &[Arg]) -> Result<String> {
     Ok(format!("{ASSIGNMENT}\"{}\"\n", escape(&words.join(" "), SPECIAL_IN_FILE)))
 }
 
+/// `text` with other flags, keeping whatever else an operator put in the file.
+pub fn replace(text: &str, args: &[Arg]) -> Result<String> {
+    let (text, assignment) = (text.replace("\\\n", ""), render(args)?);
+    let mut lines: Vec<_> = text.split_inclusive('\n').collect();
+    match lines.iter_mut().rfind(|line| line.trim().starts_with(ASSIGNMENT)) {
+        Some(line) => *line = &assignment,
+        None => lines.insert(0, &assignment),
+    }
+    Ok(lines.concat())
+}
+
 /// The flags as the kubelet receives them, also from a file that kubeadm or an operator wrote.
 pub fn parse(text: &str) -> Result<Vec<Arg>> {
     let text = text.replace("\\\n", "");

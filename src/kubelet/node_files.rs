@@ -16,10 +16,10 @@ use crate::release::{FeatureGate, RELEASES};
 
 /// With systemd-resolved, `/etc/resolv.conf` names a loopback address that Pods cannot reach.
 const UPSTREAM_RESOLVERS: &str = "/run/systemd/resolve/resolv.conf";
-const SOCKET_FIELD: &str = "containerRuntimeEndpoint";
-const SOCKET_FLAG: &str = "container-runtime-endpoint";
+pub(super) const SOCKET_FIELD: &str = "containerRuntimeEndpoint";
+pub(super) const SOCKET_FLAG: &str = "container-runtime-endpoint";
 const NAME_FLAG: &str = "hostname-override";
-const PAUSE_FLAG: &str = "pod-infra-container-image";
+pub(super) const PAUSE_FLAG: &str = "pod-infra-container-image";
 
 pub fn patched(document: Map<String, Value>, patches: &Patches) -> Result<Map<String, Value>> {
     let mut document = document.into();
@@ -38,8 +38,8 @@ pub async fn write_files(
     register_taints: bool,
     patches: &Patches,
 ) -> Result<bool> {
-    let resolved = host.service_state("systemd-resolved").await?.is_some_and(|unit| unit.running);
-    let document = local_document(cluster_wide, config, node, resolved, patches)?;
+    let (socket, resolved) = (node.cri_socket.to_string(), runs_systemd_resolved(host).await?);
+    let document = local_document(cluster_wide, config, &socket, resolved, patches)?;
     let flags = flags(config, node, register_taints, &host.hostname());
     let mut files = vec![
         (paths::KUBELET_CONFIG, yaml::to_string(&document)?),
@@ -57,10 +57,14 @@ pub async fn write_files(
     Ok(changed)
 }
 
+pub(super) async fn runs_systemd_resolved(host: &Host) -> Result<bool> {
+    Ok(host.service_state("systemd-resolved").await?.is_some_and(|unit| unit.running))
+}
+
 pub(super) fn local_document(
     cluster_wide: &Map<String, Value>,
     config: &ClusterConfiguration,
-    node: &NodeRegistration,
+    cri_socket: &str,
     systemd_resolved: bool,
     patches: &Patches,
 ) -> Result<Value> {
@@ -71,7 +75,7 @@ pub(super) fn local_document(
     }
     patches.apply(Target::KubeletConfiguration, &mut document)?;
     if config.feature_enabled(FeatureGate::NodeLocalCriSocket) {
-        document[SOCKET_FIELD] = node.cri_socket.to_string().into();
+        document[SOCKET_FIELD] = cri_socket.into();
     }
     Ok(document)
 }
@@ -151,14 +155,14 @@ pub fn health_url(host: &Host) -> Result<Option<String>> {
     Ok((port != 0).then(|| format!("http://{}/healthz", SocketAddr::new(address, port))))
 }
 
-fn read_flags(host: &Host) -> Result<ExtraArgs> {
+pub(super) fn read_flags(host: &Host) -> Result<ExtraArgs> {
     let args = host.read_text(paths::KUBELET_FLAGS)?.as_deref().map(flags_file::parse).transpose();
     let args = args.with_context(|| format!("cannot understand {}", paths::KUBELET_FLAGS))?;
     Ok(ExtraArgs(args.unwrap_or_default()))
 }
 
 /// Null if there is no such file.
-fn read_document(host: &Host, path: &str) -> Result<Value> {
+pub(super) fn read_document(host: &Host, path: &str) -> Result<Value> {
     match host.read_text(path)? {
         Some(text) => component_config::parse(path, &text).map(Value::from),
         None => Ok(Value::Null),

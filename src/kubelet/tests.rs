@@ -56,8 +56,8 @@ fn systemd_resolved_sets_resolv_conf_unless_it_was_chosen() {
         (json!({"resolvConf": ""}), true, json!("")),
     ] {
         let InitConfig { init, cluster, kubelet, .. } = config("v1.34.3", given);
-        let node = &init.node_registration;
-        let document = local_document(&kubelet, &cluster, node, resolved, &Patches::default());
+        let socket = init.node_registration.cri_socket.to_string();
+        let document = local_document(&kubelet, &cluster, &socket, resolved, &Patches::default());
         assert_eq!(document.unwrap()["resolvConf"], expected);
     }
 }
@@ -156,4 +156,63 @@ async fn the_uploaded_document_is_signed_and_comes_back_the_same() {
         stored.metadata.annotations.unwrap()["kubeadm.kubernetes.io/component-config.hash"],
         "sha256:d670b04c1bbecde21e00b604a7bd27056d6d22f0543200d288338eb6571d034d"
     );
+}
+
+#[tokio::test]
+async fn an_upgrade_moves_the_socket_and_keeps_the_operators_flags() {
+    use k8s_openapi::api::core::v1::Node;
+    let (scratch, (events, said)) = (tempfile::tempdir().unwrap(), Recorder::start());
+    let overlay = Overlay::new(Some(scratch.path().to_owned()), Path::new(paths::PKI)).unwrap();
+    let (host, cluster) = (Host::dry_run(&events, overlay), Cluster::imaginary(&events));
+    let annotations = json!({cluster_wide::CRI_SOCKET_ANNOTATION: "unix:///stale"});
+    let node = json!({"metadata": {"name": "n", "annotations": annotations}});
+    cluster.create(&serde_json::from_value::<Node>(node).unwrap()).await.unwrap();
+    upload(&cluster, &serde_json::from_value(json!({"maxPods": 5})).unwrap()).await.unwrap();
+    let flags = |flags: &str| format!("KUBELET_KUBEADM_ARGS=\"{flags}--v=2\"\nMINE=1\n");
+    let pause = "--pod-infra-container-image=r/pause:3.10 ";
+    let old_flags = flags(&format!("--container-runtime-endpoint=unix:///crio.sock {pause}"));
+    let old_config = "maxPods: 5\nfailSwapOn: false\nsyncFrequency: 0s\n";
+    host.write(paths::KUBELET_FLAGS, &old_flags, crate::host::Visibility::Public).unwrap();
+    host.write(paths::KUBELET_CONFIG, old_config, crate::host::Visibility::Public).unwrap();
+
+    let (backup, patches) = (Path::new("/var/lib/kubestrap/backup"), Patches::default());
+    for (version, expected) in [("v1.34.3", flags(pause)), ("v1.35.0", flags(""))] {
+        let target = config(version, json!({})).cluster;
+        for changes in [true, false] {
+            let changed = upgrade_files(&host, &cluster, &target, "n", &patches, backup).await;
+            assert_eq!(changed.unwrap(), changes);
+        }
+        assert_eq!(host.read_text(paths::KUBELET_FLAGS).unwrap(), Some(expected));
+        for path in [paths::KUBELET_CONFIG, paths::KUBELET_INSTANCE_CONFIG] {
+            let document = node_files::read_document(&host, path).unwrap();
+            assert_eq!(document["containerRuntimeEndpoint"], "unix:///crio.sock");
+        }
+    }
+    assert_eq!(host.read_text(backup.join("kubeadm-flags.env")).unwrap(), Some(old_flags));
+    assert_eq!(host.read_text(backup.join("config.yaml")).unwrap().as_deref(), Some(old_config));
+    assert_eq!(said.text().matches("this node's failSwapOn. ").count(), 1, "{}", said.text());
+    let node: Node = cluster.get("", "n").await.unwrap().unwrap();
+    assert!(node.metadata.annotations.unwrap_or_default().is_empty());
+}
+
+#[test]
+fn only_a_kubelet_that_uses_the_shared_endpoint_is_pointed_at_its_own_node() {
+    use crate::cluster::Kubeconfig;
+    for (version, server, moves) in [
+        ("v1.33.4", "https://lb.example:6443", true),
+        ("v1.32.3", "https://lb.example:6443", false),
+        ("v1.33.4", "https://mine.example:6443", false),
+    ] {
+        let scratch = tempfile::tempdir().unwrap();
+        let (host, mut config) = (scratch_host(scratch.path()), config(version, json!({})));
+        config.cluster.control_plane_endpoint = Some("lb.example:6443".parse().unwrap());
+        let token = crate::cluster::Credentials::TokenFile("/token".into());
+        let text = Kubeconfig::new("c", server, b"ca", "u", token).to_yaml().unwrap();
+        host.write(paths::KUBELET_KUBECONFIG, text, crate::host::Visibility::Private).unwrap();
+        let local = &config.init.local_api_endpoint;
+        assert_eq!(point_at_local_api_server(&host, &config.cluster, local).unwrap(), moves);
+        let written = host.kubeconfig_as_written(paths::KUBELET_KUBECONFIG).unwrap().unwrap();
+        let expected = if moves { local.endpoint().url() } else { server.to_owned() };
+        assert_eq!(written.server().unwrap(), expected);
+    }
 }

@@ -5,6 +5,7 @@
 
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,8 @@ use crate::cluster::{Cluster, SYSTEM, meta, rbac};
 use crate::config::{Addon, ClusterConfiguration, InitConfig, Sources, yaml};
 use crate::error::{Code, Failure};
 use crate::{component_config, kubelet};
+
+pub use upgrade::record_upgrade;
 
 pub const ORIGIN: &str = "ConfigMap kube-system/kubeadm-config";
 const NAME: &str = "kubeadm-config";
@@ -160,11 +163,7 @@ pub async fn upload(cluster: &Cluster, config: &InitConfig, source: ListSource) 
     let store = |data: &mut Data| {
         let old = Stored::parse(data)?.map(|stored| stored.list_given(&installed));
         let list = next_list(old.unwrap_or_default(), &config.cluster, source);
-        let mut mirrored = config.cluster.clone();
-        mirrored.dns.disabled = list.get(Addon::CoreDns.name()).is_none();
-        mirrored.proxy.disabled = list.get(Addon::KubeProxy.name()).is_none();
-        data.insert(CLUSTER_KEY.to_owned(), mirrored.to_stored_yaml()?);
-        data.insert(ADDONS_KEY.to_owned(), list.to_json()?);
+        put_configuration(data, &config.cluster, &list)?;
         match &waiting_kube_proxy {
             Some(text) => drop(data.insert(KUBE_PROXY_KEY.to_owned(), text.clone())),
             None if config.kube_proxy.is_some() => drop(data.remove(KUBE_PROXY_KEY)),
@@ -184,6 +183,20 @@ pub async fn upload(cluster: &Cluster, config: &InitConfig, source: ListSource) 
         rbac::reader(SYSTEM, "kubeadm:nodes-kubeadm-config", "configmaps", NAME, readers);
     cluster.ensure(&role).await?;
     cluster.ensure(&binding).await.map(drop)
+}
+
+/// The `disabled` fields mirror the list, so that kubeadm installs nothing that it lacks.
+fn put_configuration(
+    data: &mut Data,
+    config: &ClusterConfiguration,
+    list: &StoredList,
+) -> Result<()> {
+    let mut mirrored = config.clone();
+    mirrored.dns.disabled = list.get(Addon::CoreDns.name()).is_none();
+    mirrored.proxy.disabled = list.get(Addon::KubeProxy.name()).is_none();
+    data.insert(CLUSTER_KEY.to_owned(), mirrored.to_stored_yaml()?);
+    data.insert(ADDONS_KEY.to_owned(), list.to_json()?);
+    Ok(())
 }
 
 /// Puts an addon that has just been installed on the list.

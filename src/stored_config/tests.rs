@@ -141,3 +141,32 @@ async fn a_stored_kubelet_document_does_not_pin_what_it_copied_from_networking()
     assert_eq!(document["clusterDomain"], "new.example");
     assert_eq!(document["clusterDNS"], json!(["169.254.20.10"]));
 }
+
+#[tokio::test]
+async fn an_upgrade_of_kubeadms_cluster_keeps_everything_and_kube_proxy_absent() {
+    let cluster = cluster();
+    let text = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n\
+        kubernetesVersion: v1.32.3\nfuture: 1\nnetworking: {podSubnet: 10.9.0.0/16}\n\
+        featureGates: {EtcdLearnerMode: true, NodeLocalCRISocket: false}";
+    set_key(&cluster, CLUSTER_KEY, text).await;
+    let old = load(&cluster).await.unwrap();
+    coredns::install(&cluster, &old, &Patches::default()).await.unwrap();
+    record_upgrade(&cluster, &old.upgraded_to(&"1.33.4".parse().unwrap())).await.unwrap();
+
+    let document = fetch(&cluster).await.unwrap().unwrap().document;
+    assert_eq!(document["kubernetesVersion"], "v1.33.4");
+    assert_eq!(document["featureGates"], json!({"NodeLocalCRISocket": false}));
+    assert_eq!(document["future"], 1);
+    assert_eq!(document["networking"]["podSubnet"], "10.9.0.0/16");
+    assert_eq!((&document["dns"], &document["proxy"]), (&json!({}), &json!({"disabled": true})));
+    assert_eq!(names(&cluster).await, ["coredns"]);
+}
+
+#[test]
+fn ecdsa_keys_outlive_their_feature_gate() {
+    let mut old = fixtures::config("plain", "v1.36.1").cluster;
+    old.feature_gates.insert("PublicKeysECDSA".into(), true);
+    let target = old.upgraded_to(&"1.37.0".parse().unwrap());
+    assert!(target.feature_gates.is_empty());
+    assert_eq!(target.key_algorithm(), crate::config::KeyAlgorithm::EcdsaP256);
+}

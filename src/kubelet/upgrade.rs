@@ -1,0 +1,171 @@
+//! Readying the kubelet's files for a new version. The old kubelet may restart at any moment, so
+//! each state on the way has to suit it too.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Node;
+use serde_json::{Value, json};
+
+use super::cluster_wide::{CRI_SOCKET_ANNOTATION, ORIGIN, download};
+use super::flags_file;
+use super::node_files::{
+    PAUSE_FLAG, SOCKET_FIELD, SOCKET_FLAG, local_document, read_document, read_flags,
+    runs_systemd_resolved,
+};
+use crate::cluster::Cluster;
+use crate::config::{ApiEndpoint, Arg, ClusterConfiguration, yaml};
+use crate::difference::{self, Difference};
+use crate::host::{Host, Visibility, paths};
+use crate::patches::Patches;
+use crate::release::FeatureGate;
+
+/// What a kubelet uses when nothing names a socket.
+const KUBELETS_OWN_SOCKET: &str = "unix:///run/containerd/containerd.sock";
+
+/// Returns whether a file changed; if so, the old ones are in `backup_folder`. The kubelet is not
+/// restarted: it reads the files when its package is upgraded.
+pub async fn upgrade_files(
+    host: &Host,
+    cluster: &Cluster,
+    target: &ClusterConfiguration,
+    node_name: &str,
+    patches: &Patches,
+    backup_folder: &Path,
+) -> Result<bool> {
+    let old_flags = read_flags(host)?;
+    let old_document = read_document(host, paths::KUBELET_CONFIG)?;
+    let mut instance = read_document(host, paths::KUBELET_INSTANCE_CONFIG)?;
+    let node = cluster.get::<Node>("", node_name).await?;
+    let annotated = node.and_then(|node| node.metadata.annotations?.remove(CRI_SOCKET_ANNOTATION));
+    let in_files = [&instance, &old_document].map(|document| document[SOCKET_FIELD].as_str());
+    let named = [old_flags.get(SOCKET_FLAG), in_files[0], in_files[1], annotated.as_deref()];
+    let socket = named.into_iter().flatten().find(|socket| !socket.is_empty());
+    let socket = socket.unwrap_or(KUBELETS_OWN_SOCKET).to_owned();
+    let socket_is_local = target.feature_enabled(FeatureGate::NodeLocalCriSocket);
+
+    let (cluster_wide, resolved) = (download(cluster).await?, runs_systemd_resolved(host).await?);
+    let document = local_document(&cluster_wide, target, &socket, resolved, patches)?;
+    let flags = next_flags(&old_flags.0, target, &socket);
+
+    // Whichever file takes over the socket is written before the one that gives it up.
+    let mut files = Vec::new();
+    if socket_is_local && instance[SOCKET_FIELD] != socket {
+        instance[SOCKET_FIELD] = socket.as_str().into();
+        files.push((paths::KUBELET_INSTANCE_CONFIG, yaml::to_string(&instance)?));
+    }
+    if document != old_document {
+        files.push((paths::KUBELET_CONFIG, yaml::to_string(&document)?));
+    }
+    if flags != old_flags.0 {
+        let text = host.read_text(paths::KUBELET_FLAGS)?.unwrap_or_default();
+        let place = if socket_is_local { files.len() } else { 0 };
+        files.insert(place, (paths::KUBELET_FLAGS, flags_file::replace(&text, &flags)?));
+    }
+    if !files.is_empty() {
+        back_up(host, backup_folder)?;
+    }
+    warn_of_lost_settings(host, &old_document, &document, backup_folder);
+    for (path, content) in &files {
+        host.write(path, content, Visibility::Public)?;
+    }
+    annotate(cluster, node_name, (!socket_is_local).then_some(&socket)).await?;
+    warn_of_pause_flag_elsewhere(host, target).await;
+    Ok(!files.is_empty())
+}
+
+/// Has a control plane's kubelet use its own node's API server from its next start, which is never
+/// the older one. A server other than the shared endpoint is the operator's choice, and stays.
+pub fn point_at_local_api_server(
+    host: &Host,
+    target: &ClusterConfiguration,
+    local: &ApiEndpoint,
+) -> Result<bool> {
+    let Some(mut kubeconfig) = host.kubeconfig_as_written(paths::KUBELET_KUBECONFIG)? else {
+        return Ok(false);
+    };
+    let (shared, own) = (target.endpoint(local).url(), local.endpoint().url());
+    let is_wanted = target.feature_enabled(FeatureGate::ControlPlaneKubeletLocalMode);
+    if !is_wanted || shared == own || kubeconfig.server()? != shared {
+        return Ok(false);
+    }
+    kubeconfig.set_server(&own);
+    host.write(paths::KUBELET_KUBECONFIG, kubeconfig.to_yaml()?, Visibility::Private)
+}
+
+fn next_flags(old: &[Arg], target: &ClusterConfiguration, socket: &str) -> Vec<Arg> {
+    let socket_is_local = target.feature_enabled(FeatureGate::NodeLocalCriSocket);
+    let mut flags = old.to_vec();
+    flags.retain(|flag| match flag.name.as_str() {
+        SOCKET_FLAG => !socket_is_local,
+        PAUSE_FLAG => target.release().pod_infra_container_image,
+        _ => true,
+    });
+    if !socket_is_local && !flags.iter().any(|flag| flag.name == SOCKET_FLAG) {
+        flags.insert(0, Arg::new(SOCKET_FLAG, socket));
+    }
+    flags
+}
+
+fn back_up(host: &Host, folder: &Path) -> Result<()> {
+    for path in [paths::KUBELET_CONFIG, paths::KUBELET_FLAGS, paths::KUBELET_INSTANCE_CONFIG] {
+        let copy = folder.join(Path::new(path).file_name().context("a file has a name")?);
+        // A copy from an interrupted run is the older one.
+        if let Some(content) = host.read(path)?.filter(|_| !host.exists(&copy)) {
+            host.write(copy, content, Visibility::Private)?;
+        }
+    }
+    Ok(())
+}
+
+/// Names only: a value, such as a header for `staticPodURL`, may be a secret.
+fn warn_of_lost_settings(host: &Host, old: &Value, new: &Value, backup_folder: &Path) {
+    // kubeadm writes out unset fields as Go's zero values.
+    let zeros = [json!(0), json!(""), json!("0"), json!("0s")];
+    let was_set = |Difference { path, before, after }: &Difference| {
+        let is_filler = zeros.contains(before) && after.is_null() && path != "resolvConf";
+        !before.is_null() && !is_filler && path != SOCKET_FIELD
+    };
+    let lost = difference::between("", old, new).into_iter().filter(was_set);
+    let lost: Vec<_> = lost.map(|difference| difference.path).collect();
+    if !lost.is_empty() {
+        let message = format!(
+            "{} is rebuilt from {ORIGIN}, which changes or drops this node's {}. The old file is \
+             in {}; a `kubeletconfiguration` patch keeps a setting on one node",
+            paths::KUBELET_CONFIG,
+            lost.join(", "),
+            backup_folder.display()
+        );
+        host.events().warn("kubelet-settings-replaced", message);
+    }
+}
+
+async fn annotate(cluster: &Cluster, node_name: &str, socket: Option<&String>) -> Result<()> {
+    let edit = |node: &mut Node| {
+        match (socket, &mut node.metadata.annotations) {
+            (Some(socket), annotations) => {
+                let entry = annotations.get_or_insert_default().entry(CRI_SOCKET_ANNOTATION.into());
+                entry.or_insert_with(|| socket.clone());
+            }
+            (None, Some(annotations)) => drop(annotations.remove(CRI_SOCKET_ANNOTATION)),
+            (None, None) => {}
+        }
+        Ok(())
+    };
+    cluster.modify("", node_name, edit).await.map(drop)
+}
+
+async fn warn_of_pause_flag_elsewhere(host: &Host, target: &ClusterConfiguration) {
+    // In a dry run the real flags file still has it.
+    if target.release().pod_infra_container_image || host.is_dry_run() {
+        return;
+    }
+    if host.kubelet_unit_flags().await.iter().any(|flag| flag.name == PAUSE_FLAG) {
+        let message = format!(
+            "kubelet {} will not start with --{PAUSE_FLAG}: before you upgrade its package, take \
+             the flag out of the files that `systemctl cat kubelet` names",
+            target.release().minor
+        );
+        host.events().warn("kubelet-flag-removed", message);
+    }
+}

@@ -1,0 +1,201 @@
+//! What etcd's own upgrade guides (<https://etcd.io/docs/v3.7/upgrades/>) ask for.
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use crate::error::{Code, Failure};
+use crate::release::{Minor, Version};
+use crate::static_pods::main_container;
+
+/// What entering one etcd minor takes.
+struct Rule {
+    minor: Minor,
+    /// Every member must run at least this.
+    required: Version,
+    /// Mends faults that only some clusters have. No Kubernetes release in the table ships it, so
+    /// insisting on it would stop every upgrade.
+    advised: Option<Version>,
+    /// A trailing `-` stands for every flag that starts so.
+    removed_flags: &'static [&'static str],
+}
+
+static RULES: [Rule; 2] = [
+    Rule {
+        minor: Minor::new(3, 6),
+        required: Version::new(3, 5, 20),
+        advised: Some(Version::new(3, 5, 26)),
+        removed_flags: &["enable-v2", "experimental-enable-v2v3", "proxy", "proxy-"],
+    },
+    Rule {
+        minor: Minor::new(3, 7),
+        required: Version::new(3, 6, 11),
+        advised: None,
+        removed_flags: &["experimental-"],
+    },
+];
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    /// The next manifest may be written.
+    Go { warning: Option<String> },
+    /// etcd stays as it is, and the rest of the upgrade goes on.
+    Skip { reason: String },
+}
+
+/// Judges giving the member that runs `local` the manifest `next`. `members` is what every member
+/// runs, and `kubernetes` the version that the cluster comes from.
+pub fn check(
+    local: &Version,
+    members: &[Version],
+    next: &Value,
+    kubernetes: &Version,
+) -> Result<Verdict> {
+    let container = main_container(next).unwrap_or(&Value::Null);
+    let image = container["image"].as_str().unwrap_or_default();
+    let Some(target) = Version::of_image(image).map(|tagged| tagged.upstream()) else {
+        let warning = format!("{image} names no version, so etcd's upgrade rules are not checked");
+        return Ok(Verdict::Go { warning: Some(warning) });
+    };
+    let local = local.upstream();
+    if target < local {
+        let reason = format!("etcd {local} is newer than {target}, and is never downgraded");
+        return Ok(Verdict::Skip { reason });
+    }
+    check_flags(container, &target)?;
+    if target.minor() == local.minor() {
+        return Ok(Verdict::Go { warning: None });
+    }
+    let oldest = members.iter().map(Version::upstream).fold(local, Version::min);
+    let between = oldest.minor().plus(1);
+    let rule = RULES.iter().find(|rule| rule.minor == between);
+    if let Some(rule) = rule.filter(|rule| oldest < rule.required) {
+        let message = format!(
+            "etcd {between} needs every member at {} or later first, and one runs {oldest}",
+            rule.required
+        );
+        bail!(Failure::new(Code::Preflight, message).next_step(way_to(rule, kubernetes)));
+    }
+    if target.minor() > between {
+        let message = format!("going from etcd {oldest} to {target} would skip {between}");
+        let step = pinning(&format!("a late {between} release"), kubernetes);
+        bail!(Failure::new(Code::Preflight, message).next_step(step));
+    }
+    let advised = rule.and_then(|rule| rule.advised.as_ref()).filter(|advised| oldest < **advised);
+    let warning = advised.map(|advised| {
+        format!(
+            "etcd advises {advised} or later on every member before {between}, and one runs \
+             {oldest}: members that were removed long ago can come back and cost the quorum. To \
+             rule that out, first {}",
+            pinning(&tag_of(advised), kubernetes)
+        )
+    });
+    Ok(Verdict::Go { warning })
+}
+
+fn tag_of(version: &Version) -> String {
+    format!("{}.{}-0", version.minor(), version.patch())
+}
+
+fn way_to(rule: &Rule, kubernetes: &Version) -> String {
+    let is_enough = |patch: &Version| {
+        patch.etcd_tag().parse::<Version>().is_ok_and(|etcd| {
+            etcd.minor() == rule.required.minor() && etcd.upstream() >= rule.required
+        })
+    };
+    let pin = pinning(&tag_of(rule.advised.as_ref().unwrap_or(&rule.required)), kubernetes);
+    match kubernetes.minor().newest_known().filter(|it| it > kubernetes && is_enough(it)) {
+        Some(patch) => format!(
+            "upgrade every control-plane node to {patch}, which comes with etcd {}; or {pin}",
+            patch.etcd_tag()
+        ),
+        None => pin,
+    }
+}
+
+fn pinning(tag: &str, kubernetes: &Version) -> String {
+    format!(
+        "set etcd.local.imageTag to {tag} in ConfigMap kube-system/kubeadm-config, run `kubestrap \
+         upgrade apply {kubernetes}` here and `kubestrap upgrade node` on the other control-plane \
+         nodes, then take the tag out again"
+    )
+}
+
+/// etcd exits on a flag it does not know. It ignores such a variable, and with it the v2 data.
+fn check_flags(container: &Value, target: &Version) -> Result<()> {
+    let items = |field: &str| container[field].as_array().into_iter().flatten();
+    let words = items("command").chain(items("args")).filter_map(Value::as_str);
+    let flags = words.filter(|word| word.starts_with('-')).filter_map(|it| it.split('=').next());
+    let rules = RULES.iter().filter(|rule| rule.minor <= target.minor());
+    let is_removed = |flag: &&str| {
+        let name = flag.trim_start_matches('-');
+        let mut removed = rules.clone().flat_map(|rule| rule.removed_flags);
+        removed.any(|it| name == *it || (it.ends_with('-') && name.starts_with(it)))
+    };
+    let mut found: Vec<_> = flags.filter(is_removed).collect();
+    let serves_v2 = |it: &Value| it["name"] == "ETCD_ENABLE_V2" && it["value"] != "false";
+    if is_removed(&"enable-v2") && items("env").any(serves_v2) {
+        found.push("ETCD_ENABLE_V2");
+    }
+    if found.is_empty() {
+        return Ok(());
+    }
+    let mut step = "take that out of etcd.local, the patches or etcd's manifest".to_owned();
+    if found.iter().any(|name| name.to_lowercase().contains("v2")) {
+        step += ", once `etcdutl check v2store` finds no data of yours in the v2 store";
+    }
+    let message = format!("etcd {target} no longer has {}", found.join(", "));
+    bail!(Failure::new(Code::Preflight, message).next_step(step))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::error::Report;
+
+    /// The first member is the local one.
+    fn judge(members: &[&str], tag: &str, flag: &str) -> Result<Verdict, String> {
+        let members: Vec<Version> = members.iter().map(|it| it.parse().unwrap()).collect();
+        let etcd =
+            json!({"name": "etcd", "image": format!("r/etcd:{tag}"), "command": ["etcd", flag]});
+        let next = json!({"metadata": {"name": "etcd"}, "spec": {"containers": [etcd]}});
+        check(&members[0], &members, &next, &Version::new(1, 33, 4)).map_err(|error| {
+            let report = Report::from(&error);
+            assert_eq!(report.code, Code::Preflight);
+            format!("{}: {}", report.message, report.next_step.unwrap())
+        })
+    }
+
+    const GO: Result<Verdict, String> = Ok(Verdict::Go { warning: None });
+
+    #[test]
+    fn the_oldest_member_decides_whether_the_next_minor_is_open() {
+        let refusal = judge(&["3.5.26", "3.5.16"], "3.6.5-0", "").unwrap_err();
+        assert!(refusal.contains("v3.5.20") && refusal.contains("to v1.33.12"), "{refusal}");
+        let verdict = judge(&["3.5.26", "3.5.21"], "3.6.5-0", "");
+        assert!(
+            matches!(verdict, Ok(Verdict::Go { warning: Some(it) }) if it.contains("3.5.26-0"))
+        );
+        assert_eq!(judge(&["3.5.26", "3.6.5"], "3.6.5-0", ""), GO);
+        assert!(judge(&["3.6.8"], "3.7.0-0", "").unwrap_err().contains("imageTag to 3.6.11-0"));
+        assert_eq!(judge(&["3.6.11"], "3.7.0-0", ""), GO);
+        assert!(judge(&["3.6.11", "3.5.26"], "3.7.0-0", "").unwrap_err().contains("skip 3.6"));
+    }
+
+    #[test]
+    fn an_older_tag_is_skipped_but_the_images_revision_is_not_older() {
+        assert!(matches!(judge(&["3.6.5"], "3.5.24-0", ""), Ok(Verdict::Skip { .. })));
+        assert_eq!(judge(&["3.5.16"], "3.5.16-0", ""), GO);
+        assert!(matches!(judge(&["3.5.16"], "mine", ""), Ok(Verdict::Go { warning: Some(_) })));
+    }
+
+    #[test]
+    fn flags_are_refused_from_the_minor_that_removed_them() {
+        assert_eq!(judge(&["3.5.26"], "3.5.26-0", "--enable-v2=true"), GO);
+        assert!(judge(&["3.5.26"], "3.6.5-0", "--enable-v2").unwrap_err().contains("v2store"));
+        assert_eq!(judge(&["3.5.26"], "3.6.5-0", "--experimental-memory-mlock=true"), GO);
+        let refusal = judge(&["3.6.11"], "3.7.0-0", "--experimental-memory-mlock=true");
+        assert!(refusal.unwrap_err().contains("no longer has --experimental-memory-mlock:"));
+    }
+}
