@@ -30,7 +30,8 @@ install_packages() {
 # Usage: built_executable TARGET CARGO_ARGUMENT...   Builds, and prints the target's path.
 built_executable() {
     cargo "${@:2}" --locked --message-format=json-render-diagnostics |
-        jq --exit-status --raw-output --arg name "$1" 'select(.target.name == $name) | .executable // empty'
+        jq --slurp --exit-status --raw-output --arg name "$1" \
+            'map(select(.target.name == $name) | .executable // empty) | last'
 }
 
 install_packages gcc libc6-dev python3 jq
