@@ -8,7 +8,8 @@ use super::configuration::Binding;
 use super::flag::{self, Flag, group};
 use super::flags::*;
 use crate::config::{
-    self, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, nearest, yaml,
+    self, Addon, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, nearest,
+    yaml,
 };
 use crate::error::{Code, Failure};
 use crate::{addons, kubelet, preflight};
@@ -56,11 +57,7 @@ pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
         ["print", "init-defaults"] => print_init_defaults(call).await,
         ["print", "join-defaults"] => print_defaults(call, Kind::Join).await,
         ["print", "reset-defaults"] => print_defaults(call, Kind::Reset).await,
-        ["validate"] => {
-            call.accept(call.sources(&[])?.validate_all())?;
-            call.events.output("ok");
-            Ok(())
-        }
+        ["validate"] => validate(call),
         ["images", "list"] => {
             let cluster = cluster_for_images(call, &mut call.sources(IMAGE_BINDINGS)?).await?;
             call.events.output(cluster.images().join("\n"));
@@ -69,6 +66,20 @@ pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
         ["images", "pull"] => pull_images(call).await,
         other => bail!("no handler for `config {}`", other.join(" ")),
     }
+}
+
+fn validate(call: &Call) -> Result<()> {
+    let sources = call.sources(&[])?;
+    call.accept(sources.validate_all())?;
+    // Only a warning: the manifests may be put beside the file on its way to the node.
+    let listed = sources.cluster().ok().and_then(|cluster| cluster.value.addons);
+    for addon in listed.iter().flatten().filter(|addon| matches!(addon, Addon::Manifests { .. })) {
+        if let Err(error) = addons::manifests::load(&call.host, addon) {
+            call.events.warn("configuration", format!("{error:#}\ninit would refuse that."));
+        }
+    }
+    call.events.output("ok");
+    Ok(())
 }
 
 async fn print_defaults(call: &Call, kind: Kind) -> Result<()> {
@@ -114,5 +125,8 @@ async fn pull_images(call: &Call) -> Result<()> {
         Some(socket) => socket,
         None => call.host.detect_cri_socket()?,
     };
-    preflight::pull_images(&call.host, &socket, &images, PullPolicy::IfNotPresent, true, &[]).await
+    let policy = PullPolicy::IfNotPresent;
+    // Here a pull is the work itself, not a check that a flag could ignore.
+    let pulled = preflight::pull_images(&call.host, &socket, &images, policy, true, &[]).await;
+    pulled.map_err(|error| Failure::new(Code::Failed, format!("{error:#}")).into())
 }

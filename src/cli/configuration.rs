@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::Call;
 use super::flag::Flag;
-use super::flags::{ADDONS, ALLOW_UNKNOWN_FIELDS, CONFIG, FEATURE_GATES, NODE_IP};
+use super::flags::{ADDONS, ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, FEATURE_GATES, NODE_IP};
 use crate::cluster::download;
 use crate::config::yaml::Limits;
 use crate::config::{ClusterConfiguration, Kind, Loaded, Problems, Sources, VersionRequest};
@@ -44,14 +44,33 @@ impl Call {
         match flag {
             FEATURE_GATES => self.arguments.list(flag).map(feature_gates).transpose(),
             NODE_IP => self.node_ip(),
+            CERT_DIR => self.certificates_folder(),
             _ => Ok(self.arguments.value(flag)),
+        }
+    }
+
+    /// The folder ends up in manifests and in the cluster, where only an absolute path has a meaning.
+    fn certificates_folder(&self) -> Result<Option<Value>> {
+        match self.arguments.text(CERT_DIR).filter(|folder| !folder.is_empty()) {
+            Some(folder) => {
+                let folder = std::path::absolute(folder).context("--cert-dir")?;
+                Ok(Some(serde_json::to_value(folder)?))
+            }
+            None => Ok(self.arguments.value(CERT_DIR)),
         }
     }
 
     fn node_ip(&self) -> Result<Option<Value>> {
         let Some(text) = self.arguments.text(NODE_IP) else { return Ok(None) };
-        if text.split(',').any(|address| address.parse::<std::net::IpAddr>().is_err()) {
-            let message = format!("--node-ip: {text:?} is not an IP address, or two with a comma");
+        let is_ipv6 = |address: &str| address.parse().ok().map(|it: std::net::IpAddr| it.is_ipv6());
+        let families: Vec<_> = text.split(',').map(is_ipv6).collect();
+        if !matches!(
+            families[..],
+            [Some(_)] | [Some(false), Some(true)] | [Some(true), Some(false)]
+        ) {
+            let message = format!(
+                "--node-ip: {text:?} is not an IP address, or one of each family with a comma"
+            );
             return Err(Failure::new(Code::Usage, message).into());
         }
         Ok(Some(json!([{"name": "node-ip", "value": text}])))

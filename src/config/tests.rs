@@ -280,7 +280,7 @@ fn likely_mistakes_are_warned_about() {
         assert_only(&lines(&one(kind, body).validate_all().unwrap().warnings), expected);
     }
     assert_only(
-        &lines(&one(Join, BY_TOKEN).init().unwrap().warnings),
+        &lines(&one(Join, BY_TOKEN).reset().unwrap().warnings),
         "does not use a JoinConfiguration",
     );
     assert_only(

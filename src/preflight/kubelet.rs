@@ -37,6 +37,11 @@ pub fn service(facts: &Facts) -> Option<Finding> {
             "Service-kubelet",
             "systemd has no usable kubelet.service; install the kubelet package, or unmask the unit",
         )),
+        // Not certain: a wrapper script may add the flag.
+        Ok(Some(_)) if facts.kubelet_flag("config").is_none() => warning(
+            "kubelet.service passes no --config, so the kubelet would not start the Pods or join; \
+             install the drop-in 10-kubestrap.conf or kubeadm's, and run `systemctl daemon-reload`",
+        ),
         Ok(Some(unit)) if !unit.enabled => {
             warning("the kubelet will not start after a reboot; run `systemctl enable kubelet`")
         }

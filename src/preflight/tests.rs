@@ -8,7 +8,7 @@ use crate::config::{Arg, ExtraArgs};
 use crate::error::Report;
 use crate::events::Recorder;
 use crate::host::cri::{CgroupDriver, RuntimeStatus};
-use crate::host::{Cgroups, InterfaceAddress, Overlay};
+use crate::host::{Cgroups, InterfaceAddress, Overlay, ServiceState};
 
 fn host() -> Host {
     Host::new(&Recorder::start().0)
@@ -37,6 +37,15 @@ fn severity(finding: Option<Finding>) -> Option<Severity> {
 
 const FAILS: Option<Severity> = Some(Severity::Failure);
 const WARNS: Option<Severity> = Some(Severity::Warning);
+
+#[test]
+fn a_kubelet_unit_without_the_drop_in_draws_a_warning() {
+    for (flags, expected) in [("v=2", WARNS), ("config=/var/lib/kubelet/config.yaml", None)] {
+        let unit = ServiceState { installed: true, enabled: true, ..ServiceState::default() };
+        let facts = Facts { kubelet_service: Ok(Some(unit)), ..facts("v1.34.3", flags) };
+        assert_eq!(severity(kubelet::service(&facts)), expected, "{flags}");
+    }
+}
 
 #[test]
 fn failures_come_together_and_ignored_ones_only_warn() {

@@ -75,10 +75,20 @@ impl Sources {
         build: impl FnOnce(&mut Resolver<'_>) -> Option<T>,
     ) -> Result<Loaded<T>, Problems> {
         let mut resolver = Resolver { sources: self, purpose, report: self.report.clone() };
+        let is_of_use = self.in_file().any(|document| used.contains(&document.kind));
         for document in self.in_file().filter(|document| !used.contains(&document.kind)) {
-            let message =
-                format!("this command does not use a {}; the document is ignored", document.kind);
-            resolver.report.warnings.push(document.fields.place.problem("", message));
+            let (kind, place) = (document.kind, &document.fields.place);
+            if is_of_use || self.unreadable || used != INIT_KINDS {
+                let message =
+                    format!("this command does not use a {kind}; the document is ignored");
+                resolver.report.warnings.push(place.problem("", message));
+            } else if self.in_file().next().is_some_and(|first| first.kind == kind) {
+                // Going on with defaults would make a new cluster out of a worker's file.
+                let message = format!(
+                    "this command does not use a {kind}, and the file has no InitConfiguration or ClusterConfiguration; is it the right file?"
+                );
+                resolver.report.errors.push(place.problem("", message));
+            }
         }
         let value = if self.unreadable { None } else { build(&mut resolver) };
         resolver.report.finish(value)

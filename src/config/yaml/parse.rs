@@ -28,9 +28,13 @@ pub(in crate::config) fn parse(
     for event in Parser::new_from_str_with_options(&text, options) {
         let step = match event {
             Ok((event, span)) => builder.take(event, file.on_line(span.start.line()), limits),
-            Err(error) => Err(file
-                .on_line(error.marker().line())
-                .problem("", format!("is not valid YAML: {}", error.info()))),
+            Err(error) => {
+                let line = error.marker().line();
+                let hint = pasting_hint(&text, line).unwrap_or_default();
+                Err(file
+                    .on_line(line)
+                    .problem("", format!("is not valid YAML: {}{hint}", error.info())))
+            }
         };
         if let Err(problem) = step {
             builder.problems.push(problem);
@@ -42,6 +46,12 @@ pub(in crate::config) fn parse(
     } else {
         Err(Problems(builder.problems))
     }
+}
+
+/// Text copied from a web page can hold spaces that no editor shows as different.
+fn pasting_hint(text: &str, last_line: usize) -> Option<String> {
+    let index = text.lines().take(last_line).position(|line| line.contains('\u{A0}'))?;
+    Some(format!("; line {} has a no-break space, which YAML does not take for a space", index + 1))
 }
 
 /// How much a tree holds once its aliases are expanded.
