@@ -1,0 +1,13 @@
+//! The real binary, as an operator calls it: dry runs, offline commands, and the phases that only
+//! write keys, all in scratch folders. Nothing here needs root, a kubelet or a network.
+
+mod addons;
+mod bad_input;
+mod config;
+mod dry_run;
+mod help;
+mod keys;
+mod precedence;
+mod sandbox;
+mod skip_phases;
+mod token;
