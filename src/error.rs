@@ -20,12 +20,16 @@ pub enum Code {
     Discovery,
     KubeletFailed,
     ComponentFailed,
+    /// Hand edits to a manifest cannot be carried into the new one.
+    Conflict,
+    RolledBack,
+    RollbackFailed,
 }
 
 impl Code {
     pub fn exit_status(self) -> u8 {
         match self {
-            Self::Preflight | Self::NodeInUse => 2,
+            Self::Preflight | Self::NodeInUse | Self::Conflict => 2,
             Self::Usage | Self::InvalidConfiguration => 3,
             _ => 1,
         }

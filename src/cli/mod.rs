@@ -13,6 +13,7 @@ mod reset;
 mod stored;
 mod table;
 mod token;
+mod upgrade;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -40,8 +41,14 @@ struct Call {
 
 fn root(program: &'static str) -> Command {
     let about = "Turns bare-metal Linux hosts into a Kubernetes cluster";
-    let commands =
-        [init::command(), join::command(), reset::command(), token::command(), config::command()];
+    let commands = [
+        init::command(),
+        join::command(),
+        upgrade::command(),
+        reset::command(),
+        token::command(),
+        config::command(),
+    ];
     flag::group(program, about, commands)
         .bin_name(program)
         .version(env!("CARGO_PKG_VERSION"))
@@ -88,6 +95,7 @@ async fn dispatch(call: &Call) -> Result<()> {
     match call.arguments.words()[..] {
         ["init", ..] => init::run(call).await,
         ["join", ..] => join::run(call).await,
+        ["upgrade", verb, ..] => upgrade::run(call, verb).await,
         ["reset", ..] => reset::run(call).await,
         ["token", verb] => token::run(call, verb).await,
         ["config", ref rest @ ..] => config::run(call, rest).await,

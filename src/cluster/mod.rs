@@ -6,6 +6,7 @@ mod dry_run;
 mod http;
 mod json;
 mod kubeconfig;
+mod lease;
 mod objects;
 mod proxy;
 pub mod rbac;

@@ -42,6 +42,10 @@ pub async fn publish(cluster: &Cluster, server: &str, ca_pem: &[u8]) -> Result<(
         let map = ConfigMap { metadata: meta(PUBLIC, NAME), data, ..ConfigMap::default() };
         cluster.ensure(&map).await?;
     }
+    allow_reading(cluster).await
+}
+
+pub async fn allow_reading(cluster: &Cluster) -> Result<()> {
     let (role_name, anyone) =
         ("kubeadm:bootstrap-signer-clusterinfo", rbac::user("system:anonymous"));
     let (role, binding) = rbac::reader(PUBLIC, role_name, "configmaps", NAME, vec![anyone]);

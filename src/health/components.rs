@@ -86,6 +86,29 @@ impl<'a> ComponentWatch<'a> {
             .await
     }
 
+    /// Like a poll of [`Self::until_healthy`], but an answer from a predecessor does not count.
+    pub async fn look_for_successor(&mut self) -> Result<Seen<()>> {
+        let took_over = self.runs_current_manifests().await?;
+        Ok(match self.look().await? {
+            Seen::Ready(()) if !took_over => Seen::pending("the kubelet has not started it yet"),
+            seen => seen,
+        })
+    }
+
+    /// Whether each component runs, and only from the manifest that is there now.
+    pub async fn runs_current_manifests(&self) -> Result<bool> {
+        for watched in &self.watched {
+            let mut running = self.runtime.static_pod_containers(watched.component.name()).await?;
+            running.retain(|container| container.state == ContainerState::Running);
+            if running.is_empty()
+                || !running.iter().all(|container| was_seen_since(container, watched.written))
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// One poll. Fails once it is certain that a component will not come up.
     pub async fn look(&mut self) -> Result<Seen<()>> {
         self.kubelet.check().await?;

@@ -63,6 +63,15 @@ impl Host {
         Ok(modified.with_context(|| format!("cannot read {}", path.display()))?.try_into()?)
     }
 
+    /// On the file system that holds `path`, or would hold it.
+    pub fn free_bytes(&self, path: impl AsRef<Path>) -> Result<u64> {
+        let path = path.as_ref();
+        let existing = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(path);
+        let space = rustix::fs::statvfs(existing)
+            .with_context(|| format!("cannot measure {}", existing.display()))?;
+        Ok(space.f_bavail.saturating_mul(space.f_frsize))
+    }
+
     pub fn is_folder(&self, path: impl AsRef<Path>) -> bool {
         path.as_ref().is_dir()
     }

@@ -48,6 +48,5 @@ pub fn version(host: &Host) -> Result<Option<Version>> {
     let manifest = static_pods::read(host, Component::ApiServer)?.unwrap_or_default();
     let image =
         static_pods::main_container(&manifest).and_then(|container| container["image"].as_str());
-    let tag = image.and_then(|image| image.split('@').next()?.rsplit(':').next());
-    Ok(tag.and_then(|tag| tag.replace('_', "+").parse().ok()))
+    Ok(image.and_then(Version::of_image))
 }

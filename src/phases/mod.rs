@@ -3,6 +3,9 @@
 pub mod init;
 pub mod join;
 pub mod reset;
+mod rollout;
 mod stage;
+pub mod upgrade;
 
+pub use rollout::Rollout;
 pub use stage::Stage;

@@ -144,6 +144,33 @@ impl<'a> Checks<'a> {
         }
     }
 
+    /// What an upgrade to `target` needs. The kubelet is still the old one, as it should be.
+    pub async fn upgrading(
+        &mut self,
+        node: &NodeRegistration,
+        target: &ClusterConfiguration,
+        configuration: &Map<String, Value>,
+        is_control_plane: bool,
+    ) {
+        self.root();
+        // The kubelet of the target version comes next, and it is that one's rules that count.
+        let facts = Facts {
+            kubelet_version: Ok(Some(target.kubernetes_version.clone())),
+            ..Facts::observe(self.host, node).await
+        };
+        self.add(kubelet::Settings { facts: &facts, configuration }.cgroup_version());
+        if is_control_plane {
+            self.add(kubelet::runtime(&facts));
+            if facts
+                .kubelet_service
+                .as_ref()
+                .is_ok_and(|unit| unit.as_ref().is_some_and(|unit| !unit.running))
+            {
+                self.fail("Service-kubelet", "the kubelet is not running, so it would start no new component; `systemctl start kubelet`");
+            }
+        }
+    }
+
     /// Not for a join that is still to download these files.
     pub fn external_etcd(&mut self, cluster: &ClusterConfiguration) {
         if let Some(etcd) = cluster.etcd.external() {

@@ -104,13 +104,17 @@ pub async fn fetch(cluster: &Cluster) -> Result<Option<Stored>> {
     Stored::parse(&config_map.and_then(|found| found.data).unwrap_or_default())
 }
 
-/// The stored ClusterConfiguration, without `addons`. A joining node may read this much.
-pub async fn load(cluster: &Cluster) -> Result<ClusterConfiguration> {
+pub async fn require(cluster: &Cluster) -> Result<Stored> {
     let missing = || {
         Failure::new(Code::Failed, format!("the cluster has no stored configuration in {ORIGIN}"))
             .next_step("on a control-plane node, run `kubestrap init phase upload-config all`")
     };
-    let stored = fetch(cluster).await?.ok_or_else(missing)?;
+    Ok(fetch(cluster).await?.ok_or_else(missing)?)
+}
+
+/// The stored ClusterConfiguration, without `addons`. A joining node may read this much.
+pub async fn load(cluster: &Cluster) -> Result<ClusterConfiguration> {
+    let stored = require(cluster).await?;
     let loaded = Sources::new().stored(ORIGIN, &stored.cluster_yaml).cluster()?;
     loaded.warnings.iter().for_each(|warning| cluster.events().warn("configuration", warning));
     Ok(loaded.value)

@@ -1,8 +1,13 @@
 //! Moving a running cluster to another version.
 
+mod backup;
+pub mod etcd_guard;
 pub mod etcd_rules;
 pub mod manifests;
 pub mod skew;
 mod survey;
+mod swap;
 
+pub use backup::Backup;
 pub use survey::Survey;
+pub use swap::Swapper;

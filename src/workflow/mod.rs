@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result};
 use tokio::time::Instant;
 
 pub use phase::{Phase, Workflow};
-pub use record::{IssuedToken, Operation, Record};
+pub use record::{IssuedToken, Operation, Record, UnfinishedRollout};
 pub use selection::Selection;
 
 use crate::events::{Event, Events};

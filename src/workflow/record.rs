@@ -20,6 +20,16 @@ const FORMAT_VERSION: u64 = 1;
 pub enum Operation {
     Init,
     Join,
+    Upgrade,
+}
+
+/// Components are being replaced. Until this is cleared, the backup can put them back.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UnfinishedRollout {
+    pub backup: PathBuf,
+    /// The new etcd has been healthy, so it stays whatever becomes of the rest.
+    pub etcd_is_settled: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,6 +51,7 @@ pub struct Record {
     pub ca_file: PathBuf,
     ca: Option<CaPin>,
     pub unfinished: Option<Operation>,
+    pub rollout: Option<UnfinishedRollout>,
     /// The documents that init last ran with, resolved.
     pub configuration: Option<String>,
     /// One for each entry of `bootstrapTokens`.

@@ -1,0 +1,57 @@
+//! `upgrade diff`.
+
+use anyhow::Result;
+use clap::Command;
+
+use super::resolve::{self, Current};
+use super::version_operand;
+use crate::cli::Call;
+use crate::cli::flag::{self, Flag};
+use crate::cli::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, KUBECONFIG, PATCHES};
+use crate::config::Kind;
+use crate::upgrade::manifests;
+use crate::workflow::Record;
+
+const CONTEXT_LINES: Flag =
+    Flag::one("context-lines", "COUNT", "Unchanged lines to show around each change [default: 3]")
+        .short('c');
+
+pub fn command() -> Command {
+    let about = "Show how an upgrade would change this node's static Pod manifests";
+    flag::command(
+        "diff",
+        about,
+        &[CONFIG, ALLOW_UNKNOWN_FIELDS, CONTEXT_LINES, KUBECONFIG, PATCHES],
+    )
+    .arg(version_operand())
+}
+
+pub async fn run(call: &Call) -> Result<()> {
+    let host = &call.host;
+    let settings =
+        resolve::settings(call, &[(CONTEXT_LINES, Kind::Upgrade, "diff.contextLines")], "diff")?;
+    let folder = call.arguments.path(PATCHES).or(settings.apply.patches.directory);
+    let patches = resolve::patches(call, host, folder.as_deref())?;
+    let config = Current::read(call, host, &settings.timeouts).await?.config;
+    let version = match settings.diff.kubernetes_version.or(settings.apply.kubernetes_version) {
+        Some(request) => call.exact_version(&request).await?,
+        None => config.cluster.kubernetes_version.clone(),
+    };
+    let (target, name) =
+        (config.cluster.upgraded_to(&version), &config.init.node_registration.name);
+    for change in manifests::plan(host, &target, name, &Record::load(host)?.manifests, &patches)? {
+        let component = change.component;
+        change
+            .edits
+            .iter()
+            .for_each(|edit| call.events.note(format!("{component} keeps a hand edit: {edit}")));
+        change
+            .conflicts
+            .iter()
+            .for_each(|conflict| call.events.warn("conflict", format!("{component}: {conflict}")));
+        if change.is_needed() {
+            call.events.output(manifests::unified_diff(&change, settings.diff.context_lines)?);
+        }
+    }
+    Ok(())
+}

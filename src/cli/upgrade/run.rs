@@ -1,0 +1,257 @@
+//! `upgrade apply` and `upgrade node`.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use clap::Command;
+use jiff::Timestamp;
+use tokio::sync::OnceCell;
+
+use super::resolve::{self, Current};
+use super::{ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, version_operand};
+use crate::cli::Call;
+use crate::cli::configuration::Binding;
+use crate::cli::flag::Flag;
+use crate::cli::flags::{DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, SKIP_PHASES};
+use crate::cli::phase_commands::{PhasedCommand, named_phase};
+use crate::config::{Kind, Patches as PatchSettings, Timeouts};
+use crate::error::{Code, Failure};
+use crate::host::{Host, paths};
+use crate::phases::Rollout;
+use crate::phases::upgrade::{self, Options, Upgrade};
+use crate::release::Version;
+use crate::upgrade::skew::Allowed;
+use crate::upgrade::{Backup, Swapper};
+use crate::workflow::{Context, Record, Workflow};
+use crate::{kubelet, node};
+
+const RENEWAL: Flag =
+    Flag::switch("certificate-renewal", "Renew the node's certificates on the way [default: true]");
+const FORCE: Flag =
+    Flag::switch("force", "Do not ask, and go past the version rules that allow it").short('f');
+const YES: Flag = Flag::switch("yes", "Do not ask first").short('y');
+
+const APPLY: &[Binding] = &[
+    (ALLOW_CANDIDATES, Kind::Upgrade, "apply.allowRCUpgrades"),
+    (ALLOW_EXPERIMENTAL, Kind::Upgrade, "apply.allowExperimentalUpgrades"),
+    (DRY_RUN, Kind::Upgrade, "apply.dryRun"),
+    (ETCD_UPGRADE, Kind::Upgrade, "apply.etcdUpgrade"),
+    (FORCE, Kind::Upgrade, "apply.forceUpgrade"),
+    (IGNORE_PREFLIGHT_ERRORS, Kind::Upgrade, "apply.ignorePreflightErrors"),
+    (PATCHES, Kind::Upgrade, "apply.patches.directory"),
+    (PRINT_CONFIG, Kind::Upgrade, "apply.printConfig"),
+    (RENEWAL, Kind::Upgrade, "apply.certificateRenewal"),
+    (SKIP_PHASES, Kind::Upgrade, "apply.skipPhases"),
+];
+
+const NODE: &[Binding] = &[
+    (DRY_RUN, Kind::Upgrade, "node.dryRun"),
+    (ETCD_UPGRADE, Kind::Upgrade, "node.etcdUpgrade"),
+    (IGNORE_PREFLIGHT_ERRORS, Kind::Upgrade, "node.ignorePreflightErrors"),
+    (PATCHES, Kind::Upgrade, "node.patches.directory"),
+    (RENEWAL, Kind::Upgrade, "node.certificateRenewal"),
+    (SKIP_PHASES, Kind::Upgrade, "node.skipPhases"),
+];
+
+pub fn apply_command() -> Command {
+    PhasedCommand {
+        name: "apply",
+        about: "Upgrade the first control-plane node, and with it the cluster's version",
+        flags: APPLY.iter().map(|binding| binding.0).chain([KUBECONFIG, YES]).collect(),
+        flags_of_phase: |path| match path {
+            "preflight" => {
+                [flags_of_phase(path), vec![ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, FORCE, YES]]
+                    .concat()
+            }
+            _ => flags_of_phase(path),
+        },
+        operands: Some(version_operand()),
+    }
+    .build(&upgrade::apply_workflow())
+}
+
+pub fn node_command() -> Command {
+    PhasedCommand {
+        name: "node",
+        about: "Bring this node, of either role, to the cluster's version",
+        flags: NODE.iter().map(|binding| binding.0).chain([KUBECONFIG]).collect(),
+        flags_of_phase,
+        operands: None,
+    }
+    .build(&upgrade::node_workflow())
+}
+
+fn flags_of_phase(path: &str) -> Vec<Flag> {
+    match path {
+        "preflight" => vec![KUBECONFIG, PATCHES, ETCD_UPGRADE, IGNORE_PREFLIGHT_ERRORS],
+        "control-plane" => vec![KUBECONFIG, PATCHES, ETCD_UPGRADE, RENEWAL],
+        "kubelet-config" | "addon/coredns" | "addon/kube-proxy" => vec![KUBECONFIG, PATCHES],
+        _ => vec![KUBECONFIG],
+    }
+}
+
+/// What `apply` and `node` each take from their own section of UpgradeConfiguration.
+struct Request {
+    workflow: Workflow<Upgrade>,
+    version: Option<Version>,
+    options: Options,
+    dry_run: bool,
+    print_config: bool,
+    skip_phases: Vec<String>,
+    patches: PatchSettings,
+    timeouts: Timeouts,
+}
+
+pub async fn apply(call: &Call) -> Result<()> {
+    let settings = resolve::settings(call, APPLY, "apply")?;
+    let (apply, timeouts) = (settings.apply, settings.timeouts);
+    let phase = named_phase(&call.arguments);
+    let version = match &apply.kubernetes_version {
+        Some(request) => Some(call.exact_version(request).await?),
+        None if phase
+            .as_deref()
+            .is_some_and(|phase| !["preflight", "control-plane"].contains(&phase)) =>
+        {
+            None
+        }
+        None => bail!(
+            Failure::new(Code::Usage, "name the version to upgrade to")
+                .next_step(format!("`{} upgrade plan` offers some", call.program))
+        ),
+    };
+    let options = Options {
+        program: call.program,
+        leads: true,
+        asks_first: !apply.force_upgrade && !call.arguments.is_on(YES),
+        allowed: Allowed {
+            experimental: apply.allow_experimental_upgrades,
+            release_candidates: apply.allow_rc_upgrades,
+            force: apply.force_upgrade,
+        },
+        renew_certificates: apply.certificate_renewal,
+        upgrade_etcd: apply.etcd_upgrade,
+        ignored_checks: apply.ignore_preflight_errors,
+        pull_policy: apply.image_pull_policy,
+        pull_serially: apply.image_pull_serial,
+    };
+    let (dry_run, print_config, skip_phases, patches) =
+        (apply.dry_run, apply.print_config, apply.skip_phases, apply.patches);
+    run(
+        call,
+        Request {
+            workflow: upgrade::apply_workflow(),
+            version,
+            options,
+            dry_run,
+            print_config,
+            skip_phases,
+            patches,
+            timeouts,
+        },
+    )
+    .await
+}
+
+pub async fn node(call: &Call) -> Result<()> {
+    let settings = resolve::settings(call, NODE, "node")?;
+    let (node, timeouts) = (settings.node, settings.timeouts);
+    let options = Options {
+        program: call.program,
+        leads: false,
+        asks_first: false,
+        // `upgrade apply` has made these decisions for the whole cluster.
+        allowed: Allowed { experimental: true, release_candidates: true, force: true },
+        renew_certificates: node.certificate_renewal,
+        upgrade_etcd: node.etcd_upgrade,
+        ignored_checks: node.ignore_preflight_errors,
+        pull_policy: node.image_pull_policy,
+        pull_serially: node.image_pull_serial,
+    };
+    let (dry_run, skip_phases, patches) = (node.dry_run, node.skip_phases, node.patches);
+    run(
+        call,
+        Request {
+            workflow: upgrade::node_workflow(),
+            version: None,
+            options,
+            dry_run,
+            print_config: false,
+            skip_phases,
+            patches,
+            timeouts,
+        },
+    )
+    .await
+}
+
+async fn run(call: &Call, request: Request) -> Result<()> {
+    let Request { workflow, version, options, timeouts, .. } = request;
+    let selection =
+        workflow.select(named_phase(&call.arguments).as_deref(), &request.skip_phases)?;
+    let host =
+        call.host_to_change(request.dry_run, "KUBEADM_UPGRADE_DRYRUN_DIR", Path::new(paths::PKI))?;
+    let _lock = host.lock("upgrade")?;
+    let patches = resolve::patches(call, &host, request.patches.directory.as_deref())?;
+    let backup = resume(call, &host, &timeouts).await?;
+
+    let Current { kubeconfig, cluster, config: mut target, is_control_plane } =
+        Current::read(call, &host, &timeouts).await?;
+    let stored = target.cluster.kubernetes_version.clone();
+    let running = node::version(&host)?;
+    if options.leads && !is_control_plane {
+        bail!(Failure::new(Code::Usage, "this node is a worker").next_step(
+            "run `upgrade apply` on a control-plane node, and then `upgrade node` here"
+        ));
+    }
+    if !options.leads
+        && let Some(running) = running.as_ref().filter(|running| running.minor() > stored.minor())
+    {
+        let message = format!(
+            "this node runs {running}, but the cluster's configuration still says {stored}"
+        );
+        bail!(
+            Failure::new(Code::Preflight, message)
+                .next_step(format!("finish `{} upgrade apply {running}` first", call.program))
+        );
+    }
+    // The later phases of `apply`, run alone, follow what the control-plane phase has put in place.
+    let version =
+        version.or(running.filter(|running| options.leads && *running > stored)).unwrap_or(stored);
+    target.cluster = target.cluster.upgraded_to(&version);
+    if request.print_config {
+        call.events.output(target.cluster.to_stored_yaml()?);
+    }
+    let input = Upgrade {
+        target,
+        options,
+        patches,
+        is_control_plane,
+        kubeconfig,
+        cluster,
+        backup,
+        changes: OnceCell::new(),
+    };
+    upgrade::run(&workflow, &Context::new(host, selection, input)).await
+}
+
+/// Deals with an interrupted rollout before the API is needed, since it may have left that down.
+/// Returns the backup for this run: the interrupted one's, or a new one.
+async fn resume(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Backup> {
+    let Some(unfinished) = Record::load(host)?.rollout else {
+        return Ok(Backup::new(Timestamp::now()));
+    };
+    let backup = Backup::open(host, &unfinished.backup)?;
+    if !host.is_dry_run() {
+        let (admin, socket) =
+            (resolve::kubeconfig(call, host)?, kubelet::stored_node(host)?.cri_socket);
+        let socket = socket.map_or_else(|| host.detect_cri_socket(), Ok)?;
+        let swapper = Swapper {
+            host,
+            socket: &socket,
+            admin: &admin,
+            limit: timeouts.upgrade_manifests.into(),
+        };
+        Rollout { swapper, backup: &backup }.recover().await?;
+    }
+    Ok(backup)
+}

@@ -1,0 +1,71 @@
+//! The phases that change objects in the cluster.
+
+use anyhow::Result;
+
+use super::{Context, Upgrade};
+use crate::config::Addon;
+use crate::discovery::cluster_info;
+use crate::upgrade::Survey;
+use crate::workflow::Phase;
+use crate::{addons, kubelet, stored_config, tokens};
+
+pub fn upload_config() -> Phase<Upgrade> {
+    let phases = vec![
+        Phase::new(
+            "kubeadm",
+            "The ClusterConfiguration, with the new version",
+            async |context: &Context| {
+                stored_config::record_upgrade(&context.input.cluster, &context.input.target.cluster)
+                    .await
+            },
+        ),
+        Phase::new("kubelet", "The KubeletConfiguration", async |context: &Context| {
+            let cluster = &context.input.cluster;
+            kubelet::upload(cluster, &kubelet::download(cluster).await?).await
+        }),
+    ];
+    Phase::group("upload-config", "Store the configuration in the cluster", phases)
+}
+
+pub fn bootstrap_token() -> Phase<Upgrade> {
+    Phase::new(
+        "bootstrap-token",
+        "Bring the rules that let nodes join up to date",
+        async |context: &Context| {
+            let Upgrade { cluster, target, .. } = &context.input;
+            tokens::allow_joins(cluster).await?;
+            tokens::allow_kubelet_client(cluster, &target.cluster.kubernetes_version).await?;
+            cluster_info::allow_reading(cluster).await
+        },
+    )
+}
+
+pub fn addon() -> Phase<Upgrade> {
+    let phases = [&Addon::CoreDns, &Addon::KubeProxy].map(|addon| {
+        let about = format!("{addon}, if it is listed and installed");
+        Phase::new(addon.name(), about, async move |context: &Context| {
+            upgrade_addon(context, addon).await
+        })
+    });
+    Phase::group(
+        "addon",
+        "Upgrade the addons, once the last control-plane node has the new version",
+        phases.into(),
+    )
+}
+
+async fn upgrade_addon(context: &Context, addon: &Addon) -> Result<()> {
+    let Upgrade { cluster, target, patches, is_control_plane, .. } = &context.input;
+    let stored = stored_config::require(cluster).await?;
+    if !is_control_plane {
+        return match addon {
+            Addon::KubeProxy => addons::upgrade::on_worker(cluster, stored.expects(addon)).await,
+            _ => Ok(()),
+        };
+    }
+    let (list, survey) = (stored.effective_list(cluster).await?, Survey::take(cluster).await?);
+    let behind =
+        survey.control_planes_behind(&target.cluster.kubernetes_version, context.node_name());
+    addons::upgrade::on_control_plane(cluster, addon, &list, &target.cluster, patches, &behind)
+        .await
+}

@@ -1,0 +1,118 @@
+//! What the phases of an upgrade share.
+
+use anyhow::Result;
+use tokio::sync::OnceCell;
+
+use super::Context;
+use crate::cluster::{Cluster, Kubeconfig};
+use crate::config::{InitConfig, PullPolicy};
+use crate::error::{Code, Failure};
+use crate::patches::Patches;
+use crate::static_pods::Component;
+use crate::upgrade::manifests::{self, Change};
+use crate::upgrade::skew::Allowed;
+use crate::upgrade::{Backup, Swapper, etcd_guard};
+use crate::workflow::{Operation, Record};
+
+pub struct Options {
+    pub program: &'static str,
+    /// `upgrade apply`, which moves the cluster's version. `upgrade node` follows it.
+    pub leads: bool,
+    pub asks_first: bool,
+    pub allowed: Allowed,
+    pub renew_certificates: bool,
+    pub upgrade_etcd: bool,
+    pub ignored_checks: Vec<String>,
+    pub pull_policy: PullPolicy,
+    pub pull_serially: bool,
+}
+
+pub struct Upgrade {
+    /// The stored configuration at the new version, with this node's facts and the timeouts.
+    pub target: InitConfig,
+    pub options: Options,
+    pub patches: Patches,
+    pub is_control_plane: bool,
+    pub kubeconfig: Kubeconfig,
+    pub cluster: Cluster,
+    pub backup: Backup,
+    pub changes: OnceCell<Vec<Change>>,
+}
+
+impl Context {
+    pub(super) fn node_name(&self) -> &str {
+        &self.input.target.init.node_registration.name
+    }
+
+    pub(super) fn swapper(&self) -> Swapper<'_> {
+        let init = &self.input.target.init;
+        Swapper {
+            host: &self.host,
+            socket: &init.node_registration.cri_socket,
+            admin: &self.input.kubeconfig,
+            limit: init.timeouts.upgrade_manifests.into(),
+        }
+    }
+
+    /// What becomes of each manifest. Fails, before any change, if hand edits cannot be kept.
+    pub(super) async fn changes(&self) -> Result<&[Change]> {
+        self.input.changes.get_or_try_init(|| self.plan_changes()).await.map(Vec::as_slice)
+    }
+
+    pub(super) fn remember(&self) -> Result<()> {
+        Record::update(&self.host, |record| {
+            if self.selection.is_whole() {
+                record.unfinished = Some(Operation::Upgrade);
+            }
+            record.patches = self.input.patches.clone();
+        })
+    }
+
+    async fn plan_changes(&self) -> Result<Vec<Change>> {
+        let Upgrade { target, patches, options, .. } = &self.input;
+        let recorded = Record::load(&self.host)?.manifests;
+        let mut changes =
+            manifests::plan(&self.host, &target.cluster, self.node_name(), &recorded, patches)?;
+        if let Some(position) =
+            changes.iter().position(|change| change.component == Component::Etcd)
+        {
+            if !options.upgrade_etcd {
+                self.events.step("etcd is left as it is, as asked");
+                changes.remove(position);
+            } else if !etcd_guard::may_upgrade(
+                &self.host,
+                &changes[position],
+                &target.cluster.kubernetes_version,
+            )
+            .await?
+            {
+                changes.remove(position);
+            }
+        }
+        refuse_conflicts(&changes)?;
+        for change in changes.iter().filter(|change| !change.edits.is_empty()) {
+            self.events.note(format!(
+                "keeping the hand edits of {}:\n{}",
+                change.component,
+                change.edits.join("\n")
+            ));
+        }
+        Ok(changes)
+    }
+}
+
+fn refuse_conflicts(changes: &[Change]) -> Result<(), Failure> {
+    let lines = |change: &Change| {
+        change
+            .conflicts
+            .iter()
+            .map(|conflict| format!("\n{}: {conflict}", change.component))
+            .collect::<String>()
+    };
+    let conflicts: String = changes.iter().map(lines).collect();
+    if conflicts.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::new(Code::Conflict, format!("hand edits conflict with the new manifests:{conflicts}"))
+        .next_step("nothing was changed; undo those edits, or state the values you want in the stored configuration or in --patches"))
+}

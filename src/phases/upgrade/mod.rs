@@ -1,0 +1,60 @@
+//! `upgrade apply`, on the first control-plane node, and `upgrade node`, on each of the others.
+
+mod cluster_wide;
+mod control_plane;
+mod input;
+mod node;
+mod preflight;
+
+use anyhow::Result;
+
+pub use input::{Options, Upgrade};
+
+use crate::workflow::{Operation, Phase, Record, Workflow};
+
+type Context = crate::workflow::Context<Upgrade>;
+
+pub fn apply_workflow() -> Workflow<Upgrade> {
+    Workflow::new(vec![
+        preflight::phase(),
+        control_plane::phase(),
+        cluster_wide::upload_config(),
+        node::kubelet_config(),
+        cluster_wide::bootstrap_token(),
+        cluster_wide::addon(),
+        node::post_upgrade(),
+    ])
+}
+
+pub fn node_workflow() -> Workflow<Upgrade> {
+    Workflow::new(vec![
+        preflight::phase(),
+        control_plane::phase(),
+        node::kubelet_config(),
+        cluster_wide::addon(),
+        node::post_upgrade(),
+    ])
+}
+
+pub async fn run(workflow: &Workflow<Upgrade>, context: &Context) -> Result<()> {
+    workflow.run(context).await?;
+    if !context.selection.is_whole() || context.host.is_dry_run() {
+        return Ok(());
+    }
+    if Record::load(&context.host)?.unfinished == Some(Operation::Upgrade) {
+        Record::update(&context.host, |record| record.unfinished = None)?;
+    }
+    let Upgrade { target, options, .. } = &context.input;
+    let (version, program) = (&target.cluster.kubernetes_version, options.program);
+    context.events.output(if options.leads {
+        // Scripts look for the word SUCCESS.
+        format!(
+            "SUCCESS! This control-plane node and the cluster's configuration are at {version}.\n\
+             Next, run `{program} upgrade node` on each other node, control planes first, and upgrade the kubelets; \
+             `{program} upgrade plan {version}` prints the commands."
+        )
+    } else {
+        format!("This node was successfully upgraded to {version}. Next, upgrade its kubelet package and restart the kubelet.")
+    });
+    Ok(())
+}

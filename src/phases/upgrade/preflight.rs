@@ -1,0 +1,70 @@
+//! The `preflight` phase: everything that can be known before the first change.
+
+use anyhow::Result;
+
+use super::{Context, Upgrade};
+use crate::error::{Code, Failure};
+use crate::kubelet;
+use crate::preflight::{self, Checks};
+use crate::static_pods;
+use crate::upgrade::{Survey, skew};
+use crate::workflow::Phase;
+
+pub fn phase() -> Phase<Upgrade> {
+    Phase::new("preflight", "Check versions, health and hand edits, and pull the images", run)
+}
+
+async fn run(context: &Context) -> Result<()> {
+    let Upgrade { target, options, cluster, is_control_plane, patches, .. } = &context.input;
+    let (host, node, version) =
+        (&context.host, &target.init.node_registration, &target.cluster.kubernetes_version);
+    let mut checks = Checks::new(host, &options.ignored_checks);
+    let document = kubelet::patched(kubelet::download(cluster).await?, patches)?;
+    checks.upgrading(node, &target.cluster, &document, *is_control_plane).await;
+    if !is_control_plane {
+        return checks.finish();
+    }
+    let survey = Survey::take(cluster).await?;
+    skew::check(&survey, version, options.allowed, &context.events)?;
+    let not_ready = survey.control_planes_not_ready();
+    if !not_ready.is_empty() {
+        let message = format!(
+            "these control-plane nodes are not Ready: {}; mend them first",
+            not_ready.join(", ")
+        );
+        checks.fail("ControlPlaneNodesReady", message);
+    }
+    checks.finish()?;
+
+    let mut images = target.cluster.images();
+    images.retain(|image| *image != target.cluster.etcd_image());
+    for change in context.changes().await?.iter().filter(|change| change.is_needed()) {
+        let image = static_pods::main_container(&change.next)
+            .and_then(|container| container["image"].as_str());
+        images.extend(image.map(str::to_owned).filter(|image| !images.contains(image)));
+    }
+    confirm(context)?;
+    preflight::pull_images(
+        host,
+        &node.cri_socket,
+        &images,
+        options.pull_policy,
+        options.pull_serially,
+        &options.ignored_checks,
+    )
+    .await
+}
+
+fn confirm(context: &Context) -> Result<(), Failure> {
+    let Upgrade { target, options, .. } = &context.input;
+    let question = format!(
+        "Upgrade the cluster to {}, starting with {}?",
+        target.cluster.kubernetes_version,
+        context.node_name()
+    );
+    if !options.asks_first || context.host.is_dry_run() || context.events.confirm(question) {
+        return Ok(());
+    }
+    Err(Failure::new(Code::Declined, "not confirmed, so nothing was changed")
+        .next_step("answer y, or pass --yes"))
+}

@@ -1,0 +1,112 @@
+//! Replacing one running component with another manifest.
+//!
+//! The kubelet starts no static Pod while its predecessor is stopping, and looks again only ten
+//! seconds later, unless the manifest changes. So the manifest is written twice: first with a mark,
+//! then, once the predecessor is gone, as it should be. At no moment is there no manifest, and a run
+//! killed in between leaves one that works.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::manifests::HANDOVER_ANNOTATION;
+use crate::cluster::Kubeconfig;
+use crate::config::yaml::{self, Limits};
+use crate::config::{CriSocket, Duration as GoDuration};
+use crate::health::ComponentWatch;
+use crate::host::cri::{Container, ContainerState};
+use crate::host::{Host, Visibility};
+use crate::static_pods::{self, Component};
+use crate::wait::{Seen, Wait};
+
+/// Time for requests in flight. Open watches never end, and would use up the whole 30 s.
+const API_SERVER_GRACE: Duration = Duration::from_secs(3);
+/// The kubelet gives no sign of having let go of a Pod. Too short a pause costs only time.
+const KUBELET_LETS_GO: Duration = Duration::from_secs(1);
+
+pub struct Swapper<'a> {
+    pub host: &'a Host,
+    pub socket: &'a CriSocket,
+    /// Opens the API server's health endpoint.
+    pub admin: &'a Kubeconfig,
+    /// For each component.
+    pub limit: Duration,
+}
+
+impl Swapper<'_> {
+    /// Returns once a container made from `text` is healthy.
+    pub async fn replace(&self, component: Component, text: &[u8]) -> Result<()> {
+        let path = component.manifest_path();
+        let handed_over =
+            if self.host.is_dry_run() { Ok(()) } else { self.hand_over(component, text).await };
+        self.host.write(&path, text, Visibility::Private)?;
+        handed_over?;
+        if self.host.is_dry_run() {
+            return Ok(());
+        }
+        let mut watch = self.watch(&[component]).await?;
+        Wait::new(self.host.events(), format!("the new {component}"), self.limit)
+            .until(async || watch.look_for_successor().await)
+            .await
+    }
+
+    pub async fn await_health(&self) -> Result<()> {
+        self.watch(&Component::ALL).await?.until_healthy(self.limit).await
+    }
+
+    pub async fn runs_current(&self, component: Component) -> Result<bool> {
+        self.watch(&[component]).await?.runs_current_manifests().await
+    }
+
+    async fn watch(&self, components: &[Component]) -> Result<ComponentWatch<'_>> {
+        ComponentWatch::new(self.host, self.socket, components, self.admin).await
+    }
+
+    async fn hand_over(&self, component: Component, text: &[u8]) -> Result<()> {
+        let runtime = self.host.runtime(self.socket).await?;
+        let running = async || -> Result<Vec<Container>> {
+            let mut containers = runtime.static_pod_containers(component.name()).await?;
+            containers.retain(|container| container.state == ContainerState::Running);
+            Ok(containers)
+        };
+        let (old, grace) = (running().await?, self.api_server_grace());
+
+        let marked = yaml::documents(component.name(), text, Limits::CONFIGURATION)?.pop();
+        let mut marked = marked
+            .filter(|manifest| manifest["metadata"].is_object())
+            .context("the manifest is no Pod")?;
+        marked["metadata"]["annotations"][HANDOVER_ANNOTATION] =
+            Timestamp::now().to_string().into();
+        static_pods::write(self.host, component, &marked)?;
+
+        // The others stop by themselves, and etcd must never be cut short.
+        for container in old.iter().filter(|_| component == Component::ApiServer) {
+            runtime.stop_container(container, grace).await?;
+        }
+        let look = async || {
+            let lingers =
+                running().await?.iter().any(|now| old.iter().any(|before| before.id == now.id));
+            Ok(if lingers { Seen::pending("its container still runs") } else { Seen::Ready(()) })
+        };
+        Wait::new(self.host.events(), format!("the old {component} to stop"), self.limit)
+            .next_step("see `journalctl -u kubelet`")
+            .until(look)
+            .await?;
+        tokio::time::sleep(KUBELET_LETS_GO).await;
+        Ok(())
+    }
+
+    /// An operator who gave a load balancer time to drain the API server keeps that time.
+    fn api_server_grace(&self) -> Duration {
+        let live =
+            static_pods::read(self.host, Component::ApiServer).ok().flatten().unwrap_or_default();
+        let asked = |name| {
+            static_pods::flag_value(&live, name)?.parse::<GoDuration>().ok().map(GoDuration::to_std)
+        };
+        let extra = ["shutdown-delay-duration", "shutdown-watch-termination-grace-period"]
+            .into_iter()
+            .filter_map(asked);
+        API_SERVER_GRACE + extra.sum::<Duration>()
+    }
+}
