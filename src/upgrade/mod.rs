@@ -4,6 +4,7 @@ mod backup;
 pub mod etcd_guard;
 pub mod etcd_rules;
 pub mod manifests;
+pub mod plan;
 pub mod skew;
 mod survey;
 mod swap;

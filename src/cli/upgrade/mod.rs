@@ -1,6 +1,7 @@
 //! `upgrade`.
 
 mod diff;
+mod plan;
 mod resolve;
 mod run;
 
@@ -25,12 +26,13 @@ fn version_operand() -> Arg {
 }
 
 pub fn command() -> Command {
-    let members = [diff::command(), run::apply_command(), run::node_command()];
+    let members = [plan::command(), diff::command(), run::apply_command(), run::node_command()];
     group("upgrade", "Move the cluster to another Kubernetes version", members)
 }
 
 pub async fn run(call: &Call, verb: &str) -> Result<()> {
     match verb {
+        "plan" => plan::run(call).await,
         "diff" => diff::run(call).await,
         "apply" => run::apply(call).await,
         "node" => run::node(call).await,

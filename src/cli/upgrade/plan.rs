@@ -1,0 +1,95 @@
+//! `upgrade plan`.
+
+use anyhow::{Result, bail};
+use clap::Command;
+
+use super::resolve::{self, Current};
+use super::{ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, version_operand};
+use crate::cli::configuration::Binding;
+use crate::cli::flags::{
+    ALLOW_UNKNOWN_FIELDS, CONFIG, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES,
+};
+use crate::cli::table::table;
+use crate::cli::{Call, flag};
+use crate::config::Kind;
+use crate::error::{Code, Failure};
+use crate::stored_config;
+use crate::upgrade::Survey;
+use crate::upgrade::plan::{Move, Plan, Planner, Situation};
+use crate::upgrade::skew::Allowed;
+use crate::workflow::Record;
+
+const BINDINGS: &[Binding] = &[
+    (ALLOW_CANDIDATES, Kind::Upgrade, "plan.allowRCUpgrades"),
+    (ALLOW_EXPERIMENTAL, Kind::Upgrade, "plan.allowExperimentalUpgrades"),
+    (ETCD_UPGRADE, Kind::Upgrade, "plan.etcdUpgrade"),
+    (IGNORE_PREFLIGHT_ERRORS, Kind::Upgrade, "plan.ignorePreflightErrors"),
+    (PATCHES, Kind::Upgrade, "apply.patches.directory"),
+    (PRINT_CONFIG, Kind::Upgrade, "plan.printConfig"),
+];
+
+pub fn command() -> Command {
+    let about = "Show which versions are open, what would change, and the commands to run";
+    let bound = BINDINGS.iter().map(|binding| binding.0);
+    let flags: Vec<_> = bound.chain([CONFIG, ALLOW_UNKNOWN_FIELDS, KUBECONFIG]).collect();
+    flag::command("plan", about, &flags).arg(version_operand())
+}
+
+pub async fn run(call: &Call) -> Result<()> {
+    let (host, settings) = (&call.host, resolve::settings(call, BINDINGS, "plan")?);
+    let (asked, folder) = (settings.plan, settings.apply.patches.directory);
+    let requested = match &asked.kubernetes_version {
+        Some(request) => Some(call.exact_version(request).await?),
+        None => None,
+    };
+    let patches = resolve::patches(call, host, folder.as_deref())?;
+    let Current { cluster, config, is_control_plane, .. } =
+        Current::read(call, host, &settings.timeouts).await?;
+    if !is_control_plane && call.arguments.text(KUBECONFIG).is_none() {
+        let failure = Failure::new(Code::Usage, "a worker may not look at the other nodes");
+        bail!(failure.next_step("run this on a control-plane node, or pass --kubeconfig"));
+    }
+    if asked.print_config {
+        call.events.output(config.cluster.to_stored_yaml()?);
+    }
+    let situation = Situation {
+        program: call.program,
+        survey: Survey::take(&cluster).await?,
+        stored: config.cluster,
+        own_node: config.init.node_registration.name,
+        installed_kubelet: host.kubelet_version().await?,
+        allowed: Allowed {
+            experimental: asked.allow_experimental_upgrades,
+            release_candidates: asked.allow_rc_upgrades,
+            force: false,
+        },
+        upgrade_etcd: asked.etcd_upgrade,
+        ignored_checks: asked.ignore_preflight_errors,
+        patches_folder: folder.map(|folder| folder.display().to_string()),
+    };
+    let planner = Planner {
+        situation,
+        host,
+        cluster: &cluster,
+        addons: &stored_config::require(&cluster).await?.effective_list(&cluster).await?,
+        patches: &patches,
+        recorded: &Record::load(host)?.manifests,
+    };
+    let plan = planner.plan(requested).await?;
+    call.events.output(plan.to_text(call.program, &components(&plan)));
+    match plan.offers.first() {
+        Some(offer) if !offer.problems.is_empty() => {
+            let message = format!("the cluster is not ready for {}", offer.version);
+            bail!(Failure::new(Code::Preflight, message).next_step("see what is in the way, above"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn components(plan: &Plan) -> String {
+    let row = |Move { node, component, current, target }: &Move| {
+        [node.as_str(), component, current, target].map(str::to_owned)
+    };
+    let moves = plan.offers.iter().take(1).flat_map(|offer| &offer.components);
+    table(["NODE", "COMPONENT", "CURRENT", "TARGET"], moves.map(row))
+}

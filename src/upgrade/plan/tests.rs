@@ -1,0 +1,115 @@
+use super::*;
+use crate::kubeadm_fixtures as fixtures;
+
+const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
+
+/// Seen from `cp2`.
+fn situation(stored: &str, nodes: &[(&str, &str, &str)]) -> Situation {
+    Situation {
+        program: "kubestrap",
+        survey: Survey::sample(nodes),
+        stored: fixtures::config("plain", stored).cluster,
+        own_node: "cp2".into(),
+        installed_kubelet: None,
+        allowed: Allowed::default(),
+        upgrade_etcd: true,
+        ignored_checks: Vec::new(),
+        patches_folder: None,
+    }
+}
+
+fn offered(situation: &Situation) -> Vec<String> {
+    situation.candidates().iter().map(|(version, _)| version.to_string()).collect()
+}
+
+fn lines(situation: &Situation, target: &str) -> Vec<String> {
+    let steps = commands::steps(situation, &target.parse().unwrap());
+    let of =
+        |step: &Step| Vec::from_iter(step.commands.iter().map(|it| format!("{}: {it}", step.node)));
+    steps.iter().flat_map(of).map(|line| line.replace(KUBECTL, "kubectl")).collect()
+}
+
+#[test]
+fn offers_are_the_tables_newest_patches_and_a_newer_installed_kubelet() {
+    let mut settled = situation("v1.33.4", &[("cp2", "v1.33.4", "v1.33.4")]);
+    assert_eq!(offered(&settled), ["v1.34.10", "v1.33.12"]);
+    settled.installed_kubelet = Some(Version::new(1, 34, 3));
+    assert_eq!(offered(&settled), ["v1.34.3", "v1.34.10", "v1.33.12"]);
+    assert!(offered(&situation("v1.37.0", &[("cp2", "v1.37.0", "v1.37.0")])).is_empty());
+}
+
+#[test]
+fn an_upgrade_that_was_begun_is_offered_first() {
+    for stored in ["v1.33.4", "v1.34.3"] {
+        assert_eq!(offered(&situation(stored, &[("cp2", "v1.34.3", "v1.33.4")]))[0], "v1.34.3");
+    }
+}
+
+#[test]
+fn every_control_plane_moves_before_any_kubelet_starting_here() {
+    let nodes =
+        [("cp1", "v1.33.4", "v1.34.3"), ("cp2", "v1.33.4", "v1.33.4"), ("a", "", "v1.33.4")];
+    let mut situation = situation("v1.33.4", &nodes);
+    situation.survey.nodes[2].os_image = "Rocky Linux 9.5 (Blue Onyx)".into();
+    situation.survey.nodes[2].is_cordoned = true;
+    (situation.upgrade_etcd, situation.patches_folder) = (false, Some("/my patches".into()));
+    let expected = [
+        "cp2: kubestrap upgrade apply v1.34.3 --etcd-upgrade=false --patches='/my patches'",
+        "cp1: kubestrap upgrade node --etcd-upgrade=false",
+        "cp2: kubectl drain cp2 --ignore-daemonsets",
+        r"cp2: sed -i 's|/v1\.[0-9]*/|/v1.34/|' /etc/apt/sources.list.d/kubernetes.*",
+        "cp2: apt-get update",
+        "cp2: apt-get install -y --allow-change-held-packages 'kubelet=1.34.3-*'",
+        "cp2: apt-mark hold kubelet",
+        "cp2: systemctl daemon-reload && systemctl restart kubelet",
+        "cp2: kubectl uncordon cp2",
+        "a: kubestrap upgrade node",
+        "cp2: kubectl drain a --ignore-daemonsets",
+        r"a: sed -i 's|/v1\.[0-9]*/|/v1.34/|' /etc/yum.repos.d/kubernetes.repo",
+        "a: dnf install -y --refresh --setopt=disable_excludes=kubernetes 'kubelet-1.34.3-*'",
+        "a: systemctl daemon-reload && systemctl restart kubelet",
+        "cp2: # it was cordoned already: kubectl uncordon a",
+    ];
+    assert_eq!(lines(&situation, "1.34.3"), expected);
+}
+
+#[test]
+fn what_is_done_is_left_out() {
+    let nodes =
+        [("cp1", "v1.34.1", "v1.34.3"), ("cp2", "v1.34.3", "v1.34.3"), ("a", "", "v1.34.3")];
+    assert_eq!(lines(&situation("v1.34.3", &nodes), "1.34.3"), ["cp1: kubestrap upgrade node"]);
+}
+
+#[test]
+fn a_patch_release_keeps_its_repository_and_an_unknown_system_gets_no_guess() {
+    let (old, new) = (Version::new(1, 34, 1), Version::new(1, 34, 3));
+    assert_eq!(packages::install("Ubuntu 24.04.1 LTS", Some(&old), &new)[0], "apt-get update");
+    for system in ["Flatcar Container Linux", "Fedora CoreOS 41"] {
+        assert!(
+            matches!(&packages::install(system, Some(&old), &new)[..], [it] if it.starts_with('#'))
+        );
+    }
+}
+
+#[test]
+fn a_control_plane_that_is_not_ready_is_in_the_way_unless_ignored() {
+    let mut situation = situation("v1.33.4", &[("cp2", "v1.33.4", "v1.33.4")]);
+    situation.survey.nodes[0].is_ready = false;
+    let target = situation.stored.upgraded_to(&Version::new(1, 34, 3));
+    let offers = vec![situation.outline(&target, "as asked")];
+    let text = Plan { cluster_version: Version::new(1, 33, 4), offers }.to_text("kubestrap", "");
+    assert!(text.ends_with("--ignore-preflight-errors=ControlPlaneNodesReady\n"), "{text}");
+    situation.ignored_checks = vec!["controlplanenodesready".into()];
+    let offer = situation.outline(&target, "");
+    assert_eq!((offer.problems.len(), offer.warnings.len()), (0, 1));
+}
+
+#[test]
+fn a_newer_etcd_is_shown_as_staying() {
+    for (running, expected) in [("3.5.21-0", "3.6.5-0"), ("3.6.8-0", "3.6.8-0")] {
+        let mut situation = situation("v1.33.4", &[("cp2", "v1.33.4", "v1.33.4")]);
+        situation.survey.nodes[0].images.insert("etcd".into(), format!("r:5000/etcd:{running}"));
+        let moves = situation.moves(&situation.stored.upgraded_to(&Version::new(1, 34, 3)));
+        assert_eq!((&moves[0].current[..], &moves[0].target[..]), (running, expected));
+    }
+}
