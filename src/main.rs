@@ -21,6 +21,7 @@ mod phases;
 mod pki;
 mod preflight;
 mod release;
+mod shared_certificates;
 mod static_pods;
 mod stored_config;
 mod tokens;

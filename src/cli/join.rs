@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Command;
+use serde_json::json;
 
 use super::configuration::Binding;
 use super::flag::{Flag, operands};
@@ -11,7 +12,9 @@ use super::flags::*;
 use super::phase_commands::{PhasedCommand, named_phase};
 use super::{Call, stored};
 use crate::config::{Kind, Sources};
+use crate::error::{Code, Failure};
 use crate::host::paths;
+use crate::node;
 use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::phases::join::{self, Join};
@@ -41,6 +44,9 @@ const DISCOVERY_FILE: Flag = Flag::one(
     "A kubeconfig that names the cluster, instead of token discovery",
 );
 
+const CONTROL_PLANE: Flag =
+    Flag::switch("control-plane", "Join as a control-plane node, not as a worker");
+
 const DISCOVERY_FLAGS: [Flag; 6] =
     [TOKEN, DISCOVERY_TOKEN, TLS_TOKEN, CA_PINS, UNPINNED, DISCOVERY_FILE];
 
@@ -59,11 +65,24 @@ const BINDINGS: &[Binding] = &[
     (UNPINNED, Kind::Join, "discovery.bootstrapToken.unsafeSkipCAVerification"),
 ];
 
+/// Setting any of these fields would make a worker a control-plane node, so they come after the role.
+const ROLE_BINDINGS: [(Flag, &str); 3] = [
+    (ADVERTISE_ADDRESS, ADDRESS_FIELD),
+    (BIND_PORT, "controlPlane.localAPIEndpoint.bindPort"),
+    (CERTIFICATE_KEY, "controlPlane.certificateKey"),
+];
+const ADDRESS_FIELD: &str = "controlPlane.localAPIEndpoint.advertiseAddress";
+
 pub fn command() -> Command {
     PhasedCommand {
         name: "join",
         about: "Add this host to a cluster",
-        flags: BINDINGS.iter().map(|binding| binding.0).chain([TOKEN]).collect(),
+        flags: BINDINGS
+            .iter()
+            .map(|binding| binding.0)
+            .chain(ROLE_BINDINGS.map(|binding| binding.0))
+            .chain([CONTROL_PLANE, TOKEN])
+            .collect(),
         flags_of_phase,
         operands: Some(operands("HOST:PORT", "The cluster's API server, for token discovery")),
     }
@@ -72,11 +91,26 @@ pub fn command() -> Command {
 
 fn flags_of_phase(path: &str) -> Vec<Flag> {
     let own: &[Flag] = match path {
-        "preflight" => &[CRI_SOCKET, IGNORE_PREFLIGHT_ERRORS, NODE_IP, PATCHES],
+        "preflight" => &[
+            CRI_SOCKET,
+            IGNORE_PREFLIGHT_ERRORS,
+            NODE_IP,
+            PATCHES,
+            ADVERTISE_ADDRESS,
+            BIND_PORT,
+            CERTIFICATE_KEY,
+        ],
+        "control-plane-prepare/download-certs" => &[CERTIFICATE_KEY],
+        "control-plane-prepare/certs" => &[ADVERTISE_ADDRESS],
+        "control-plane-prepare/kubeconfig" => &[ADVERTISE_ADDRESS, BIND_PORT, CERTIFICATE_KEY],
+        "control-plane-prepare/control-plane" => &[ADVERTISE_ADDRESS, BIND_PORT, PATCHES],
+        "check-etcd" | "etcd-join" | "control-plane-join/etcd" => {
+            &[ADVERTISE_ADDRESS, CRI_SOCKET, PATCHES]
+        }
         "kubelet-start" => &[CRI_SOCKET, NODE_IP, PATCHES],
         _ => &[CRI_SOCKET],
     };
-    [&DISCOVERY_FLAGS, own, &[NODE_NAME]].concat()
+    [&DISCOVERY_FLAGS, own, &[NODE_NAME, CONTROL_PLANE]].concat()
 }
 
 pub async fn run(call: &Call) -> Result<()> {
@@ -88,12 +122,36 @@ pub async fn run(call: &Call) -> Result<()> {
 
     let reader = call.reader();
     let stage = Stage::of(&reader, Operation::Join)?;
+    // Some of kubeadm's phases have no --control-plane, so there the node's files tell the role.
+    let implied = only.is_some() && node::is_control_plane(&reader);
+    let is_control_plane = settle_role(call, &mut sources, implied)?;
     if only.is_some() || stage == Stage::Finished {
+        stored::add_api_endpoint(
+            &mut sources,
+            &reader,
+            Kind::Join,
+            "controlPlane.localAPIEndpoint",
+        )?;
         stored::add_kubelet_args(&mut sources, &reader, Kind::Join)?;
         stored::add_registration(&mut sources, &reader, Kind::Join)?;
     }
     call.detect_registration(&mut sources, Kind::Join)?;
-    let config = call.accept(sources.join())?;
+    let detected = if is_control_plane {
+        let endpoint = sources.get(Kind::Join, "discovery.bootstrapToken.apiServerEndpoint");
+        let ipv6 = endpoint.is_some_and(|endpoint| endpoint.starts_with('[')).then_some(true);
+        call.detect_address(&mut sources, Kind::Join, ADDRESS_FIELD, ipv6)
+    } else {
+        Ok(())
+    };
+    let has_credentials = is_control_plane && reader.exists(paths::ADMIN_KUBECONFIG)
+        || only.is_some() && node::has_joined(&reader);
+    let config = call.accept(if has_credentials {
+        sources.join_with_credentials()
+    } else {
+        sources.join()
+    })?;
+    // What is wrong with the file comes first, since it may be why an address had to be detected.
+    detected?;
 
     let selection = join::workflow().select(only.as_deref(), &config.skip_phases)?;
     let host =
@@ -105,6 +163,38 @@ pub async fn run(call: &Call) -> Result<()> {
     let timeout_was_set = sources.get(Kind::Join, "timeouts.discovery").is_some();
     join::run(&Context::new(host, selection, Join::new(config, stage, patches, timeout_was_set)))
         .await
+}
+
+/// Returns whether this is to be a control-plane node.
+fn settle_role(call: &Call, sources: &mut Sources, implied: bool) -> Result<bool> {
+    const SECTION: &str = "controlPlane";
+    let in_file = sources.get(Kind::Join, SECTION).is_some();
+    let is_control_plane = call.arguments.switch(CONTROL_PLANE).unwrap_or(in_file || implied);
+    if is_control_plane {
+        sources.flag(Kind::Join, SECTION, &CONTROL_PLANE.long(), json!({}));
+    } else if in_file {
+        bail!(
+            Failure::new(Code::Usage, "--control-plane=false contradicts the file's controlPlane")
+                .next_step("take one of them out")
+        );
+    }
+    for (flag, field) in ROLE_BINDINGS {
+        let (Some(value), name) = (call.arguments.text(flag), flag.long()) else { continue };
+        if is_control_plane {
+            sources.flag(Kind::Join, field, &name, value);
+        } else if flag == CERTIFICATE_KEY {
+            let message =
+                format!("{name} is for a control-plane node, but this one would join as a worker");
+            bail!(
+                Failure::new(Code::Usage, message)
+                    .next_step("add --control-plane, or leave the key out")
+            );
+        } else {
+            let message = format!("{name} does nothing on a worker; --node-ip sets its address");
+            call.events.warn("flag-not-used", message);
+        }
+    }
+    Ok(is_control_plane)
 }
 
 /// `--token` stands for whichever of the two tokens has no flag of its own.

@@ -1,6 +1,7 @@
 //! The command line. Each command turns flags and files into one validated configuration, and
 //! hands it to a workflow or a subject.
 
+mod certs;
 mod command_line;
 mod config;
 mod configuration;
@@ -47,6 +48,7 @@ fn root(program: &'static str) -> Command {
         upgrade::command(),
         reset::command(),
         token::command(),
+        certs::command(),
         config::command(),
     ];
     flag::group(program, about, commands)
@@ -98,6 +100,7 @@ async fn dispatch(call: &Call) -> Result<()> {
         ["upgrade", verb, ..] => upgrade::run(call, verb).await,
         ["reset", ..] => reset::run(call).await,
         ["token", verb] => token::run(call, verb).await,
+        ["certs", ref rest @ ..] => certs::run(call, rest).await,
         ["config", ref rest @ ..] => config::run(call, rest).await,
         ref other => bail!("no handler for `{}`", other.join(" ")),
     }

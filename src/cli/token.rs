@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use super::Call;
 use super::configuration::Binding;
 use super::flag::{self, Flag, group, operands};
-use super::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG};
+use super::flags::{ALLOW_UNKNOWN_FIELDS, CERTIFICATE_KEY, CONFIG};
 use super::table::{remaining, table};
 use crate::cluster::{Cluster, Kubeconfig};
-use crate::config::{Kind, Timeouts};
+use crate::config::{CertificateKey, Kind, Timeouts};
 use crate::discovery::cluster_info;
 use crate::error::{Code, Failure};
 use crate::host::paths;
@@ -45,8 +45,16 @@ const BINDINGS: &[Binding] = &[
 ];
 
 pub fn command() -> Command {
-    let create =
-        [TTL, DESCRIPTION, USAGES, GROUPS, PRINT_JOIN_COMMAND, CONFIG, ALLOW_UNKNOWN_FIELDS];
+    let create = [
+        TTL,
+        DESCRIPTION,
+        USAGES,
+        GROUPS,
+        PRINT_JOIN_COMMAND,
+        CERTIFICATE_KEY,
+        CONFIG,
+        ALLOW_UNKNOWN_FIELDS,
+    ];
     let members = [
         flag::command("create", "Create a token in the cluster and print it", &create)
             .arg(operands("TOKEN", "The token to create [default: a random one]")),
@@ -72,6 +80,14 @@ pub async fn run(call: &Call, verb: &str) -> Result<()> {
 }
 
 async fn create(call: &Call) -> Result<()> {
+    let certificate_key = call.arguments.parsed::<CertificateKey>(CERTIFICATE_KEY)?;
+    if certificate_key.is_some() && !call.arguments.is_on(PRINT_JOIN_COMMAND) {
+        bail!(
+            Failure::new(Code::Usage, "--certificate-key only goes into a join command")
+                .next_step("add --print-join-command")
+        );
+    }
+    let role = if certificate_key.is_some() { Role::ControlPlane } else { Role::Worker };
     let mut sources = call.sources(BINDINGS)?;
     if let Some(token) = call.arguments.operands().pop() {
         sources.flag(Kind::Init, "bootstrapTokens[0].token", "the TOKEN argument", token);
@@ -98,8 +114,13 @@ async fn create(call: &Call) -> Result<()> {
         if call.arguments.is_on(PRINT_JOIN_COMMAND) {
             let command = JoinCommand::new(call.program, &kubeconfig, stored.token)?;
             call.events.output(
-                JoinCommand { withhold_token: cluster.is_dry_run(), ..command }
-                    .one_line(Role::Worker),
+                JoinCommand {
+                    withhold_token: cluster.is_dry_run(),
+                    certificate_key: certificate_key.clone(),
+                    withhold_certificate_key: cluster.is_dry_run(),
+                    ..command
+                }
+                .one_line(role),
             );
         } else if !cluster.is_dry_run() {
             call.events.output(stored.token.reveal());

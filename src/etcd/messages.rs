@@ -24,6 +24,12 @@ pub struct Member {
 }
 
 #[derive(Clone, PartialEq, Message)]
+pub struct MemberListRequest {
+    #[prost(bool, tag = "1")]
+    pub linearizable: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
 pub struct MemberList {
     #[prost(message, repeated, tag = "2")]
     pub members: Vec<Member>,

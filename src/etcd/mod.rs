@@ -1,10 +1,14 @@
 //! etcd: its members, their health, and snapshots.
 
 mod client;
+mod local;
 mod members;
+mod membership;
 mod messages;
 mod snapshot;
 
 pub use client::Etcd;
+pub use local::{has_data, stop};
 pub use members::{MemberHealth, Status};
+pub use membership::{ailing_voters, announced_urls};
 pub use messages::Member;

@@ -1,6 +1,7 @@
 //! The only code that touches the machine. Every change is a method of [`Host`], which is how a
 //! dry run cannot be forgotten: it sends files to a folder and only reports the rest.
 
+mod aside;
 mod blocking;
 pub mod cri;
 mod files;

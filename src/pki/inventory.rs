@@ -18,15 +18,29 @@ impl Pki<'_> {
         kubeconfigs: &[KubeconfigFile],
         folder: impl AsRef<Path>,
     ) -> Vec<PathBuf> {
+        self.missing_external_files_given(kubeconfigs, folder, |path| self.host.exists(path))
+    }
+
+    /// The same for a node that is yet to receive some files.
+    pub fn missing_external_files_given(
+        &self,
+        kubeconfigs: &[KubeconfigFile],
+        folder: impl AsRef<Path>,
+        has: impl Fn(&Path) -> bool,
+    ) -> Vec<PathBuf> {
+        let is_external = |authority: &Authority| {
+            let paths = authority.paths(self.folder());
+            has(&paths.certificate) && !has(&paths.key)
+        };
         let mut needed = Vec::new();
-        for authority in self.authorities().filter(|authority| self.is_external(*authority)) {
+        for authority in self.authorities().filter(is_external) {
             let leaves = authority.leaves().map(|leaf| leaf.paths(self.folder()));
             needed.extend(leaves.flat_map(|paths| [paths.certificate, paths.key]));
             if authority == Authority::Cluster {
                 needed.extend(kubeconfigs.iter().map(|file| file.path(&folder)));
             }
         }
-        needed.retain(|path| !self.host.exists(path));
+        needed.retain(|path| !has(path));
         needed
     }
 

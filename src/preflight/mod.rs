@@ -2,6 +2,7 @@
 //! groups them by occasion and reports all failures at once.
 
 mod addresses;
+mod external_etcd;
 mod facts;
 mod files;
 mod finding;
@@ -172,9 +173,14 @@ impl<'a> Checks<'a> {
     }
 
     /// Not for a join that is still to download these files.
-    pub fn external_etcd(&mut self, cluster: &ClusterConfiguration) {
+    pub async fn external_etcd(&mut self, cluster: &ClusterConfiguration) {
         if let Some(etcd) = cluster.etcd.external() {
-            self.add(files::external_etcd_files(self.host, etcd));
+            let missing = files::external_etcd_files(self.host, etcd);
+            self.add(if missing.is_empty() {
+                external_etcd::serves(self.host, etcd).await
+            } else {
+                missing
+            });
         }
     }
 

@@ -18,7 +18,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 pub use api_server::ENDPOINT_ANNOTATION;
-pub use etcd::{CLIENT_URLS_ANNOTATION, peer_url};
+pub use etcd::{CLIENT_URLS_ANNOTATION, client_url, data_folder, peer_url};
 pub use facts::NodeFacts;
 pub use probes::health_url;
 pub use volumes::OPTIONAL_CA_FOLDERS;

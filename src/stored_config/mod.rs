@@ -3,6 +3,7 @@
 //! kubeadm erases what it does not know from the `ClusterConfiguration` key but keeps other keys,
 //! so everything of ours has a key of its own.
 
+mod signing;
 #[cfg(test)]
 mod tests;
 mod upgrade;
@@ -12,6 +13,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Map, Value, json};
+
+pub use signing::{record_signing, signs_certificates};
 
 use crate::addons::{self, StoredAddon, StoredList, kube_proxy};
 use crate::cluster::{Cluster, SYSTEM, meta, rbac};

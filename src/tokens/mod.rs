@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 
 pub use access::{allow_cluster_admins, allow_joins, allow_kubelet_client, await_admin_rights};
 pub use join_command::{JoinCommand, Role};
-pub use secret::StoredToken;
+pub use secret::{StoredToken, secret_name};
 pub use store::{create, delete, ensure, id_of, list};
 
 use crate::config::Token;

@@ -67,7 +67,7 @@ impl StoredToken {
         }
     }
 
-    pub(super) fn from_secret(secret: &Secret) -> Result<Self> {
+    pub fn from_secret(secret: &Secret) -> Result<Self> {
         let data: BTreeMap<_, _> = (secret.data.iter().flatten())
             .map(|(key, value)| (key.as_str(), String::from_utf8_lossy(&value.0)))
             .collect();
@@ -87,7 +87,7 @@ impl StoredToken {
     }
 }
 
-pub(super) fn secret_name(id: &str) -> String {
+pub fn secret_name(id: &str) -> String {
     format!("bootstrap-token-{id}")
 }
 

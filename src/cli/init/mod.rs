@@ -49,6 +49,12 @@ const TOKEN: Flag =
 const TOKEN_TTL: Flag =
     Flag::one("token-ttl", "DURATION", "How long the token lasts; 0 is for ever [default: 24h]");
 const SKIP_TOKEN_PRINT: Flag = Flag::switch("skip-token-print", "Keep the token out of the output");
+const UPLOAD_CERTS: Flag = Flag::switch(
+    "upload-certs",
+    "Store the CAs in the cluster for two hours, for control-plane joins",
+);
+const SKIP_KEY_PRINT: Flag =
+    Flag::switch("skip-certificate-key-print", "Keep the certificate key out of the output");
 const PRINT_MANIFEST: Flag =
     Flag::switch("print-manifest", "Print the addon's objects instead of installing them");
 
@@ -57,6 +63,7 @@ const BINDINGS: &[Binding] = &[
     (ADVERTISE_ADDRESS, Kind::Init, "localAPIEndpoint.advertiseAddress"),
     (BIND_PORT, Kind::Init, "localAPIEndpoint.bindPort"),
     (CERT_DIR, Kind::Cluster, "certificatesDir"),
+    (CERTIFICATE_KEY, Kind::Init, "certificateKey"),
     (CRI_SOCKET, Kind::Init, "nodeRegistration.criSocket"),
     (DNS_DOMAIN, Kind::Cluster, "networking.dnsDomain"),
     (DRY_RUN, Kind::Init, "dryRun"),
@@ -80,7 +87,11 @@ pub fn command() -> Command {
     PhasedCommand {
         name: "init",
         about: "Make this host the first control-plane node of a new cluster",
-        flags: BINDINGS.iter().map(|binding| binding.0).chain([SKIP_TOKEN_PRINT]).collect(),
+        flags: BINDINGS
+            .iter()
+            .map(|binding| binding.0)
+            .chain([UPLOAD_CERTS, SKIP_KEY_PRINT, SKIP_TOKEN_PRINT])
+            .collect(),
         flags_of_phase,
         operands: None,
     }
@@ -114,6 +125,7 @@ fn flags_of_phase(path: &str) -> Vec<Flag> {
         ("kubelet-start", _) => &[&images, &[CRI_SOCKET, NODE_NAME, NODE_IP]],
         ("upload-config", "kubeadm") => &[&[KUBECONFIG, CRI_SOCKET, ADDONS]],
         ("upload-config", _) => &[&[KUBECONFIG, CRI_SOCKET]],
+        ("upload-certs", _) => &[&[KUBECONFIG, UPLOAD_CERTS, CERTIFICATE_KEY, SKIP_KEY_PRINT]],
         ("mark-control-plane", _) => &[&[KUBECONFIG, NODE_NAME]],
         ("bootstrap-token", _) => &[&[KUBECONFIG, SKIP_TOKEN_PRINT]],
         ("kubelet-finalize", _) => &[&[CERT_DIR]],
@@ -144,6 +156,12 @@ pub async fn run(call: &Call) -> Result<()> {
     if selection.is_whole() && !selection.skips("addon") {
         call.warn_if_addons_are_not_chosen(&config.cluster);
     }
+    if selection.is_whole()
+        && config.init.certificate_key.is_some()
+        && !arguments.is_on(UPLOAD_CERTS)
+    {
+        call.events.note("the certificate key is not used without --upload-certs");
+    }
     if let Some(addons) = &mut config.cluster.addons {
         addons.retain(|addon| !selection.skips(&phase_of(addon)));
     }
@@ -172,6 +190,8 @@ pub async fn run(call: &Call) -> Result<()> {
         kubeconfig: arguments.path(KUBECONFIG),
         kubeconfig_folder: arguments.path(KUBECONFIG_DIR).unwrap_or(paths::KUBERNETES.into()),
         withhold_token: arguments.is_on(SKIP_TOKEN_PRINT),
+        upload_certs: arguments.is_on(UPLOAD_CERTS),
+        withhold_certificate_key: arguments.is_on(SKIP_KEY_PRINT),
         print_manifest: arguments.is_on(PRINT_MANIFEST),
         knowledge,
         list_source,

@@ -28,6 +28,11 @@ impl Sources {
     }
 
     pub fn join(&self) -> Result<Loaded<JoinConfiguration>, Problems> {
+        self.resolve(Purpose::Run, &[Kind::Join], |resolver| resolver.join())
+    }
+
+    /// For a node that has credentials for its cluster, and so may go without `discovery`.
+    pub fn join_with_credentials(&self) -> Result<Loaded<JoinConfiguration>, Problems> {
         self.resolve(Purpose::Run, &[Kind::Join], |resolver| resolver.typed())
     }
 
@@ -46,7 +51,7 @@ impl Sources {
             resolver.typed::<ResetConfiguration>();
             resolver.typed::<UpgradeConfiguration>();
             if self.has(Kind::Join) {
-                resolver.typed::<JoinConfiguration>();
+                resolver.join();
             }
             Some(self.in_file().map(|document| document.kind).collect())
         })
@@ -144,6 +149,13 @@ impl Resolver<'_> {
     fn typed<T: Validate + DeserializeOwned>(&mut self) -> Option<T> {
         let decoded = self.decode(T::KIND);
         self.checked(&decoded)
+    }
+
+    fn join(&mut self) -> Option<JoinConfiguration> {
+        let decoded = self.decode(Kind::Join);
+        let join: JoinConfiguration = self.checked(&decoded)?;
+        validate::discovery_is_given(&join.discovery, &mut Checks::new(&decoded, &mut self.report));
+        Some(join)
     }
 
     fn cluster(&mut self) -> Option<(ClusterConfiguration, Decoded)> {

@@ -15,6 +15,7 @@ use super::{Document, ExtraArgs};
 
 pub use components::{kube_proxy, kubelet};
 pub use networking::endpoint_against_cluster;
+pub use node::discovery_is_given;
 
 pub trait Validate: Document {
     /// Reports what is wrong, and settles what follows from other fields.

@@ -152,17 +152,32 @@ fn bootstrap_token(field: &str, entry: &mut BootstrapToken, checks: &mut Checks<
     }
 }
 
+/// A node that has credentials for its cluster needs neither.
+pub fn discovery_is_given(discovery: &Discovery, checks: &mut Checks<'_>) {
+    if discovery.bootstrap_token.is_none()
+        && discovery.file.is_none()
+        && !checks.written.refused("discovery")
+    {
+        checks.error(
+            "discovery",
+            "nothing says which cluster to join; use the command that `kubestrap token create --print-join-command` prints on a control-plane node, or give `bootstrapToken` or `file`",
+        );
+    }
+}
+
 fn discovery(discovery: &mut Discovery, checks: &mut Checks<'_>) {
     const PINS: &str = "discovery.bootstrapToken.caCertHashes";
     match (&discovery.bootstrap_token, &discovery.file) {
-        (Some(_), Some(_)) => checks.error("discovery", "give either `bootstrapToken` (--token) or `file` (--discovery-file), not both"),
-        (None, None) if checks.written.refused("discovery") => {}
-        (None, None) => checks.error(
+        (Some(_), Some(_)) => checks.error(
             "discovery",
-            "nothing says which cluster to join; use the command that `kubestrap token create --print-join-command` prints on a control-plane node, or give `bootstrapToken` or `file`",
+            "give either `bootstrapToken` (--token) or `file` (--discovery-file), not both",
         ),
+        (None, None) => {}
         (Some(by_token), None) => {
-            if by_token.ca_cert_hashes.is_empty() && !by_token.unsafe_skip_ca_verification && !checks.written.refused(PINS) {
+            if by_token.ca_cert_hashes.is_empty()
+                && !by_token.unsafe_skip_ca_verification
+                && !checks.written.refused(PINS)
+            {
                 checks.error(
                     PINS,
                     "give the CA's hash (--discovery-token-ca-cert-hash), or trust any holder of the token with `unsafeSkipCAVerification` (--discovery-token-unsafe-skip-ca-verification)",
@@ -171,7 +186,8 @@ fn discovery(discovery: &mut Discovery, checks: &mut Checks<'_>) {
             discovery.tls_bootstrap_token.get_or_insert_with(|| by_token.token.clone());
         }
         (None, Some(file)) => {
-            if file.kube_config_path.split_once("://").is_some_and(|(scheme, _)| scheme != "https") {
+            if file.kube_config_path.split_once("://").is_some_and(|(scheme, _)| scheme != "https")
+            {
                 checks.error("discovery.file.kubeConfigPath", "must be a path or an https URL");
             }
         }

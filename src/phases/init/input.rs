@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use crate::addons::manifests::Manifests;
 use crate::addons::{coredns, kube_proxy};
 use crate::cluster::{Cluster, Kubeconfig, status_of};
-use crate::config::{InitConfig, Token};
+use crate::config::{CertificateKey, InitConfig, Token};
 use crate::error::{Code, Failure};
 use crate::patches::Patches;
 use crate::phases::Stage;
@@ -37,6 +37,8 @@ pub struct Options {
     pub kubeconfig: Option<PathBuf>,
     pub kubeconfig_folder: PathBuf,
     pub withhold_token: bool,
+    pub upload_certs: bool,
+    pub withhold_certificate_key: bool,
     pub print_manifest: bool,
     pub knowledge: Knowledge,
     pub list_source: ListSource,
@@ -52,6 +54,8 @@ pub struct Init {
     pub(super) keys: KeyPool,
     /// The token for the join command, once bootstrap-token has settled it.
     pub(super) join_token: RefCell<Option<Token>>,
+    /// The key for the join command, once upload-certs has settled it.
+    pub(super) certificate_key: RefCell<Option<CertificateKey>>,
     cluster: OnceCell<Cluster>,
 }
 
@@ -72,6 +76,7 @@ impl Init {
             manifests,
             keys,
             join_token: RefCell::default(),
+            certificate_key: RefCell::default(),
             cluster: OnceCell::new(),
         }
     }
@@ -132,6 +137,7 @@ impl Context<Init> {
             .iter_mut()
             .for_each(|entry| (entry.token, entry.expires) = (None, None));
         lasting.init.skip_phases.clear();
+        lasting.init.certificate_key = None;
         lasting.init.patches.directory = None;
         let configuration = lasting.to_yaml()?;
         Record::update(&self.host, |record| {

@@ -6,6 +6,7 @@ use super::Init;
 use crate::cluster::Credentials;
 use crate::host::{Visibility, paths};
 use crate::kubelet;
+use crate::pki::KubeconfigFile;
 use crate::workflow::{Context, Phase};
 
 pub fn start() -> Phase<Init> {
@@ -28,6 +29,11 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
         return kubelet::start_if_stopped(host).await;
     }
     context.remember(|_| ())?;
+    if !context.input.is_finished() {
+        // The shared endpoint may not be up before the cluster is, and init waits for the Node.
+        let (usual, local) = servers(context);
+        repoint(context, &usual, &local)?;
+    }
     let (document, node) = (kubelet::cluster_configuration(config), &config.init.node_registration);
     let changed =
         kubelet::write_files(host, &document, &config.cluster, node, false, patches).await?;
@@ -39,10 +45,37 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
     }
 }
 
+/// Where kubelet.conf is to point in the end, and this node's own API server.
+fn servers(context: &Context<Init>) -> (String, String) {
+    let (cluster, local) =
+        (&context.input.config.cluster, &context.input.config.init.local_api_endpoint);
+    (KubeconfigFile::Kubelet.server(cluster, local), local.endpoint().url())
+}
+
+fn repoint(context: &Context<Init>, from: &str, to: &str) -> Result<()> {
+    let kubeconfig = context.host.kubeconfig_as_written(paths::KUBELET_KUBECONFIG)?;
+    if let Some(mut kubeconfig) =
+        kubeconfig.filter(|it| from != to && it.server().ok() == Some(from))
+    {
+        kubeconfig.set_server(to);
+        context.host.write(
+            paths::KUBELET_KUBECONFIG,
+            kubeconfig.to_yaml()?,
+            Visibility::Private,
+        )?;
+        context.events.step(format!("kubelet.conf points at {to}"));
+    }
+    Ok(())
+}
+
 /// The running kubelet uses its own copy already, so this needs no restart. It matters in a year,
 /// when the certificate embedded in kubelet.conf has expired.
 async fn follow_rotation(context: &Context<Init>) -> Result<()> {
     let (host, registration) = (&context.host, &context.input.config.init.node_registration);
+    if !context.keeps_what_exists() {
+        let (usual, local) = servers(context);
+        repoint(context, &local, &usual)?;
+    }
     let current = kubelet::client_certificate_path(&registration.kubelet_extra_args);
     let Some(mut kubeconfig) = host.kubeconfig_as_written(paths::KUBELET_KUBECONFIG)? else {
         anyhow::bail!("{} does not exist", paths::KUBELET_KUBECONFIG);

@@ -8,6 +8,7 @@ mod kubelet;
 mod manifests;
 mod preflight;
 mod show_join_command;
+mod upload_certs;
 mod upload_config;
 
 use anyhow::Result;
@@ -27,6 +28,7 @@ pub fn workflow() -> Workflow<Init> {
         kubelet::start(),
         manifests::wait(),
         upload_config::phase(),
+        upload_certs::phase(),
         Phase::new("mark-control-plane", "Label and taint this node as a control-plane node", mark),
         bootstrap_token::phase(),
         kubelet::finalize(),

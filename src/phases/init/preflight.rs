@@ -25,7 +25,7 @@ async fn run(context: &Context<Init>) -> Result<()> {
         .kubelet(node, cluster, &kubelet::patched(kubelet::cluster_configuration(config), patches)?)
         .await;
     checks.control_plane(node, cluster, &init.local_api_endpoint, occupancy).await;
-    checks.external_etcd(cluster);
+    checks.external_etcd(cluster).await;
     if !context.keeps_what_exists() {
         checks.external_ca(
             &context.pki().missing_external_files(&KubeconfigFile::ALL, &options.kubeconfig_folder),

@@ -29,7 +29,12 @@ async fn run(context: &Context<Init>) -> Result<()> {
     let token = token.map_or_else(tokens::generate, Ok)?;
     let command =
         JoinCommand::new(options.program, &Kubeconfig::cluster_info(&server, &ca), token)?;
-    let command = JoinCommand { withhold_token, ..command };
+    let command = JoinCommand {
+        withhold_token,
+        certificate_key: context.input.certificate_key.take(),
+        withhold_certificate_key: options.withhold_certificate_key || context.host.is_dry_run(),
+        ..command
+    };
 
     let admin = context.kubeconfig_path(KubeconfigFile::Admin);
     let admin = shlex::try_quote(&admin.to_string_lossy())?.into_owned();
@@ -41,10 +46,29 @@ async fn run(context: &Context<Init>) -> Result<()> {
     context.events.output(format!(
         "\n{headline} To use the cluster:\n\n  export KUBECONFIG={admin}\n\n\
          Nodes become Ready once they have a Pod network (CNI).\n\n\
-         To add a worker, run this on it as root:\n\n{}",
+         {}To add a worker, run this on it as root:\n\n{}",
+        control_plane_section(context, &command),
         command.multi_line(Role::Worker)
     ));
     Ok(())
+}
+
+/// Only a cluster with a shared endpoint can have more control-plane nodes.
+fn control_plane_section(context: &Context<Init>, command: &JoinCommand) -> String {
+    if context.input.config.cluster.control_plane_endpoint.is_none() {
+        return String::new();
+    }
+    let upload = format!("`{} init phase upload-certs --upload-certs`", command.program);
+    let advice = match command.certificate_key {
+        Some(_) => format!(
+            "The key opens the cluster's CAs, so keep it secret. It works for two hours;\nafter that, {upload} prints another."
+        ),
+        None => format!(
+            "It needs the cluster's CAs: copy them to it, or add --certificate-key with the key\nthat {upload} prints here."
+        ),
+    };
+    let command = command.multi_line(Role::ControlPlane);
+    format!("To add a control-plane node, run this on it as root:\n\n  {command}\n\n{advice}\n\n")
 }
 
 fn known_token(context: &Context<Init>) -> Result<Option<Token>> {

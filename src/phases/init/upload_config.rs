@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::Init;
+use crate::pki::Authority;
 use crate::workflow::{Context, Phase};
 use crate::{kubelet, stored_config};
 
@@ -19,7 +20,13 @@ async fn upload_cluster(context: &Context<Init>) -> Result<()> {
     if context.keeps_what_exists() && stored_config::fetch(cluster).await?.is_some() {
         return Ok(());
     }
-    stored_config::upload(cluster, &context.input.config, context.input.options.list_source).await
+    stored_config::upload(cluster, &context.input.config, context.input.options.list_source)
+        .await?;
+    let mut flags = context.input.config.cluster.controller_manager.extra_args.iter();
+    let has_own_signer = flags
+        .any(|flag| flag.name.starts_with("cluster-signing-") && flag.name.ends_with("key-file"));
+    let signs = has_own_signer || !context.pki().is_external(Authority::Cluster);
+    stored_config::record_signing(cluster, signs).await
 }
 
 async fn upload_kubelet(context: &Context<Init>) -> Result<()> {

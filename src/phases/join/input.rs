@@ -7,11 +7,13 @@ use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 
 use crate::cluster::{Cluster, Kubeconfig};
-use crate::config::{ClusterConfiguration, JoinConfiguration};
+use crate::config::{ApiEndpoint, ClusterConfiguration, JoinConfiguration};
+use crate::error::{Code, Failure};
 use crate::host::paths;
 use crate::patches::Patches;
 use crate::phases::Stage;
-use crate::pki::Certificate;
+use crate::pki::{Certificate, KeyPool};
+use crate::release::FeatureGate;
 use crate::workflow::{Context, Operation, Record};
 use crate::{discovery, kubelet, stored_config};
 
@@ -20,6 +22,7 @@ pub struct Join {
     pub stage: Stage,
     pub patches: Patches,
     discovery_timeout_was_set: bool,
+    pub(super) keys: std::cell::OnceCell<KeyPool>,
     access: OnceCell<Access>,
     settings: OnceCell<Settings>,
 }
@@ -28,7 +31,7 @@ pub struct Join {
 pub(super) struct Access {
     pub kubeconfig: Kubeconfig,
     pub cluster: Cluster,
-    /// The credentials are this node's own, from an earlier join, so no token was needed.
+    /// The kubelet has credentials for this cluster, from an earlier join or from its operator.
     pub is_member: bool,
 }
 
@@ -50,6 +53,7 @@ impl Join {
             stage,
             patches,
             discovery_timeout_was_set,
+            keys: Default::default(),
             access: OnceCell::new(),
             settings: OnceCell::new(),
         }
@@ -59,6 +63,39 @@ impl Join {
 impl Context<Join> {
     pub(super) fn node_name(&self) -> &str {
         &self.input.config.node_registration.name
+    }
+
+    pub(super) fn is_control_plane(&self) -> bool {
+        self.input.config.control_plane.is_some()
+    }
+
+    pub(super) fn role(&self) -> &'static str {
+        if self.is_control_plane() { "control-plane node" } else { "worker" }
+    }
+
+    pub(super) fn local_endpoint(&self) -> Result<&ApiEndpoint> {
+        let role = self.input.config.control_plane.as_ref();
+        Ok(&role.context("a worker has no API server")?.local_api_endpoint)
+    }
+
+    /// Whether the kubelet is to talk to this node's own API server.
+    pub(super) async fn kubelet_stays_local(&self) -> Result<bool> {
+        let gate = FeatureGate::ControlPlaneKubeletLocalMode;
+        Ok(self.is_control_plane() && self.settings().await?.cluster.feature_enabled(gate))
+    }
+
+    pub(super) fn admin_kubeconfig(&self) -> Result<Kubeconfig> {
+        let missing = || {
+            Failure::new(Code::Failed, format!("{} does not exist", paths::ADMIN_KUBECONFIG))
+                .next_step("run `kubestrap join phase control-plane-prepare all` first")
+        };
+        Ok(self.host.kubeconfig(paths::ADMIN_KUBECONFIG)?.ok_or_else(missing)?)
+    }
+
+    pub(super) async fn admin(&self) -> Result<Cluster> {
+        self.host
+            .connect(&self.admin_kubeconfig()?, self.input.config.timeouts.kubernetes_api_call)
+            .await
     }
 
     /// A second join of a node that has joined only mends what is missing.
@@ -76,7 +113,14 @@ impl Context<Join> {
                 _ => None,
             };
             let is_member = own.is_some();
-            let kubeconfig = match own {
+            // It outlasts the token, and leads to API servers that are up while this node's is not.
+            let admin = match self.admin_kubeconfig().ok().filter(|_| self.is_control_plane()) {
+                Some(admin) if discovery::leads_to(&self.host, config, &admin).await? => {
+                    Some(admin)
+                }
+                _ => None,
+            };
+            let kubeconfig = match admin.or(own) {
                 Some(own) => own,
                 None => discovery::discover(&self.host, config, *discovery_timeout_was_set).await?,
             };
@@ -92,6 +136,13 @@ impl Context<Join> {
             let api = &self.access().await?.cluster;
             let (cluster, kubelet) =
                 futures::try_join!(stored_config::load(api), kubelet::download(api))?;
+            if self.is_control_plane() && cluster.control_plane_endpoint.is_none() {
+                let message = "this cluster has no controlPlaneEndpoint, so its nodes know only the first control-plane node";
+                let step = "give it one first: add controlPlaneEndpoint to its configuration, then follow \
+                            \"Adding an endpoint\" in docs/high-availability.md, which ends with \
+                            `kubestrap init phase upload-config kubeadm --config FILE`";
+                return Err(Failure::new(Code::Preflight, message).next_step(step).into());
+            }
             Ok(Settings { cluster, kubelet })
         };
         self.input.settings.get_or_try_init(fetch).await

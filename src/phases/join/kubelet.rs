@@ -3,10 +3,11 @@
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 
-use super::Join;
 use super::input::Settings;
+use super::{Join, control_plane};
 use crate::health::KubeletWatch;
 use crate::host::{Visibility, paths};
+use crate::static_pods::Component;
 use crate::wait::{Seen, Wait};
 use crate::workflow::Context;
 use crate::{kubelet, node};
@@ -32,18 +33,30 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
         host.stop_service(kubelet::UNIT).await?;
         host.remove(paths::KUBELET_KUBECONFIG)?;
         host.remove(kubelet::client_certificate_path(&registration.kubelet_extra_args))?;
-        host.write(paths::BOOTSTRAP_KUBECONFIG, access.kubeconfig.to_yaml()?, Visibility::Private)?;
+        let mut bootstrap = access.kubeconfig.clone();
+        if context.kubelet_stays_local().await? {
+            bootstrap.set_server(&context.local_endpoint()?.endpoint().url());
+        }
+        host.write(paths::BOOTSTRAP_KUBECONFIG, bootstrap.to_yaml()?, Visibility::Private)?;
     }
     host.create_folder(paths::MANIFESTS, Visibility::Private)?;
-    kubelet::write_files(host, document, cluster, registration, true, patches).await?;
+    let is_worker = !context.is_control_plane();
+    kubelet::write_files(host, document, cluster, registration, is_worker, patches).await?;
     kubelet::restart(host).await
 }
 
 pub async fn await_bootstrap(context: &Context<Join>) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
+    if context.kubelet_stays_local().await? {
+        control_plane::await_health(context, &[Component::Etcd, Component::ApiServer]).await?;
+        // Its requests have failed so far, and by now it pauses for up to half a minute between them.
+        if context.own_kubeconfig().is_none() {
+            host.restart_service(kubelet::UNIT).await?;
+        }
+    }
     let mut watch = KubeletWatch::new(host);
     let issued = Wait::new(&context.events, "the kubelet's certificate", config.timeouts.tls_bootstrap)
-        .next_step("see `journalctl -u kubelet` here, and `kubectl get csr`: the controller manager has to approve and sign the request")
+        .next_step("see `journalctl -u kubelet` here, and `kubectl get csr`: the controller manager has to approve and sign the request. With an external CA it cannot, and the node must bring its own kubelet.conf")
         .until(async || {
             watch.check().await?;
             Ok(context.own_kubeconfig().map_or(Seen::pending("it has not been issued"), Seen::Ready))

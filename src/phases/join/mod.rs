@@ -1,5 +1,8 @@
 //! `join`: one more node for a cluster.
 
+mod certificates;
+mod control_plane;
+mod etcd;
 mod input;
 mod kubelet;
 mod preflight;
@@ -9,37 +12,103 @@ use anyhow::Result;
 pub use input::Join;
 
 use super::Stage;
+use crate::static_pods::Component;
 use crate::workflow::{Context, Phase, Record, Workflow};
 
 const WAIT_BOOTSTRAP: &str = "kubelet-wait-bootstrap";
+const MARK: &str = "control-plane-join/mark-control-plane";
 
 pub fn workflow() -> Workflow<Join> {
+    let prepare = vec![
+        Phase::new("download-certs", "Fetch the uploaded CAs and keys", certificates::download)
+            .unless(without_key),
+        Phase::new("certs", "Issue this node's certificates", certificates::issue),
+        Phase::new("kubeconfig", "Make its kubeconfig files", certificates::write_kubeconfigs),
+        Phase::new(
+            "control-plane",
+            "Write its static Pod manifests",
+            control_plane::write_manifests,
+        ),
+    ];
+    let enter = vec![
+        Phase::new("etcd", "Join etcd, if etcd-join has not", async |context: &Context<Join>| {
+            join_etcd(context, false).await
+        }),
+        Phase::new("mark-control-plane", "Label and taint the Node", control_plane::mark),
+    ];
     Workflow::new(vec![
         Phase::new("preflight", "Check this host, find the cluster and verify it", preflight::run),
+        Phase::group("control-plane-prepare", "Write a control-plane node's files", prepare)
+            .unless(on_a_worker),
+        Phase::new("check-etcd", "Check that etcd can take a member", etcd::check)
+            .unless(on_a_worker),
         Phase::new(
             "kubelet-start",
             "Write the kubelet's configuration and restart it",
             kubelet::start,
         ),
         Phase::new(
+            "etcd-join",
+            "Join etcd, where the kubelet needs this node's API server",
+            async |context: &Context<Join>| join_etcd(context, true).await,
+        )
+        .unless(on_a_worker),
+        Phase::new(
             WAIT_BOOTSTRAP,
             "Wait until the kubelet has its certificate and its Node",
             kubelet::await_bootstrap,
         )
-        .unless(|context| context.host.is_dry_run().then_some("a dry run starts nothing")),
+        .unless(in_a_dry_run),
+        Phase::group("control-plane-join", "Take a place in the control plane", enter)
+            .unless(on_a_worker),
+        Phase::new(
+            "wait-control-plane",
+            "Wait until this node's components are healthy",
+            async |context: &Context<Join>| {
+                control_plane::await_health(context, &Component::ALL).await?;
+                context.events.step("this node's control plane is healthy");
+                Ok(())
+            },
+        )
+        .unless(on_a_worker)
+        .unless(in_a_dry_run),
     ])
 }
 
 pub async fn run(context: &Context<Join>) -> Result<()> {
     workflow().run(context).await?;
-    if context.selection.runs(WAIT_BOOTSTRAP) && !context.host.is_dry_run() {
+    let selection = &context.selection;
+    let is_last =
+        if context.is_control_plane() && !selection.is_whole() { MARK } else { WAIT_BOOTSTRAP };
+    if selection.runs(is_last) && !context.host.is_dry_run() {
         if context.input.stage != Stage::Finished {
             Record::update(&context.host, |record| record.unfinished = None)?;
         }
         // Scripts look for the first words of this line.
-        context
-            .events
-            .output(format!("This node has joined the cluster as worker {}.", context.node_name()));
+        let (role, name) = (context.role(), context.node_name());
+        context.events.output(format!("This node has joined the cluster as {role} {name}."));
     }
     Ok(())
+}
+
+/// A whole join takes the one of the two phases that kubeadm of the cluster's version would, so
+/// that skipping it means the same. Alone, either does the work.
+async fn join_etcd(context: &Context<Join>, before_bootstrap: bool) -> Result<()> {
+    if context.selection.is_whole() && context.kubelet_stays_local().await? != before_bootstrap {
+        return Ok(());
+    }
+    etcd::join(context).await
+}
+
+fn on_a_worker(context: &Context<Join>) -> Option<&'static str> {
+    (!context.is_control_plane()).then_some("only with --control-plane")
+}
+
+fn without_key(context: &Context<Join>) -> Option<&'static str> {
+    let role = context.input.config.control_plane.as_ref()?;
+    role.certificate_key.is_none().then_some("there is no --certificate-key")
+}
+
+fn in_a_dry_run(context: &Context<Join>) -> Option<&'static str> {
+    context.host.is_dry_run().then_some("a dry run starts nothing")
 }

@@ -5,20 +5,21 @@ use std::path::Path;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 
-use super::Join;
 use super::input::{Access, Settings};
+use super::{Join, certificates};
 use crate::addons::kube_proxy;
 use crate::error::{Code, Failure};
 use crate::host::paths;
 use crate::phases::Stage;
-use crate::preflight::{Checks, Occupancy};
+use crate::preflight::{self, Checks, Occupancy};
+use crate::static_pods::{self, NodeFacts};
 use crate::workflow::Context;
-use crate::{kubelet, node};
+use crate::{kubelet, node, stored_config};
 
 pub async fn run(context: &Context<Join>) -> Result<()> {
     let Join { config, patches, stage, .. } = &context.input;
     let (host, registration) = (&context.host, &config.node_registration);
-    context.events.step(format!("{} is to join as a worker", registration.name));
+    context.events.step(format!("{} is to join as a {}", registration.name, context.role()));
 
     let mut checks = Checks::new(host, &registration.ignore_preflight_errors);
     checks.node(registration, stage.occupancy()).await;
@@ -39,25 +40,72 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
     checks.kubelet(registration, cluster, &kubelet::patched(kubelet.clone(), patches)?).await;
     checks.finish()?;
 
-    if access.is_member {
-        return refuse_another_identity(context);
+    refuse_another_identity(context, access)?;
+    if let Some(role) = &config.control_plane {
+        checks
+            .control_plane(registration, cluster, &role.local_api_endpoint, stage.occupancy())
+            .await;
+        certificates::check(context, &mut checks).await?;
+    } else if !access.is_member && !stored_config::signs_certificates(&access.cluster).await? {
+        let message = format!(
+            "the cluster's CA is external, so nothing will sign this kubelet's certificate; \
+             supply {} with one for user system:node:{} in group system:nodes, \
+             or ignore this check if you run a signer of your own",
+            paths::KUBELET_KUBECONFIG,
+            registration.name
+        );
+        checks.fail("ExternalCA", message);
     }
-    check_name(context, access).await?;
-    if *stage != Stage::Finished {
-        kube_proxy::check_for_join(&access.cluster, !cluster.proxy.disabled).await?;
+    checks.finish()?;
+
+    if !access.is_member {
+        check_name(context, access).await?;
+        if *stage != Stage::Finished {
+            kube_proxy::check_for_join(&access.cluster, !cluster.proxy.disabled).await?;
+        }
     }
-    Ok(())
+    if !context.is_control_plane() || context.keeps_what_exists().await? {
+        return Ok(());
+    }
+    // A patch that does not fit its target is bad input, and must show before any change.
+    let facts = NodeFacts::observe(host, cluster, context.node_name(), context.local_endpoint()?);
+    static_pods::render_all(cluster, &facts, patches)?;
+    preflight::pull_images(
+        host,
+        &registration.cri_socket,
+        &cluster.images(),
+        registration.image_pull_policy,
+        registration.image_pull_serial,
+        &registration.ignore_preflight_errors,
+    )
+    .await
 }
 
-fn refuse_another_identity(context: &Context<Join>) -> Result<()> {
+fn refuse_another_identity(context: &Context<Join>, access: &Access) -> Result<()> {
     let (host, wanted) = (&context.host, context.node_name());
-    let message = match node::name(host)? {
-        Some(name) if name != wanted => format!("this node has joined as {name}, not as {wanted}"),
-        _ if node::is_control_plane(host) => {
-            "this node is a control-plane node, not a worker".to_owned()
-        }
-        _ => return Ok(()),
-    };
+    let is_finished = context.input.stage == Stage::Finished;
+    let message =
+        match (node::name(host)?, node::api_endpoint(host)?, context.local_endpoint().ok()) {
+            (Some(name), ..) if access.is_member && name != wanted => {
+                format!("this node has joined as {name}, not as {wanted}")
+            }
+            (_, _, None) if node::is_control_plane(host) => {
+                "this node is a control-plane node, not a worker".to_owned()
+            }
+            (_, None, Some(_))
+                if is_finished && access.is_member && !host.exists(paths::ADMIN_KUBECONFIG) =>
+            {
+                "this node has joined as a worker, not as a control-plane node".to_owned()
+            }
+            (_, Some(live), Some(local)) if is_finished && live != *local => {
+                format!(
+                    "this node's API server is at {}, not at {}",
+                    live.endpoint(),
+                    local.endpoint()
+                )
+            }
+            _ => return Ok(()),
+        };
     Err(Failure::new(Code::NodeInUse, message)
         .next_step("to change that, reset the node first")
         .into())
@@ -77,7 +125,7 @@ async fn check_name(context: &Context<Join>, access: &Access) -> Result<()> {
         );
         return Err(Failure::new(Code::NodeInUse, message).next_step(step).into());
     }
-    if node::is_marked(&existing) {
+    if node::is_marked(&existing) && !context.is_control_plane() {
         let message = format!(
             "Node {name} was a control-plane node, and a worker may not take that label and taint off"
         );

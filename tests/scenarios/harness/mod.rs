@@ -2,6 +2,7 @@
 //!
 //! Everything here panics on failure, which fails the scenario and keeps the hosts' logs.
 
+mod balanced;
 mod cluster;
 mod config;
 mod host;

@@ -1,0 +1,48 @@
+//! Stopping the member that runs on this node.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::config::CriSocket;
+use crate::host::Host;
+use crate::host::cri::ContainerState;
+use crate::static_pods::Component;
+use crate::wait::{Seen, Wait};
+
+/// For a killed etcd to let go of its files.
+const LONGEST_EXIT: Duration = Duration::from_secs(5);
+
+pub fn has_data(host: &Host, folder: &Path) -> bool {
+    host.exists(folder.join("member"))
+}
+
+/// Returns once nothing holds the database in `folder`. The caller keeps the kubelet from
+/// starting it again.
+pub async fn stop(host: &Host, socket: &CriSocket, folder: &Path) -> Result<()> {
+    // Containers outlive their runtime, so only etcd's own lock says whether it has stopped.
+    let trouble = stop_containers(host, socket).await.err().map(|error| format!(" ({error:#})"));
+    if host.is_dry_run() {
+        return Ok(());
+    }
+    let database = folder.join("member/snap/db");
+    let seen =
+        format!("a process still holds {}{}", database.display(), trouble.unwrap_or_default());
+    let look =
+        async || Ok(if host.is_locked(&database) { Seen::pending(&seen) } else { Seen::Ready(()) });
+    Wait::new(host.events(), "etcd to stop", LONGEST_EXIT)
+        .next_step("start the container runtime or stop that etcd yourself, then run this again")
+        .until(look)
+        .await
+}
+
+async fn stop_containers(host: &Host, socket: &CriSocket) -> Result<()> {
+    let runtime = host.runtime(socket).await?;
+    for container in runtime.static_pod_containers(Component::Etcd.name()).await? {
+        if container.state == ContainerState::Running {
+            runtime.stop_container(&container, Duration::ZERO).await?;
+        }
+    }
+    Ok(())
+}
