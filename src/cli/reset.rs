@@ -9,10 +9,11 @@ use super::flag::Flag;
 use super::flags::*;
 use super::phase_commands::{PhasedCommand, named_phase};
 use crate::config::Kind;
-use crate::host::paths;
+use crate::host::{Host, paths};
 use crate::kubelet;
 use crate::phases::reset::{self, Reset};
-use crate::workflow::Context;
+use crate::static_pods::{self, Component};
+use crate::workflow::{Context, Record};
 
 const FORCE: Flag = Flag::switch("force", "Do not ask first").short('f');
 const CLEANUP_TMP_DIR: Flag =
@@ -50,6 +51,9 @@ pub async fn run(call: &Call) -> Result<()> {
     {
         sources.fallback(Kind::Reset, "criSocket", socket.to_string());
     }
+    if let Some(folder) = certificates_folder(&call.reader()) {
+        sources.fallback(Kind::Reset, "certificatesDir", folder);
+    }
     call.detect_cri_socket(&mut sources, Kind::Reset, "criSocket")?;
     let config = call.accept(sources.reset())?;
 
@@ -60,5 +64,13 @@ pub async fn run(call: &Call) -> Result<()> {
         call.host_to_change(config.dry_run, "KUBEADM_RESET_DRYRUN_DIR", &config.certificates_dir)?;
     let _lock = host.lock("reset")?;
     let kubeconfig = call.arguments.path(KUBECONFIG).unwrap_or(paths::ADMIN_KUBECONFIG.into());
-    workflow.run(&Context::new(host, selection, Reset { config, kubeconfig })).await
+    workflow.run(&Context::new(host, selection, Reset::new(config, kubeconfig))).await
+}
+
+/// The folder that this node's API server uses. The record outlives the manifest in a killed reset.
+fn certificates_folder(host: &Host) -> Option<String> {
+    let recorded = || Record::load(host).ok()?.manifests.remove(Component::ApiServer.name());
+    let manifest =
+        static_pods::read(host, Component::ApiServer).ok().flatten().or_else(recorded)?;
+    Some(static_pods::host_path(&manifest, "k8s-certs")?.display().to_string())
 }

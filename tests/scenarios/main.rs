@@ -5,6 +5,7 @@ mod harness;
 mod addons;
 mod bring_up;
 mod discovery;
+mod external;
 mod high_availability;
 mod kubeadm;
 mod lab_hosts;

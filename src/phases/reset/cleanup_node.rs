@@ -27,7 +27,10 @@ pub async fn run(context: &Context) -> Result<()> {
         note_kept(&mut kept, folder, host.empty_folder(folder));
     }
     let kubeconfigs = KubeconfigFile::ALL.map(|file| file.path(paths::KUBERNETES));
-    for path in kubeconfigs.into_iter().chain([paths::BOOTSTRAP_KUBECONFIG.into()]) {
+    for path in kubeconfigs
+        .into_iter()
+        .chain([paths::BOOTSTRAP_KUBECONFIG.into(), paths::CLUSTER_CA.into()])
+    {
         note_kept(&mut kept, &path, host.remove(&path).map(|_| Vec::new()));
     }
     let state = Path::new(paths::STATE);

@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::Context;
-use super::manifest::Manifest;
 use crate::config::LocalEtcd;
 use crate::error::{Code, Failure};
 use crate::host::{Host, Kept, paths};
-use crate::static_pods::Component;
+use crate::static_pods::{self, Component};
 
 const CNI_CONFIGURATION: &str = "/etc/cni/net.d";
 /// A read-only disk would otherwise list every file.
@@ -21,7 +20,10 @@ pub struct Places {
 
 impl Places {
     pub fn observe(host: &Host) -> Self {
-        let volume = |component, name| Manifest::read(host, component).ok()??.host_path(name);
+        let volume = |component, name| {
+            static_pods::host_path(&static_pods::read(host, component).ok()??, name)
+                .map(PathBuf::from)
+        };
         Self {
             etcd: volume(Component::Etcd, "etcd-data").unwrap_or(LocalEtcd::default().data_dir),
             certificates: volume(Component::ApiServer, "k8s-certs").unwrap_or(paths::PKI.into()),

@@ -5,33 +5,54 @@
 mod cleanup_node;
 mod disposable;
 mod leftovers;
-mod manifest;
+mod membership;
 mod pods;
 mod preflight;
 mod remove_etcd_member;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use tokio::sync::OnceCell;
+
+use crate::cluster::Cluster;
 use crate::config::ResetConfiguration;
 use crate::workflow::{Phase, Workflow};
 
 const REMOVE_ETCD_MEMBER: &str = "remove-etcd-member";
 const CLEANUP_NODE: &str = "cleanup-node";
+/// A node is often reset because its cluster is broken, so the cluster is not waited for.
+const LONGEST_API_CALL: Duration = Duration::from_secs(2);
 
 pub struct Reset {
     pub config: ResetConfiguration,
     /// Leads to the cluster's stored configuration, if the cluster still answers.
-    pub kubeconfig: PathBuf,
+    kubeconfig: PathBuf,
+    etcd_folder: OnceCell<Option<PathBuf>>,
+}
+
+impl Reset {
+    pub fn new(config: ResetConfiguration, kubeconfig: PathBuf) -> Self {
+        Self { config, kubeconfig, etcd_folder: OnceCell::new() }
+    }
 }
 
 type Context = crate::workflow::Context<Reset>;
+
+impl Context {
+    async fn api(&self) -> Option<Cluster> {
+        let kubeconfig = self.host.kubeconfig(&self.input.kubeconfig).ok()??;
+        let limit = self.input.config.timeouts.kubernetes_api_call.to_std().min(LONGEST_API_CALL);
+        self.host.connect(&kubeconfig, limit).await.ok()
+    }
+}
 
 pub fn workflow() -> Workflow<Reset> {
     Workflow::new(vec![
         Phase::new("preflight", "Check for root, and ask before going on", preflight::run),
         Phase::new(
             REMOVE_ETCD_MEMBER,
-            "Stop this node's etcd and delete its data",
+            "Take this node's member out of etcd, and delete its data",
             remove_etcd_member::run,
         ),
         Phase::new(

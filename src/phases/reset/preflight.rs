@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 
-use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, cleanup_node, remove_etcd_member};
+use super::{
+    CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, cleanup_node, membership, remove_etcd_member,
+};
 use crate::error::{Code, Failure};
 use crate::preflight::Checks;
 
@@ -19,8 +21,10 @@ pub async fn run(context: &Context) -> Result<()> {
     let mut question = format!("Take Kubernetes off {}", host.hostname());
     if context.selection.runs(REMOVE_ETCD_MEMBER)
         && let Some(folder) = remove_etcd_member::data_folder(context).await?
+        && remove_etcd_member::is_in_use(host, &folder)
     {
-        question += &format!(" and delete the cluster's data in {}", folder.display());
+        membership::check(context).await?;
+        question += &format!(" and delete its etcd data in {}", folder.display());
     }
     if config.force || host.is_dry_run() || context.events.confirm(format!("{question}?")) {
         return Ok(());
