@@ -31,6 +31,7 @@ fn init_lists_kubeadms_phases_in_order() {
         "kubelet-start",
         "wait-control-plane",
         "upload-config",
+        "upload-certs",
         "mark-control-plane",
         "bootstrap-token",
         "kubelet-finalize",
@@ -42,6 +43,16 @@ fn init_lists_kubeadms_phases_in_order() {
     let mut listed = phases("init");
     listed.retain(|path| expected.contains(&path.as_str()));
     assert_eq!(listed, expected);
+}
+
+#[test]
+fn join_lists_kubeadms_phases_in_order() {
+    let expected = "preflight control-plane-prepare control-plane-prepare/download-certs \
+        control-plane-prepare/certs control-plane-prepare/kubeconfig \
+        control-plane-prepare/control-plane check-etcd kubelet-start etcd-join \
+        kubelet-wait-bootstrap control-plane-join control-plane-join/etcd \
+        control-plane-join/mark-control-plane wait-control-plane";
+    assert_eq!(phases("join").join(" "), expected);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::shared_certificates;
 use crate::workflow::{Context, Phase, Record};
 
 pub fn phase() -> Phase<Init> {
-    let about = "Store the CAs in the cluster for two hours, encrypted, for control-plane joins";
+    let about = "Store the CAs in the cluster, encrypted, for two hours";
     Phase::new("upload-certs", about, run).unless(|context| {
         (!context.input.options.upload_certs).then_some("--upload-certs was not given")
     })
