@@ -12,3 +12,4 @@ mod lab_hosts;
 mod reset;
 mod single_phases;
 mod tokens;
+mod upgrade_plan;
