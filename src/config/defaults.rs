@@ -9,7 +9,7 @@ use super::{
 use crate::release::Version;
 
 /// Scripts replace these with `sed`, so they are the same as kubeadm's.
-const EXAMPLE_TOKEN: &str = "abcdef.0123456789abcdef";
+pub const EXAMPLE_TOKEN: &str = "abcdef.0123456789abcdef";
 const EXAMPLE_ADDRESS: &str = "1.2.3.4";
 const EXAMPLE_NODE: &str = "node";
 

@@ -13,7 +13,7 @@ mod values;
 pub mod yaml;
 
 pub use api::*;
-pub use defaults::defaults;
+pub use defaults::{EXAMPLE_TOKEN, defaults};
 pub use load::Sources;
 pub use problems::{Loaded, Problem, Problems};
 pub use schema::schema;

@@ -57,6 +57,20 @@ impl Host {
         Cgroups { unified: false, controllers }
     }
 
+    /// Whether the kubelet keeps a cgroup for this Pod, under either driver and either version.
+    pub fn has_pod_cgroup(&self, uid: &str) -> bool {
+        let places = [
+            format!("kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{uid}.slice"),
+            format!("kubepods.slice/kubepods-pod{uid}.slice"),
+            format!("kubepods/burstable/pod{uid}"),
+            format!("kubepods/pod{uid}"),
+        ];
+        let roots = ["/sys/fs/cgroup", "/sys/fs/cgroup/cpu", "/sys/fs/cgroup/systemd"];
+        roots
+            .iter()
+            .any(|root| places.iter().any(|place| std::path::Path::new(root).join(place).exists()))
+    }
+
     pub fn has_program(&self, name: &str) -> bool {
         let is_program =
             |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;

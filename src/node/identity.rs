@@ -25,8 +25,7 @@ pub fn has_joined(host: &Host) -> bool {
 pub fn name(host: &Host) -> Result<Option<String>> {
     let certified = || {
         let kubeconfig = host.kubeconfig(paths::KUBELET_KUBECONFIG).ok()??;
-        let chain = Certificate::parse_bundle(&kubeconfig.client_certificate().ok()??).ok()?;
-        Some(chain.first()?.profile.common_name.strip_prefix("system:node:")?.to_owned())
+        name_in(&kubeconfig.client_certificate().ok()??)
     };
     Ok(match certified() {
         Some(name) => Some(name),
@@ -49,4 +48,10 @@ pub fn version(host: &Host) -> Result<Option<Version>> {
     let image =
         static_pods::main_container(&manifest).and_then(|container| container["image"].as_str());
     Ok(image.and_then(Version::of_image))
+}
+
+/// The node that a kubelet's client certificate is for.
+pub fn name_in(pem: &[u8]) -> Option<String> {
+    let chain = Certificate::parse_bundle(pem).ok()?;
+    Some(chain.first()?.profile.common_name.strip_prefix("system:node:")?.to_owned())
 }

@@ -22,8 +22,10 @@ use crate::wait::{Seen, Wait};
 
 /// Time for requests in flight. Open watches never end, and would use up the whole 30 s.
 const API_SERVER_GRACE: Duration = Duration::from_secs(3);
-/// The kubelet gives no sign of having let go of a Pod. Too short a pause costs only time.
-const KUBELET_LETS_GO: Duration = Duration::from_secs(1);
+/// The kubelet gives no sign of having let go of a Pod. It notices the end within a second, needs a
+/// moment for the volumes, and by then has removed the cgroup. Going on too early costs only time.
+const KUBELET_LETS_GO: Duration = Duration::from_millis(1600);
+const CGROUP_REMOVAL: Duration = Duration::from_secs(5);
 
 pub struct Swapper<'a> {
     pub host: &'a Host,
@@ -71,6 +73,12 @@ impl Swapper<'_> {
             Ok(containers)
         };
         let (old, grace) = (running().await?, self.api_server_grace());
+        // A static Pod's UID is the hash of its manifest.
+        let known = runtime.static_pod_containers(component.name()).await?;
+        let pods: Vec<_> = known
+            .iter()
+            .filter_map(|container| container.pod_annotations.get("kubernetes.io/config.hash"))
+            .collect();
 
         let marked = yaml::documents(component.name(), text, Limits::CONFIGURATION)?.pop();
         let mut marked = marked
@@ -94,6 +102,14 @@ impl Swapper<'_> {
             .until(look)
             .await?;
         tokio::time::sleep(KUBELET_LETS_GO).await;
+        let look = async || {
+            let lingers = pods.iter().any(|uid| self.host.has_pod_cgroup(uid));
+            Ok(if lingers { Seen::pending("its cgroup is still there") } else { Seen::Ready(()) })
+        };
+        let what = format!("the kubelet to let go of the old {component}");
+        if let Err(error) = Wait::new(self.host.events(), what, CGROUP_REMOVAL).until(look).await {
+            self.host.events().detail(error);
+        }
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use super::flag::Flag;
 use super::flags::*;
 use super::phase_commands::{PhasedCommand, named_phase};
 use crate::addons::manifests;
-use crate::config::{Addon, Kind};
+use crate::config::{Addon, EXAMPLE_TOKEN, Kind};
 use crate::host::paths;
 use crate::patches::Patches;
 use crate::phases::init::{self, Init, Options};
@@ -153,7 +153,7 @@ pub async fn run(call: &Call) -> Result<()> {
     let Resolved { mut config, stage, list_source, knowledge } =
         resolve::resolve(call, sources, only.as_deref()).await?;
     let selection = init::workflow().select(only.as_deref(), &config.init.skip_phases)?;
-    if selection.is_whole() && !selection.skips("addon") {
+    if selection.runs("addon") {
         call.warn_if_addons_are_not_chosen(&config.cluster);
     }
     if selection.is_whole()
@@ -161,6 +161,13 @@ pub async fn run(call: &Call) -> Result<()> {
         && !arguments.is_on(UPLOAD_CERTS)
     {
         call.events.note("the certificate key is not used without --upload-certs");
+    }
+    let tokens = config.init.bootstrap_tokens.iter().filter_map(|entry| entry.token.as_ref());
+    if selection.runs("bootstrap-token")
+        && tokens.into_iter().any(|token| token.reveal() == EXAMPLE_TOKEN)
+    {
+        let message = "the token is the one from the examples, with which anyone could join; leave `token` out for a random one";
+        call.events.warn("example-token", message);
     }
     if let Some(addons) = &mut config.cluster.addons {
         addons.retain(|addon| !selection.skips(&phase_of(addon)));

@@ -5,13 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use crate::addons::kube_proxy;
 use crate::cli::{Call, stored};
 use crate::config::{Document, InitConfig, Kind, Sources};
 use crate::error::{Code, Failure};
 use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::phases::init::Knowledge;
-use crate::{difference, node};
+use crate::{difference, kubelet, node};
 
 /// Returns the stage to go on from, and whether the cluster answered.
 pub async fn check(
@@ -89,9 +90,10 @@ pub async fn check(
 }
 
 fn refusal(call: &Call, message: String) -> anyhow::Error {
+    let program = call.program;
     let step = format!(
-        "nothing was changed; to discard what is here and start over, run `{} reset`",
-        call.program
+        "nothing was changed. `{program} init phase addon NAME` adds an addon, `{program} upgrade` changes the version, \
+         and other single phases with --config apply their part; `{program} reset` discards the node to start over"
     );
     Failure::new(Code::NodeInUse, message).next_step(step).into()
 }
@@ -115,7 +117,7 @@ fn node_settings(config: &InitConfig) -> Value {
     let node = &config.init.node_registration;
     json!({
         "nodeRegistration": {"criSocket": node.cri_socket, "taints": node.taints, "kubeletExtraArgs": node.kubelet_extra_args},
-        "KubeletConfiguration": config.kubelet,
-        "KubeProxyConfiguration": config.kube_proxy,
+        "KubeletConfiguration": kubelet::cluster_configuration(config),
+        "KubeProxyConfiguration": kube_proxy::configuration(config),
     })
 }

@@ -146,7 +146,10 @@ impl Context<Init> {
                 record.unfinished = Some(Operation::Init);
             }
             if !self.keeps_what_exists() {
-                record.configuration = Some(configuration);
+                // On a node that init did not set up, the configuration is mostly the cluster's own.
+                if !self.input.is_finished() || record.configuration.is_some() {
+                    record.configuration = Some(configuration);
+                }
                 record.patches = patches.clone();
             }
             change(record);
@@ -212,7 +215,7 @@ impl Context<Init> {
     fn kubeconfig_at(&self, path: &Path) -> Result<Kubeconfig> {
         let missing = || {
             Failure::new(Code::Failed, format!("{} does not exist", path.display())).next_step(
-                format!("run `{} init phase kubeconfig all` first", self.input.options.program),
+                format!("run this on a control-plane node or pass --kubeconfig; on a node being set up, `{} init phase kubeconfig all` comes first", self.input.options.program),
             )
         };
         Ok(self.host.kubeconfig(path)?.ok_or_else(missing)?)

@@ -5,14 +5,14 @@ use anyhow::Result;
 use super::Init;
 use crate::cluster::Credentials;
 use crate::host::{Visibility, paths};
-use crate::kubelet;
 use crate::pki::KubeconfigFile;
 use crate::workflow::{Context, Phase};
+use crate::{kubelet, node};
 
 pub fn start() -> Phase<Init> {
     Phase::new(
         "kubelet-start",
-        "Write the kubelet's configuration and restart it",
+        "Write the kubelet's configuration, and have the kubelet run with it",
         write_and_restart,
     )
 }
@@ -34,6 +34,15 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
         let (usual, local) = servers(context);
         repoint(context, &usual, &local)?;
     }
+    // The kubelet prefers its own copy to kubelet.conf, even one made under a name since corrected.
+    let own_copy =
+        kubelet::client_certificate_path(&config.init.node_registration.kubelet_extra_args);
+    let holder = host.read(&own_copy)?.and_then(|pem| node::name_in(&pem));
+    let is_misnamed = holder.is_some_and(|holder| holder != context.node_name());
+    if is_misnamed && !context.input.is_finished() {
+        host.stop_service(kubelet::UNIT).await?;
+        host.remove(&own_copy)?;
+    }
     let (document, node) = (kubelet::cluster_configuration(config), &config.init.node_registration);
     let changed =
         kubelet::write_files(host, &document, &config.cluster, node, false, patches).await?;
@@ -41,6 +50,7 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
     if changed || !context.input.is_finished() {
         kubelet::restart(host).await
     } else {
+        context.events.step("the kubelet's files are already right");
         kubelet::start_if_stopped(host).await
     }
 }

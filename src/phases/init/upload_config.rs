@@ -22,6 +22,7 @@ async fn upload_cluster(context: &Context<Init>) -> Result<()> {
     }
     stored_config::upload(cluster, &context.input.config, context.input.options.list_source)
         .await?;
+    context.events.step(format!("the configuration is in {}", stored_config::ORIGIN));
     let mut flags = context.input.config.cluster.controller_manager.extra_args.iter();
     let has_own_signer = flags
         .any(|flag| flag.name.starts_with("cluster-signing-") && flag.name.ends_with("key-file"));
@@ -35,5 +36,6 @@ async fn upload_kubelet(context: &Context<Init>) -> Result<()> {
         return Ok(());
     }
     kubelet::upload(cluster, &kubelet::cluster_configuration(config)).await?;
+    context.events.step(format!("the kubelet's configuration is in {}", kubelet::ORIGIN));
     kubelet::record_cri_socket(cluster, &config.cluster, &config.init.node_registration).await
 }
