@@ -9,6 +9,8 @@ mod snapshot;
 
 pub use client::Etcd;
 pub use local::{has_data, stop};
-pub use members::{MemberHealth, Status};
+pub use members::MemberHealth;
+#[cfg(test)]
+pub use members::Status;
 pub use membership::{ailing_voters, announced_urls};
 pub use messages::Member;
