@@ -5,6 +5,7 @@ mod certs;
 mod command_line;
 mod config;
 mod configuration;
+mod display;
 mod flag;
 mod flags;
 mod init;
@@ -18,14 +19,13 @@ mod upgrade;
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::rc::Rc;
 
 use anyhow::{Result, bail};
 use clap::{Arg, Command};
 
 use crate::config::Problems;
 use crate::error::{Code, Report};
-use crate::events::{Event, Events, TextSink};
+use crate::events::{Event, Events};
 use crate::host::Host;
 use command_line::Parsed;
 use flag::Arguments;
@@ -64,32 +64,25 @@ pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let called_as = words.next().unwrap_or_default();
     let program = if Path::new(&called_as).ends_with("kubeadm") { "kubeadm" } else { "kubestrap" };
-    let mut events = Events::new(Rc::new(TextSink::new(false)));
+    let words: Vec<_> = words.collect();
+    let mut events = display::provisional(&words);
     let outcome = async {
-        match command_line::parse(root(program), words.collect())? {
+        match command_line::parse(root(program), words)? {
             Parsed::Text(text) => events.output(text),
             Parsed::Call(arguments) => {
-                let verbose =
-                    arguments.parsed::<u32>(flags::VERBOSITY)?.is_some_and(|level| level > 0);
-                events = Events::new(Rc::new(TextSink::new(verbose)));
-                dispatch(&Call {
-                    program,
-                    arguments,
-                    events: events.clone(),
-                    host: Host::new(&events),
-                })
-                .await?;
+                events = display::choose(&arguments)?;
+                let host = Host::new(&events);
+                dispatch(&Call { program, arguments, events: events.clone(), host }).await?;
             }
         }
         anyhow::Ok(())
     };
-    let Err(error) = outcome.await else { return 0 };
-    let mut report = Report::from(&error);
-    if error.is::<Problems>() {
-        report.code = Code::InvalidConfiguration;
-    }
-    let status = report.code.exit_status();
-    events.emit(Event::Failed(report));
+    let failure = outcome.await.err().map(|error| match error.is::<Problems>() {
+        true => Report { code: Code::InvalidConfiguration, ..Report::from(&error) },
+        false => Report::from(&error),
+    });
+    let status = failure.as_ref().map_or(0, |report| report.code.exit_status());
+    events.emit(Event::Ended(failure));
     status
 }
 

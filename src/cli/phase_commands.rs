@@ -4,11 +4,12 @@ use std::fmt::Write;
 
 use clap::{Arg, Command};
 
+use super::display::RESULT_FORMAT;
 use super::flag::{Arguments, Flag, command, group};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, SKIP_PHASES};
 use crate::workflow::{Phase, Workflow};
 
-const EVERY_PHASE: [Flag; 3] = [CONFIG, ALLOW_UNKNOWN_FIELDS, DRY_RUN];
+const EVERY_PHASE: [Flag; 4] = [CONFIG, ALLOW_UNKNOWN_FIELDS, DRY_RUN, RESULT_FORMAT];
 
 pub struct PhasedCommand {
     pub name: &'static str,

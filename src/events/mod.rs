@@ -1,5 +1,9 @@
 //! What a run has to say. Code emits events; a [`Sink`] decides how they look.
 
+mod console;
+mod json;
+mod pace;
+mod terminal;
 mod text;
 
 use std::fmt::Display;
@@ -7,6 +11,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::error::Report;
+pub use json::JsonSink;
+pub use terminal::TerminalSink;
 pub use text::TextSink;
 
 #[derive(Debug)]
@@ -41,7 +47,10 @@ pub enum Event {
     },
     /// What the command was run for. The only event that goes to standard output.
     Output(String),
-    Failed(Report),
+    /// The same for programs: fields of the result document.
+    Facts(serde_json::Value),
+    /// The last event, with the error if the command failed.
+    Ended(Option<Report>),
 }
 
 pub trait Sink {
@@ -84,6 +93,10 @@ impl Events {
     /// A newline is added unless `text` ends with one.
     pub fn output(&self, text: impl Display) {
         self.emit(Event::Output(text.to_string()));
+    }
+
+    pub fn facts(&self, fields: serde_json::Value) {
+        self.emit(Event::Facts(fields));
     }
 
     pub fn confirm(&self, question: impl Display) -> bool {

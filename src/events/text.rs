@@ -1,49 +1,28 @@
-//! Events as lines of text.
+//! Events as plain lines, for logs and pipes.
 
 use std::cell::{Cell, RefCell};
-use std::io::{self, Write};
-use std::time::{Duration, Instant};
 
+use super::console::{self, indent, say};
+use super::pace::Pace;
 use super::{Event, Sink};
 
-/// A wait shorter than this is not worth a line.
-const QUIET_WAIT: Duration = Duration::from_secs(2);
-/// A wait that sees nothing new still shows that it is alive this often.
-const REMINDER: Duration = Duration::from_secs(15);
-
+#[derive(Default)]
 pub struct TextSink {
     verbose: bool,
     dry_run: Cell<bool>,
     phase: RefCell<Option<String>>,
-    last_wait: RefCell<Option<(Instant, String)>>,
+    pace: Pace,
 }
 
 impl TextSink {
     pub fn new(verbose: bool) -> Self {
-        Self {
-            verbose,
-            dry_run: Cell::default(),
-            phase: RefCell::default(),
-            last_wait: RefCell::default(),
-        }
+        Self { verbose, ..Self::default() }
     }
 
     fn progress(&self, message: &str) {
         let phase = self.phase.borrow().as_ref().map(|phase| format!("[{phase}] "));
         let pretence = if self.dry_run.get() { "(dry run) " } else { "" };
         say(&format!("{}{pretence}{}", phase.unwrap_or_default(), indent(message)));
-    }
-
-    fn waiting(&self, what: &str, seen: &str, elapsed: Duration) {
-        let line = format!("waiting for {what}: {seen}");
-        let mut last = self.last_wait.borrow_mut();
-        let due = last.as_ref().is_none_or(|(when, said)| {
-            when.elapsed() >= if *said == line { REMINDER } else { QUIET_WAIT }
-        });
-        if elapsed >= QUIET_WAIT && due {
-            self.progress(&format!("{line} ({}s)", elapsed.as_secs()));
-            *last = Some((Instant::now(), line));
-        }
     }
 }
 
@@ -59,45 +38,31 @@ impl Sink for TextSink {
                 }
             }
             Event::PhaseSkipped { phase, reason } if self.verbose => {
-                say(&format!("[{phase}] skipped: {reason}"));
+                say(&format!("[{phase}] skipped: {reason}"))
             }
             Event::Step(message) => self.progress(&message),
             Event::Detail(message) if self.verbose => self.progress(&message),
-            Event::PhaseSkipped { .. } | Event::Detail(_) => {}
-            Event::Waiting { what, seen, elapsed } => self.waiting(&what, &seen, elapsed),
+            Event::Waiting { what, seen, elapsed } if self.pace.is_due(&seen, elapsed) => {
+                self.progress(&format!("waiting for {what}: {seen} ({}s)", elapsed.as_secs()));
+            }
             Event::Note(message) => say(&format!("note: {}", indent(&message))),
             Event::Warning { message, .. } => say(&format!("warning: {}", indent(&message))),
-            Event::Output(text) => write_line(&mut io::stdout(), &text),
-            Event::Failed(report) => {
+            Event::Output(text) => console::output(&text),
+            Event::Ended(Some(report)) => {
                 say(&format!("error: {}", indent(&report.message)));
                 if let Some(step) = report.next_step {
                     say(&format!("next: {}", indent(&step)));
                 }
             }
+            Event::PhaseSkipped { .. }
+            | Event::Detail(_)
+            | Event::Waiting { .. }
+            | Event::Facts(_)
+            | Event::Ended(None) => {}
         }
     }
 
     fn confirm(&self, question: &str) -> bool {
-        let _ = write!(io::stderr(), "{question} [y/N] ");
-        let mut answer = String::new();
-        let answered = io::stdin().read_line(&mut answer).is_ok();
-        if !io::IsTerminal::is_terminal(&io::stdin()) {
-            say("");
-        }
-        answered && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+        console::ask(question)
     }
-}
-
-fn indent(message: &str) -> String {
-    message.trim_end().replace('\n', "\n  ")
-}
-
-fn say(line: &str) {
-    write_line(&mut io::stderr(), line);
-}
-
-/// A reader that went away (`| head`, a dropped SSH session) must not stop work on a node halfway.
-fn write_line(stream: &mut impl Write, text: &str) {
-    let line = format!("{}\n", text.strip_suffix('\n').unwrap_or(text));
-    let _ = stream.write_all(line.as_bytes());
 }

@@ -110,6 +110,9 @@ fn taint_text(Taint { key, value, effect, .. }: &Taint) -> String {
     }
 }
 
+/// We write these ourselves, so [`StoredNode::extra_args`] may lack them.
+pub const DERIVED_FLAGS: [&str; 3] = [SOCKET_FLAG, NAME_FLAG, PAUSE_FLAG];
+
 /// What an earlier run, ours or kubeadm's, knew about this node.
 #[derive(Debug, Default, PartialEq)]
 pub struct StoredNode {

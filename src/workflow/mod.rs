@@ -32,8 +32,9 @@ impl<Input> Workflow<Input> {
     /// Runs the selected phases in order, stopping at the first that fails.
     pub async fn run(&self, context: &Context<Input>) -> Result<()> {
         let (events, selection) = (&context.events, &context.selection);
-        if context.host.is_dry_run() {
+        if let Some(folder) = context.host.dry_run_folder() {
             events.emit(Event::DryRunStarted);
+            events.facts(serde_json::json!({"dryRunFolder": folder.to_string_lossy()}));
         }
         for (path, phase) in self.leaves() {
             if !selection.covers(&path) {

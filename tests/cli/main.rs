@@ -6,6 +6,7 @@ mod bad_input;
 mod config;
 mod dry_run;
 mod help;
+mod json;
 mod keys;
 mod precedence;
 mod sandbox;

@@ -1,11 +1,12 @@
 //! The `show-join-command` phase.
 
 use anyhow::Result;
+use serde_json::{Value, json};
 
 use super::Init;
 use super::bootstrap_token::public_identity;
 use crate::cluster::{Http, Kubeconfig, Trust};
-use crate::config::Token;
+use crate::config::{CertificateKey, Token};
 use crate::pki::KubeconfigFile;
 use crate::tokens::{self, JoinCommand, Role};
 use crate::workflow::{Context, Phase, Record};
@@ -36,6 +37,7 @@ async fn run(context: &Context<Init>) -> Result<()> {
         ..command
     };
 
+    context.events.facts(facts(context, &command)?);
     let admin = context.kubeconfig_path(KubeconfigFile::Admin);
     let admin = shlex::try_quote(&admin.to_string_lossy())?.into_owned();
     let headline = if context.host.is_dry_run() {
@@ -51,6 +53,34 @@ async fn run(context: &Context<Init>) -> Result<()> {
         command.multi_line(Role::Worker)
     ));
     Ok(())
+}
+
+/// What is withheld from the text is null here, as is a command that would need it.
+fn facts(context: &Context<Init>, command: &JoinCommand) -> Result<Value> {
+    let cluster = &context.input.config.cluster;
+    let shown = Some(command).filter(|command| !command.withhold_token);
+    let key = command.certificate_key.as_ref().filter(|_| !command.withhold_certificate_key);
+    let is_whole = |_: &&JoinCommand| {
+        cluster.control_plane_endpoint.is_some()
+            && key.is_some() == command.certificate_key.is_some()
+    };
+    let issued = Record::load(&context.host)?
+        .tokens
+        .into_iter()
+        .find(|issued| issued.token == command.token);
+    Ok(json!({
+        "node": context.node_name(),
+        "role": "control-plane",
+        "kubernetesVersion": cluster.kubernetes_version,
+        "kubeconfig": context.kubeconfig_path(KubeconfigFile::Admin).to_string_lossy(),
+        "endpoint": command.endpoint,
+        "token": shown.map(|command| command.token.reveal()),
+        "tokenExpires": issued.and_then(|issued| issued.expires),
+        "caCertHash": command.pins.first(),
+        "certificateKey": key.map(CertificateKey::reveal),
+        "workerJoinCommand": shown.map(|command| command.one_line(Role::Worker).trim_end().to_owned()),
+        "controlPlaneJoinCommand": shown.filter(is_whole).map(|command| command.one_line(Role::ControlPlane).trim_end().to_owned()),
+    }))
 }
 
 /// Only a cluster with a shared endpoint can have more control-plane nodes.

@@ -33,6 +33,7 @@ async fn run(context: &Context<Init>) -> Result<()> {
     }
     context.remember_secret(|record| record.certificate_key = Some(key.clone()))?;
     if !context.input.options.withhold_certificate_key && !host.is_dry_run() {
+        context.events.facts(serde_json::json!({"certificateKey": key.reveal()}));
         // Scripts take the last line, or the one after these words.
         context.events.output(format!("[upload-certs] Using certificate key:\n{}", key.reveal()));
     }

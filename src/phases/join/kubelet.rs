@@ -4,7 +4,7 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 
 use super::input::Settings;
-use super::{Join, control_plane};
+use super::{Join, control_plane, preflight};
 use crate::health::KubeletWatch;
 use crate::host::{Visibility, paths};
 use crate::static_pods::Component;
@@ -24,6 +24,9 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
     }
     let (Settings { cluster, kubelet: document }, ca) =
         (context.settings().await?, context.cluster_ca().await?);
+    if !context.selection.runs("preflight") {
+        preflight::guard_membership(context).await?;
+    }
     for path in [&config.ca_cert_path, kubelet::client_ca_file(document)] {
         host.write(path, &ca, Visibility::Public)?;
     }

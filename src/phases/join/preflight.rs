@@ -8,12 +8,13 @@ use k8s_openapi::api::core::v1::Node;
 use super::input::{Access, Settings};
 use super::{Join, certificates};
 use crate::addons::kube_proxy;
+use crate::config::Arg;
 use crate::error::{Code, Failure};
 use crate::host::paths;
 use crate::phases::Stage;
 use crate::preflight::{self, Checks, Occupancy};
 use crate::static_pods::{self, NodeFacts};
-use crate::workflow::Context;
+use crate::workflow::{Context, Record};
 use crate::{kubelet, node, stored_config};
 
 pub async fn run(context: &Context<Join>) -> Result<()> {
@@ -41,6 +42,9 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
     checks.finish()?;
 
     refuse_another_identity(context, access)?;
+    if context.keeps_what_exists().await? && host.exists(paths::KUBELET_FLAGS) {
+        refuse_other_settings(context)?;
+    }
     if let Some(role) = &config.control_plane {
         checks
             .control_plane(registration, cluster, &role.local_api_endpoint, stage.occupancy())
@@ -79,6 +83,47 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
         &registration.ignore_preflight_errors,
     )
     .await
+}
+
+/// For a run without preflight: skipping checks is no licence to take a node from its cluster.
+pub async fn guard_membership(context: &Context<Join>) -> Result<()> {
+    let (config, ca) = (&context.input.config, context.cluster_ca().await?);
+    let mut checks = Checks::new(&context.host, &config.node_registration.ignore_preflight_errors);
+    checks.cluster_ca(&config.ca_cert_path, &ca);
+    checks.finish()?;
+    refuse_another_identity(context, context.access().await?)
+}
+
+/// A second join changes nothing, so it must not seem to have applied other settings.
+fn refuse_other_settings(context: &Context<Join>) -> Result<()> {
+    let (Join { config, patches, .. }, stored) =
+        (&context.input, kubelet::stored_node(&context.host)?);
+    let wanted = &config.node_registration;
+    let is_new = |arg: &&Arg| {
+        !kubelet::DERIVED_FLAGS.contains(&arg.name.as_str()) && !stored.extra_args.0.contains(arg)
+    };
+    let mut changes: Vec<_> = wanted
+        .kubelet_extra_args
+        .iter()
+        .filter(is_new)
+        .map(|arg| format!("the kubelet's --{}", arg.name))
+        .collect();
+    if stored.cri_socket.is_some_and(|socket| socket != wanted.cri_socket) {
+        changes.push("the CRI socket".to_owned());
+    }
+    if context.host.exists(Record::path()) && *patches != Record::load(&context.host)?.patches {
+        changes.push("the patches".to_owned());
+    }
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let message =
+        format!("this node has joined already, with other settings: {}", changes.join(", "));
+    Err(Failure::new(Code::NodeInUse, message)
+        .next_step(
+            "`join phase kubelet-start` with the same arguments applies the kubelet's settings",
+        )
+        .into())
 }
 
 fn refuse_another_identity(context: &Context<Join>, access: &Access) -> Result<()> {

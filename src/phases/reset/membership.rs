@@ -68,6 +68,11 @@ pub async fn check(context: &Context) -> Result<()> {
     bail!(costs_quorum(&etcd::ailing_voters(&health).unwrap_or_default()))
 }
 
+pub async fn has_peers(context: &Context) -> bool {
+    let Ok(Some(etcd)) = Etcd::on_this_node(&context.host) else { return false };
+    etcd.members().await.is_ok_and(|members| members.len() > 1)
+}
+
 pub async fn leave(context: &Context) -> Result<Departure> {
     let etcd = match find(context).await {
         Ok(Some(etcd)) => etcd,

@@ -26,7 +26,14 @@ pub async fn run(context: &Context) -> Result<()> {
         membership::check(context).await?;
         question += &format!(" and delete its etcd data in {}", folder.display());
     }
-    if config.force || host.is_dry_run() || context.events.confirm(format!("{question}?")) {
+    confirm(context, &question)
+}
+
+pub fn confirm(context: &Context, question: &str) -> Result<()> {
+    if context.input.config.force
+        || context.host.is_dry_run()
+        || context.events.confirm(format!("{question}?"))
+    {
         return Ok(());
     }
     Err(Failure::new(Code::Declined, "not confirmed, so nothing was changed")

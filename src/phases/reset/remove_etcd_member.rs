@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use super::membership::{self, Departure};
-use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, disposable, leftovers, pods};
+use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, disposable, leftovers, pods, preflight};
 use crate::config::{ClusterConfiguration, Sources};
 use crate::error::{Code, Failure};
 use crate::host::Host;
@@ -20,6 +20,17 @@ pub async fn run(context: &Context) -> Result<()> {
         context.events.detail("this node has no etcd of its own");
         return Ok(());
     };
+    // Alone, this phase has no preflight to ask for it. Scripts use it to take one member of
+    // several out, so it asks only where the data may be the last copy.
+    if context.selection.names(REMOVE_ETCD_MEMBER)
+        && is_in_use(host, &folder)
+        && !membership::has_peers(context).await
+    {
+        preflight::confirm(
+            context,
+            &format!("Stop this node's etcd and delete its data in {}", folder.display()),
+        )?;
+    }
     let departure = membership::leave(context).await?;
     if let Departure::Failed(reason) = &departure
         && !context.input.config.force

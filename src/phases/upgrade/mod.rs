@@ -44,8 +44,14 @@ pub async fn run(workflow: &Workflow<Upgrade>, context: &Context) -> Result<()> 
     if Record::load(&context.host)?.unfinished == Some(Operation::Upgrade) {
         Record::update(&context.host, |record| record.unfinished = None)?;
     }
-    let Upgrade { target, options, .. } = &context.input;
+    let Upgrade { target, options, backup, .. } = &context.input;
     let (version, program) = (&target.cluster.kubernetes_version, options.program);
+    context.events.facts(serde_json::json!({
+        "node": context.node_name(),
+        "role": if context.input.is_control_plane { "control-plane" } else { "worker" },
+        "kubernetesVersion": version,
+        "backup": context.host.exists(backup.folder()).then(|| backup.folder().to_string_lossy()),
+    }));
     context.events.output(if options.leads {
         // Scripts look for the word SUCCESS.
         format!(

@@ -1,0 +1,47 @@
+//! The process's three streams, as every sink uses them.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::mpsc;
+use std::time::Duration;
+
+/// A script's answer is in the pipe from the start. One that never comes must not hang the run.
+const PIPED_ANSWER: Duration = Duration::from_secs(2);
+
+/// A reader that went away (`| head`, a dropped SSH session) must not stop work on a node halfway.
+pub fn to_stderr(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+pub fn say(line: &str) {
+    to_stderr(&format!("{line}\n"));
+}
+
+pub fn output(text: &str) {
+    let line = format!("{}\n", text.strip_suffix('\n').unwrap_or(text));
+    let _ = io::stdout().write_all(line.as_bytes());
+}
+
+pub fn indent(message: &str) -> String {
+    message.trim_end().replace('\n', "\n  ")
+}
+
+pub fn ask(question: &str) -> bool {
+    to_stderr(&format!("{question} [y/N] "));
+    let is_yes = read_yes();
+    if !io::stdin().is_terminal() {
+        say("");
+    }
+    is_yes
+}
+
+pub fn read_yes() -> bool {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || sender.send(io::stdin().lines().next()));
+    let answer = if io::stdin().is_terminal() {
+        receiver.recv().ok()
+    } else {
+        receiver.recv_timeout(PIPED_ANSWER).ok()
+    };
+    let answer = answer.flatten().and_then(Result::ok).unwrap_or_default();
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}
