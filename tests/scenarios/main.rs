@@ -12,4 +12,8 @@ mod lab_hosts;
 mod reset;
 mod single_phases;
 mod tokens;
+mod upgrade_addons;
+mod upgrade_in_use;
+mod upgrade_kubeadm;
 mod upgrade_plan;
+mod upgrade_safety;

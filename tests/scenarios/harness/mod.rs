@@ -10,6 +10,7 @@ mod job;
 mod lab;
 mod outcome;
 mod spec;
+mod upgrade;
 mod wait;
 
 pub use config::ClusterConfig;

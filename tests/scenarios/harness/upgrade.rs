@@ -1,0 +1,50 @@
+//! The steps around an upgrade, and what to look at afterwards.
+
+use super::host::Host;
+use super::spec::Kubernetes;
+
+impl Host<'_> {
+    /// Does what upgrading the kubelet's package does, and waits for `control_plane` to see it.
+    #[track_caller]
+    pub fn upgrade_kubelet(&self, kubernetes: Kubernetes, control_plane: &Host) {
+        self.install("kubelet", kubernetes);
+        self.sh("systemctl restart kubelet");
+        let query = "-o 'jsonpath={.status.nodeInfo.kubeletVersion}'";
+        control_plane
+            .await_kubectl(&format!("get node {} {query}", self.name()), kubernetes.version());
+        control_plane.await_ready(&[self]);
+    }
+
+    /// The ID of the running container of this name; a restart changes it.
+    #[track_caller]
+    pub fn container_id(&self, name: &str) -> String {
+        let id = self.sh(&format!(
+            r#"ctr -n k8s.io tasks list | awk '$3 == "RUNNING" {{print $1}}' |
+               grep -Fx "$(ctr -n k8s.io containers list -q 'labels."io.kubernetes.container.name"=={name}')""#
+        ));
+        assert_eq!(id.lines().count(), 1, "{name} runs in {id:?}");
+        id
+    }
+
+    /// Asserts the version of the programs that run, whatever the manifests say.
+    #[track_caller]
+    pub fn assert_control_plane_runs(&self, kubernetes: Kubernetes) {
+        for name in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
+            let id = self.container_id(name);
+            let version = self
+                .sh(&format!("ctr -n k8s.io tasks exec --exec-id version {id} {name} --version"));
+            assert_eq!(version, format!("Kubernetes {}", kubernetes.version()), "{name}");
+        }
+        assert_eq!(
+            self.kubectl(&format!("--server https://{} get --raw /readyz", self.endpoint())),
+            "ok"
+        );
+    }
+
+    /// The tag of the image that the kube-proxy DaemonSet asks for.
+    #[track_caller]
+    pub fn kube_proxy_version(&self) -> String {
+        let image = "-o 'jsonpath={.spec.template.spec.containers[0].image}'";
+        self.kubectl(&format!("-n kube-system get daemonset kube-proxy {image} | cut -d: -f2"))
+    }
+}
