@@ -13,8 +13,7 @@ pub fn of(manifest: &Value) -> Option<&str> {
 
 /// The version in the tag of the component's image. etcd's keeps its `-0`.
 pub fn image_version(manifest: &Value) -> Option<Version> {
-    let tag = tag(manifest)?;
-    tag.split('@').next()?.replace('_', "+").parse().ok()
+    Version::of_image(of(manifest)?)
 }
 
 /// `config`, changed to give the image that `component` runs, as far as a configuration may have
