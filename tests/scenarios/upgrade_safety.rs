@@ -23,7 +23,10 @@ fn a_failed_upgrade_rolls_back_and_the_next_keeps_edits_and_patches() {
         "sed 's/^\\( *- \\)--leader-elect=true/&\\n\\1--v=3/' {SCHEDULER} >/root/edited"
     ));
     cp.sh(&format!("mv /root/edited {SCHEDULER}"));
-    cp.await_output("grep -lsP 'kube-scheduler\\x00.*--v=[3]' /proc/[0-9]*/cmdline | wc -l", "1");
+    let command =
+        "get pod -n kube-system kube-scheduler-cp1 -o 'jsonpath={.spec.containers[0].command}'";
+    cp.await_kubectl(&format!("{command} | grep -o -- --v=3"), "--v=3");
+    cp.kubectl("wait -n kube-system pod/kube-scheduler-cp1 --for condition=Ready --timeout 3m");
     cp.await_ready(&[&cp]);
     let etcd = cp.container_id("etcd");
 
