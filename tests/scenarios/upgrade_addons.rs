@@ -50,18 +50,18 @@ fn a_missing_kube_proxy_stays_missing_and_the_operators_dns_is_untouched() {
     let own_dns = dns();
 
     // Never listed.
-    upgrade_without_kube_proxy(&cp, &worker, 1);
+    upgrade_without_kube_proxy(&cp, &worker);
     cp.assert_control_plane_runs(V1_34);
     assert!(cp.stored_addons().is_empty());
 
-    // Listed, with the DaemonSet deleted. A worker cannot see that.
+    // Listed, with the DaemonSet deleted. A worker may read the ConfigMap only while it has the Pod.
     cp.sh("kubestrap init phase addon kube-proxy");
-    cp.kubectl("-n kube-system delete daemonset kube-proxy");
-    upgrade_without_kube_proxy(&cp, &worker, 0);
+    cp.kubectl("-n kube-system delete daemonset kube-proxy --cascade=foreground");
+    upgrade_without_kube_proxy(&cp, &worker);
 
     // And its ConfigMap too.
     cp.kubectl("-n kube-system delete configmap kube-proxy");
-    upgrade_without_kube_proxy(&cp, &worker, 1);
+    upgrade_without_kube_proxy(&cp, &worker);
     cp.try_kubectl("-n kube-system get configmap kube-proxy").exits(1).stderr_has("NotFound");
     assert_eq!(cp.stored_addons(), ["kube-proxy"]);
 
@@ -74,9 +74,9 @@ fn a_missing_kube_proxy_stays_missing_and_the_operators_dns_is_untouched() {
 }
 
 #[track_caller]
-fn upgrade_without_kube_proxy(cp: &Host, worker: &Host, warnings_on_worker: usize) {
+fn upgrade_without_kube_proxy(cp: &Host, worker: &Host) {
     cp.run(APPLY).succeeds().warns(1, "kube-proxy");
     cp.run("kubestrap upgrade node").succeeds().warns(1, "kube-proxy");
-    worker.run("kubestrap upgrade node").succeeds().warns(warnings_on_worker, "kube-proxy");
+    worker.run("kubestrap upgrade node").succeeds().warns(1, "kube-proxy");
     assert_eq!(cp.kubectl("get daemonsets -A -o name"), "");
 }
