@@ -96,7 +96,7 @@ impl<'a> ComponentWatch<'a> {
     }
 
     /// Whether each component runs, and only from the manifest that is there now.
-    pub async fn runs_current_manifests(&self) -> Result<bool> {
+    async fn runs_current_manifests(&self) -> Result<bool> {
         for watched in &self.watched {
             let mut running = self.runtime.static_pod_containers(watched.component.name()).await?;
             running.retain(|container| container.state == ContainerState::Running);

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use crate::cluster::Cluster;
-use crate::config::yaml;
+use crate::config::yaml::{self, Limits};
 use crate::error::{Code, Failure, Report};
 use crate::etcd::Etcd;
 use crate::host::paths;
-use crate::static_pods::Component;
+use crate::static_pods::{self, Component};
 use crate::upgrade::manifests::Change;
 use crate::upgrade::{Backup, Swapper, etcd_guard};
 use crate::workflow::{Record, UnfinishedRollout};
@@ -32,7 +32,7 @@ impl Rollout<'_> {
         files: &[PathBuf],
         prepare: impl AsyncFn(Component) -> Result<()>,
     ) -> Result<()> {
-        let turn = self.swapper.limit * 2;
+        let turn = self.swapper.limit * 4;
         cluster.take_turn(node, turn).await?;
         let outcome = async {
             self.begin(changes, files).await?;
@@ -50,9 +50,13 @@ impl Rollout<'_> {
             }
         };
         let outcome = outcome.await;
-        // With the API server gone for good, the turn ends by itself.
-        let released = cluster.end_turn(node).await;
-        outcome.and(released)
+        if let Err(error) = cluster.end_turn(node).await {
+            cluster.events().warn(
+                "turn-not-ended",
+                format!("other nodes have to wait until this node's turn runs out: {error:#}"),
+            );
+        }
+        outcome
     }
 
     /// Ends the transaction: from here on nothing is rolled back.
@@ -67,26 +71,76 @@ impl Rollout<'_> {
     }
 
     /// After an interrupted run: lets it go on if what it left is healthy, and otherwise rolls back.
-    pub async fn recover(&self) -> Result<()> {
+    /// Returns false, and forgets the rollout, if someone else has changed the manifests since.
+    pub async fn recover(&self, unfinished: &UnfinishedRollout) -> Result<bool> {
         let host = self.swapper.host;
+        if self.was_overtaken(unfinished)? {
+            let backup = self.backup.folder().display();
+            host.events().note(format!("the manifests have changed since an upgrade was interrupted here, so its backup {backup} is not used"));
+            return Record::update(host, |record| record.rollout = None).map(|()| false);
+        }
         host.events().note(
             "an earlier run was interrupted while it replaced components; checking what it left",
         );
+        // Not being able to look is no sign that the upgrade failed.
+        self.swapper.await_kubelet_and_runtime().await?;
+        self.undo_half_renewals()?;
         let recovered = async {
             for component in Component::ALL {
-                // It may have been killed before the kubelet had acted on the manifest.
-                if self.was_replaced(component)? && !self.swapper.runs_current(component).await? {
-                    self.swapper
-                        .replace(component, &host.require(component.manifest_path())?)
-                        .await?;
+                if !self.was_replaced(component)? {
+                    continue;
+                }
+                self.swapper.await_successor(component).await?;
+                if component == Component::Etcd {
+                    self.settle_etcd()?;
                 }
             }
             self.swapper.await_health().await
         };
         match recovered.await {
-            Ok(()) => Ok(()),
+            Ok(()) => Ok(true),
             Err(error) => Err(self.roll_back(error).await),
         }
+    }
+
+    fn was_overtaken(&self, unfinished: &UnfinishedRollout) -> Result<bool> {
+        let host = self.swapper.host;
+        for component in Component::ALL {
+            let Some(saved) = self.backup.saved(host, &component.manifest_path())? else {
+                continue;
+            };
+            let Some(live) = static_pods::read(host, component)? else { continue };
+            let saved = yaml::documents(component.name(), &saved, Limits::CONFIGURATION)?;
+            let ours = saved.iter().chain(unfinished.intended.get(component.name()));
+            if !ours.into_iter().any(|manifest| manifest["spec"] == live["spec"]) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// A key is renewed before its certificate, and neither is of use without the other.
+    fn undo_half_renewals(&self) -> Result<()> {
+        let host = self.swapper.host;
+        for key in self
+            .backup
+            .originals(host)?
+            .iter()
+            .filter(|path| path.extension().is_some_and(|ending| ending == "key"))
+        {
+            let certificate = key.with_extension("crt");
+            if self.backup.saved(host, &certificate)? == host.read(&certificate)? {
+                self.backup.restore(host, key)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A newer etcd may have changed its data, which the older one could not read.
+    fn settle_etcd(&self) -> Result<()> {
+        Record::update(self.swapper.host, |record| {
+            record.rollout.iter_mut().for_each(|rollout| rollout.etcd_is_settled = true)
+        })
     }
 
     async fn begin(&self, changes: &[&Change], files: &[PathBuf]) -> Result<()> {
@@ -96,14 +150,13 @@ impl Rollout<'_> {
             return Ok(());
         }
         let etcd = Etcd::on_this_node(host)?;
+        backup.create(host)?;
         if let Some(etcd) = etcd.as_ref().filter(|_| !host.exists(backup.snapshot_path())) {
             etcd_guard::check_space(host, etcd).await?;
-            backup.begin(host)?;
             etcd.snapshot(host, &backup.snapshot_path())
                 .await
                 .context("cannot take a snapshot of etcd")?;
         }
-        backup.begin(host)?;
         for path in changes
             .iter()
             .map(|change| change.component.manifest_path())
@@ -111,6 +164,7 @@ impl Rollout<'_> {
         {
             backup.save(host, &path)?;
         }
+        backup.complete(host)?;
         let contents = if etcd.is_some() {
             "manifests, certificates and a verified etcd snapshot"
         } else {
@@ -118,10 +172,15 @@ impl Rollout<'_> {
         };
         host.events().step(format!("saved {contents} in {}", backup.folder().display()));
         Record::update(host, |record| {
-            record.rollout.get_or_insert(UnfinishedRollout {
+            let new = UnfinishedRollout {
                 backup: backup.folder().to_owned(),
+                intended: Default::default(),
                 etcd_is_settled: false,
-            });
+            };
+            let intended = changes
+                .iter()
+                .map(|change| (change.component.name().to_owned(), change.next.clone()));
+            record.rollout.get_or_insert(new).intended.extend(intended);
         })
     }
 
@@ -133,12 +192,11 @@ impl Rollout<'_> {
         }
         self.swapper.replace(component, yaml::to_string(&change.next)?.as_bytes()).await?;
         if let Some(etcd) = etcd.filter(|_| !host.is_dry_run()) {
-            etcd_guard::await_members(host, &etcd, self.swapper.limit).await?;
-            // A newer etcd may have changed its data, which the older one could not read.
+            self.settle_etcd()?;
             Record::update(host, |record| {
-                record.manifests.insert(component.name().to_owned(), change.rendered.clone());
-                record.rollout.iter_mut().for_each(|rollout| rollout.etcd_is_settled = true);
+                drop(record.manifests.insert(component.name().to_owned(), change.rendered.clone()))
             })?;
+            etcd_guard::await_members(host, &etcd, self.swapper.limit).await?;
         }
         host.events().step(format!("{component} is replaced and healthy"));
         Ok(())

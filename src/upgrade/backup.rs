@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use crate::host::{Host, Visibility, paths};
+use crate::static_pods::Component;
 
 const PREFIX: &str = "kubestrap-backup-";
 const FORMAT: &str = "1\n";
@@ -40,17 +41,29 @@ impl Backup {
         self.folder.join("etcd.snapshot")
     }
 
-    /// Creates the folder, and deletes the oldest backups beyond those that are kept.
-    pub fn begin(&self, host: &Host) -> Result<()> {
-        host.create_folder(&self.folder, Visibility::Private)?;
+    pub fn create(&self, host: &Host) -> Result<()> {
+        host.create_folder(&self.folder, Visibility::Private)
+    }
+
+    /// Marks the backup as whole, and only then deletes those that it makes needless. The last one
+    /// from before a change to etcd always stays: an older etcd can read no later snapshot.
+    pub fn complete(&self, host: &Host) -> Result<()> {
         host.write(self.folder.join("FORMAT"), FORMAT, Visibility::Private)?;
-        let mut others = host.list(paths::BACKUPS)?;
-        others.retain(|path| {
-            *path != self.folder
-                && path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
-        });
-        for old in &others[..others.len().saturating_sub(KEPT - 1)] {
-            host.remove_folder(old)?;
+        let is_backup = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
+        };
+        let others = host.list(self.folder.parent().unwrap_or(&self.folder))?.into_iter().rev();
+        let others = others.filter(|path| is_backup(path) && *path != self.folder);
+        let (mut newer, mut precedes_etcd_change) = (1, false);
+        for other in others.map(|folder| Self { folder }) {
+            let is_whole = host.exists(other.folder.join("FORMAT"));
+            let has_etcd =
+                is_whole && host.exists(other.place_of(&Component::Etcd.manifest_path()));
+            if !(is_whole && newer < KEPT || has_etcd && !precedes_etcd_change) {
+                host.remove_folder(&other.folder)?;
+            }
+            newer += usize::from(is_whole);
+            precedes_etcd_change |= has_etcd;
         }
         Ok(())
     }
@@ -113,5 +126,24 @@ mod tests {
         assert_eq!(backup.originals(&host).unwrap(), std::slice::from_ref(&file));
         backup.restore(&host, &file).unwrap();
         assert_eq!(host.read_text(&file).unwrap().unwrap(), "original");
+    }
+
+    #[test]
+    fn retries_evict_neither_whole_backups_for_broken_ones_nor_the_one_before_an_etcd_change() {
+        let (scratch, host) = (tempfile::tempdir().unwrap(), Host::new(&Recorder::start().0));
+        let backup =
+            |number: u8| Backup { folder: scratch.path().join(format!("{PREFIX}{number}")) };
+        host.write(backup(1).place_of(&Component::Etcd.manifest_path()), "", Visibility::Private)
+            .unwrap();
+        for number in 1..=7 {
+            backup(number).create(&host).unwrap();
+            if ![5, 6].contains(&number) {
+                backup(number).complete(&host).unwrap();
+            }
+        }
+        assert_eq!(
+            host.list(scratch.path()).unwrap(),
+            [1, 3, 4, 7].map(|number| backup(number).folder)
+        );
     }
 }

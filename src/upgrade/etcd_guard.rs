@@ -103,5 +103,11 @@ pub async fn await_members(host: &Host, etcd: &Etcd, limit: Duration) -> Result<
 }
 
 fn complaint(health: &MemberHealth) -> Option<String> {
-    health.status.as_ref().err().map(|fault| format!("member {}: {fault}", health.member.name))
+    // A learner has no vote, so its health costs no quorum.
+    health
+        .status
+        .as_ref()
+        .err()
+        .filter(|_| !health.member.is_learner)
+        .map(|fault| format!("member {}: {fault}", health.member.name))
 }

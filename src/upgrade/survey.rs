@@ -67,8 +67,10 @@ impl Survey {
     pub fn control_planes_behind(&self, target: &Version, own_node: &str) -> Vec<String> {
         let others = self.control_planes().filter(|node| node.name != own_node);
         let is_behind = |version: Version| version < target.upstream();
-        let behind =
-            others.filter(|node| node.version(Component::ApiServer).is_some_and(is_behind));
+        let behind = others.filter(|node| {
+            let is_unknown = !node.images.contains_key(Component::ApiServer.name());
+            is_unknown || node.version(Component::ApiServer).is_some_and(is_behind)
+        });
         behind.map(|node| node.name.clone()).collect()
     }
 

@@ -14,9 +14,10 @@ use super::manifests::HANDOVER_ANNOTATION;
 use crate::cluster::Kubeconfig;
 use crate::config::yaml::{self, Limits};
 use crate::config::{CriSocket, Duration as GoDuration};
-use crate::health::ComponentWatch;
+use crate::health::{ComponentWatch, KubeletWatch};
 use crate::host::cri::{Container, ContainerState};
 use crate::host::{Host, Visibility};
+use crate::kubelet;
 use crate::static_pods::{self, Component};
 use crate::wait::{Seen, Wait};
 
@@ -47,6 +48,11 @@ impl Swapper<'_> {
         if self.host.is_dry_run() {
             return Ok(());
         }
+        self.await_successor(component).await
+    }
+
+    /// Waits until the component is healthy, and runs from the manifest that it has now.
+    pub async fn await_successor(&self, component: Component) -> Result<()> {
         let mut watch = self.watch(&[component]).await?;
         Wait::new(self.host.events(), format!("the new {component}"), self.limit)
             .until(async || watch.look_for_successor().await)
@@ -57,8 +63,17 @@ impl Swapper<'_> {
         self.watch(&Component::ALL).await?.until_healthy(self.limit).await
     }
 
-    pub async fn runs_current(&self, component: Component) -> Result<bool> {
-        self.watch(&[component]).await?.runs_current_manifests().await
+    /// After a power cut, these may still be starting.
+    pub async fn await_kubelet_and_runtime(&self) -> Result<()> {
+        let look = async || {
+            let status = async { self.host.runtime(self.socket).await?.status().await };
+            Ok(status
+                .await
+                .map_or_else(|error| Seen::Pending(format!("{error:#}")), |_| Seen::Ready(())))
+        };
+        Wait::new(self.host.events(), "the container runtime", self.limit).until(look).await?;
+        kubelet::start_if_stopped(self.host).await?;
+        KubeletWatch::new(self.host).until_healthy(self.limit).await
     }
 
     async fn watch(&self, components: &[Component]) -> Result<ComponentWatch<'_>> {

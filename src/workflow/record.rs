@@ -28,6 +28,8 @@ pub enum Operation {
 #[serde(rename_all = "camelCase")]
 pub struct UnfinishedRollout {
     pub backup: PathBuf,
+    /// The manifests that it set out to write, by component.
+    pub intended: BTreeMap<String, Value>,
     /// The new etcd has been healthy, so it stays whatever becomes of the rest.
     pub etcd_is_settled: bool,
 }

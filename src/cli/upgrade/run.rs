@@ -204,7 +204,8 @@ async fn run(call: &Call, request: Request) -> Result<()> {
         ));
     }
     if !options.leads
-        && let Some(running) = running.as_ref().filter(|running| running.minor() > stored.minor())
+        && let Some(running) =
+            running.as_ref().filter(|running| running.upstream() > stored.upstream())
     {
         let message = format!(
             "this node runs {running}, but the cluster's configuration still says {stored}"
@@ -251,7 +252,9 @@ async fn resume(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Backup>
             admin: &admin,
             limit: timeouts.upgrade_manifests.into(),
         };
-        Rollout { swapper, backup: &backup }.recover().await?;
+        if !(Rollout { swapper, backup: &backup }).recover(&unfinished).await? {
+            return Ok(Backup::new(Timestamp::now()));
+        }
     }
     Ok(backup)
 }

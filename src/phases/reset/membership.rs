@@ -11,6 +11,7 @@ use crate::etcd::{self, Etcd, MemberHealth};
 use crate::node;
 use crate::static_pods::{self, Component};
 use crate::wait::{Seen, Wait};
+use crate::workflow::{Operation, Record};
 
 /// etcd removes a member only once the rest have been connected for five seconds.
 const LONGEST_REMOVAL: Duration = Duration::from_secs(15);
@@ -76,6 +77,11 @@ pub async fn has_peers(context: &Context) -> bool {
 pub async fn leave(context: &Context) -> Result<Departure> {
     let etcd = match find(context).await {
         Ok(Some(etcd)) => etcd,
+        Ok(None) if may_have_peers(context) => {
+            return Ok(Departure::Failed(
+                "it does not answer, so whether it has peers is unknown".to_owned(),
+            ));
+        }
         Ok(None) => return Ok(Departure::Complete),
         Err(error) => return Ok(Departure::Failed(format!("{error:#}"))),
     };
@@ -118,6 +124,18 @@ pub async fn leave(context: &Context) -> Result<Departure> {
         Err(error) if is_needed => bail!(costs_quorum(&format!("{error:#}"))),
         Err(error) => Ok(Departure::Failed(format!("{error:#}"))),
     }
+}
+
+/// The first member's manifest never names those that joined later. But none joined an etcd that
+/// has no data, or whose init did not finish.
+fn may_have_peers(context: &Context) -> bool {
+    let manifest =
+        static_pods::read(&context.host, Component::Etcd).ok().flatten().unwrap_or_default();
+    let has_data = static_pods::data_folder(&manifest)
+        .is_some_and(|folder| etcd::has_data(&context.host, folder.as_ref()));
+    has_data
+        && !Record::load(&context.host)
+            .is_ok_and(|record| record.unfinished == Some(Operation::Init))
 }
 
 fn costs_quorum(cause: &str) -> Failure {

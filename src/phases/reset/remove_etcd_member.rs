@@ -1,5 +1,7 @@
-//! Takes this node's member out of etcd and stops it, then deletes its data, then the manifest
-//! that names the data.
+//! Takes this node's member out of etcd, stops it, and deletes its data.
+//!
+//! The manifest goes before the data, or a reboot in between would start an empty cluster with
+//! valid certificates. A note tells a second run where the data is, and that the member has left.
 
 use std::path::{Path, PathBuf};
 
@@ -9,10 +11,12 @@ use super::membership::{self, Departure};
 use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, disposable, leftovers, pods, preflight};
 use crate::config::{ClusterConfiguration, Sources};
 use crate::error::{Code, Failure};
-use crate::host::Host;
+use crate::host::{Host, Visibility, paths};
 use crate::static_pods::{self, Component};
 use crate::workflow::Record;
 use crate::{etcd, stored_config};
+
+const NOTE: &str = "/var/lib/kubestrap/etcd-to-discard";
 
 pub async fn run(context: &Context) -> Result<()> {
     let host = &context.host;
@@ -31,7 +35,17 @@ pub async fn run(context: &Context) -> Result<()> {
             &format!("Stop this node's etcd and delete its data in {}", folder.display()),
         )?;
     }
-    let departure = membership::leave(context).await?;
+    let departure = match noted_folder(host) {
+        Some(_) => Departure::Complete,
+        None => membership::leave(context).await?,
+    };
+    if matches!(departure, Departure::Complete) && is_in_use(host, &folder) {
+        // A full disk must not stop the command that frees it.
+        let noted = host.create_folder(paths::STATE, Visibility::Private).and_then(|()| {
+            host.write(NOTE, folder.as_os_str().as_encoded_bytes(), Visibility::Private)
+        });
+        noted.inspect_err(|error| context.events.detail(format!("{error:#}"))).ok();
+    }
     if let Departure::Failed(reason) = &departure
         && !context.input.config.force
     {
@@ -63,8 +77,33 @@ pub async fn data_folder(context: &Context) -> Result<Option<PathBuf>> {
     Ok(found.clone())
 }
 
+/// A manifest newer than the note belongs to an etcd that was set up since.
+fn noted_folder(host: &Host) -> Option<PathBuf> {
+    let noted = host.modified(NOTE).ok()?;
+    let is_stale =
+        host.modified(Component::Etcd.manifest_path()).is_ok_and(|written| written > noted);
+    host.read_text(NOTE).ok()?.filter(|_| !is_stale).map(PathBuf::from)
+}
+
+/// With the configuration unknown, only the API server's flags tell a stacked etcd from an external one.
+fn looks_stacked(host: &Host) -> bool {
+    let Ok(Some(manifest)) = static_pods::read(host, Component::ApiServer) else {
+        return Record::load(host).is_ok_and(|record| record.unfinished.is_some());
+    };
+    let servers = static_pods::flag_value(&manifest, "etcd-servers").unwrap_or_default();
+    let is_local =
+        ["https://127.0.0.1:", "https://[::1]:"].iter().any(|start| servers.starts_with(start))
+            && !servers.contains(',');
+    is_local
+        || Record::load(host)
+            .is_ok_and(|record| record.manifests.contains_key(Component::Etcd.name()))
+}
+
 async fn find_folder(context: &Context) -> Result<Option<PathBuf>> {
     let host = &context.host;
+    if let Some(folder) = noted_folder(host) {
+        return Ok(Some(folder));
+    }
     let manifest = static_pods::read(host, Component::Etcd)
         .map_err(|error| error.context("mend or remove the manifest of etcd"))?;
     let has_certificate = host.exists(context.input.config.certificates_dir.join("etcd/peer.crt"));
@@ -77,7 +116,7 @@ async fn find_folder(context: &Context) -> Result<Option<PathBuf>> {
         // An external etcd may run here too, even from a manifest like ours.
         Some(None) => None,
         Some(Some(local)) => named.or(has_certificate.then(|| local.data_dir.clone())),
-        None => named,
+        None => named.filter(|_| looks_stacked(host)),
     })
 }
 
@@ -106,17 +145,19 @@ async fn clear(context: &Context, folder: &Path, departure: Departure) -> Result
     {
         context.events.detail(format!("{error:#}"));
     }
+    // With neither manifest, note nor database, whatever the folder holds is someone else's.
+    let is_ours = is_in_use(host, folder) || noted_folder(host).is_some();
     etcd::stop(host, socket, folder).await?;
+    host.remove(Component::Etcd.manifest_path())?;
     match departure {
-        // With neither manifest nor database, whatever the folder holds is someone else's.
-        Departure::Complete if !is_in_use(host, folder) => {}
+        Departure::Complete if !is_ours => {}
         Departure::Complete => {
             let kept = host.empty_folder(folder)?;
             ensure!(kept.is_empty(), leftovers::incomplete(&kept));
         }
         Departure::Failed(reason) => keep_data(context, folder, &reason)?,
     }
-    host.remove(Component::Etcd.manifest_path()).map(drop)
+    host.remove(NOTE).map(drop)
 }
 
 pub fn is_in_use(host: &Host, folder: &Path) -> bool {

@@ -7,7 +7,7 @@ use crate::config::Addon;
 use crate::discovery::cluster_info;
 use crate::upgrade::Survey;
 use crate::workflow::Phase;
-use crate::{addons, kubelet, stored_config, tokens};
+use crate::{addons, kubelet, node, stored_config, tokens};
 
 pub fn upload_config() -> Phase<Upgrade> {
     let phases = vec![
@@ -64,8 +64,11 @@ async fn upgrade_addon(context: &Context, addon: &Addon) -> Result<()> {
         };
     }
     let (list, survey) = (stored.effective_list(cluster).await?, Survey::take(cluster).await?);
-    let behind =
-        survey.control_planes_behind(&target.cluster.kubernetes_version, context.node_name());
+    let version = &target.cluster.kubernetes_version;
+    let mut behind = survey.control_planes_behind(version, context.node_name());
+    if node::version(&context.host)?.is_some_and(|own| own.upstream() < version.upstream()) {
+        behind.push(context.node_name().to_owned());
+    }
     addons::upgrade::on_control_plane(cluster, addon, &list, &target.cluster, patches, &behind)
         .await
 }

@@ -47,7 +47,7 @@ async fn run(context: &Context) -> Result<()> {
         anyhow::Ok(())
     };
 
-    context.remember()?;
+    context.begin()?;
     let before_restart =
         async |component| renew(&|item| Renewable::of(component).contains(item)).await;
     rollout.run(cluster, context.node_name(), &needed, &files, before_restart).await?;
@@ -59,5 +59,6 @@ async fn run(context: &Context) -> Result<()> {
         owners.any(|owner| owner != Component::Etcd || restarted(owner))
     };
     renew(&|item| !waits_for_restart(item)).await?;
+    context.remember_patches()?;
     rollout.commit(changes)
 }

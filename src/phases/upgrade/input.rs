@@ -59,13 +59,16 @@ impl Context {
         self.input.changes.get_or_try_init(|| self.plan_changes()).await.map(Vec::as_slice)
     }
 
-    pub(super) fn remember(&self) -> Result<()> {
+    pub(super) fn begin(&self) -> Result<()> {
+        let is_whole = self.selection.is_whole();
         Record::update(&self.host, |record| {
-            if self.selection.is_whole() {
-                record.unfinished = Some(Operation::Upgrade);
-            }
-            record.patches = self.input.patches.clone();
+            record.unfinished = is_whole.then_some(Operation::Upgrade).or(record.unfinished)
         })
+    }
+
+    /// Only once they have worked: patches that were rolled back must not return by themselves.
+    pub(super) fn remember_patches(&self) -> Result<()> {
+        Record::update(&self.host, |record| record.patches = self.input.patches.clone())
     }
 
     async fn plan_changes(&self) -> Result<Vec<Change>> {

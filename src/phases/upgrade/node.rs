@@ -21,13 +21,14 @@ pub fn post_upgrade() -> Phase<Upgrade> {
 
 async fn rewrite(context: &Context) -> Result<()> {
     let (host, Upgrade { cluster, target, patches, backup, .. }) = (&context.host, &context.input);
-    context.remember()?;
+    context.begin()?;
+    context.remember_patches()?;
     let copies = backup.place_of(paths::KUBELET.as_ref());
     if kubelet::upgrade_files(host, cluster, &target.cluster, context.node_name(), patches, &copies)
         .await?
         && !host.is_dry_run()
     {
-        backup.begin(host)?;
+        backup.complete(host)?;
     }
     Ok(())
 }
