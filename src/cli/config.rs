@@ -7,6 +7,7 @@ use super::Call;
 use super::configuration::Binding;
 use super::flag::{self, Flag, group};
 use super::flags::*;
+use super::output::{self, Document};
 use crate::config::{
     self, Addon, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, nearest,
     yaml,
@@ -34,7 +35,7 @@ pub fn command() -> Command {
         .chain([CONFIG, ALLOW_UNKNOWN_FIELDS])
         .collect();
     let images = [
-        flag::command("list", "Print the images' names", &image_flags),
+        flag::command("list", "Print the images' names", &image_flags).args(output::FLAGS),
         flag::command("pull", "Pull the images through the container runtime", &image_flags)
             .arg(CRI_SOCKET),
     ];
@@ -59,9 +60,11 @@ pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
         ["print", "reset-defaults"] => print_defaults(call, Kind::Reset).await,
         ["validate"] => validate(call),
         ["images", "list"] => {
+            let format = call.format()?;
             let cluster = cluster_for_images(call, &mut call.sources(IMAGE_BINDINGS)?).await?;
-            call.events.output(cluster.images().join("\n"));
-            Ok(())
+            let images = cluster.images();
+            let document = Document::new("Images", serde_json::json!({"images": images}));
+            call.print(&format, &[document], || images.join("\n"))
         }
         ["images", "pull"] => pull_images(call).await,
         other => bail!("no handler for `config {}`", other.join(" ")),

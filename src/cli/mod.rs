@@ -10,6 +10,8 @@ mod flag;
 mod flags;
 mod init;
 mod join;
+mod kubeconfig;
+mod output;
 mod phase_commands;
 mod reset;
 mod stored;
@@ -49,6 +51,7 @@ fn root(program: &'static str) -> Command {
         reset::command(),
         token::command(),
         certs::command(),
+        kubeconfig::command(),
         config::command(),
     ];
     flag::group(program, about, commands)
@@ -93,6 +96,7 @@ async fn dispatch(call: &Call) -> Result<()> {
         ["upgrade", verb, ..] => upgrade::run(call, verb).await,
         ["reset", ..] => reset::run(call).await,
         ["token", verb] => token::run(call, verb).await,
+        ["kubeconfig", "user"] => kubeconfig::run(call).await,
         ["certs", ref rest @ ..] => certs::run(call, rest).await,
         ["config", ref rest @ ..] => config::run(call, rest).await,
         ref other => bail!("no handler for `{}`", other.join(" ")),

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::Command;
 use jiff::Timestamp;
+use serde_json::{Value, json};
 
 use super::Call;
 use super::configuration::Binding;
 use super::flag::{self, Flag, group, operands};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CERTIFICATE_KEY, CONFIG};
+use super::output::{self, Document};
 use super::table::{remaining, table};
 use crate::cluster::{Cluster, Kubeconfig};
 use crate::config::{CertificateKey, Kind, Timeouts};
@@ -58,7 +60,7 @@ pub fn command() -> Command {
     let members = [
         flag::command("create", "Create a token in the cluster and print it", &create)
             .arg(operands("TOKEN", "The token to create [default: a random one]")),
-        flag::command("list", "List the cluster's tokens", &[]),
+        flag::command("list", "List the cluster's tokens", &output::FLAGS),
         flag::command("delete", "Delete tokens", &[])
             .arg(operands("TOKEN", "Tokens, or only their ids").num_args(1..).required(true)),
         flag::command("generate", "Print a random token without creating it", &[]),
@@ -130,6 +132,7 @@ async fn create(call: &Call) -> Result<()> {
 }
 
 async fn list(call: &Call) -> Result<()> {
+    let format = call.format()?;
     let (stored, now) = (tokens::list(&connect(call).await?.1).await?, Timestamp::now());
     let or_none = |text: String| if text.is_empty() { "<none>".to_owned() } else { text };
     let row = |entry: &StoredToken| {
@@ -142,12 +145,24 @@ async fn list(call: &Call) -> Result<()> {
             or_none(entry.groups.join(",")),
         ]
     };
+    let header = ["TOKEN", "TTL", "EXPIRES", "USAGES", "DESCRIPTION", "EXTRA GROUPS"];
     // Scripts count lines, and kubeadm prints no header over nothing.
-    if !stored.is_empty() {
-        let header = ["TOKEN", "TTL", "EXPIRES", "USAGES", "DESCRIPTION", "EXTRA GROUPS"];
-        call.events.output(table(header, stored.iter().map(row)));
-    }
-    Ok(())
+    let text =
+        || if stored.is_empty() { String::new() } else { table(header, stored.iter().map(row)) };
+    call.print(&format, &stored.iter().map(document).collect::<Vec<_>>(), text)
+}
+
+fn document(entry: &StoredToken) -> Document<serde_json::Map<String, Value>> {
+    let fields = [
+        ("token", json!(entry.token.reveal())),
+        ("description", json!(entry.description)),
+        ("expires", json!(entry.expires.map(|expiry| format!("{expiry:.0}")))),
+        ("usages", json!(entry.usages)),
+        ("groups", json!(entry.groups)),
+    ];
+    let empty = [Value::Null, json!(""), json!([])];
+    let given = fields.into_iter().filter(|(_, value)| !empty.contains(value));
+    Document::new("BootstrapToken", given.map(|(name, value)| (name.to_owned(), value)).collect())
 }
 
 async fn delete(call: &Call) -> Result<()> {

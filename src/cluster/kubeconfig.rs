@@ -94,6 +94,19 @@ impl Kubeconfig {
         Ok(kubeconfig)
     }
 
+    /// For a file whose certificates someone else will add.
+    pub fn without_empty_certificates(mut self) -> Self {
+        for (pointer, field) in [
+            (self.cluster_pointer(), "certificate-authority-data"),
+            (self.user_pointer(), "client-certificate-data"),
+        ] {
+            if text(self.at(pointer.clone()), field).is_none() {
+                self.set(pointer, field, Value::Null);
+            }
+        }
+        self
+    }
+
     pub fn to_yaml(&self) -> Result<String> {
         Ok(yaml::to_string(&self.tree)?)
     }

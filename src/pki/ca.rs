@@ -12,6 +12,7 @@ use time::OffsetDateTime;
 
 use super::certificate::Certificate;
 use super::key::PrivateKey;
+use super::organizations::{self, RenamingSigner};
 use super::profile::{AltName, Profile, Usage};
 use crate::config::Duration;
 use crate::error::{Code, Failure};
@@ -86,14 +87,17 @@ impl Ca {
         let (own, file) = (&self.bundle[0], self.path.display());
         let signer =
             self.key.as_ref().with_context(|| format!("{file} has no key to sign with"))?;
-        let issuer = Issuer::from_ca_cert_der(&own.der().into(), signer.pair())
+        let count = profile.organizations.len();
+        let signer = RenamingSigner { key: signer.pair(), count };
+        let issuer = Issuer::from_ca_cert_der(&own.der().into(), signer)
             .with_context(|| format!("cannot sign with {file}"))?;
         let mut parameters = parameters(profile, now, validity)?;
         parameters.is_ca = IsCa::ExplicitNoCa;
         parameters.use_authority_key_identifier_extension = true;
-        let issued = parameters.signed_by(key.pair(), &issuer)?;
+        let issued =
+            organizations::renamed(parameters.signed_by(key.pair(), &issuer)?.der(), count);
         // rcgen keeps one value per attribute of a name, and nothing accepts a shortened issuer.
-        if !Certificate::from_der(issued.der())?.is_signed_by(own) {
+        if !Certificate::from_der(&issued)?.is_signed_by(own) {
             let message = format!(
                 "cannot sign with {file}: its subject repeats an attribute, such as OU or DC, \
                  or its kind of key is not supported"
@@ -102,7 +106,8 @@ impl Ca {
                 "use it as an external CA: move its key away and supply the certificates"
             ));
         }
-        Ok(issued.pem())
+        let layout = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+        Ok(pem::encode_config(&pem::Pem::new("CERTIFICATE", issued), layout))
     }
 
     /// The certificates that lead from the first of `chain` to this CA, if it signed that one.
@@ -127,13 +132,17 @@ impl Ca {
     }
 }
 
+/// A PEM signing request, for a profile with at most one organization.
+pub fn request(profile: &Profile, key: &PrivateKey) -> Result<String> {
+    Ok(names(profile)?.serialize_request(key.pair())?.pem()?)
+}
+
 fn parameters(profile: &Profile, now: Timestamp, validity: Duration) -> Result<CertificateParams> {
     let date = |time: Timestamp| OffsetDateTime::from_unix_timestamp(time.as_second());
-    let mut parameters = CertificateParams::default();
+    let mut parameters = names(profile)?;
     parameters.not_before = date(now.checked_sub(BACKDATING)?)?;
     parameters.not_after = date(now.checked_add(validity.to_std())?)?;
     parameters.serial_number = Some(random_serial()?.into());
-    parameters.distinguished_name = subject(profile)?;
     parameters.key_usages =
         vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment];
     for usage in &profile.usages {
@@ -142,6 +151,12 @@ fn parameters(profile: &Profile, now: Timestamp, validity: Duration) -> Result<C
             Usage::Client => ExtendedKeyUsagePurpose::ClientAuth,
         });
     }
+    Ok(parameters)
+}
+
+fn names(profile: &Profile) -> Result<CertificateParams> {
+    let mut parameters = CertificateParams::default();
+    parameters.distinguished_name = subject(profile)?;
     for name in &profile.alt_names {
         parameters.subject_alt_names.push(match name {
             AltName::Dns(name) => SanType::DnsName(name.as_str().try_into()?),
@@ -153,12 +168,7 @@ fn parameters(profile: &Profile, now: Timestamp, validity: Duration) -> Result<C
 
 fn subject(profile: &Profile) -> Result<DistinguishedName> {
     let mut name = DistinguishedName::new();
-    match &profile.organizations[..] {
-        [] => {}
-        [only] => name.push(DnType::OrganizationName, only.as_str()),
-        // rcgen would keep the last and say nothing.
-        _ => bail!("cannot put more than one organization in a certificate"),
-    }
+    organizations::add(&mut name, &profile.organizations)?;
     name.push(DnType::CommonName, profile.common_name.as_str());
     Ok(name)
 }

@@ -57,7 +57,7 @@ impl Pki<'_> {
         needed.iter().filter(|path| !self.host.exists(path)).count()
     }
 
-    fn authorities(&self) -> impl Iterator<Item = Authority> {
+    pub(super) fn authorities(&self) -> impl Iterator<Item = Authority> {
         Authority::ALL.into_iter().filter(|authority| authority.is_used_by(self.cluster))
     }
 }

@@ -3,20 +3,26 @@
 mod ca;
 mod catalog;
 mod certificate;
+mod expiry;
 mod files;
 mod inventory;
 mod key;
 mod key_pool;
 mod kubeconfigs;
+mod organizations;
 mod profile;
 mod renewal;
+mod requests;
 #[cfg(test)]
 mod tests;
+mod users;
 
 pub use catalog::{Authority, KubeconfigFile, Leaf};
 pub use certificate::Certificate;
+pub use expiry::Expiry;
 pub use key_pool::KeyPool;
 pub use renewal::Renewable;
+pub use users::Proof;
 
 use crate::config::ClusterConfiguration;
 use crate::host::Host;

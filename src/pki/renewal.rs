@@ -108,6 +108,15 @@ impl Pki<'_> {
         }
     }
 
+    /// Whether the kubeconfig is there and trusts only other CAs than this folder's.
+    pub fn is_of_another_cluster(&self, file: KubeconfigFile, folder: &Path) -> Result<bool> {
+        let path = file.path(folder);
+        let Some(kubeconfig) = self.host.kubeconfig(&path)? else { return Ok(false) };
+        let Some(pem) = kubeconfig.ca()? else { return Ok(false) };
+        let trusted = Certificate::parse_bundle(&pem).with_context(|| cannot_use(&path))?;
+        Ok(!self.authority(Authority::Cluster)?.is_trusted_by(&trusted))
+    }
+
     /// The old key is never read, so a run killed between the two files is mended by the next.
     async fn renew_leaf(&self, leaf: Leaf) -> Result<bool> {
         let paths = leaf.paths(self.folder());
@@ -159,17 +168,13 @@ impl Pki<'_> {
         pem: &[u8],
     ) -> Result<Option<(Ca, Certificate)>> {
         let old = Certificate::parse_bundle(pem).with_context(|| cannot_use(file))?.remove(0);
-        let obstacle = if self.is_external(authority) {
-            "its CA is external"
-        } else if old.profile.organizations.len() > 1 {
-            "it names several organizations, which kubestrap cannot issue"
-        } else {
+        if !self.is_external(authority) {
             return Ok(Some((self.authority(authority)?, old)));
-        };
+        }
         let expiry = old.not_after;
         self.not_renewed(
             file,
-            &format!("{obstacle}; it is valid until {expiry}, so replace it yourself"),
+            &format!("its CA is external; it is valid until {expiry}, so replace it yourself"),
         );
         Ok(None)
     }

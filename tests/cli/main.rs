@@ -3,6 +3,7 @@
 
 mod addons;
 mod bad_input;
+mod certs;
 mod config;
 mod dry_run;
 mod help;

@@ -51,6 +51,30 @@ fn tokens_are_generated_created_listed_and_deleted() {
     assert!(listed("kubeadm", &random).is_some());
     cp.run(&format!("kubestrap token delete {}", &theirs[..6])).fails_with(1, &theirs[..6]);
 
+    for format in ["json", "yaml"] {
+        let list = |tool: &str| cp.sh(&format!("{tool} token list -o {format}"));
+        assert_eq!(list("kubestrap"), list("kubeadm"));
+    }
+    renew_certificates_and_add_a_user(&cp);
+
     worker.sh(&cp.join_command());
     cp.await_ready(&[&worker]);
+}
+
+fn renew_certificates_and_add_a_user(cp: &Host) {
+    let before = cp.read("/etc/kubernetes/pki/apiserver.crt");
+    cp.sh("kubestrap certs renew all");
+    assert_ne!(cp.read("/etc/kubernetes/pki/apiserver.crt"), before);
+    let report = |tool: &str| {
+        cp.sh(&format!("{tool} certs check-expiration -o json | grep -v residualTime"))
+    };
+    assert_eq!(report("kubestrap"), report("kubeadm"));
+
+    cp.power_off();
+    cp.power_on();
+    cp.await_kubectl("get --raw /readyz", "ok");
+
+    cp.sh("kubestrap kubeconfig user --client-name ann --org a,b,c > /root/ann.conf");
+    let who = "kubectl --kubeconfig /root/ann.conf auth whoami -o jsonpath='{..groups[*]}'";
+    assert_eq!(cp.sh(who), "a b c system:authenticated");
 }

@@ -2,6 +2,7 @@
 
 mod diff;
 mod plan;
+mod plan_document;
 mod resolve;
 mod run;
 

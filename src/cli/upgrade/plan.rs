@@ -3,19 +3,21 @@
 use anyhow::{Result, bail};
 use clap::Command;
 
+use super::plan_document::document;
 use super::resolve::{self, Current};
 use super::{ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, version_operand};
 use crate::cli::configuration::Binding;
 use crate::cli::flags::{
     ALLOW_UNKNOWN_FIELDS, CONFIG, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES,
 };
+use crate::cli::output::{self, Format};
 use crate::cli::table::table;
 use crate::cli::{Call, flag};
 use crate::config::Kind;
 use crate::error::{Code, Failure};
 use crate::stored_config;
 use crate::upgrade::Survey;
-use crate::upgrade::plan::{Move, Plan, Planner, Situation};
+use crate::upgrade::plan::{Move, Offer, Plan, Planner, Situation};
 use crate::upgrade::skew::Allowed;
 use crate::workflow::Record;
 
@@ -32,10 +34,11 @@ pub fn command() -> Command {
     let about = "Show which versions are open, what would change, and the commands to run";
     let bound = BINDINGS.iter().map(|binding| binding.0);
     let flags: Vec<_> = bound.chain([CONFIG, ALLOW_UNKNOWN_FIELDS, KUBECONFIG]).collect();
-    flag::command("plan", about, &flags).arg(version_operand())
+    flag::command("plan", about, &flags).args(output::FLAGS).arg(version_operand())
 }
 
 pub async fn run(call: &Call) -> Result<()> {
+    let format = call.format()?;
     let (host, settings) = (&call.host, resolve::settings(call, BINDINGS, "plan")?);
     let (asked, folder) = (settings.plan, settings.apply.patches.directory);
     let requested = match &asked.kubernetes_version {
@@ -50,7 +53,12 @@ pub async fn run(call: &Call) -> Result<()> {
         bail!(failure.next_step("run this on a control-plane node, or pass --kubeconfig"));
     }
     if asked.print_config {
-        call.events.output(config.cluster.to_stored_yaml()?);
+        let text = config.cluster.to_stored_yaml()?;
+        if matches!(format, Format::Text) {
+            call.events.output(text)
+        } else {
+            call.events.note(text)
+        }
     }
     let situation = Situation {
         program: call.program,
@@ -76,7 +84,13 @@ pub async fn run(call: &Call) -> Result<()> {
         recorded: &Record::load(host)?.manifests,
     };
     let plan = planner.plan(requested).await?;
-    call.events.output(plan.to_text(call.program, &components(&plan)));
+    let text = plan.to_text(call.program, &components(&plan));
+    call.print(&format, &[document(&plan)], || text.clone())?;
+    // kubeadm's document has no place for these.
+    let has_remarks = |offer: &Offer| !offer.problems.is_empty() || !offer.warnings.is_empty();
+    if !matches!(format, Format::Text) && plan.offers.iter().any(has_remarks) {
+        call.events.note(text);
+    }
     match plan.offers.first() {
         Some(offer) if !offer.problems.is_empty() => {
             let message = format!("the cluster is not ready for {}", offer.version);

@@ -117,8 +117,12 @@ fn a_name_that_rcgen_would_shorten_is_refused() {
     parameters.distinguished_name.push(DnType::CustomDnType(vec![2, 5, 4, 11]), "two");
     let ca = load(parameters.self_signed(key.pair()).unwrap().pem(), key).unwrap();
     assert_fails(issue(&ca, &new_key()), "repeats an attribute");
+}
 
-    let profile = Profile { organizations: vec!["a".into(), "b".into()], ..Profile::default() };
+#[test]
+fn every_organization_is_kept() {
+    let organizations = (0..128).map(|index| format!("group-{index}")).collect();
+    let profile = Profile { organizations, ..Profile::client("me", None) };
     let issued = new_ca(new_key()).issue(&profile, &new_key(), Timestamp::now(), DAY);
-    assert_fails(issued, "more than one organization");
+    assert_eq!(first(issued.unwrap()).profile, profile);
 }

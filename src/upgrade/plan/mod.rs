@@ -264,7 +264,7 @@ impl Offer {
     }
 }
 
-fn tag(image: &str) -> &str {
+pub fn tag(image: &str) -> &str {
     let name = image.split('@').next().and_then(|it| it.rsplit('/').next());
     name.and_then(|name| name.split_once(':')).map_or("untagged", |(_, tag)| tag)
 }

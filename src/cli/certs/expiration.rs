@@ -1,0 +1,62 @@
+//! `certs check-expiration`.
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{kubeconfig_folder, settings};
+use crate::cli::Call;
+use crate::cli::output::Document;
+use crate::cli::table::{remaining, table};
+use crate::error::{Code, Failure};
+use crate::pki::{Authority, Expiry, KeyPool, Pki};
+
+pub async fn run(call: &Call) -> Result<()> {
+    let format = call.format()?;
+    let cluster = call.accept(settings::sources(call).await?.cluster())?;
+    let keys = KeyPool::new(cluster.key_algorithm());
+    let pki = Pki::new(&call.host, &cluster, &keys);
+    let certificates = pki.certificate_expiries(&kubeconfig_folder(call))?;
+    let (authorities, now) = (pki.authority_expiries()?, Timestamp::now());
+    if certificates.iter().chain(&authorities).all(|entry| entry.date.is_none()) {
+        let message = format!("{} holds no certificates", cluster.certificates_dir.display());
+        let step = "run this on a control-plane node, or pass --cert-dir";
+        bail!(Failure::new(Code::Failed, message).next_step(step));
+    }
+    let list = |all: &[Expiry]| all.iter().map(|entry| fields(entry, now)).collect::<Vec<_>>();
+    let body =
+        json!({"certificates": list(&certificates), "certificateAuthorities": list(&authorities)});
+    let document = Document::new("CertificateExpirationInfo", body);
+    call.print(&format, &[document], || tables(&certificates, &authorities, now))
+}
+
+fn fields(entry: &Expiry, now: Timestamp) -> Value {
+    let mut fields = json!({
+        "name": entry.name,
+        "expirationDate": entry.date.map(|date| format!("{date:.0}")),
+        "residualTime": entry.date.map_or(0, |date| date.duration_since(now).as_secs()),
+        "externallyManaged": entry.date.is_some() && entry.is_external,
+    });
+    if let (Some(_), Some(signer)) = (entry.date, entry.signer) {
+        fields["caName"] = signer.name().into();
+    }
+    fields["missing"] = entry.date.is_none().into();
+    fields
+}
+
+fn tables(certificates: &[Expiry], authorities: &[Expiry], now: Timestamp) -> String {
+    let row = |entry: &Expiry| match entry.date {
+        Some(date) => [
+            entry.name.to_owned(),
+            date.strftime("%b %d, %Y %H:%M UTC").to_string(),
+            remaining(date, now),
+            entry.signer.map_or("", Authority::name).to_owned(),
+            if entry.is_external { "yes" } else { "no" }.to_owned(),
+        ],
+        None => [&format!("!MISSING! {}", entry.name), "", "", "", ""].map(str::to_owned),
+    };
+    let (left, ca, external) = ("RESIDUAL TIME", "CERTIFICATE AUTHORITY", "EXTERNALLY MANAGED");
+    let first = table(["CERTIFICATE", "EXPIRES", left, ca, external], certificates.iter().map(row));
+    let rows = authorities.iter().map(row).map(|[name, date, left, _, by]| [name, date, left, by]);
+    format!("{first}\n{}", table([ca, "EXPIRES", left, external], rows))
+}

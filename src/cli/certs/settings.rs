@@ -1,0 +1,73 @@
+//! The configuration for commands that must work while the cluster is down.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::cli::Call;
+use crate::cli::flags::{CERT_DIR, KUBECONFIG};
+use crate::cli::stored::{self, Documents};
+use crate::config::{InitConfig, Kind, Sources, Subnets, VersionRequest};
+use crate::node;
+
+/// An address that swallows packets must not hold up a repair.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Flags over the file, or, if that describes no cluster, over what is stored.
+pub async fn sources(call: &Call) -> Result<Sources> {
+    let mut sources = call.sources(&[(CERT_DIR, Kind::Cluster, "certificatesDir")])?;
+    if !sources.has(Kind::Cluster) {
+        add_stored(call, &mut sources).await?;
+    }
+    // A label would need the network.
+    let request = sources.get(Kind::Cluster, "kubernetesVersion").map(|text| text.parse());
+    if matches!(request, None | Some(Ok(VersionRequest::Label(_)))) {
+        let version = match node::version(&call.reader())? {
+            Some(version) => version,
+            None => call.default_version().await,
+        };
+        sources.flag(Kind::Cluster, "kubernetesVersion", "this node", version.to_string());
+    }
+    Ok(sources)
+}
+
+async fn add_stored(call: &Call, sources: &mut Sources) -> Result<()> {
+    let host = &call.reader();
+    let record = stored::current_record(host)?;
+    let answer = tokio::time::timeout(PATIENCE, call.live_documents(host, Duration::ZERO)).await;
+    let live = match answer {
+        Ok(Ok(Some(documents))) if !documents.is_empty() => Ok(documents),
+        Ok(Ok(Some(_))) => Err("it has none yet".to_owned()),
+        Ok(Ok(None)) => {
+            Err(format!("there is no {}", call.arguments.text(KUBECONFIG).unwrap_or("admin.conf")))
+        }
+        Ok(Err(error)) => Err(format!("{error:#}")),
+        Err(_) => Err(format!("no answer within {PATIENCE:?}")),
+    };
+    let live = live.unwrap_or_else(|reason| {
+        let instead = match record.configuration {
+            Some(_) => "those recorded on this node",
+            None => "flags and defaults; pass --config if the cluster's differ",
+        };
+        let message = format!("cannot read the cluster's stored settings: {reason}");
+        call.events.warn("stored-settings-unread", format!("{message}\nUsing {instead}."));
+        Documents::new()
+    });
+    stored::add_documents(sources, &live, &record);
+    Ok(())
+}
+
+/// Adds this node's name and address, from its files or else from the machine.
+pub fn with_node(call: &Call, mut sources: Sources) -> Result<InitConfig> {
+    let host = &call.reader();
+    stored::add_registration(&mut sources, host, Kind::Init)?;
+    stored::add_api_endpoint(&mut sources, host, Kind::Init, "localAPIEndpoint")?;
+    sources.fallback(Kind::Init, "nodeRegistration.name", host.hostname());
+    let services = sources.get(Kind::Cluster, "networking.serviceSubnet");
+    let services = services.and_then(|text| text.parse::<Subnets>().ok());
+    let ipv6 = services.map(|subnets| subnets.primary().addr().is_ipv6());
+    let detected =
+        call.detect_address(&mut sources, Kind::Init, "localAPIEndpoint.advertiseAddress", ipv6);
+    let config = call.accept(sources.init())?;
+    detected.map(|()| config)
+}

@@ -1,0 +1,123 @@
+//! `-o`: printing kubeadm's output documents as text, JSON or YAML, or through a template.
+
+mod go_template;
+mod json_path;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::ser::{PrettyFormatter, Serializer};
+
+use super::Call;
+use super::configuration::read_input;
+use super::flag::Flag;
+use crate::config::yaml;
+use crate::error::{Code, Failure};
+use go_template::GoTemplate;
+use json_path::JsonPathTemplate;
+
+const OUTPUT: Flag = Flag::one(
+    "output",
+    "FORMAT",
+    "text, json, yaml, jsonpath=TEMPLATE, jsonpath-as-json=TEMPLATE, jsonpath-file=FILE, \
+     go-template=TEMPLATE (or template=), go-template-file=FILE (or templatefile=) [default: text]",
+)
+.short('o');
+const ALLOW_MISSING_KEYS: Flag = Flag::switch(
+    "allow-missing-template-keys",
+    "Let a template name a field that is not there [default: true]",
+);
+const SHOW_MANAGED_FIELDS: Flag = Flag::switch(
+    "show-managed-fields",
+    "Has no effect, as in kubeadm: these documents have no managed fields",
+);
+pub const FLAGS: [Flag; 3] = [OUTPUT, ALLOW_MISSING_KEYS, SHOW_MANAGED_FIELDS];
+
+/// A document of kubeadm's output API. `body` holds the fields after the type's.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Document<T> {
+    kind: &'static str,
+    api_version: &'static str,
+    #[serde(flatten)]
+    body: T,
+}
+
+impl<T> Document<T> {
+    pub fn new(kind: &'static str, body: T) -> Self {
+        Self { kind, api_version: "output.kubeadm.k8s.io/v1alpha3", body }
+    }
+}
+
+pub enum Format {
+    Text,
+    Json,
+    Yaml,
+    JsonPath(JsonPathTemplate),
+    JsonPathAsJson(JsonPathTemplate),
+    Go(Box<GoTemplate>),
+}
+
+impl Call {
+    /// Asked for before the work, so that a mistake in it is reported first.
+    pub(super) fn format(&self) -> Result<Format> {
+        let given = self.arguments.text(OUTPUT).unwrap_or("text");
+        let (name, argument) = given.split_once('=').unwrap_or((given, ""));
+        let strict = self.arguments.switch(ALLOW_MISSING_KEYS) == Some(false);
+        let refuse = |reason: String| Failure::new(Code::Usage, format!("-o {name}: {reason}"));
+        let malformed = |error: anyhow::Error| refuse(format!("{error:#}"));
+        let template = || match argument {
+            "" => Err(refuse(format!("the template is missing; write -o {name}=...")).into()),
+            _ if name.ends_with("file") => Ok(String::from_utf8(read_input(argument)?)?),
+            _ => anyhow::Ok(argument.to_owned()),
+        };
+        let json_path =
+            || anyhow::Ok(JsonPathTemplate::parse(&template()?, strict).map_err(malformed)?);
+        Ok(match (name.to_lowercase().as_str(), argument) {
+            ("text", "") => Format::Text,
+            ("json", "") => Format::Json,
+            ("yaml", "") => Format::Yaml,
+            ("jsonpath" | "jsonpath-file", _) => Format::JsonPath(json_path()?),
+            ("jsonpath-as-json", _) => Format::JsonPathAsJson(json_path()?),
+            ("go-template" | "template" | "go-template-file" | "templatefile", _) => {
+                Format::Go(GoTemplate::parse(&template()?, strict).map_err(malformed)?.into())
+            }
+            _ => {
+                let failure = refuse("there is no such format".to_owned());
+                return Err(failure.next_step("see --help for the formats").into());
+            }
+        })
+    }
+
+    /// Prints the documents one after another, or `text` in place of them all.
+    pub(super) fn print(
+        &self,
+        format: &Format,
+        documents: &[impl Serialize],
+        text: impl FnOnce() -> String,
+    ) -> Result<()> {
+        let each = |separator: &str, render: &dyn Fn(&Value) -> Result<String>| {
+            let parts = documents.iter().map(|document| render(&serde_json::to_value(document)?));
+            anyhow::Ok(parts.collect::<Result<Vec<_>>>()?.join(separator))
+        };
+        let printed = match format {
+            Format::Text => text(),
+            Format::Json => each("", &indented_json)?,
+            Format::Yaml => each("---\n", &|value| Ok(yaml::to_string(value)?))?,
+            Format::JsonPath(template) => each("", &|value| template.to_text(value))?,
+            Format::JsonPathAsJson(template) => each("", &|value| template.to_json(value))?,
+            Format::Go(template) => each("", &|value| template.render(value))?,
+        };
+        if !printed.is_empty() {
+            self.events.output(printed);
+        }
+        Ok(())
+    }
+}
+
+fn indented_json(value: &Value) -> Result<String> {
+    let mut bytes = Vec::new();
+    let formatter = PrettyFormatter::with_indent(b"    ");
+    value.serialize(&mut Serializer::with_formatter(&mut bytes, formatter))?;
+    Ok(String::from_utf8(bytes)? + "\n")
+}
