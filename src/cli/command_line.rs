@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::{Arg, Command};
 
 use super::flag::Arguments;
+use super::removed;
 use crate::error::{Code, Failure};
 
 pub enum Parsed {
@@ -16,10 +17,18 @@ pub enum Parsed {
 
 pub fn parse(root: Command, words: Vec<OsString>) -> Result<Parsed> {
     let words = subcommands_first(&root, words);
-    match root.no_binary_name(true).try_get_matches_from(words) {
-        Ok(matches) => Ok(Parsed::Call(Arguments::new(matches))),
+    let mut root = root.no_binary_name(true);
+    if words.is_empty() {
+        return Ok(Parsed::Text(root.render_help().to_string()));
+    }
+    match root.try_get_matches_from_mut(&words) {
+        Ok(matches) => Ok(Parsed::Call(Arguments::new(&root, matches))),
         Err(error) if !error.use_stderr() => Ok(Parsed::Text(error.render().to_string())),
         Err(error) => {
+            let words: Vec<_> = words.iter().map(|word| word.to_string_lossy().into()).collect();
+            if let Some(failure) = removed::explain(&words) {
+                return Err(failure.into());
+            }
             let text = error.render().to_string();
             let text = match text.strip_prefix("error: ") {
                 Some(complaint) => complaint.to_owned(),

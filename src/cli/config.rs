@@ -3,11 +3,11 @@
 use anyhow::{Result, bail};
 use clap::{Arg, Command};
 
-use super::Call;
 use super::configuration::Binding;
 use super::flag::{self, Flag, group};
 use super::flags::*;
 use super::output::{self, Document};
+use super::{Call, migrate};
 use crate::config::{
     self, Addon, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, nearest,
     yaml,
@@ -40,17 +40,22 @@ pub fn command() -> Command {
             .arg(CRI_SOCKET),
     ];
     let print = [
-        flag::command("init-defaults", "For init", &[COMPONENT_CONFIGS]),
-        flag::command("join-defaults", "For join", &[]),
-        flag::command("reset-defaults", "For reset", &[]),
+        flag::command("init-defaults", "Print a configuration for init", &[COMPONENT_CONFIGS]),
+        flag::command("join-defaults", "Print a configuration for join", &[]),
+        flag::command("reset-defaults", "Print a configuration for reset", &[]),
+        flag::command("upgrade-defaults", "Print a configuration for upgrade", &[]),
     ];
     let members = [
         group("print", "Print a configuration to start from", print),
         flag::command("validate", "Check a configuration file, offline", &[ALLOW_UNKNOWN_FIELDS])
+            .arg(ALLOW_EXPERIMENTAL_API)
             .arg(Arg::from(CONFIG).required(true)),
+        migrate::command(),
+        flag::command("schema", "Print a JSON Schema of the configuration, for editors", &[]),
         group("images", "The images that a control-plane node needs", images),
     ];
-    group("config", "Print and check configuration, and list or pull its images", members)
+    group("config", "Print, check and migrate configuration, and list or pull its images", members)
+        .arg(Arg::from(KUBECONFIG.without_effect()).global(true))
 }
 
 pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
@@ -58,6 +63,12 @@ pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
         ["print", "init-defaults"] => print_init_defaults(call).await,
         ["print", "join-defaults"] => print_defaults(call, Kind::Join).await,
         ["print", "reset-defaults"] => print_defaults(call, Kind::Reset).await,
+        ["print", "upgrade-defaults"] => print_defaults(call, Kind::Upgrade).await,
+        ["migrate"] => migrate::run(call),
+        ["schema"] => {
+            call.events.output(serde_json::to_string_pretty(&config::schema())?);
+            Ok(())
+        }
         ["validate"] => validate(call),
         ["images", "list"] => {
             let format = call.format()?;

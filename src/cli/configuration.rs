@@ -224,7 +224,7 @@ pub fn read_input(name: &str) -> Result<Vec<u8>> {
 }
 
 /// Paths inside a file are relative to its folder; inside a pipe, to the working folder.
-fn origin_of(name: &str) -> String {
+pub fn origin_of(name: &str) -> String {
     let is_file = name != "-" && Path::new(name).is_file() && !name.starts_with("/dev/");
     match std::path::absolute(name) {
         Ok(path) if is_file => path.display().to_string(),

@@ -11,6 +11,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use crate::error::{Code, Failure};
 
 const OPERANDS: &str = "operands";
+const NO_EFFECT: &str = "Accepted because kubeadm has it; it has no effect here";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Takes {
@@ -28,23 +29,38 @@ pub struct Flag {
     short: Option<char>,
     takes: Takes,
     help: &'static str,
+    hidden: bool,
 }
 
 impl Flag {
     pub const fn switch(name: &'static str, help: &'static str) -> Self {
-        Self { name, short: None, takes: Takes::Switch, help }
+        Self { name, short: None, takes: Takes::Switch, help, hidden: false }
     }
 
     pub const fn one(name: &'static str, value: &'static str, help: &'static str) -> Self {
-        Self { name, short: None, takes: Takes::One(value), help }
+        Self { name, short: None, takes: Takes::One(value), help, hidden: false }
     }
 
     pub const fn many(name: &'static str, value: &'static str, help: &'static str) -> Self {
-        Self { name, short: None, takes: Takes::Many(value), help }
+        Self { name, short: None, takes: Takes::Many(value), help, hidden: false }
     }
 
     pub const fn short(self, letter: char) -> Self {
         Self { short: Some(letter), ..self }
+    }
+
+    /// Left out of the help.
+    pub const fn hidden(self) -> Self {
+        Self { hidden: true, ..self }
+    }
+
+    /// For a command that has no use for the flag. The help says so, and so does a warning.
+    pub const fn without_effect(self) -> Self {
+        Self { help: NO_EFFECT, ..self }
+    }
+
+    pub fn has_effect(&self) -> bool {
+        self.help != NO_EFFECT
     }
 
     pub fn long(&self) -> String {
@@ -55,6 +71,7 @@ impl Flag {
 impl From<Flag> for Arg {
     fn from(flag: Flag) -> Self {
         let arg = Arg::new(flag.name).long(flag.name).short(flag.short).help(flag.help);
+        let arg = arg.hide(flag.hidden);
         match flag.takes {
             Takes::Switch => arg
                 .value_name("BOOL")
@@ -70,6 +87,10 @@ impl From<Flag> for Arg {
             }
         }
     }
+}
+
+pub fn has_no_effect(argument: &Arg) -> bool {
+    argument.get_help().is_some_and(|help| help.to_string() == NO_EFFECT)
 }
 
 /// A command that does something.
@@ -98,17 +119,25 @@ pub fn operands(name: &'static str, help: &'static str) -> Arg {
 /// Asking for a flag that this command does not have finds nothing.
 pub struct Arguments {
     pub words: Vec<String>,
+    /// The names of the flags that were given although they do nothing here.
+    pub without_effect: Vec<String>,
     matches: ArgMatches,
 }
 
 impl Arguments {
-    pub fn new(mut matches: ArgMatches) -> Self {
+    pub fn new(mut command: &Command, mut matches: ArgMatches) -> Self {
         let mut words = Vec::new();
         while let Some((word, inner)) = matches.remove_subcommand() {
+            command = command.find_subcommand(&word).unwrap_or(command);
             words.push(word);
             matches = inner;
         }
-        Self { words, matches }
+        let without_effect = command
+            .get_arguments()
+            .filter(|flag| has_no_effect(flag) && matches.contains_id(flag.get_id().as_str()))
+            .map(|flag| flag.get_id().to_string())
+            .collect();
+        Self { words, without_effect, matches }
     }
 
     pub fn words(&self) -> Vec<&str> {
@@ -125,6 +154,9 @@ impl Arguments {
 
     /// Scripts pass `--flag="$UNSET"`, and to kubeadm an empty value is no value.
     pub fn text(&self, flag: Flag) -> Option<&str> {
+        if self.without_effect.iter().any(|name| name == flag.name) {
+            return None;
+        }
         let text = self.matches.try_get_one::<String>(flag.name).ok().flatten();
         text.map(String::as_str).filter(|text| !text.is_empty())
     }

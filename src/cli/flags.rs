@@ -9,6 +9,9 @@ pub const CONFIG: Flag =
     Flag::one("config", "FILE", "Configuration file, or - for standard input; flags win over it");
 pub const ALLOW_UNKNOWN_FIELDS: Flag =
     Flag::switch("allow-unknown-fields", "Only warn about unknown fields in the configuration");
+/// There is no experimental version of the configuration API.
+pub const ALLOW_EXPERIMENTAL_API: Flag =
+    Flag::switch("allow-experimental-api", "").without_effect();
 pub const DRY_RUN: Flag =
     Flag::switch("dry-run", "Change nothing: show the objects, and leave the files in a folder");
 pub const KUBECONFIG: Flag = Flag::one(

@@ -102,12 +102,15 @@ fn flags_of_phase(path: &str) -> Vec<Flag> {
         ],
         "control-plane-prepare/download-certs" => &[CERTIFICATE_KEY],
         "control-plane-prepare/certs" => &[ADVERTISE_ADDRESS],
-        "control-plane-prepare/kubeconfig" => &[ADVERTISE_ADDRESS, BIND_PORT, CERTIFICATE_KEY],
+        "control-plane-prepare/kubeconfig" => {
+            &[ADVERTISE_ADDRESS, BIND_PORT, CERTIFICATE_KEY.without_effect()]
+        }
         "control-plane-prepare/control-plane" => &[ADVERTISE_ADDRESS, BIND_PORT, PATCHES],
         "check-etcd" | "etcd-join" | "control-plane-join/etcd" => {
             &[ADVERTISE_ADDRESS, CRI_SOCKET, PATCHES]
         }
         "kubelet-start" => &[CRI_SOCKET, NODE_IP, PATCHES],
+        "control-plane-join/mark-control-plane" => &[],
         _ => &[CRI_SOCKET],
     };
     [&DISCOVERY_FLAGS, own, &[NODE_NAME, CONTROL_PLANE]].concat()

@@ -8,22 +8,27 @@ mod configuration;
 mod display;
 mod flag;
 mod flags;
+mod global;
 mod init;
 mod join;
 mod kubeconfig;
+mod manuals;
+mod migrate;
 mod output;
 mod phase_commands;
+mod removed;
 mod reset;
 mod stored;
 mod table;
 mod token;
 mod upgrade;
+mod version;
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use clap::{Arg, Command};
+use clap::Command;
 
 use crate::config::Problems;
 use crate::error::{Code, Report};
@@ -50,15 +55,17 @@ fn root(program: &'static str) -> Command {
         upgrade::command(),
         reset::command(),
         token::command(),
-        certs::command(),
         kubeconfig::command(),
+        certs::command().alias("certificates"),
         config::command(),
+        version::command(),
     ];
     flag::group(program, about, commands)
+        .subcommands(manuals::commands())
         .bin_name(program)
         .version(env!("CARGO_PKG_VERSION"))
         .max_term_width(120)
-        .arg(Arg::from(flags::VERBOSITY).global(true).help_heading("Global options"))
+        .args(global::arguments())
 }
 
 /// Runs the command and returns the exit status.
@@ -90,6 +97,13 @@ pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
 }
 
 async fn dispatch(call: &Call) -> Result<()> {
+    if let Some(folder) = call.arguments.path(global::ROOTFS) {
+        crate::host::change_root(&folder)?;
+    }
+    for name in &call.arguments.without_effect {
+        let command = call.arguments.words.join(" ");
+        call.events.warn("flag-not-used", format!("--{name} has no effect on `{command}`"));
+    }
     match call.arguments.words()[..] {
         ["init", ..] => init::run(call).await,
         ["join", ..] => join::run(call).await,
@@ -99,6 +113,10 @@ async fn dispatch(call: &Call) -> Result<()> {
         ["kubeconfig", "user"] => kubeconfig::run(call).await,
         ["certs", ref rest @ ..] => certs::run(call, rest).await,
         ["config", ref rest @ ..] => config::run(call, rest).await,
+        ["version"] => version::run(call).await,
+        ["completion"] => manuals::completion(call),
+        ["manpages"] => manuals::man_pages(call),
+        ["reference"] => manuals::reference(call),
         ref other => bail!("no handler for `{}`", other.join(" ")),
     }
 }

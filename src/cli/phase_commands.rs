@@ -49,7 +49,8 @@ impl PhasedCommand {
 
     fn runnable(&self, name: &'static str, about: &str, mut flags: Vec<Flag>) -> Command {
         flags.extend(EVERY_PHASE);
-        flags.sort_by_key(|flag| flag.name);
+        // In `all`, a flag has an effect if it has one on any member.
+        flags.sort_by_key(|flag| (flag.name, !flag.has_effect()));
         flags.dedup_by_key(|flag| flag.name);
         command(name, about, &flags).args(self.operands.clone())
     }

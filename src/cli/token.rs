@@ -68,8 +68,12 @@ pub fn command() -> Command {
     group(
         "token",
         "Manage the tokens that nodes join with",
-        members.map(|member| member.args([KUBECONFIG, DRY_RUN])),
+        members.map(|member| match member.get_name() {
+            "generate" => member.args([KUBECONFIG.without_effect(), DRY_RUN]),
+            _ => member.args([KUBECONFIG, DRY_RUN]),
+        }),
     )
+    .args([KUBECONFIG, DRY_RUN])
 }
 
 pub async fn run(call: &Call, verb: &str) -> Result<()> {

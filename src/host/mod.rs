@@ -15,6 +15,7 @@ mod overlay;
 pub mod paths;
 mod programs;
 mod removal;
+mod root;
 mod services;
 mod system;
 
@@ -25,6 +26,7 @@ pub use listeners::Process;
 pub use network::InterfaceAddress;
 pub use overlay::Overlay;
 pub use removal::Kept;
+pub use root::change_root;
 pub use services::ServiceState;
 pub use system::Cgroups;
 

@@ -77,7 +77,9 @@ fn the_version_goes_to_standard_output() {
 
 #[test]
 fn a_missing_subcommand_is_bad_usage_and_lists_the_choices() {
-    for (line, choice) in [("", "join"), ("init phase", "certs"), ("init phase certs", "etcd-ca")] {
+    for (line, choice) in
+        [("config", "migrate"), ("init phase", "certs"), ("init phase certs", "etcd-ca")]
+    {
         Sandbox::new().run(line).exits(3).says("a subcommand is needed").says(choice);
     }
 }

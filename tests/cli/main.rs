@@ -4,11 +4,14 @@
 mod addons;
 mod bad_input;
 mod certs;
+mod compatibility;
 mod config;
 mod dry_run;
 mod help;
 mod json;
 mod keys;
+mod manuals;
+mod migrate;
 mod precedence;
 mod sandbox;
 mod skip_phases;

@@ -11,6 +11,7 @@ mod kubeadm;
 mod lab_hosts;
 mod reset;
 mod single_phases;
+mod surface;
 mod tokens;
 mod upgrade_addons;
 mod upgrade_in_use;

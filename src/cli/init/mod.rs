@@ -1,5 +1,6 @@
 //! `init`.
 
+mod extra_args;
 mod repeat;
 mod resolve;
 
@@ -115,20 +116,22 @@ fn flags_of_phase(path: &str) -> Vec<Flag> {
         ("kubeconfig", "kubelet") => &[&certificates, &endpoint, &[KUBECONFIG_DIR, NODE_NAME]],
         ("kubeconfig", _) => &[&certificates, &endpoint, &[KUBECONFIG_DIR]],
         ("etcd", _) => &[&images, &[CERT_DIR, ADVERTISE_ADDRESS, NODE_NAME]],
-        ("control-plane", "apiserver") => {
-            &[&images, &endpoint, &[CERT_DIR, FEATURE_GATES, SERVICE_SUBNET]]
-        }
+        ("control-plane", "apiserver") => &[
+            &images,
+            &endpoint,
+            &[CERT_DIR, FEATURE_GATES, SERVICE_SUBNET, extra_args::API_SERVER],
+        ],
         ("control-plane", "controller-manager") => {
-            &[&images, &[CERT_DIR, POD_SUBNET, SERVICE_SUBNET]]
+            &[&images, &[CERT_DIR, POD_SUBNET, SERVICE_SUBNET, extra_args::CONTROLLER_MANAGER]]
         }
-        ("control-plane", _) => &[&images, &[CERT_DIR]],
+        ("control-plane", _) => &[&images, &[CERT_DIR, extra_args::SCHEDULER]],
         ("kubelet-start", _) => &[&images, &[CRI_SOCKET, NODE_NAME, NODE_IP]],
-        ("upload-config", "kubeadm") => &[&[KUBECONFIG, CRI_SOCKET, ADDONS]],
+        ("upload-config", "kubeadm") => &[&[KUBECONFIG, CRI_SOCKET.without_effect(), ADDONS]],
         ("upload-config", _) => &[&[KUBECONFIG, CRI_SOCKET]],
         ("upload-certs", _) => &[&[KUBECONFIG, UPLOAD_CERTS, CERTIFICATE_KEY, SKIP_KEY_PRINT]],
         ("mark-control-plane", _) => &[&[KUBECONFIG, NODE_NAME]],
         ("bootstrap-token", _) => &[&[KUBECONFIG, SKIP_TOKEN_PRINT]],
-        ("kubelet-finalize", _) => &[&[CERT_DIR]],
+        ("kubelet-finalize", _) => &[&[CERT_DIR.without_effect()]],
         ("addon", "coredns") => {
             &[&images, &[KUBECONFIG, PRINT_MANIFEST, FEATURE_GATES, SERVICE_SUBNET, DNS_DOMAIN]]
         }
@@ -142,7 +145,8 @@ fn flags_of_phase(path: &str) -> Vec<Flag> {
 
 pub async fn run(call: &Call) -> Result<()> {
     let (arguments, only) = (&call.arguments, named_phase(&call.arguments));
-    let sources = call.sources(BINDINGS)?;
+    let mut sources = call.sources(BINDINGS)?;
+    extra_args::add(call, &mut sources)?;
     let dry_run = arguments.is_on(PRINT_MANIFEST) || call.is_dry_run(&sources, Kind::Init);
     // People make certificates and kubeconfigs for other nodes side by side, in folders of their own.
     let only_keys = only

@@ -1,0 +1,31 @@
+//! The flags that every command takes.
+
+use clap::Arg;
+
+use super::flag::Flag;
+use super::flags::VERBOSITY;
+
+pub const ROOTFS: Flag =
+    Flag::one("rootfs", "FOLDER", "chroot into this folder first; every other path is inside it");
+
+/// The options of kubeadm's logging library. We have no log but standard error.
+const KLOG: [Flag; 11] = [
+    Flag::switch("add-dir-header", ""),
+    Flag::switch("alsologtostderr", ""),
+    Flag::one("log-backtrace-at", "PLACE", ""),
+    Flag::one("log-dir", "FOLDER", ""),
+    Flag::one("log-file", "FILE", ""),
+    Flag::one("log-file-max-size", "SIZE", ""),
+    Flag::switch("logtostderr", ""),
+    Flag::switch("one-output", ""),
+    Flag::switch("skip-headers", ""),
+    Flag::switch("skip-log-headers", ""),
+    Flag::one("stderrthreshold", "SEVERITY", ""),
+];
+
+pub fn arguments() -> impl Iterator<Item = Arg> {
+    [ROOTFS, VERBOSITY, Flag::one("vmodule", "PATTERNS", "").without_effect()]
+        .into_iter()
+        .chain(KLOG.map(|flag| flag.without_effect().hidden()))
+        .map(|flag| Arg::from(flag).global(true).help_heading("Global options"))
+}

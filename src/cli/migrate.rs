@@ -1,0 +1,47 @@
+//! `config migrate`.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use clap::{Arg, Command};
+
+use super::Call;
+use super::configuration::{origin_of, read_input};
+use super::flag::{self, Flag};
+use super::flags::{ALLOW_EXPERIMENTAL_API, ALLOW_UNKNOWN_FIELDS};
+use crate::config::Sources;
+use crate::error::{Code, Failure};
+use crate::host::Visibility;
+
+const OLD: Flag =
+    Flag::one("old-config", "FILE", "A file of v1beta1 or later, or - for standard input");
+const NEW: Flag =
+    Flag::one("new-config", "FILE", "Where to write the result [default: standard output]");
+
+pub fn command() -> Command {
+    let flags = [NEW, ALLOW_UNKNOWN_FIELDS, ALLOW_EXPERIMENTAL_API];
+    flag::command("migrate", "Rewrite a configuration file in v1beta4", &flags)
+        .arg(Arg::from(OLD).required(true))
+}
+
+pub fn run(call: &Call) -> Result<()> {
+    let Some(old) = call.arguments.text(OLD) else {
+        bail!(Failure::new(Code::Usage, "--old-config is empty"));
+    };
+    let mut sources = Sources::new();
+    sources.allow_unknown_fields(call.arguments.is_on(ALLOW_UNKNOWN_FIELDS));
+    let text = call.accept(sources.file(&origin_of(old), &read_input(old)?).migrate())?;
+    match call.arguments.text(NEW) {
+        None | Some("-" | "/dev/stdout") => call.events.output(text),
+        // Files are replaced by renaming, which would destroy a device or a pipe.
+        Some(new) if Path::new(new).exists() && !Path::new(new).is_file() => bail!(
+            Failure::new(Code::Usage, format!("--new-config: {new} is not a regular file"))
+                .next_step("leave the flag out to get the result on standard output")
+        ),
+        Some(new) => {
+            // It may hold tokens and the certificate key.
+            call.host.write(std::path::absolute(new)?, text, Visibility::Private)?;
+        }
+    }
+    Ok(())
+}

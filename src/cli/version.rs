@@ -1,0 +1,74 @@
+//! `version`.
+
+use anyhow::{Result, bail};
+use clap::Command;
+use serde_json::json;
+
+use super::Call;
+use super::flag::{self, Flag};
+use crate::config::yaml;
+use crate::error::{Code, Failure};
+
+const OWN: &str = concat!("v", env!("CARGO_PKG_VERSION"));
+const FORMAT: Flag = Flag::one("output", "FORMAT", "yaml, json or short").short('o');
+
+pub fn command() -> Command {
+    let about =
+        "Print the version; called as kubeadm, the Kubernetes version that init would install";
+    flag::command("version", about, &[FORMAT])
+}
+
+pub async fn run(call: &Call) -> Result<()> {
+    let kubernetes = call.default_version().await.to_string();
+    // Scripts ask kubeadm for its version to learn which Kubernetes they are about to get.
+    let is_kubeadm = call.program == "kubeadm";
+    let version = if is_kubeadm { &kubernetes } else { OWN };
+    let mut numbers = version.trim_start_matches('v').split('.');
+    let (major, minor) = (numbers.next().unwrap_or_default(), numbers.next().unwrap_or_default());
+    let platform = platform();
+    // The empty fields describe a Go build. They are there for readers that expect them.
+    let document = json!({
+        "clientVersion": {
+            "major": major,
+            "minor": minor,
+            "gitVersion": version,
+            "gitCommit": "",
+            "gitTreeState": "",
+            "buildDate": "",
+            "goVersion": "",
+            "compiler": "rustc",
+            "platform": platform,
+        },
+        "kubestrapVersion": OWN,
+        "kubernetesVersion": kubernetes,
+    });
+    call.events.output(match call.arguments.text(FORMAT) {
+        None if is_kubeadm => format!(
+            "kubeadm version: &version.Info{{Major:{major:?}, Minor:{minor:?}, \
+             GitVersion:{version:?}, GitCommit:\"\", GitTreeState:\"\", BuildDate:\"\", \
+             GoVersion:\"\", Compiler:\"rustc\", Platform:{platform:?}}}"
+        ),
+        None => {
+            format!("kubestrap {OWN} on {platform}; init would install Kubernetes {kubernetes}")
+        }
+        Some("short") => version.to_owned(),
+        Some("json") => serde_json::to_string_pretty(&document)?,
+        Some("yaml") => yaml::to_string(&document)?,
+        Some(other) => bail!(Failure::new(
+            Code::Usage,
+            format!("--output: {other:?} is not one of yaml, json and short")
+        )),
+    });
+    Ok(())
+}
+
+/// In Go's spelling, which is also that of Kubernetes' downloads.
+fn platform() -> String {
+    let architecture = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "powerpc64" => "ppc64le",
+        same => same,
+    };
+    format!("linux/{architecture}")
+}
