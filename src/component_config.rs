@@ -13,10 +13,11 @@ use crate::release::Release;
 
 const HASH_ANNOTATION: &str = "kubeadm.kubernetes.io/component-config.hash";
 
-/// `extra` replaces the defaults of the same name. The order is that of the release's kubeadm.
+/// `extra` replaces the defaults of the same name. The order is that of the release's kubeadm,
+/// except that repeats always stay as given: the first `service-account-issuer` is the one that signs.
 pub fn merge_args(mut defaults: Vec<Arg>, extra: &ExtraArgs, release: &Release) -> Vec<Arg> {
     let sorted = |mut args: Vec<Arg>| {
-        args.sort_by(|a, b| (&a.name, &a.value).cmp(&(&b.name, &b.value)));
+        args.sort_by(|a, b| a.name.cmp(&b.name));
         args
     };
     defaults.retain(|default| extra.get(&default.name).is_none());

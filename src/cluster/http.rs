@@ -47,6 +47,19 @@ pub struct Http {
 impl Http {
     /// A client that carries no credentials.
     pub fn new(url: &str, trust: Trust) -> Result<Self> {
+        Self::from_config(Self::trusting(url, trust)?, url, None, ANONYMOUS_BODY_LIMIT)
+    }
+
+    /// A client that shows a certificate. It and its key are PEM.
+    pub fn with_identity(url: &str, trust: Trust, certificate: &[u8], key: &[u8]) -> Result<Self> {
+        use base64::prelude::{BASE64_STANDARD, Engine};
+        let mut config = Self::trusting(url, trust)?;
+        config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
+        config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(key).into());
+        Self::from_config(config, url, None, ANONYMOUS_BODY_LIMIT)
+    }
+
+    fn trusting(url: &str, trust: Trust) -> Result<kube::Config> {
         let mut config = kube::Config::new(url.parse().with_context(|| format!("bad URL {url}"))?);
         match trust {
             Trust::Anyone => {
@@ -59,7 +72,7 @@ impl Http {
             }
             Trust::System => {}
         }
-        Self::from_config(config, url, None, ANONYMOUS_BODY_LIMIT)
+        Ok(config)
     }
 
     pub async fn for_kubeconfig(kubeconfig: &Kubeconfig) -> Result<Self> {

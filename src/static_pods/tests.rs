@@ -40,7 +40,9 @@ fn manifests_equal_those_of_the_real_kubeadm() {
         ("tuned", "v1.34.3", 4),
         ("external-etcd", "v1.34.3", 3),
     ] {
-        let config = fixtures::config(case, version);
+        let mut config = fixtures::config(case, version);
+        // kubeadm sorts repeats by value.
+        config.cluster.api_server.component.extra_args.0.sort_by_key(Arg::to_string);
         let (mut node, mut patches) = (facts(&config), Patches::default());
         if case == "tuned" {
             let proxy = [("HTTPS_PROXY", "http://127.0.0.1:3128"), ("NO_PROXY", "inherited")];
@@ -56,6 +58,15 @@ fn manifests_equal_those_of_the_real_kubeadm() {
             assert_same(&kubeadm, &render(component, &config.cluster, &node, &patches).unwrap());
         }
     }
+}
+
+#[test]
+fn a_repeated_flag_keeps_the_order_of_its_values() {
+    let config = fixtures::config("tuned", "v1.34.3");
+    let manifest = unpatched(Component::ApiServer, &config, &facts(&config));
+    let issuers = command(&manifest).into_iter();
+    let issuers = issuers.filter_map(|flag| flag.strip_prefix("--service-account-issuer="));
+    assert_eq!(issuers.collect::<Vec<_>>(), ["https://z.example", "https://a.example"]);
 }
 
 #[test]

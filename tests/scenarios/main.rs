@@ -4,6 +4,7 @@ mod harness;
 
 mod addons;
 mod bring_up;
+mod differential;
 mod discovery;
 mod external;
 mod high_availability;

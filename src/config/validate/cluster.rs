@@ -78,6 +78,12 @@ fn feature_gates(cluster: &ClusterConfiguration, release: &Release, checks: &mut
             Some((_, GateState::Locked)) if !on => {
                 checks.error(&field, format!("cannot be turned off in Kubernetes {minor}"))
             }
+            Some((FeatureGate::EtcdLearnerMode, _)) if !on => {
+                checks.warn(&field, "has no effect: kubestrap adds every etcd member as a learner")
+            }
+            Some((FeatureGate::WaitForAllControlPlaneComponents, _)) if !on => {
+                checks.warn(&field, "has no effect: kubestrap always waits for every component")
+            }
             Some(_) => {}
         }
     }

@@ -309,3 +309,19 @@ fn the_node_is_read_from_its_manifests_and_a_missing_one_is_named() {
         ApiEndpoint { advertise_address: "2001:db8::10".parse().unwrap(), bind_port: 7443 };
     assert_eq!(node.observed.endpoint, expected);
 }
+
+#[test]
+fn repeats_that_kubeadm_sorted_stay_as_they_run_through_two_upgrades() {
+    let running = ["--service-account-issuer=https://a", "--service-account-issuer=https://z"];
+    let mut upgrade = Upgrade::new("plain", "v1.32.3", "v1.33.4");
+    upgrade.edit_flags(ApiServer, "--service-account-issuer=", &running);
+    for version in ["v1.33.4", "v1.34.3"] {
+        upgrade.target = fixtures::config("plain", version).cluster;
+        upgrade.target.api_server.component.extra_args =
+            "service-account-issuer=https://z,service-account-issuer=https://a".parse().unwrap();
+        let change = upgrade.untouched(ApiServer);
+        assert!(next_flags(&change).windows(2).any(|pair| pair == running), "{version}");
+        upgrade.recorded.insert(ApiServer, change.rendered);
+        *upgrade.live(ApiServer) = change.next;
+    }
+}
