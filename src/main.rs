@@ -21,6 +21,8 @@ mod phases;
 mod pki;
 mod preflight;
 mod release;
+#[cfg(test)]
+mod seeded;
 mod shared_certificates;
 mod static_pods;
 mod stored_config;

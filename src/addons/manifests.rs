@@ -1,5 +1,6 @@
 //! Addons made of the operator's own files.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -67,13 +68,14 @@ pub fn load(host: &Host, addon: &Addon) -> Result<Manifests> {
 /// Returns the addon's entry for the stored list.
 pub async fn install(cluster: &Cluster, manifests: &Manifests) -> Result<StoredAddon> {
     let mut objects: Vec<ObjectId> = Vec::new();
+    let mut listed = HashSet::new();
     for stage in manifests.entries.chunk_by(|a, b| a.stage == b.stage) {
         let mut definitions = Vec::new();
         for entry in stage {
             let id = cluster.apply(&entry.object).await.with_context(|| entry.source.clone())?;
             cluster.events().detail(format!("applied {id}"));
             definitions.extend((entry.stage == Stage::Definition).then(|| id.clone()));
-            objects.extend((!objects.contains(&id)).then_some(id));
+            objects.extend(listed.insert(format!("{id:?}")).then_some(id));
         }
         for definition in definitions.iter().filter(|_| !cluster.is_dry_run()) {
             Wait::new(

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use http::{Method, Request, Uri, header};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::config::KubeConfigOptions;
 use url::{Position, Url};
 
@@ -176,6 +176,7 @@ pub enum UnreachableKind {
     Silent,
     Unresolvable,
     Tls,
+    Oversize,
     Other,
 }
 
@@ -185,6 +186,7 @@ impl UnreachableKind {
             Some(ErrorKind::ConnectionRefused) => Some(Self::Refused),
             Some(ErrorKind::TimedOut) => Some(Self::Silent),
             _ if cause.is::<rustls::Error>() => Some(Self::Tls),
+            _ if cause.is::<LengthLimitError>() => Some(Self::Oversize),
             // hyper's connector has no public error type to match on.
             _ if cause.to_string().starts_with("dns error") => Some(Self::Unresolvable),
             _ => None,
@@ -207,6 +209,9 @@ impl fmt::Display for Unreachable {
             UnreachableKind::Silent => write!(out, "{server} does not answer (filtered, or down)"),
             UnreachableKind::Unresolvable => write!(out, "the name in {server} does not resolve"),
             UnreachableKind::Tls => write!(out, "TLS with {server} failed: {detail}"),
+            UnreachableKind::Oversize => {
+                write!(out, "{server} sent an answer beyond the size limit")
+            }
             UnreachableKind::Other => write!(out, "cannot reach {server}: {detail}"),
         }
     }

@@ -21,4 +21,8 @@ pub use spelling::nearest;
 pub use values::*;
 
 #[cfg(test)]
+mod properties;
+#[cfg(test)]
+mod reference;
+#[cfg(test)]
 mod tests;

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 
 use super::cluster_info::{PATH, Published};
 use super::{
-    Grace, UNREACHABLE_STEP, check_clock, pending_unless_untrusted, read_ca, refusal,
-    verifiable_server,
+    Grace, UNREACHABLE_STEP, check_clock, pending_unless_oversize, pending_unless_untrusted,
+    read_ca, refusal, verifiable_server,
 };
 use crate::cluster::{Answer, Credentials, Http, Kubeconfig, Trust};
 use crate::config::{Token, TokenDiscovery};
@@ -58,7 +58,7 @@ async fn look(
     let published = match unverified.get(PATH).await {
         Ok(answer) if answer.status == 200 => parse(url, &answer)?,
         Ok(answer) => return not_served(url, answer.status),
-        Err(error) => return Ok(Seen::pending(error)),
+        Err(error) => return pending_unless_oversize(error),
     };
     let signed = published.is_signed_with(&settings.token);
     if signed == Some(false) {

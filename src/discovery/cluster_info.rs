@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
+use serde::Deserialize;
 
 use super::signature;
 use crate::cluster::{Cluster, Kubeconfig, PUBLIC, meta, rbac};
@@ -78,7 +79,12 @@ pub(super) struct Published {
 
 impl Published {
     pub fn parse(body: &[u8]) -> Result<Self> {
-        let map: ConfigMap = serde_json::from_slice(body).ok().context("it is no ConfigMap")?;
+        // Not a whole ConfigMap: each `{}` in its metadata's lists would take hundreds of bytes.
+        #[derive(Deserialize)]
+        struct DataOnly {
+            data: Option<BTreeMap<String, String>>,
+        }
+        let map: DataOnly = serde_json::from_slice(body).ok().context("it is no ConfigMap")?;
         let mut data = map.data.unwrap_or_default();
         let text = data.remove(KUBECONFIG).context("it holds no kubeconfig")?;
         Ok(Self { text, signatures: data })

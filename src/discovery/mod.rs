@@ -94,5 +94,12 @@ fn pending_unless_untrusted<T>(error: Unreachable) -> Result<Seen<T>> {
              CA and names this address (apiServer.certSANs)"
         ));
     }
+    pending_unless_oversize(error)
+}
+
+fn pending_unless_oversize<T>(error: Unreachable) -> Result<Seen<T>> {
+    if error.kind == UnreachableKind::Oversize {
+        bail!(refusal(error, "check that this is the right address and port"));
+    }
     Ok(Seen::pending(error))
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Host;
+use super::{Host, bounded};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Visibility {
@@ -37,7 +37,7 @@ impl Host {
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
         let path = path.as_ref();
         let Some(source) = self.source_of(path) else { return Ok(None) };
-        self.unless_absent(path, fs::read(source))
+        self.unless_absent(path, bounded::read(source))
     }
 
     pub fn read_text(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
@@ -50,7 +50,7 @@ impl Host {
     pub fn require(&self, path: impl AsRef<Path>) -> Result<Vec<u8>> {
         let path = path.as_ref();
         let source = self.source_of(path).ok_or(io::Error::from(ErrorKind::NotFound));
-        source.and_then(fs::read).with_context(|| format!("cannot read {}", path.display()))
+        source.and_then(bounded::read).with_context(|| format!("cannot read {}", path.display()))
     }
 
     pub fn exists(&self, path: impl AsRef<Path>) -> bool {

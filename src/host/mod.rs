@@ -3,6 +3,7 @@
 
 mod aside;
 mod blocking;
+mod bounded;
 pub mod cri;
 mod files;
 mod kubeconfigs;

@@ -3,6 +3,8 @@
 mod cluster_wide;
 mod flags_file;
 mod node_files;
+#[cfg(test)]
+mod properties;
 mod service;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,9 @@
 //! The operator's changes to what is rendered, from a folder of files named as kubeadm names them.
 
 mod file_name;
+mod operations;
+#[cfg(test)]
+mod properties;
 mod shape;
 mod strategic;
 #[cfg(test)]
@@ -15,10 +18,14 @@ use serde_json::Value;
 
 pub use file_name::Target;
 use file_name::{Format, Name};
+use operations::Budget;
 
 use crate::config::yaml::{self, Limits};
 use crate::error::{Code, Failure};
 use crate::host::Host;
+
+/// Patches, or operations of `+json` ones, in one file. Each may walk the whole target.
+const MOST_STEPS: usize = 1000;
 
 /// In the order they apply.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,9 +52,9 @@ impl Patches {
     }
 
     pub fn apply(&self, target: Target, document: &mut Value) -> Result<()> {
-        let mut last = None;
+        let (mut last, mut budget) = (None, Budget::default());
         for patch in self.0.iter().filter(|patch| patch.target == target) {
-            patch.apply(document).map_err(|error| invalid(&patch.file, error))?;
+            patch.apply(document, &mut budget).map_err(|error| invalid(&patch.file, error))?;
             last = Some(patch);
         }
         // Only the end result has to be sound: one patch may prepare for the next.
@@ -84,8 +91,16 @@ impl Patches {
             Name::Other(reason) => return Ok(Some(reason)),
             Name::Malformed(reason) => bail!(invalid(file, reason)),
         };
-        let documents = yaml::documents(&file, &host.require(path)?, Limits::CONFIGURATION)
+        let bytes = host.require(path).map_err(|error| invalid(&file, error.root_cause()))?;
+        let documents = yaml::documents(&file, &bytes, Limits::CONFIGURATION)
             .map_err(|problems| Failure::new(Code::InvalidConfiguration, problems))?;
+        let steps: usize = documents.iter().map(|body| body.as_array().map_or(1, Vec::len)).sum();
+        if steps > MOST_STEPS {
+            bail!(invalid(
+                file,
+                format!("holds more than the limit of {MOST_STEPS} patches or operations")
+            ));
+        }
         let count_before = self.0.len();
         for body in documents.into_iter().filter(|body| !body.is_null()) {
             let patch = Patch { file: file.clone(), target, format, body };
@@ -108,13 +123,11 @@ impl Patch {
         Ok(())
     }
 
-    fn apply(&self, document: &mut Value) -> Result<()> {
+    fn apply(&self, document: &mut Value, budget: &mut Budget) -> Result<()> {
         match self.format {
             Format::Strategic => strategic::merge(document, &self.body)?,
             Format::Merge => json_patch::merge(document, &self.body),
-            Format::Json => {
-                json_patch::patch(document, &json_patch::Patch::deserialize(&self.body)?)?;
-            }
+            Format::Json => operations::apply(document, &self.body, budget)?,
         }
         Ok(())
     }

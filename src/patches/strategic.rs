@@ -1,5 +1,7 @@
 //! Kubernetes' strategic merge patch, for Pods and what holds a Pod template.
 
+use std::collections::{HashMap, HashSet};
+
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
@@ -45,8 +47,9 @@ impl Identity {
         }
     }
 
-    fn position(self, list: &[Value], item: &Value) -> Option<usize> {
-        list.iter().position(|other| self.of(other) == self.of(item))
+    /// Where each identity first occurs.
+    fn positions(self, list: &[Value]) -> HashMap<Value, usize> {
+        list.iter().enumerate().rev().map(|(index, item)| (self.of(item).clone(), index)).collect()
     }
 }
 
@@ -73,21 +76,25 @@ pub fn merge(target: &mut Value, patch: &Value) -> Result<()> {
 }
 
 fn merge_fields(fields: &mut Map<String, Value>, patch: &Map<String, Value>) -> Result<()> {
-    let before = fields.clone();
+    let ordered = patch.keys().filter_map(|directive| directive.strip_prefix(SET_ORDER));
+    let before: HashMap<_, _> =
+        ordered.filter_map(|name| Some((name, fields.get(name)?.clone()))).collect();
     if let Some(retained) = patch.get(RETAIN_KEYS) {
-        let retained = as_list(RETAIN_KEYS, retained)?;
-        let is_retained = |name: &str| retained.iter().any(|kept| kept == name);
+        let retained: HashSet<_> =
+            as_list(RETAIN_KEYS, retained)?.iter().filter_map(Value::as_str).collect();
+        let is_retained = |name: &str| retained.contains(name);
         for (name, _) in plain_fields(patch).filter(|(_, value)| !value.is_null()) {
             ensure!(is_retained(name), "{name} is set but missing from {RETAIN_KEYS}");
         }
         fields.retain(|name, _| is_retained(name));
     }
-    for (name, value) in plain_fields(patch) {
+    fields.retain(|name, _| !patch.get(name).is_some_and(Value::is_null));
+    for (name, value) in plain_fields(patch).filter(|(_, value)| !value.is_null()) {
         merge_field(fields, name, value).with_context(|| name.clone())?;
     }
     for (directive, value) in patch.iter().filter(|(name, _)| name.starts_with('$')) {
         if let Some(name) = directive.strip_prefix(DELETE_FROM_LIST) {
-            let unwanted = as_list(directive, value)?;
+            let unwanted: HashSet<_> = as_list(directive, value)?.iter().collect();
             if let Some(Value::Array(list)) = fields.get_mut(name) {
                 list.retain(|item| !unwanted.contains(item));
             }
@@ -105,10 +112,6 @@ fn merge_fields(fields: &mut Map<String, Value>, patch: &Map<String, Value>) -> 
 }
 
 fn merge_field(fields: &mut Map<String, Value>, name: &str, patch: &Value) -> Result<()> {
-    if patch.is_null() {
-        fields.shift_remove(name);
-        return Ok(());
-    }
     let field = fields.entry(name).or_insert(Value::Null);
     let Value::Array(items) = patch else { return merge(field, patch) };
     let is_replace_marker = |item: &Value| item[DIRECTIVE] == "replace";
@@ -136,9 +139,11 @@ fn merge_list(old: &[Value], patch: &[Value], identity: Identity) -> Result<Vec<
     let (deletions, changes): (Vec<_>, Vec<_>) =
         patch.iter().cloned().partition(|item| item[DIRECTIVE] == "delete");
     let mut list = old.to_vec();
-    list.retain(|item| identity.position(&deletions, item).is_none());
+    let deleted = identity.positions(&deletions);
+    list.retain(|item| !deleted.contains_key(identity.of(item)));
+    let mut positions = identity.positions(&list);
     for change in &changes {
-        let index = identity.position(&list, change).unwrap_or_else(|| {
+        let index = *positions.entry(identity.of(change).clone()).or_insert_with(|| {
             list.push(Value::Null);
             list.len() - 1
         });
@@ -151,16 +156,18 @@ fn merge_list(old: &[Value], patch: &[Value], identity: Identity) -> Result<Vec<
 /// The items in `order` take that order. Any other goes ahead of the next of them only if it did
 /// in `old`, so new items come first, as in Kubernetes.
 fn reorder(list: &mut Vec<Value>, order: &[Value], old: &[Value], identity: Identity) {
+    let (order, old) = (identity.positions(order), identity.positions(old));
+    let in_order = |item: &Value| order.get(identity.of(item)).copied();
+    let in_old = |item: &Value| old.get(identity.of(item)).copied();
     let (mut named, mut others): (Vec<_>, Vec<_>) =
-        list.drain(..).partition(|item| identity.position(order, item).is_some());
-    named.sort_by_key(|item| identity.position(order, item));
-    others.sort_by_key(|item| identity.position(old, item));
+        list.drain(..).partition(|item| in_order(item).is_some());
+    named.sort_by_cached_key(in_order);
+    others.sort_by_cached_key(in_old);
     let mut others = others.into_iter().peekable();
     for item in named {
-        let place = identity.position(old, &item);
-        let was_ahead = |other: &Value| {
-            identity.position(old, other).zip(place).is_some_and(|(other, place)| other < place)
-        };
+        let place = in_old(&item);
+        let was_ahead =
+            |other: &Value| in_old(other).zip(place).is_some_and(|(other, place)| other < place);
         list.extend(std::iter::from_fn(|| others.next_if(was_ahead)));
         list.push(item);
     }

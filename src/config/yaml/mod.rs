@@ -26,7 +26,7 @@ pub struct Limits {
 
 impl Limits {
     pub const CONFIGURATION: Self = Self { bytes: 4 << 20, depth: 64, nodes: 200_000 };
-    pub const MANIFESTS: Self = Self { bytes: 32 << 20, depth: 128, nodes: 1_000_000 };
+    pub const MANIFESTS: Self = Self { bytes: 16 << 20, depth: 128, nodes: 500_000 };
 }
 
 /// The documents of a YAML or JSON file, leaving out empty ones. `name` is for messages.

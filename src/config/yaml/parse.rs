@@ -48,8 +48,11 @@ pub(in crate::config) fn parse(
     }
 }
 
-/// Text copied from a web page can hold spaces that no editor shows as different.
+/// Text copied from a web page can hold its code fence, or spaces that no editor shows as different.
 fn pasting_hint(text: &str, last_line: usize) -> Option<String> {
+    if let Some(index) = text.lines().take(last_line).position(|line| line.starts_with("```")) {
+        return Some(format!("; remove the Markdown code fence on line {}", index + 1));
+    }
     let index = text.lines().take(last_line).position(|line| line.contains('\u{A0}'))?;
     Some(format!("; line {} has a no-break space, which YAML does not take for a space", index + 1))
 }

@@ -66,6 +66,7 @@ fn malformed_files_are_refused_with_their_line() {
     assert!(refusal("kind: A\nkind: B").contains("`---`"));
     assert!(refusal("a: 1\nb: {{ name }}").starts_with("f:2: a key must be text"));
     assert!(refusal("a:\n  b: 1\n c: 2").starts_with("f:3: is not valid YAML"));
+    assert!(refusal("```yaml\na: 1\n```").contains("code fence on line 1"));
     assert!(refusal("a: &a [*a]").contains("contains it"));
 }
 

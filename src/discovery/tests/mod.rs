@@ -96,11 +96,23 @@ async fn what_waiting_cannot_mend_fails_at_the_first_answer() {
         (signed(&future), &future, "clock"),
         (status(401), &ca, "anonymous"),
         ((200, "<html>".to_owned()), &ca, "no ConfigMap"),
+        ((200, " ".repeat(5 << 20)), &ca, "size limit"),
     ] {
         let server = Server::start(&ca, vec![answer]);
         assert_fails(join(&server, Some(pinned), None, PATIENT).await.0, Code::Discovery, part);
         assert_eq!(server.requests.try_iter().count(), 1, "{part}");
     }
+}
+
+#[tokio::test]
+async fn an_alias_bomb_in_cluster_info_is_refused_at_the_first_answer() {
+    let levels: String = (1..40).map(|n| format!("- &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+    let body = json!({"data": {"kubeconfig": format!("- &a0 x\n{levels}")}});
+    let ca = new_ca();
+    let server = Server::start(&ca, vec![(200, body.to_string())]);
+    let error = join(&server, Some(&ca), None, PATIENT).await.0.err().unwrap();
+    assert!(format!("{error:#}").contains("limit of 200000 values"), "{error:#}");
+    assert_eq!(server.requests.try_iter().count(), 1);
 }
 
 #[tokio::test]

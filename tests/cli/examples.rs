@@ -1,0 +1,65 @@
+//! The files in `examples/`, as they are and as editors and shells save them.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use crate::sandbox::{Sandbox, documents};
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
+
+/// Each with the one warning it is meant to get, if any.
+const CONFIGURATIONS: [(&str, Option<&str>); 8] = [
+    ("air-gapped.yaml", None),
+    ("external-etcd.yaml", None),
+    ("ha-init.yaml", None),
+    ("ha-join.yaml", None),
+    ("ipv6-only.yaml", None),
+    ("lab-cluster.yaml", None),
+    ("minimal.yaml", None),
+    ("no-kube-proxy.yaml", Some("must implement Services")),
+];
+const NO_CONFIGURATIONS: [&str; 3] = ["10-kubestrap.conf", "provision.sh", "try-it.sh"];
+
+fn example(name: &str) -> String {
+    fs::read_to_string(format!("{FOLDER}/{name}")).unwrap()
+}
+
+#[test]
+fn no_example_is_left_untested() {
+    let files = fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().file_name());
+    let known = CONFIGURATIONS.map(|(name, _)| name).into_iter().chain(NO_CONFIGURATIONS);
+    assert_eq!(files.collect::<BTreeSet<_>>(), known.map(Into::into).collect());
+}
+
+#[test]
+fn every_example_loads_with_only_its_expected_warning() {
+    for (name, warning) in CONFIGURATIONS {
+        let plugin = "{apiVersion: v1, kind: Namespace, metadata: {name: cilium}}";
+        let sandbox = Sandbox::new().file(name, example(name)).file("cilium.yaml", plugin);
+        let outcome = sandbox.run(&format!("config validate --config {name}")).succeeds();
+        let said = outcome.says(warning.unwrap_or_default()).stderr;
+        assert_eq!(said.lines().count(), warning.iter().count(), "{name}: {said}");
+    }
+}
+
+#[test]
+fn an_example_means_the_same_however_it_is_saved_or_passed() {
+    let clean = example("air-gapped.yaml");
+    let windows = format!("\u{FEFF}{}", clean.replace('\n', "\r\n"));
+    let json = serde_json::to_string_pretty(&documents(&clean)[0]).unwrap().replace("  ", "\t");
+    let merged = clean.replace("kubernetesVersion: v1.34.3", "<<: &v {kubernetesVersion: v1.34.3}");
+    for bytes in [
+        clean.replace(": ", ":\t").into_bytes(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        windows.into_bytes(),
+        json.into_bytes(),
+        merged.into_bytes(),
+    ] {
+        let sandbox = Sandbox::new().file("saved", bytes);
+        for path in ["saved", "-", "/dev/fd/0"] {
+            let outcome = sandbox.pipe("saved", &format!("config images list --config {path}"));
+            outcome.succeeds().prints("registry.example.com:5000/kubernetes/kube-proxy:v1.34.3");
+        }
+    }
+}
