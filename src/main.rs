@@ -13,6 +13,7 @@ mod events;
 mod grpc;
 mod health;
 mod host;
+#[cfg(test)]
 mod kubeadm_fixtures;
 mod kubelet;
 mod node;

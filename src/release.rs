@@ -224,8 +224,6 @@ pub struct Release {
     pub kube_proxy_mode: &'static str,
     /// The first patch release whose `apiserver-kubelet-client` certificate has no organisation.
     kubelet_client_binding_since: Option<u64>,
-    /// Preflight looks for the `conntrack` program.
-    pub needs_conntrack: bool,
 }
 
 use GateState::{Absent, Graduated, Locked, Off, On};
@@ -245,7 +243,6 @@ const V1_31: Release = Release {
     flex_volumes: true,
     kube_proxy_mode: "",
     kubelet_client_binding_since: None,
-    needs_conntrack: true,
 };
 const V1_32: Release = Release {
     minor: Minor::new(1, 32),
@@ -253,7 +250,6 @@ const V1_32: Release = Release {
     etcd_tags: &[(0, "3.5.16-0"), (10, "3.5.24-0")],
     coredns_tags: &[(0, "v1.11.3")],
     gates: [Locked, Off, Off, Off, Off, Off],
-    needs_conntrack: false,
     ..V1_31
 };
 const V1_33: Release = Release {

@@ -47,7 +47,9 @@ const MANIFESTS: &str = "leave it out: the manifests in /etc/kubernetes/manifest
 /// For a command line that did not parse, with its subcommands first.
 pub fn explain(words: &[String]) -> Option<Failure> {
     let is_called = |command: &str| {
-        command.split(' ').enumerate().all(|(at, name)| words.get(at).is_some_and(|it| it == name))
+        // Flags may stand between the names.
+        let (mut names, mut words) = (command.split(' '), words.iter().map(String::as_str));
+        names.next() == words.next() && names.all(|name| words.any(|word| word == name))
     };
     let is_given = |flag: &str| words.iter().any(|word| word.split('=').next() == Some(flag));
     let (name, advice) = COMMANDS

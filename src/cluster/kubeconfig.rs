@@ -28,7 +28,6 @@ pub enum Credentials {
     /// One PEM file that holds both certificate and key.
     CertificateFile(PathBuf),
     Token(String),
-    TokenFile(PathBuf),
 }
 
 impl Credentials {
@@ -42,7 +41,6 @@ impl Credentials {
                 json!({"client-certificate": path.to_string_lossy(), "client-key": path.to_string_lossy()})
             }
             Self::Token(token) => json!({"token": token}),
-            Self::TokenFile(path) => json!({"tokenFile": path.to_string_lossy()}),
         }
     }
 }

@@ -68,10 +68,6 @@ impl Cluster {
         &self.events
     }
 
-    pub fn server(&self) -> &str {
-        self.http.as_ref().map_or("the dry run's cluster", Http::server)
-    }
-
     pub fn timeout(&self) -> Duration {
         self.timeout
     }

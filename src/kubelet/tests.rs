@@ -206,7 +206,7 @@ fn only_a_kubelet_that_uses_the_shared_endpoint_is_pointed_at_its_own_node() {
         let scratch = tempfile::tempdir().unwrap();
         let (host, mut config) = (scratch_host(scratch.path()), config(version, json!({})));
         config.cluster.control_plane_endpoint = Some("lb.example:6443".parse().unwrap());
-        let token = crate::cluster::Credentials::TokenFile("/token".into());
+        let token = crate::cluster::Credentials::Token("token".into());
         let text = Kubeconfig::new("c", server, b"ca", "u", token).to_yaml().unwrap();
         host.write(paths::KUBELET_KUBECONFIG, text, crate::host::Visibility::Private).unwrap();
         let local = &config.init.local_api_endpoint;

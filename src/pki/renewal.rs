@@ -32,10 +32,6 @@ impl Renewable {
         Self::Kubeconfig(KubeconfigFile::SuperAdmin),
     ];
 
-    /// Those that belong to no component.
-    pub const ADMINISTRATORS: [Self; 2] =
-        [Self::Kubeconfig(KubeconfigFile::Admin), Self::Kubeconfig(KubeconfigFile::SuperAdmin)];
-
     /// Those that are renewed along with `component`.
     pub fn of(component: Component) -> &'static [Self] {
         match component {

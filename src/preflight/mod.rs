@@ -67,10 +67,6 @@ impl<'a> Checks<'a> {
         self.add([Finding::failure(check, message)]);
     }
 
-    pub fn warn(&mut self, check: &str, message: impl Display) {
-        self.add([Finding::warning(check, message)]);
-    }
-
     pub fn root(&mut self) {
         self.add(system::root(self.host));
     }

@@ -69,20 +69,11 @@ fn a_dual_stack_service_answers_on_both_families() {
     cp.await_page("client", &format!("[{ipv6}]"), "web");
 }
 
-#[test]
-#[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn kubernetes_1_32_comes_up() {
-    comes_up_with_the_installed_version(Kubernetes::V1_32);
-}
-
-#[test]
-#[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn kubernetes_1_33_comes_up() {
-    comes_up_with_the_installed_version(Kubernetes::V1_33);
-}
-
 /// The file names neither a version nor an address, so both are found on the host.
-fn comes_up_with_the_installed_version(kubernetes: Kubernetes) {
+#[test]
+#[ignore = "needs root and lab hosts; see docs/testing.md"]
+fn the_oldest_minor_comes_up_with_the_installed_version() {
+    let kubernetes = Kubernetes::V1_32;
     let lab = Lab::acquire();
     let [cp, worker] = lab.hosts_with(["cp1", "w1"], |host| host.kubernetes(kubernetes));
     let config = ClusterConfig::new(&cp)

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::harness::Kubernetes::{V1_33, V1_34};
 use crate::harness::{ClusterConfig, Host, Lab};
 
 const PKI: &str = "/etc/kubernetes/pki";
@@ -33,7 +34,7 @@ fn copy(from: &Host, source: &str, to: &Host, target: &str) {
 #[ignore = "needs root and lab hosts; see docs/testing.md"]
 fn with_external_etcd_control_planes_join_and_workers_stay_workers() {
     let lab = Lab::acquire();
-    let [cp1, cp2, worker] = lab.hosts(["cp1", "cp2", "w1"]);
+    let [cp1, cp2, worker] = lab.hosts_with(["cp1", "cp2", "w1"], |host| host.kubernetes(V1_33));
     start_etcd(&cp1);
     let at_port = |port: u16| {
         ClusterConfig::new(&cp1).addons(&[]).cluster(json!({"etcd": {"local": null, "external": {
@@ -59,6 +60,10 @@ fn with_external_etcd_control_planes_join_and_workers_stay_workers() {
     assert!(!cp2.exists("/etc/kubernetes/manifests/etcd.yaml"));
     assert_eq!(worker.sh("ls /etc/kubernetes/manifests"), "");
 
+    cp2.sh("kubestrap upgrade apply v1.34.3 --yes");
+    cp2.assert_control_plane_runs(V1_34);
+    assert!(!cp2.exists("/etc/kubernetes/manifests/etcd.yaml"));
+
     cp1.sh("kubestrap reset --force");
     assert!(cp1.exists("/var/lib/etcd/member/snap/db"));
     cp2.kubectl(&format!("--server https://{} create configmap after-reset", cp2.endpoint()));
@@ -66,9 +71,10 @@ fn with_external_etcd_control_planes_join_and_workers_stay_workers() {
 
 #[test]
 #[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn with_an_external_ca_nodes_are_told_what_to_bring_and_then_join() {
+fn with_an_external_ca_nodes_are_told_what_to_bring_then_join_and_upgrade() {
     let lab = Lab::acquire();
-    let [cp1, cp2, worker, office] = lab.hosts(["cp1", "cp2", "w1", "office"]);
+    let [cp1, cp2, worker, office] =
+        lab.hosts_with(["cp1", "cp2", "w1", "office"], |host| host.kubernetes(V1_33));
     // The CA's key never leaves this host.
     office.sh("for name in ca front-proxy-ca etcd-ca sa; do kubestrap init phase certs $name --cert-dir /root/ca; done");
     let issue = |name: &str, address: &str| {
@@ -105,4 +111,9 @@ fn with_an_external_ca_nodes_are_told_what_to_bring_and_then_join() {
 
     cp2.await_ready(&[&cp1, &cp2, &worker]);
     assert_eq!(cp1.etcd_members(), "cp1 cp2");
+
+    let issued = cp1.read(&format!("{PKI}/apiserver.crt"));
+    cp1.run("kubestrap upgrade apply v1.34.3 --yes").succeeds().warns(1, "pki/apiserver.crt");
+    cp1.assert_control_plane_runs(V1_34);
+    assert_eq!(cp1.read(&format!("{PKI}/apiserver.crt")), issued);
 }

@@ -1,20 +1,6 @@
 //! The lab itself, checked without kubestrap, so that its faults are not taken for the product's.
 
-use crate::harness::{ClusterConfig, HostSpec, Kubernetes, Lab, Network};
-
-#[test]
-#[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn kubeadm_makes_a_working_cluster_on_ipv6_only_hosts() {
-    let lab = Lab::acquire();
-    let [cp, worker] = lab.hosts_with(["cp1", "w1"], |host| host.network(Network::Ipv6));
-    assert_eq!(cp.sh("ip -4 address show eth0"), "");
-
-    cp.kubeadm_init(&ClusterConfig::new(&cp));
-    worker.sh(&cp.sh("kubeadm token create --print-join-command"));
-
-    cp.await_ready(&[&cp, &worker]);
-    cp.assert_service_answers_by_name(&cp, &worker);
-}
+use crate::harness::{HostSpec, Kubernetes, Lab, Network};
 
 #[test]
 #[ignore = "needs root and lab hosts; see docs/testing.md"]

@@ -1,6 +1,6 @@
 //! The `token` commands, with kubeadm as a second reader and writer of the same Secrets.
 
-use crate::harness::{ClusterConfig, Lab};
+use crate::harness::{ClusterConfig, Host, Lab};
 
 fn is_token(text: &str) -> bool {
     let part = |part: &str, length| {

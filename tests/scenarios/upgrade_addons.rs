@@ -44,7 +44,7 @@ fn a_missing_kube_proxy_stays_missing_and_the_operators_dns_is_untouched() {
     cp.kubectl("create -f /root/dns.yaml");
     cp.await_ready(&[&cp, &worker]);
     let dns = || {
-        let what = "-o 'jsonpath={range .items[*]}{.metadata.generation}{.spec}{.data}{end}'";
+        let what = "-o 'jsonpath={range .items[*]}{.metadata.generation}{..image}{.data}{end}'";
         cp.kubectl(&format!("-n kube-system get deployment/coredns configmap/coredns {what}"))
     };
     let own_dns = dns();

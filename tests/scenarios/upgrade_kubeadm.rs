@@ -1,16 +1,27 @@
 //! Each tool upgrades a cluster that the other made.
 
-use crate::harness::Kubernetes::{V1_32, V1_33, V1_34};
-use crate::harness::{ClusterConfig, Lab};
+use std::thread;
 
+use crate::harness::Kubernetes::{V1_32, V1_33, V1_34};
+use crate::harness::{ClusterConfig, Host, HostSpec, Lab};
+
+/// Side by side, since kubeadm spends its minutes waiting.
 #[test]
 #[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn we_upgrade_kubeadms_cluster_twice_and_find_no_edits() {
+fn each_tool_upgrades_the_others_cluster() {
     let lab = Lab::acquire();
     let [cp, worker] = lab.hosts_with(["cp1", "w1"], |host| host.kubernetes(V1_32));
-    cp.kubeadm_init(&ClusterConfig::new(&cp));
-    worker.sh(&cp.sh("kubeadm token create --print-join-command"));
-    cp.await_ready(&[&cp, &worker]);
+    let ours = lab.host(HostSpec::new("ours", 20).kubernetes(V1_33));
+    thread::scope(|scope| {
+        scope.spawn(|| kubeadm_upgrades_ours_and_the_addons_list_survives(&ours));
+        we_upgrade_kubeadms_twice_and_find_no_edits(&cp, &worker);
+    });
+}
+
+fn we_upgrade_kubeadms_twice_and_find_no_edits(cp: &Host, worker: &Host) {
+    cp.kubeadm_init(&ClusterConfig::new(cp));
+    worker.sh(cp.sh("kubeadm token create --print-join-command"));
+    cp.await_ready(&[cp, worker]);
     let skipping = cp.run("kubestrap upgrade apply v1.34.3 --force");
     assert!(skipping.code != Some(0), "{skipping}");
 
@@ -21,20 +32,16 @@ fn we_upgrade_kubeadms_cluster_twice_and_find_no_edits() {
         cp.assert_control_plane_runs(kubernetes);
         assert_eq!(cp.kube_proxy_version(), kubernetes.version());
         worker.run("kubestrap upgrade node").succeeds().warns(0, "kube-proxy");
-        worker.upgrade_kubelet(kubernetes, &cp);
-        cp.upgrade_kubelet(kubernetes, &cp);
+        worker.upgrade_kubelet(kubernetes, cp);
+        cp.upgrade_kubelet(kubernetes, cp);
     }
 
-    cp.assert_service_answers_by_name(&worker, &cp);
+    cp.assert_service_answers_by_name(worker, cp);
 }
 
-#[test]
-#[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn kubeadm_upgrades_our_cluster_and_the_addons_list_survives() {
-    let lab = Lab::acquire();
-    let [cp] = lab.hosts_with(["cp1"], |host| host.kubernetes(V1_33));
-    cp.init(&ClusterConfig::new(&cp).addons(&["coredns"]));
-    cp.await_ready(&[&cp]);
+fn kubeadm_upgrades_ours_and_the_addons_list_survives(cp: &Host) {
+    cp.init(&ClusterConfig::new(cp).addons(&["coredns"]));
+    cp.await_ready(&[cp]);
     cp.install("kubeadm", V1_34);
 
     cp.sh("kubeadm upgrade apply v1.34.3 --yes");

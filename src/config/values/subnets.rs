@@ -22,10 +22,6 @@ impl Subnets {
     pub fn iter(&self) -> impl Iterator<Item = IpNet> + use<> {
         std::iter::once(self.primary).chain(self.secondary)
     }
-
-    pub fn is_dual_stack(&self) -> bool {
-        self.secondary.is_some()
-    }
 }
 
 impl From<IpNet> for Subnets {

@@ -31,10 +31,7 @@ pub enum ContainerState {
 pub struct Container {
     pub id: String,
     pub state: ContainerState,
-    /// How many times the kubelet had started it before.
-    pub attempt: u32,
     pub created: Timestamp,
-    pub image: String,
     /// The runtime's own explanation, such as why the program could not be started.
     pub message: String,
     pub pod_annotations: BTreeMap<String, String>,
@@ -67,9 +64,7 @@ impl Runtime<'_> {
                     2 => ContainerState::Exited { code: status.exit_code },
                     _ => ContainerState::Unknown,
                 },
-                attempt: status.metadata.unwrap_or_default().attempt,
                 created: Timestamp::from_nanosecond(status.created_at.into())?,
-                image: status.image.unwrap_or_default().id,
                 message: status.message,
                 pod_annotations: sandbox.map(|it| it.annotations.clone()).unwrap_or_default(),
                 log: status.log_path.into(),

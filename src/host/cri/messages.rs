@@ -165,8 +165,6 @@ pub struct ContainerStatusResponse {
 
 #[derive(Message)]
 pub struct ContainerStatus {
-    #[prost(message, optional, tag = "2")]
-    pub metadata: Option<ContainerMetadata>,
     /// 0 is created, 1 running, 2 exited.
     #[prost(int32, tag = "3")]
     pub state: i32,
@@ -174,18 +172,10 @@ pub struct ContainerStatus {
     pub created_at: i64,
     #[prost(int32, tag = "7")]
     pub exit_code: i32,
-    #[prost(message, optional, tag = "8")]
-    pub image: Option<ById>,
     #[prost(string, tag = "11")]
     pub message: String,
     #[prost(string, tag = "15")]
     pub log_path: String,
-}
-
-#[derive(Message)]
-pub struct ContainerMetadata {
-    #[prost(uint32, tag = "2")]
-    pub attempt: u32,
 }
 
 #[derive(Message)]

@@ -12,7 +12,7 @@ use crate::{kubelet, node};
 pub fn start() -> Phase<Init> {
     Phase::new(
         "kubelet-start",
-        "Write the kubelet's configuration, and have the kubelet run with it",
+        "Write the kubelet's configuration and restart it",
         write_and_restart,
     )
 }

@@ -10,7 +10,7 @@ use anyhow::Result;
 
 pub use input::{Options, Upgrade};
 
-use crate::workflow::{Operation, Phase, Record, Workflow};
+use crate::workflow::{Operation, Record, Workflow};
 
 type Context = crate::workflow::Context<Upgrade>;
 

@@ -43,7 +43,7 @@ async fn renewal_changes_keys_and_dates_but_not_what_certificates_say() {
 #[test]
 fn an_upgrade_reaches_every_certificate_once() {
     let mut reached = Component::ALL.map(Renewable::of).concat();
-    reached.extend(Renewable::ADMINISTRATORS);
+    reached.extend([KubeconfigFile::Admin, KubeconfigFile::SuperAdmin].map(Renewable::Kubeconfig));
     reached.sort_by_key(|what| what.name());
     assert_eq!(reached, Renewable::ALL);
 }

@@ -15,6 +15,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1::EnvVar;
 use serde_json::Value;
 
 pub use diff::unified_diff;
@@ -85,7 +86,11 @@ fn change(
         _ => {
             let running =
                 image::running_configuration(node, component, without_extras(target), recorded);
-            static_pods::render(component, &running, &node.facts(component), &Patches::default())?
+            let mut facts = node.facts(component);
+            // A variable that the configuration sets did not come from anyone's shell.
+            let configured = extra_envs(target, component);
+            facts.proxy_variables.retain(|(name, _)| configured.iter().all(|it| it.name != *name));
+            static_pods::render(component, &running, &facts, &Patches::default())?
         }
     };
 
@@ -101,6 +106,15 @@ fn change(
         edits: outcome.edits,
         conflicts: outcome.conflicts,
     })
+}
+
+fn extra_envs(config: &ClusterConfiguration, component: Component) -> &[EnvVar] {
+    match component {
+        Component::Etcd => config.etcd.local().map_or(&[], |local| &local.extra_envs),
+        Component::ApiServer => &config.api_server.component.extra_envs,
+        Component::ControllerManager => &config.controller_manager.extra_envs,
+        Component::Scheduler => &config.scheduler.extra_envs,
+    }
 }
 
 /// Nothing tells which extras the configuration had when a manifest was made. Against a base

@@ -115,10 +115,16 @@ fn forgotten_patches_are_carried_as_edits() {
     for (component, expected) in made_by_kubeadm("tuned", "v1.34.3") {
         let change = upgrade.change(component);
         assert!(!change.edits.is_empty());
-        // A patch replaced that stored volume, which looks as if the configuration had changed.
-        assert!(change.conflicts.iter().all(|conflict| conflict.starts_with("volume audit:")));
-        let next = Meaning::of(component, &change.next);
-        assert!(next.equals(&Meaning::of(component, &expected)), "{component}");
+        // A patch replaced these stored extras, which looks as if the configuration had changed.
+        let subjects = change.conflicts.iter().filter_map(|conflict| conflict.split(':').next());
+        let replaced = ["variable NO_PROXY", "volume audit"];
+        assert!(subjects.eq(replaced.into_iter().filter(|_| component == ApiServer)), "{change:?}");
+        let [next, expected] = [&change.next, &expected].map(|it| Meaning::of(component, it));
+        let differences = crate::difference::between("", &expected.tree, &next.tree);
+        let differences: Vec<_> = differences.iter().map(ToString::to_string).collect();
+        // The patch also deleted a stored extra, and what only the configuration has is applied.
+        let applied = [r#"spec.containers.kube-apiserver.env.EMPTY.name: (not set) -> "EMPTY""#];
+        assert_eq!(differences, applied[..usize::from(component == ApiServer)]);
     }
 }
 

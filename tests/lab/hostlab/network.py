@@ -26,6 +26,9 @@ class Family:
     def pod_subnet(self, number):
         return self.pod_subnet_format.format(number)
 
+    def route_to_pods(self, number):
+        return f"route add {self.pod_subnet(number)} via {self.address(number)}"
+
     def assign(self, number, device):
         return f"addr add {self.address(number)}{self.address_options} dev {device}"
 
@@ -57,10 +60,15 @@ def delete_namespace(namespace):
 
 def ensure_switch(switch):
     if not namespace_path(switch).exists():
-        create_namespace(switch)
+        # The gateway answers "unreachable" as a router would. Were it silent, a Pod that starts just
+        # before kube-proxy has its rules would wait 30 s for its first connection to a Service.
+        create_namespace(switch, *(f"{family.forwarding_sysctl}=1" for family in FAMILIES["dual"]))
         # A fixed address, or the gateway's would change as ports come and go.
         bridge = "link add br0 address 02:00:00:00:00:01 up type bridge mcast_snooping 0"
-        configure(switch, ["link set lo up", bridge, IPV4.assign(1, "br0"), IPV6.assign(1, "br0")])
+        commands = ["link set lo up", bridge]
+        for family in FAMILIES["dual"]:
+            commands += [family.assign(1, "br0"), *map(family.route_to_pods, HOST_NUMBERS)]
+        configure(switch, commands)
 
 
 def connect(switch, namespace, number, families):
@@ -70,7 +78,7 @@ def connect(switch, namespace, number, families):
     commands = ["link set lo up", "link set eth0 up"]
     for family in families:
         commands += [family.assign(number, "eth0"), f"route add {family.everywhere} via {family.gateway}"]
-        commands += [f"route add {family.pod_subnet(n)} via {family.address(n)}" for n in HOST_NUMBERS if n != number]
+        commands += [family.route_to_pods(other) for other in HOST_NUMBERS if other != number]
     configure(namespace, commands)
 
 

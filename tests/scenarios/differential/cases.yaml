@@ -82,7 +82,6 @@
 
 - name: patches
   version: v1.34.3
-  flags: --patches /root/patches
   patches:
     kube-apiserver.yaml:
       spec: {containers: [{name: kube-apiserver, resources: {limits: {memory: 2Gi}}}]}
@@ -93,8 +92,10 @@
     kubeletconfiguration.yaml: {maxPods: 42, serializeImagePulls: false}
     corednsdeployment.yaml: {spec: {replicas: 3}}
   documents:
-    - *init
-    - &ecdsa {kind: ClusterConfiguration, encryptionAlgorithm: ECDSA-P256}
+    - kind: InitConfiguration
+      localAPIEndpoint: {advertiseAddress: 192.0.2.10}
+      patches: {directory: /root/patches}
+    - {kind: ClusterConfiguration, encryptionAlgorithm: ECDSA-P256}
 
 - name: external-etcd
   version: v1.33.4

@@ -8,9 +8,9 @@ use crate::harness::{ClusterConfig, Host, Lab};
 const KEY: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
 const FILE: &str = "--config /root/init.yaml";
-/// All but upload-certs and show-join-command.
+/// All but upload-certs, show-join-command and bootstrap-token, which that needs.
 const SETTING_UP: &str = "preflight,certs,kubeconfig,etcd,control-plane,kubelet-start,\
-    wait-control-plane,upload-config,mark-control-plane,bootstrap-token,kubelet-finalize,addon";
+    wait-control-plane,upload-config,mark-control-plane,kubelet-finalize,addon";
 
 #[test]
 #[ignore = "needs root and lab hosts; see docs/testing.md"]

@@ -10,7 +10,7 @@ use super::job::Job;
 use super::lab::Lab;
 use super::outcome::Outcome;
 use super::spec::{HostSpec, Kubernetes, Network};
-use super::wait::{PATIENCE, eventually};
+use super::wait::{PATIENCE, Timer, eventually};
 
 /// Ends a command that hangs, so that one scenario cannot stall the suite.
 const COMMAND_LIMIT: &str = "10m";
@@ -50,6 +50,7 @@ impl<'lab> Host<'lab> {
     /// Runs a line of bash, with `-e` and `pipefail`, whatever its exit code turns out to be.
     #[must_use = "assert on the outcome, or use `sh`"]
     pub fn run(&self, line: &str) -> Outcome {
+        let _timer = Timer::start(&self.describe(line));
         let output = self.shell(line).output().expect("the host is on");
         Outcome::new(self.describe(line), output)
     }

@@ -13,6 +13,7 @@ pub fn eventually<T>(
     timeout: Duration,
     mut probe: impl FnMut() -> Result<T, String>,
 ) -> T {
+    let _timer = Timer::start(what);
     let deadline = Instant::now() + timeout;
     loop {
         match probe() {
@@ -21,6 +22,24 @@ pub fn eventually<T>(
                 panic!("waited {timeout:?} in vain until {what}; last seen: {seen}")
             }
             Err(_) => thread::sleep(Duration::from_millis(300)),
+        }
+    }
+}
+
+/// Prints what took long when it is dropped, so that `--nocapture` shows where the time goes.
+pub(super) struct Timer(String, Instant);
+
+impl Timer {
+    pub(super) fn start(what: &str) -> Self {
+        Self(what.replace('\n', " ").chars().take(160).collect(), Instant::now())
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        let seconds = self.1.elapsed().as_secs_f64();
+        if seconds >= 3.0 {
+            println!("{seconds:5.1} s  {}", self.0);
         }
     }
 }
