@@ -1,17 +1,12 @@
 //! How a component's settings are put together from the user's and the defaults, and stored.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Map, Value};
-use sha2::{Digest, Sha256};
 
 use crate::config::yaml::{self, Limits};
 use crate::config::{Arg, ExtraArgs};
 use crate::release::Release;
-
-const HASH_ANNOTATION: &str = "kubeadm.kubernetes.io/component-config.hash";
 
 /// `extra` replaces the defaults of the same name. The order is that of the release's kubeadm,
 /// except that repeats always stay as given: the first `service-account-issuer` is the one that signs.
@@ -44,13 +39,6 @@ pub fn parse(origin: &str, text: &str) -> Result<Map<String, Value>> {
         _ => None,
     });
     first.with_context(|| format!("{origin} holds no configuration"))
-}
-
-/// Marks the content as generated, which lets kubeadm renew it when its API version is dropped.
-pub fn sign(config_map: &mut ConfigMap) {
-    let content: String = config_map.data.iter().flat_map(BTreeMap::values).cloned().collect();
-    let hash = format!("sha256:{}", hex::encode(Sha256::digest(content)));
-    config_map.metadata.annotations.get_or_insert_default().insert(HASH_ANNOTATION.into(), hash);
 }
 
 pub fn entry<'a>(config_map: &'a ConfigMap, key: &str) -> Option<&'a str> {

@@ -54,12 +54,11 @@ pub fn client_ca_file(document: &Map<String, Value>) -> &Path {
 
 /// Stores the document where joining nodes can read it.
 pub async fn upload(cluster: &Cluster, document: &Map<String, Value>) -> Result<()> {
-    let mut config_map = ConfigMap {
+    let config_map = ConfigMap {
         metadata: meta(SYSTEM, CONFIG_MAP),
         data: Some([(KEY.to_owned(), yaml::to_string(document)?)].into()),
         ..Default::default()
     };
-    component_config::sign(&mut config_map);
     cluster.ensure(&config_map).await?;
     let readers = vec![rbac::group(rbac::NODES_GROUP), rbac::group(rbac::NODE_TOKEN_GROUP)];
     let (role, binding) =

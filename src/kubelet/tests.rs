@@ -1,12 +1,11 @@
 use std::path::Path;
 
-use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
 use super::node_files::StoredNode;
 use super::node_files::{flags, local_document};
 use super::*;
-use crate::cluster::{Cluster, SYSTEM};
+use crate::cluster::Cluster;
 use crate::config::{Arg, ExtraArgs, InitConfig};
 use crate::events::Recorder;
 use crate::host::{Host, Overlay, paths};
@@ -143,7 +142,7 @@ async fn a_nodes_settings_are_recovered_from_its_files() {
 }
 
 #[tokio::test]
-async fn the_uploaded_document_is_signed_and_comes_back_the_same() {
+async fn the_uploaded_document_comes_back_the_same() {
     let cluster = Cluster::imaginary(&Recorder::start().0);
     assert!(
         download(&cluster).await.unwrap_err().to_string().contains("kubelet-config is missing")
@@ -151,11 +150,6 @@ async fn the_uploaded_document_is_signed_and_comes_back_the_same() {
     let document = serde_json::from_value(json!({"maxPods": 5})).unwrap();
     upload(&cluster, &document).await.unwrap();
     assert_eq!(download(&cluster).await.unwrap(), document);
-    let stored: ConfigMap = cluster.get(SYSTEM, "kubelet-config").await.unwrap().unwrap();
-    assert_eq!(
-        stored.metadata.annotations.unwrap()["kubeadm.kubernetes.io/component-config.hash"],
-        "sha256:d670b04c1bbecde21e00b604a7bd27056d6d22f0543200d288338eb6571d034d"
-    );
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ fn each_tool_upgrades_the_others_cluster() {
 
 fn we_upgrade_kubeadms_twice_and_find_no_edits(cp: &Host, worker: &Host) {
     cp.kubeadm_init(&ClusterConfig::new(cp));
-    worker.sh(cp.sh("kubeadm token create --print-join-command"));
+    worker.sh(&cp.sh("kubeadm token create --print-join-command"));
     cp.await_ready(&[cp, worker]);
     let skipping = cp.run("kubestrap upgrade apply v1.34.3 --force");
     assert!(skipping.code != Some(0), "{skipping}");

@@ -225,8 +225,11 @@ impl Resolver<'_> {
         let init: Option<InitConfiguration> = self.typed();
         let kubelet = self.component(Kind::Kubelet);
         let kube_proxy = self.component(Kind::KubeProxy);
-        let (cluster, written) = self.cluster()?;
+        let (mut cluster, written) = self.cluster()?;
         let init = init?;
+        // Stored without a port, it would mean another one on a node with another bindPort.
+        let port = init.local_api_endpoint.bind_port;
+        cluster.control_plane_endpoint = cluster.control_plane_endpoint.map(|it| it.or_port(port));
         validate::endpoint_against_cluster(
             &init.local_api_endpoint,
             &cluster,

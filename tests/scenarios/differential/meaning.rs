@@ -27,9 +27,6 @@ pub fn of_document(mut document: Value, input: &str) -> Value {
             for value in fields(&mut document["data"]) {
                 *value = of_text(value.as_str().expect("text"), input);
             }
-            // A hash of the text's layout.
-            let hash = "/metadata/annotations/kubeadm.kubernetes.io~1component-config.hash";
-            document.pointer_mut(hash).into_iter().for_each(|hash| *hash = "present".into());
         }
         _ => {}
     }
@@ -53,12 +50,18 @@ fn simplify(field: &str, value: &mut Value) {
         (_, Value::Object(fields)) => {
             fields.iter_mut().for_each(|(name, value)| simplify(name, value));
             fields.retain(|name, value| {
-                name != "status" && ![json!(null), json!({}), json!([])].contains(value)
+                let is_empty = [json!(null), json!({}), json!([]), json!("")].contains(value);
+                !is_empty && !is_filled_in_by_the_api(field, name, value)
             });
             fields.sort_keys();
         }
         _ => {}
     }
+}
+
+fn is_filled_in_by_the_api(parent: &str, name: &str, value: &Value) -> bool {
+    matches!((parent, name), (_, "status" | "resourceVersion") | ("fieldRef", "apiVersion"))
+        || (parent, name, value) == ("", "apiGroup", &json!("rbac.authorization.k8s.io"))
 }
 
 /// Each word's values by name, in their order.

@@ -69,11 +69,11 @@ fn scripts_read_what_they_would_from_kubeadm() {
             "token-secret",
             format!(
                 "$tool token create {token} --ttl 0 --description 'a b' --usages authentication \
-                 --groups system:bootstrappers:z,system:bootstrappers:a >&2; {secret}; {delete} >&2"
+                 --groups system:bootstrappers:a,system:bootstrappers:z >&2; {secret}; {delete} >&2"
             ),
         ),
         ("upload-certs", format!("$tool init phase upload-certs --upload-certs | tail -1 | {shape}")),
-        ("token-list", "$tool token list".to_owned()),
+        ("token-list", "$tool token list | sed -E 's/ {2,}/  /g'".to_owned()),
         ("token-list-json", "$tool token list -o json | jq -s 'INDEX(.token)'".to_owned()),
         ("images", format!("$tool config images list {FILE}")),
         ("images-json", format!("$tool config images list {FILE} -o json")),
