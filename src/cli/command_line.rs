@@ -16,7 +16,7 @@ pub enum Parsed {
 }
 
 pub fn parse(root: Command, words: Vec<OsString>) -> Result<Parsed> {
-    let words = subcommands_first(&root, words);
+    let words = <[_; 2]>::from(split(&root, words)).concat();
     let mut root = root.no_binary_name(true);
     if words.is_empty() {
         return Ok(Parsed::Text(root.render_help().to_string()));
@@ -40,7 +40,8 @@ pub fn parse(root: Command, words: Vec<OsString>) -> Result<Parsed> {
 }
 
 /// Go programs take a command's flags anywhere, even before its name. clap wants them after it.
-fn subcommands_first(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
+/// Returns the subcommands' names, and all other words.
+pub fn split(root: &Command, words: Vec<OsString>) -> (Vec<OsString>, Vec<OsString>) {
     let (mut command, mut names, mut rest) = (root, Vec::new(), Vec::new());
     let mut words = words.into_iter();
     while let Some(word) = words.next() {
@@ -58,7 +59,7 @@ fn subcommands_first(root: &Command, words: Vec<OsString>) -> Vec<OsString> {
             rest.extend(words.next());
         }
     }
-    names.into_iter().chain(rest).chain(words).collect()
+    (names, rest.into_iter().chain(words).collect())
 }
 
 fn takes_next_word(command: &Command, flag: &str) -> bool {

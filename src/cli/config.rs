@@ -83,6 +83,9 @@ pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
 }
 
 fn validate(call: &Call) -> Result<()> {
+    if call.arguments.text(CONFIG).is_none() {
+        bail!(Failure::new(Code::Usage, "--config is empty"));
+    }
     let sources = call.sources(&[])?;
     call.accept(sources.validate_all())?;
     // Only a warning: the manifests may be put beside the file on its way to the node.
@@ -139,7 +142,8 @@ async fn pull_images(call: &Call) -> Result<()> {
         Some(socket) => socket,
         None => call.host.detect_cri_socket()?,
     };
-    let policy = PullPolicy::IfNotPresent;
+    let policy = sources.get(Kind::Init, "nodeRegistration.imagePullPolicy");
+    let policy = policy.and_then(|text| text.parse().ok()).unwrap_or(PullPolicy::Always);
     // Here a pull is the work itself, not a check that a flag could ignore.
     let pulled = preflight::pull_images(&call.host, &socket, &images, policy, true, &[]).await;
     pulled.map_err(|error| Failure::new(Code::Failed, format!("{error:#}")).into())

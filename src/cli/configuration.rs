@@ -17,6 +17,8 @@ use crate::host::{Host, Overlay};
 use crate::release::{Release, Version};
 
 const ADDONS_VARIABLE: &str = "KUBESTRAP_ADDONS";
+/// An empty value is no value, as with every flag, so the empty list needs a word.
+const NO_ADDONS: &str = "none";
 const RELEASE_LABELS: &str = "https://dl.k8s.io/release";
 
 /// A flag, and the field of the configuration that it sets.
@@ -34,7 +36,12 @@ impl Call {
             if let Some(value) = self.field_value(flag)? {
                 sources.flag(kind, path, &flag.long(), value);
             } else if let Some(list) = addons_from_environment().filter(|_| flag == ADDONS) {
-                sources.flag(kind, path, ADDONS_VARIABLE, list);
+                sources.flag(
+                    kind,
+                    path,
+                    ADDONS_VARIABLE,
+                    if list == NO_ADDONS { json!([]) } else { list.into() },
+                );
             }
         }
         Ok(sources)
@@ -43,6 +50,9 @@ impl Call {
     fn field_value(&self, flag: Flag) -> Result<Option<Value>> {
         match flag {
             FEATURE_GATES => self.arguments.list(flag).map(feature_gates).transpose(),
+            ADDONS if self.arguments.list(flag).is_some_and(|list| list == [NO_ADDONS]) => {
+                Ok(Some(json!([])))
+            }
             NODE_IP => self.node_ip(),
             CERT_DIR => self.certificates_folder(),
             _ => Ok(self.arguments.value(flag)),
@@ -178,7 +188,7 @@ impl Call {
                 "addons are opt-in and none is listed, so there will be no CoreDNS and no kube-proxy.\n\
                  For both, as kubeadm installs them, pass --addons coredns,kube-proxy or add to ClusterConfiguration:\n  \
                  addons:\n    - coredns\n    - kube-proxy\n\
-                 For none, without this warning, write `addons: []`.",
+                 For none, without this warning, pass --addons none or write `addons: []`.",
             );
         }
     }

@@ -31,16 +31,15 @@ pub fn choose(arguments: &Arguments) -> Result<Events> {
 }
 
 /// Until the command line is understood. A script that asked for JSON gets usage errors in it too.
-pub fn provisional(words: &[OsString]) -> Events {
-    let words: Vec<&str> = words.iter().filter_map(|word| word.to_str()).collect();
+pub fn provisional(names: &[OsString], rest: &[OsString]) -> Events {
+    let [names, words] =
+        [names, rest].map(|words| words.iter().filter_map(|it| it.to_str()).collect::<Vec<_>>());
     let wants_json = words.windows(2).any(|pair| matches!(pair, ["-o" | "--output", "json"]))
         || words.iter().any(|word| matches!(*word, "-ojson" | "-o=json" | "--output=json"));
     let wants_help = words.iter().any(|word| matches!(*word, "-h" | "--help" | "help"));
-    match (0..words.len()).find(|start| is_workflow(&words[*start..])) {
-        Some(start) if wants_json && !wants_help => {
-            Events::new(Rc::new(JsonSink::new(words[start], false)))
-        }
-        _ => for_people(false),
+    match is_workflow(&names) && wants_json && !wants_help {
+        true => Events::new(Rc::new(JsonSink::new(&names.join(" "), false))),
+        false => for_people(false),
     }
 }
 

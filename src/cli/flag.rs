@@ -172,7 +172,7 @@ impl Arguments {
     }
 
     pub fn list(&self, flag: Flag) -> Option<Vec<String>> {
-        self.values(flag.name)
+        self.values(flag.name).filter(|values| !values.is_empty())
     }
 
     pub fn operands(&self) -> Vec<String> {

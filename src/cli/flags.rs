@@ -76,5 +76,5 @@ pub const FEATURE_GATES: Flag = Flag::many("feature-gates", "NAME=BOOL", "kubead
 pub const ADDONS: Flag = Flag::many(
     "addons",
     "NAMES",
-    "Built-in addons to install: coredns, kube-proxy [env: KUBESTRAP_ADDONS]",
+    "Built-in addons to install: coredns, kube-proxy; or none [env: KUBESTRAP_ADDONS]",
 );

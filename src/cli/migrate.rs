@@ -31,6 +31,9 @@ pub fn run(call: &Call) -> Result<()> {
     let mut sources = Sources::new();
     sources.allow_unknown_fields(call.arguments.is_on(ALLOW_UNKNOWN_FIELDS));
     let text = call.accept(sources.file(&origin_of(old), &read_input(old)?).migrate())?;
+    if let Err(problems) = Sources::new().file("the result", text.as_bytes()).validate_all() {
+        call.events.warn("configuration", format!("before the result can be used, {problems}"));
+    }
     match call.arguments.text(NEW) {
         None | Some("-" | "/dev/stdout") => call.events.output(text),
         // Files are replaced by renaming, which would destroy a device or a pipe.

@@ -74,10 +74,11 @@ pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let called_as = words.next().unwrap_or_default();
     let program = if Path::new(&called_as).ends_with("kubeadm") { "kubeadm" } else { "kubestrap" };
-    let words: Vec<_> = words.collect();
-    let mut events = display::provisional(&words);
+    let root = root(program);
+    let (names, rest) = command_line::split(&root, words.collect());
+    let mut events = display::provisional(&names, &rest);
     let outcome = async {
-        match command_line::parse(root(program), words)? {
+        match command_line::parse(root, [names, rest].concat())? {
             Parsed::Text(text) => events.output(text),
             Parsed::Call(arguments) => {
                 events = display::choose(&arguments)?;
@@ -93,7 +94,7 @@ pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
     });
     let status = failure.as_ref().map_or(0, |report| report.code.exit_status());
     events.emit(Event::Ended(failure));
-    status
+    status.max(events.has_lost_output().into())
 }
 
 async fn dispatch(call: &Call) -> Result<()> {

@@ -100,7 +100,7 @@ async fn create(call: &Call) -> Result<()> {
     }
     // Only the tokens matter here, and a label would need the network.
     sources.flag(Kind::Cluster, "kubernetesVersion", "", call.default_version().await.to_string());
-    let requests = sources.init()?.value.init.bootstrap_tokens;
+    let requests = call.accept(sources.init())?.init.bootstrap_tokens;
     if requests.is_empty() {
         bail!(Failure::new(
             Code::InvalidConfiguration,

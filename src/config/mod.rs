@@ -16,7 +16,7 @@ pub use api::*;
 pub use defaults::{EXAMPLE_TOKEN, defaults};
 pub use load::Sources;
 pub use problems::{Loaded, Problem, Problems};
-pub use schema::schema;
+pub use schema::{is_kubelet_field, schema};
 pub use spelling::nearest;
 pub use values::*;
 

@@ -1,5 +1,6 @@
 //! The process's three streams, as every sink uses them.
 
+use std::cell::OnceCell;
 use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -16,9 +17,27 @@ pub fn say(line: &str) {
     to_stderr(&format!("{line}\n"));
 }
 
-pub fn output(text: &str) {
-    let line = format!("{}\n", text.strip_suffix('\n').unwrap_or(text));
-    let _ = io::stdout().write_all(line.as_bytes());
+/// Remembers a failed write, since a script would take the missing result for a success.
+#[derive(Default)]
+pub struct Stdout(OnceCell<io::Error>);
+
+impl Stdout {
+    pub fn print(&self, text: &str) {
+        let line = format!("{}\n", text.strip_suffix('\n').unwrap_or(text));
+        if let Err(error) = io::stdout().write_all(line.as_bytes())
+            && error.kind() != io::ErrorKind::BrokenPipe
+            && self.0.get().is_none()
+        {
+            say(&format!(
+                "error: cannot write to standard output: {}",
+                self.0.get_or_init(|| error)
+            ));
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.0.get().is_some()
+    }
 }
 
 pub fn indent(message: &str) -> String {

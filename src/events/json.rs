@@ -13,12 +13,19 @@ pub struct JsonSink {
     phase: RefCell<Option<String>>,
     pace: Pace,
     result: RefCell<Value>,
+    stdout: console::Stdout,
 }
 
 impl JsonSink {
     pub fn new(command: &str, verbose: bool) -> Self {
-        let result = json!({"formatVersion": 1, "command": command, "ok": false, "dryRun": false, "warnings": [], "phases": [], "text": ""});
-        Self { verbose, phase: RefCell::default(), pace: Pace::default(), result: result.into() }
+        let result = json!({"formatVersion": 1, "command": command, "ok": false, "dryRun": false, "dryRunFolder": null, "warnings": [], "phases": [], "text": ""});
+        Self {
+            verbose,
+            phase: RefCell::default(),
+            pace: Pace::default(),
+            result: result.into(),
+            stdout: Default::default(),
+        }
     }
 
     fn line(&self, event: &str, fields: Value) {
@@ -42,7 +49,7 @@ impl JsonSink {
             result["error"] = json!(report);
             result["error"]["phase"] = json!(*self.phase.borrow());
         }
-        console::output(&format!("{result:#}"));
+        self.stdout.print(&format!("{result:#}"));
     }
 }
 
@@ -88,6 +95,10 @@ impl Sink for JsonSink {
             Event::Facts(facts) => extend(&mut self.result.borrow_mut(), facts),
             Event::Ended(failure) => self.end(failure),
         }
+    }
+
+    fn has_lost_output(&self) -> bool {
+        self.stdout.has_failed()
     }
 
     fn confirm(&self, question: &str) -> bool {

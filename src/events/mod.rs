@@ -56,6 +56,10 @@ pub enum Event {
 pub trait Sink {
     fn emit(&self, event: Event);
 
+    fn has_lost_output(&self) -> bool {
+        false
+    }
+
     /// Asks a yes-or-no question.
     fn confirm(&self, question: &str) -> bool;
 }
@@ -97,6 +101,10 @@ impl Events {
 
     pub fn facts(&self, fields: serde_json::Value) {
         self.emit(Event::Facts(fields));
+    }
+
+    pub fn has_lost_output(&self) -> bool {
+        self.0.has_lost_output()
     }
 
     pub fn confirm(&self, question: impl Display) -> bool {

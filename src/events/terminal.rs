@@ -33,6 +33,7 @@ struct Running {
 
 pub struct TerminalSink {
     colour: bool,
+    stdout: console::Stdout,
     dry_run: Cell<bool>,
     running: RefCell<Option<Running>>,
 }
@@ -44,6 +45,7 @@ impl TerminalSink {
         let can_redraw = io::stderr().is_terminal() && variable("TERM") != "dumb";
         can_redraw.then(|| Self {
             colour: variable("NO_COLOR").is_empty(),
+            stdout: Default::default(),
             dry_run: Cell::default(),
             running: RefCell::default(),
         })
@@ -145,7 +147,7 @@ impl Sink for TerminalSink {
             Event::Output(text) => {
                 self.release_step();
                 to_stderr(ERASE_LINE);
-                console::output(&text);
+                self.stdout.print(&text);
                 self.running.borrow_mut().iter_mut().for_each(|running| running.has_printed = true);
             }
             Event::Ended(Some(report)) => {
@@ -158,6 +160,10 @@ impl Sink for TerminalSink {
             Event::PhaseSkipped { .. } | Event::Detail(_) | Event::Facts(_) => {}
         }
         self.redraw();
+    }
+
+    fn has_lost_output(&self) -> bool {
+        self.stdout.has_failed()
     }
 
     fn confirm(&self, question: &str) -> bool {

@@ -12,6 +12,7 @@ pub struct TextSink {
     dry_run: Cell<bool>,
     phase: RefCell<Option<String>>,
     pace: Pace,
+    stdout: console::Stdout,
 }
 
 impl TextSink {
@@ -47,7 +48,7 @@ impl Sink for TextSink {
             }
             Event::Note(message) => say(&format!("note: {}", indent(&message))),
             Event::Warning { message, .. } => say(&format!("warning: {}", indent(&message))),
-            Event::Output(text) => console::output(&text),
+            Event::Output(text) => self.stdout.print(&text),
             Event::Ended(Some(report)) => {
                 say(&format!("error: {}", indent(&report.message)));
                 if let Some(step) = report.next_step {
@@ -60,6 +61,10 @@ impl Sink for TextSink {
             | Event::Facts(_)
             | Event::Ended(None) => {}
         }
+    }
+
+    fn has_lost_output(&self) -> bool {
+        self.stdout.has_failed()
     }
 
     fn confirm(&self, question: &str) -> bool {

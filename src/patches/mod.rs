@@ -8,6 +8,7 @@ mod shape;
 mod strategic;
 #[cfg(test)]
 mod tests;
+mod unknown_fields;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -105,6 +106,19 @@ impl Patches {
         for body in documents.into_iter().filter(|body| !body.is_null()) {
             let patch = Patch { file: file.clone(), target, format, body };
             patch.check().map_err(|error| invalid(&file, error))?;
+            if format != Format::Json
+                && let [first, more @ ..] = &unknown_fields::of(target, &patch.body)[..]
+            {
+                let more = if more.is_empty() {
+                    String::new()
+                } else {
+                    format!(" and {} more", more.len())
+                };
+                let message = format!(
+                    "{file}: unknown field {first}{more}; if it is misspelt, it has no effect"
+                );
+                host.events().warn("patch-unknown-field", message);
+            }
             self.0.push(patch);
         }
         Ok((self.0.len() == count_before).then(|| "it is empty".to_owned()))

@@ -31,7 +31,7 @@ pub fn check(target: Target, document: &mut Value) -> Result<()> {
 }
 
 /// Kubernetes reads `cpu: 1` as `"1"`; its Rust types do not.
-fn quote_quantities(value: &mut Value, is_quantity: bool) {
+pub fn quote_quantities(value: &mut Value, is_quantity: bool) {
     match value {
         Value::Number(number) if is_quantity => *value = number.to_string().into(),
         Value::Array(items) => items.iter_mut().for_each(|item| quote_quantities(item, false)),

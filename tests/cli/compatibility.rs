@@ -76,3 +76,32 @@ fn a_root_that_cannot_be_entered_stops_the_command() {
     let outcome = Sandbox::new().run("token generate --rootfs missing").exits(1);
     assert_eq!(outcome.says("cannot chroot into missing").stdout, "");
 }
+
+#[test]
+fn a_result_that_cannot_be_written_is_a_failure() {
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_kubestrap"));
+    let output = command.args(["token", "generate"]).stdout(full).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("No space left"));
+}
+
+#[test]
+fn an_unset_variable_neither_empties_a_list_nor_passes_for_a_file() {
+    let sandbox = Sandbox::with_cluster("apiServer: {certSANs: [api.test]}");
+    sandbox.dry_run("--apiserver-cert-extra-sans=").succeeds().says("api.test");
+    sandbox.run("config validate --config=").exits(3).says("--config is empty");
+    sandbox
+        .run("certs renew all --cert-dir a --kubeconfig-dir b")
+        .exits(1)
+        .says("nothing to renew");
+}
+
+#[test]
+fn a_misspelt_field_in_a_patch_is_named() {
+    let sandbox = Sandbox::with_cluster("")
+        .file("p/etcd.yaml", "spec: {containers: [{name: etcd, resorces: {limits: {cpu: 1}}}]}")
+        .file("p/kubeletconfiguration.yaml", "{maxPod: 10, maxPods: 10}");
+    let outcome = sandbox.dry_run("--patches p").succeeds();
+    outcome.says("unknown field spec.containers[0].resorces;").says("unknown field maxPod;");
+}

@@ -55,3 +55,16 @@ fn failures_are_documents_too_with_stable_codes() {
 fn another_format_is_refused() {
     Sandbox::with_cluster("").dry_run("-o yaml").exits(3).says("neither text nor json");
 }
+
+#[test]
+fn the_result_does_not_depend_on_printing_the_join_command() {
+    let outcome = Sandbox::with_cluster("").dry_run("-o json --skip-phases show-join-command");
+    let (result, _) = parsed(&outcome.succeeds());
+    assert!(result["node"].is_string() && result["caCertHash"].is_string(), "{result}");
+}
+
+#[test]
+fn a_usage_error_names_the_whole_command_wherever_the_flag_stands() {
+    let (result, _) = parsed(&Sandbox::new().run("upgrade -o json apply --bogus").exits(3));
+    assert_eq!(result["command"], "upgrade apply");
+}

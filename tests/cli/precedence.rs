@@ -33,7 +33,8 @@ fn addons_come_from_the_flag_then_the_variable_then_the_file() {
     assert_eq!(from_file().dry_run("").succeeds().workloads(), ["coredns", "kube-proxy"]);
     assert_eq!(with_variable().dry_run("").succeeds().workloads(), ["kube-proxy"]);
     assert_eq!(with_variable().dry_run("--addons coredns").succeeds().workloads(), ["coredns"]);
-    assert!(with_variable().dry_run("--addons=").succeeds().workloads().is_empty());
+    assert!(with_variable().dry_run("--addons=none").succeeds().workloads().is_empty());
+    assert!(!with_variable().dry_run("--addons=").succeeds().workloads().is_empty());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Command;
 
 use super::{FLAGS, KUBECONFIG_DIR, kubeconfig_folder, settings};
@@ -34,6 +34,13 @@ pub async fn run(call: &Call, name: &str) -> Result<()> {
 
     let mut chosen = Renewable::ALL.to_vec();
     chosen.retain(|what| name == "all" || name == what.name());
+    let mut files = chosen.iter().flat_map(|what| what.files(&cluster.certificates_dir, &folder));
+    ensure!(
+        files.any(|file| call.host.exists(file)),
+        "there is nothing to renew in {} or {}",
+        cluster.certificates_dir.display(),
+        folder.display()
+    );
     keys.prepare(chosen.len());
     let mut renewed = Vec::new();
     let outcome = async {

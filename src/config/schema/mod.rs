@@ -29,6 +29,10 @@ pub(super) fn of(kind: Kind) -> &'static Value {
     &SCHEMAS[kind as usize]
 }
 
+pub fn is_kubelet_field(name: &str) -> bool {
+    ["apiVersion", "kind"].contains(&name) || of(Kind::Kubelet)["properties"].get(name).is_some()
+}
+
 fn derived<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().subschema_for::<T>().to_value()

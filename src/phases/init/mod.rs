@@ -12,6 +12,7 @@ mod upload_certs;
 mod upload_config;
 
 use anyhow::Result;
+use serde_json::json;
 
 pub use input::{Init, Knowledge, Options};
 
@@ -39,8 +40,18 @@ pub fn workflow() -> Workflow<Init> {
 
 pub async fn run(context: &Context<Init>) -> Result<()> {
     context.try_patches()?;
+    let (selection, version) =
+        (&context.selection, &context.input.config.cluster.kubernetes_version);
+    context.events.facts(
+        json!({"node": context.node_name(), "role": "control-plane", "kubernetesVersion": version}),
+    );
     workflow().run(context).await?;
-    let selection = &context.selection;
+    if selection.is_whole()
+        && selection.runs("bootstrap-token")
+        && !selection.runs("show-join-command")
+    {
+        show_join_command::report(context)?;
+    }
     if selection.is_whole()
         && selection.runs("upload-config/kubeadm")
         && !context.input.is_finished()

@@ -16,11 +16,16 @@ pub fn phase() -> Phase<Init> {
 }
 
 async fn run(context: &Context<Init>) -> Result<()> {
-    let options = &context.input.options;
-    let (server, ca) = public_identity(context)?;
     if context.input.config.cluster.control_plane_endpoint.is_some() && !context.host.is_dry_run() {
+        let (server, ca) = public_identity(context)?;
         check_endpoint(context, &server, &ca).await?;
     }
+    print(context, &report(context)?)
+}
+
+/// Gives programs the join command and its parts, and returns it.
+pub(super) fn report(context: &Context<Init>) -> Result<JoinCommand> {
+    let (options, (server, ca)) = (&context.input.options, public_identity(context)?);
     let token = known_token(context)?;
     if token.is_none() {
         let program = options.program;
@@ -38,18 +43,23 @@ async fn run(context: &Context<Init>) -> Result<()> {
     };
 
     context.events.facts(facts(context, &command)?);
+    Ok(command)
+}
+
+fn print(context: &Context<Init>, command: &JoinCommand) -> Result<()> {
     let admin = context.kubeconfig_path(KubeconfigFile::Admin);
     let admin = shlex::try_quote(&admin.to_string_lossy())?.into_owned();
     let headline = if context.host.is_dry_run() {
         "The dry run is complete."
     } else {
-        "The control plane has initialized successfully."
+        // Playbooks look for these words.
+        "Your Kubernetes control-plane has initialized successfully!"
     };
     context.events.output(format!(
         "\n{headline} To use the cluster:\n\n  export KUBECONFIG={admin}\n\n\
          Nodes become Ready once they have a Pod network (CNI).\n\n\
          {}To add a worker, run this on it as root:\n\n{}",
-        control_plane_section(context, &command),
+        control_plane_section(context, command),
         command.multi_line(Role::Worker)
     ));
     Ok(())
@@ -69,9 +79,6 @@ fn facts(context: &Context<Init>, command: &JoinCommand) -> Result<Value> {
         .into_iter()
         .find(|issued| issued.token == command.token);
     Ok(json!({
-        "node": context.node_name(),
-        "role": "control-plane",
-        "kubernetesVersion": cluster.kubernetes_version,
         "kubeconfig": context.kubeconfig_path(KubeconfigFile::Admin).to_string_lossy(),
         "endpoint": command.endpoint,
         "token": shown.map(|command| command.token.reveal()),

@@ -76,6 +76,8 @@ pub fn workflow() -> Workflow<Join> {
 }
 
 pub async fn run(context: &Context<Join>) -> Result<()> {
+    let kind = if context.is_control_plane() { "control-plane" } else { "worker" };
+    context.events.facts(serde_json::json!({"node": context.node_name(), "role": kind}));
     workflow().run(context).await?;
     let selection = &context.selection;
     let is_last =
@@ -84,8 +86,6 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
         if context.input.stage != Stage::Finished {
             Record::update(&context.host, |record| record.unfinished = None)?;
         }
-        let kind = if context.is_control_plane() { "control-plane" } else { "worker" };
-        context.events.facts(serde_json::json!({"node": context.node_name(), "role": kind}));
         // Scripts look for the first words of this line.
         let (role, name) = (context.role(), context.node_name());
         context.events.output(format!("This node has joined the cluster as {role} {name}."));

@@ -7,6 +7,7 @@ mod node;
 mod preflight;
 
 use anyhow::Result;
+use serde_json::json;
 
 pub use input::{Options, Upgrade};
 
@@ -37,6 +38,14 @@ pub fn node_workflow() -> Workflow<Upgrade> {
 }
 
 pub async fn run(workflow: &Workflow<Upgrade>, context: &Context) -> Result<()> {
+    let Upgrade { target, options, backup, is_control_plane, .. } = &context.input;
+    let (version, program) = (&target.cluster.kubernetes_version, options.program);
+    context.events.facts(json!({
+        "node": context.node_name(),
+        "role": if *is_control_plane { "control-plane" } else { "worker" },
+        "kubernetesVersion": version,
+        "backup": null,
+    }));
     workflow.run(context).await?;
     if !context.selection.is_whole() || context.host.is_dry_run() {
         return Ok(());
@@ -44,14 +53,9 @@ pub async fn run(workflow: &Workflow<Upgrade>, context: &Context) -> Result<()> 
     if Record::load(&context.host)?.unfinished == Some(Operation::Upgrade) {
         Record::update(&context.host, |record| record.unfinished = None)?;
     }
-    let Upgrade { target, options, backup, .. } = &context.input;
-    let (version, program) = (&target.cluster.kubernetes_version, options.program);
-    context.events.facts(serde_json::json!({
-        "node": context.node_name(),
-        "role": if context.input.is_control_plane { "control-plane" } else { "worker" },
-        "kubernetesVersion": version,
-        "backup": context.host.exists(backup.folder()).then(|| backup.folder().to_string_lossy()),
-    }));
+    if context.host.exists(backup.folder()) {
+        context.events.facts(json!({"backup": backup.folder().to_string_lossy()}));
+    }
     context.events.output(if options.leads {
         // Scripts look for the word SUCCESS.
         format!(

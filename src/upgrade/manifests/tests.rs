@@ -117,8 +117,12 @@ fn forgotten_patches_are_carried_as_edits() {
         assert!(!change.edits.is_empty());
         // A patch replaced these stored extras, which looks as if the configuration had changed.
         let subjects = change.conflicts.iter().filter_map(|conflict| conflict.split(':').next());
-        let replaced = ["variable NO_PROXY", "volume audit"];
-        assert!(subjects.eq(replaced.into_iter().filter(|_| component == ApiServer)), "{change:?}");
+        let replaced: &[&str] = match component {
+            ApiServer => &["variable NO_PROXY", "volume audit"],
+            Component::ControllerManager => &["volume flexvolume-dir"],
+            _ => &[],
+        };
+        assert_eq!(subjects.collect::<Vec<_>>(), replaced);
         let [next, expected] = [&change.next, &expected].map(|it| Meaning::of(component, it));
         let differences = crate::difference::between("", &expected.tree, &next.tree);
         let differences: Vec<_> = differences.iter().map(ToString::to_string).collect();

@@ -33,6 +33,8 @@ fn scripts_read_what_they_would_from_kubeadm() {
 
     let ours = cp.sh(&format!("kubestrap init {FILE} --upload-certs"));
     let kubeadm = cp.sh(&format!("kubeadm init {FILE} --upload-certs --skip-phases {SETTING_UP}"));
+    let success = "Your Kubernetes control-plane has initialized successfully";
+    assert!(kubeadm.contains(success) && ours.contains(success), "{ours}");
     let ends = [kubeadm, ours.replace("kubestrap join", "kubeadm join")];
     let lines = |text: &String| text.lines().map(String::from).collect::<Vec<_>>();
     compare("init-tail", ends.each_ref().map(lines).map(|all| all[all.len() - 2..].join("\n")));
