@@ -1,6 +1,6 @@
 //! Errors that carry more than a message: a stable code, and what to do next.
 
-use std::fmt;
+use std::{fmt, io};
 
 use serde::Serialize;
 
@@ -79,9 +79,18 @@ impl From<&anyhow::Error> for Report {
         Self {
             code: failure.map_or(Code::Failed, |failure| failure.code),
             message: describe(error.as_ref()),
-            next_step: failure.and_then(|failure| failure.next_step.clone()),
+            next_step: failure.map_or_else(|| step_for_disk(error), |it| it.next_step.clone()),
         }
     }
+}
+
+fn step_for_disk(error: &anyhow::Error) -> Option<String> {
+    let mend = match error.downcast_ref::<io::Error>()?.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some space there",
+        io::ErrorKind::ReadOnlyFilesystem => "mount it writable (`dmesg` may say why it is not)",
+        _ => return None,
+    };
+    Some(format!("{mend}, and run this command again"))
 }
 
 /// An error and its causes on one line. Many libraries repeat their cause in their own message.

@@ -189,6 +189,9 @@ async fn connect(call: &Call) -> Result<(Kubeconfig, Cluster)> {
             .next_step("run this on a control-plane node, or pass --kubeconfig")
     };
     let kubeconfig = call.host.kubeconfig(&path)?.ok_or_else(missing)?;
+    if path == Path::new(paths::ADMIN_KUBECONFIG) {
+        crate::etcd::require_quorum(&call.host).await?;
+    }
     let cluster = call.host.connect(&kubeconfig, Timeouts::default().kubernetes_api_call).await?;
     Ok((kubeconfig, if call.arguments.is_on(DRY_RUN) { cluster.dry_run() } else { cluster }))
 }

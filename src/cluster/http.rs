@@ -16,6 +16,7 @@ use crate::error::describe;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(20);
+const SLOW_ANSWER: Duration = Duration::from_secs(2);
 /// Far above any object we read from a server that we have no credentials for.
 const ANONYMOUS_BODY_LIMIT: usize = 4 << 20;
 const AUTHENTICATED_BODY_LIMIT: usize = 256 << 20;
@@ -111,8 +112,33 @@ impl Http {
         self.send(Method::GET, path, None).await
     }
 
+    /// An API server that has lost its etcd lets requests hang, and says why only at `/readyz`.
+    pub async fn call_api(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, Vec<u8>)>,
+    ) -> Result<Answer, Unreachable> {
+        let lacks_etcd =
+            |answer: Answer| String::from_utf8_lossy(&answer.body).contains("[-]etcd ");
+        let loss_of_etcd = async {
+            loop {
+                tokio::time::sleep(SLOW_ANSWER).await;
+                if self.get("/readyz").await.is_ok_and(lacks_etcd) {
+                    let (kind, server) = (UnreachableKind::NoEtcd, self.server.clone());
+                    return Unreachable { kind, server, detail: String::new() };
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            answer = self.send(method, path, body) => answer,
+            loss = loss_of_etcd => Err(loss),
+        }
+    }
+
     /// `body` is a media type and content.
-    pub(super) async fn send(
+    async fn send(
         &self,
         method: Method,
         path: &str,
@@ -177,6 +203,7 @@ pub enum UnreachableKind {
     Unresolvable,
     Tls,
     Oversize,
+    NoEtcd,
     Other,
 }
 
@@ -211,6 +238,9 @@ impl fmt::Display for Unreachable {
             UnreachableKind::Tls => write!(out, "TLS with {server} failed: {detail}"),
             UnreachableKind::Oversize => {
                 write!(out, "{server} sent an answer beyond the size limit")
+            }
+            UnreachableKind::NoEtcd => {
+                write!(out, "{server} is up, but its etcd is down or has no quorum")
             }
             UnreachableKind::Other => write!(out, "cannot reach {server}: {detail}"),
         }

@@ -76,7 +76,7 @@ impl Cluster {
         self.events.detail(format!("{method} {path}"));
         let attempt = async || {
             let body = body.map(|(kind, value)| (kind, value.to_string().into_bytes()));
-            let answer = match http.send(method.clone(), path, body).await {
+            let answer = match http.call_api(method.clone(), path, body).await {
                 Ok(answer) => answer,
                 Err(error) if error.kind == UnreachableKind::Tls => return Err(error.into()),
                 Err(error) => return Ok(Seen::pending(error)),

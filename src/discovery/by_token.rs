@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use http::Method;
 
 use super::cluster_info::{PATH, Published};
 use super::{
@@ -55,7 +56,7 @@ async fn look(
     grace: &mut Grace,
 ) -> Result<Seen<(String, Vec<u8>)>> {
     let (url, id) = (unverified.server(), settings.token.id());
-    let published = match unverified.get(PATH).await {
+    let published = match unverified.call_api(Method::GET, PATH, None).await {
         Ok(answer) if answer.status == 200 => parse(url, &answer)?,
         Ok(answer) => return not_served(url, answer.status),
         Err(error) => return pending_unless_oversize(error),

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::client::{QUICK, first_answer};
 use super::messages::{MemberList, StatusResponse};
+use super::quorum::NoLeader;
 use super::{Etcd, Member};
 use crate::release::Version;
 
@@ -46,7 +47,7 @@ impl Etcd {
 
     pub async fn status(&self, url: &str) -> Result<Status> {
         let answer: StatusResponse = self.call(url, "Maintenance/Status", (), QUICK).await?;
-        ensure!(answer.leader != 0, "it has no leader, so etcd has no quorum");
+        ensure!(answer.leader != 0, NoLeader);
         ensure!(answer.errors.is_empty(), answer.errors.join(", "));
         Ok(Status {
             version: answer.version.parse()?,

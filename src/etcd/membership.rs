@@ -7,7 +7,9 @@ use k8s_openapi::api::core::v1::Pod;
 use prost::Message;
 
 use super::client::{QUICK, first_answer};
-use super::messages::{ById, MemberAddRequest, MemberAddResponse, MemberList, MemberListRequest};
+use super::messages::{
+    ById, MemberAddRequest, MemberAddResponse, MemberList, MemberListRequest, MemberUpdateRequest,
+};
 use super::{Etcd, Member, MemberHealth};
 use crate::cluster::{Cluster, SYSTEM};
 use crate::static_pods::CLIENT_URLS_ANNOTATION;
@@ -54,6 +56,21 @@ impl Etcd {
 
     pub async fn remove(&self, health: &[MemberHealth], member: &Member) -> Result<()> {
         self.change(health, "Remove", ById { id: member.id }).await
+    }
+
+    /// etcd reads its peer URL from its flags only at the first start. Returns whether a sole
+    /// member still had another one, at which no joining node would have found it.
+    pub async fn correct_sole_member(&self) -> Result<bool> {
+        let members = self.members().await?;
+        let ([member], Some(wanted)) = (&members[..], &self.local_peer_url) else {
+            return Ok(false);
+        };
+        if self.is_local(member) {
+            return Ok(false);
+        }
+        let request = MemberUpdateRequest { id: member.id, peer_urls: vec![wanted.clone()] };
+        self.call::<()>(&self.seeds[0], "Cluster/MemberUpdate", request, LONGEST_CHANGE).await?;
+        Ok(true)
     }
 
     /// Goes through another node's voter: a member that removes itself stops before it answers.

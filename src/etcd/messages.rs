@@ -49,6 +49,14 @@ pub struct MemberAddResponse {
     pub members: Vec<Member>,
 }
 
+#[derive(Clone, PartialEq, Message)]
+pub struct MemberUpdateRequest {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(string, repeated, tag = "2")]
+    pub peer_urls: Vec<String>,
+}
+
 /// The request to remove a member, or to promote it.
 #[derive(Clone, PartialEq, Message)]
 pub struct ById {

@@ -5,6 +5,7 @@ mod local;
 mod members;
 mod membership;
 mod messages;
+mod quorum;
 mod snapshot;
 
 pub use client::Etcd;
@@ -14,3 +15,4 @@ pub use members::MemberHealth;
 pub use members::Status;
 pub use membership::{ailing_voters, announced_urls};
 pub use messages::Member;
+pub use quorum::{SHORT_OUTAGE, require_quorum};

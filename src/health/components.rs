@@ -7,16 +7,23 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::last_words::LastWords;
-use super::{KubeletWatch, complaint, split_url};
+use super::{KubeletWatch, complaint, no_container, split_url};
 use crate::cluster::{Http, Kubeconfig, Trust};
 use crate::config::CriSocket;
 use crate::error::{Code, Failure};
-use crate::host::Host;
 use crate::host::cri::{Container, ContainerState, Runtime};
+use crate::host::{Host, Process};
+use crate::kubelet;
 use crate::static_pods::{self, Component};
 use crate::wait::{Seen, Wait};
 
 const RUNTIME_INTERVAL: Duration = Duration::from_millis(500);
+/// Reading the journal starts a process, and a healthy kubelet needs this long anyway.
+const JOURNAL_INTERVAL: Duration = Duration::from_secs(3);
+/// Time for the runtime to restart.
+const RUNTIME_OUTAGE: Duration = Duration::from_secs(10);
+/// Covers a predecessor's grace period and the kubelet's pause after it.
+const LONGEST_HANDOVER: Duration = Duration::from_secs(60);
 const LOG_LINES: usize = 1000;
 /// One crash can be a lost race. This many, with all it needs in place, are a fault.
 const CRASHES_TOLERATED: usize = 2;
@@ -26,7 +33,9 @@ pub struct ComponentWatch<'a> {
     runtime: Runtime<'a>,
     kubelet: KubeletWatch<'a>,
     watched: Vec<Watched>,
+    socket: CriSocket,
     inspected: Instant,
+    runtime_away_since: Option<Instant>,
 }
 
 struct Watched {
@@ -38,7 +47,9 @@ struct Watched {
     /// Since when everything that this component needs has been healthy.
     unblocked: Option<Timestamp>,
     crashes: BTreeSet<String>,
-    container: String,
+    journal_read: Instant,
+    /// What is wrong with its container, which says more than its health endpoint.
+    trouble: Option<String>,
 }
 
 impl<'a> ComponentWatch<'a> {
@@ -71,26 +82,52 @@ impl<'a> ComponentWatch<'a> {
                 written: host.modified(component.manifest_path())?,
                 unblocked: None,
                 crashes: BTreeSet::new(),
-                container: String::new(),
+                journal_read: Instant::now(),
+                trouble: None,
             });
         }
         let (runtime, kubelet) = (host.runtime(socket).await?, KubeletWatch::new(host));
-        Ok(Self { host, runtime, kubelet, watched, inspected: Instant::now() })
+        let (socket, inspected) = (socket.clone(), Instant::now());
+        Ok(Self { host, runtime, kubelet, watched, socket, inspected, runtime_away_since: None })
     }
 
     pub async fn until_healthy(mut self, limit: impl Into<Duration>) -> Result<()> {
-        let names: Vec<_> = self.watched.iter().map(|watched| watched.component.name()).collect();
-        Wait::new(self.host.events(), names.join(", "), limit)
-            .next_step("the components' logs are in /var/log/pods, the kubelet's in `journalctl -u kubelet`")
-            .until(async || self.look().await)
-            .await
+        self.wait(limit).until(async || self.look().await).await
+    }
+
+    /// For manifests that may have been replaced. One that was changed and changed back unseen by
+    /// the kubelet gets no successor, so in the end any healthy container will do.
+    pub async fn until_successors_are_healthy(mut self, limit: impl Into<Duration>) -> Result<()> {
+        let started = Instant::now();
+        let wait = self.wait(limit);
+        wait.until(async || match started.elapsed() < LONGEST_HANDOVER {
+            true => self.look_for_successor().await,
+            false => self.look().await,
+        })
+        .await
+    }
+
+    fn wait(&self, limit: impl Into<Duration>) -> Wait {
+        let what = match &self.watched[..] {
+            [only] => only.component.name(),
+            _ => "the control plane",
+        };
+        Wait::new(self.host.events(), what, limit).next_step(
+            "the components' logs are in /var/log/pods, the kubelet's in `journalctl -u kubelet`",
+        )
     }
 
     /// Like a poll of [`Self::until_healthy`], but an answer from a predecessor does not count.
     pub async fn look_for_successor(&mut self) -> Result<Seen<()>> {
-        let took_over = self.runs_current_manifests().await?;
+        let took_over = self.runs_current_manifests().await.unwrap_or(false);
         Ok(match self.look().await? {
-            Seen::Ready(()) if !took_over => Seen::pending("the kubelet has not started it yet"),
+            Seen::Ready(()) if !took_over => {
+                // A manifest that the kubelet rejects leaves the predecessor running.
+                for watched in &mut self.watched {
+                    watched.ask_kubelet(self.host).await?;
+                }
+                Seen::pending("the kubelet has not started it yet")
+            }
             seen => seen,
         })
     }
@@ -116,7 +153,8 @@ impl<'a> ComponentWatch<'a> {
         if inspect {
             self.inspected = Instant::now();
         }
-        let (mut first_complaint, mut blocked) = (None, false);
+        let (mut first_complaint, mut blocked, mut runtime_fault) = (None, false, None);
+        let is_one_of_many = self.watched.len() > 1;
         for watched in &mut self.watched {
             watched.unblocked =
                 (!blocked).then(|| watched.unblocked.unwrap_or_else(Timestamp::now));
@@ -127,36 +165,61 @@ impl<'a> ComponentWatch<'a> {
                 complaint(&watched.http, &watched.path).await
             };
             let Some(complaint) = complaint else { continue };
-            if inspect {
-                watched.inspect(&self.runtime).await?;
-            }
             let name = watched.component.name();
-            first_complaint
-                .get_or_insert_with(|| format!("{name}: {}{complaint}", watched.container));
+            if inspect {
+                match self.runtime.static_pod_containers(name).await {
+                    Ok(containers) => watched.inspect(self.host, &self.runtime, containers).await?,
+                    Err(error) => {
+                        watched.trouble = Some("the container runtime does not answer".to_owned());
+                        runtime_fault = Some(error);
+                    }
+                }
+            }
+            let seen = watched.trouble.clone().unwrap_or(complaint);
+            first_complaint.get_or_insert(if is_one_of_many {
+                format!("{name}: {seen}")
+            } else {
+                seen
+            });
             blocked |= matches!(watched.component, Component::Etcd | Component::ApiServer);
         }
+        if inspect {
+            self.bear_with_runtime(runtime_fault).await?;
+        }
         Ok(first_complaint.map_or(Seen::Ready(()), Seen::Pending))
+    }
+
+    async fn bear_with_runtime(&mut self, fault: Option<anyhow::Error>) -> Result<()> {
+        self.runtime_away_since =
+            fault.map(|_| self.runtime_away_since.unwrap_or_else(Instant::now));
+        if self.runtime_away_since.is_some_and(|since| since.elapsed() >= RUNTIME_OUTAGE) {
+            // A new connection tells a runtime that is gone from one that is slow, and says why.
+            self.host.runtime(&self.socket).await?;
+        }
+        Ok(())
     }
 }
 
 impl Watched {
-    async fn inspect(&mut self, runtime: &Runtime<'_>) -> Result<()> {
-        let containers = match runtime.static_pod_containers(self.component.name()).await {
-            Ok(containers) => containers,
-            // The runtime may be restarting; the deadline deals with one that stays away.
-            Err(error) => {
-                self.container = format!("{error:#}; ");
-                return Ok(());
+    /// `containers` are the component's, newest first.
+    async fn inspect(
+        &mut self,
+        host: &Host,
+        runtime: &Runtime<'_>,
+        mut containers: Vec<Container>,
+    ) -> Result<()> {
+        let newest = containers.first().map(|container| container.state);
+        containers.retain(|container| was_seen_since(container, self.written));
+        if containers.is_empty() && newest != Some(ContainerState::Running) {
+            return self.ask_kubelet(host).await;
+        }
+        self.trouble = match newest {
+            Some(ContainerState::Exited { code }) => {
+                Some(format!("its container exited with {code}"))
             }
+            _ => None,
         };
-        self.container = match containers.first().map(|container| container.state) {
-            None => "it has no container yet; ".to_owned(),
-            Some(ContainerState::Exited { code }) => format!("its container exited with {code}; "),
-            Some(_) => String::new(),
-        };
-        for container in
-            containers.iter().filter(|container| was_seen_since(container, self.written))
-        {
+        for container in &containers {
             let ContainerState::Exited { code: code @ 1.. } = container.state else { continue };
             let mut log = runtime.log_tail(container, LOG_LINES);
             let never_ran = log.is_empty() && !container.message.is_empty();
@@ -165,22 +228,43 @@ impl Watched {
             if never_ran || self.unblocked.is_some_and(|since| container.created >= since) {
                 self.crashes.insert(container.id.clone());
             }
-            if words.are_final || self.crashes.len() >= CRASHES_TOLERATED {
-                return Err(self.failure(code, &words).into());
+            let rival = words.taken_port().and_then(|port| Some((port, self.rival(host, port)?)));
+            if words.are_final || rival.is_some() || self.crashes.len() >= CRASHES_TOLERATED {
+                return Err(self.failure(code, &words, rival).into());
             }
         }
         Ok(())
     }
 
-    fn failure(&self, code: i32, words: &LastWords) -> Failure {
+    async fn ask_kubelet(&mut self, host: &Host) -> Result<()> {
+        const NONE: &str = "it has no container yet";
+        self.trouble.get_or_insert_with(|| NONE.to_owned());
+        if self.journal_read.elapsed() >= JOURNAL_INTERVAL {
+            self.journal_read = Instant::now();
+            let log = kubelet::log_since(host, self.written).await;
+            let reason = no_container::explain(self.component, &log)?;
+            self.trouble = Some(reason.map_or(NONE.to_owned(), |it| format!("{NONE} ({it})")));
+        }
+        Ok(())
+    }
+
+    /// Another program that holds `port`. The component's own predecessor will let go of it.
+    fn rival(&self, host: &Host, port: u16) -> Option<Process> {
+        let listeners = host.listeners().into_iter().filter(|it| it.address.port() == port);
+        listeners.filter_map(|it| host.owner_of(&it)).find(|it| it.name != self.component.name())
+    }
+
+    fn failure(&self, code: i32, words: &LastWords, rival: Option<(u16, Process)>) -> Failure {
         let name = self.component.name();
-        Failure::new(
-            Code::ComponentFailed,
-            format!("{name} exits with status {code}:{}", words.quoted()),
-        )
-        .next_step(format!(
-            "correct its extraArgs, patches or image, and run this command again; \
-                 the whole log is in /var/log/pods/kube-system_{name}-*"
+        let mend = match rival {
+            Some((port, Process { id, name })) => {
+                format!("port {port} is in use by {name} (process {id}); stop it")
+            }
+            None => "correct its extraArgs, patches or image".to_owned(),
+        };
+        let message = format!("{name} exits with status {code}:{}", words.quoted());
+        Failure::new(Code::ComponentFailed, message).next_step(format!(
+            "{mend}, and run this command again; the whole log is in /var/log/pods/kube-system_{name}-*"
         ))
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use jiff::Timestamp;
 
 use super::last_words::LastWords;
 use super::{complaint, split_url};
@@ -15,17 +16,20 @@ use crate::wait::{Seen, Wait};
 
 /// Asking systemd starts a process, which is too much for every poll.
 const UNIT_INTERVAL: Duration = Duration::from_secs(1);
+/// Longer than the pause before systemd restarts the packaged unit.
+const LONGEST_STOP: Duration = Duration::from_secs(12);
 const LOG_LINES: usize = 400;
 
 pub struct KubeletWatch<'a> {
     host: &'a Host,
     asked: Instant,
+    stopped_since: Option<Instant>,
     failed_starts: BTreeSet<String>,
 }
 
 impl<'a> KubeletWatch<'a> {
     pub fn new(host: &'a Host) -> Self {
-        Self { host, asked: Instant::now(), failed_starts: BTreeSet::new() }
+        Self { host, asked: Instant::now(), stopped_since: None, failed_starts: BTreeSet::new() }
     }
 
     /// Fails once it is certain that the kubelet will not run. For every poll of any wait that
@@ -36,9 +40,18 @@ impl<'a> KubeletWatch<'a> {
         }
         self.asked = Instant::now();
         let state = self.host.service_state(kubelet::UNIT).await?;
+        let is_stopped = state.as_ref().is_some_and(|state| !state.running && !state.failed);
+        self.stopped_since = is_stopped.then(|| self.stopped_since.unwrap_or(self.asked));
+        if self.stopped_since.is_some_and(|since| since.elapsed() >= LONGEST_STOP) {
+            bail!(
+                Failure::new(Code::KubeletFailed, "the kubelet is stopped")
+                    .next_step("run `systemctl start kubelet`, and then this command again")
+            );
+        }
         let Some(state) = state.filter(|state| state.failed) else { return Ok(()) };
         self.failed_starts.insert(state.invocation.clone());
-        let words = LastWords::of(&self.host.service_log(&state, LOG_LINES).await);
+        let words =
+            LastWords::of(&self.host.service_log(&state, Timestamp::UNIX_EPOCH, LOG_LINES).await);
         // A kubelet does sometimes lose a race at its first start and come up at its second.
         if !words.are_final && self.failed_starts.len() < 2 {
             return Ok(());

@@ -18,7 +18,7 @@ const FINAL: [&str; 14] = [
     "cgroup v1",
 ];
 const SHOWN_LINES: usize = 8;
-const SHOWN_WIDTH: usize = 400;
+const SHOWN_WIDTH: usize = 700;
 
 pub struct LastWords {
     /// Whether they show a fault that every later start will meet too.
@@ -36,15 +36,25 @@ impl LastWords {
         let verdicts: Vec<&String> = spoken.iter().filter(is_final).copied().collect();
         let chosen = if verdicts.is_empty() { &spoken } else { &verdicts };
         let lines = chosen[chosen.len().saturating_sub(SHOWN_LINES)..].iter();
-        Self {
-            are_final: !verdicts.is_empty(),
-            lines: lines.map(|line| line.chars().take(SHOWN_WIDTH).collect()).collect(),
-        }
+        Self { are_final: !verdicts.is_empty(), lines: lines.copied().cloned().collect() }
     }
 
     pub fn quoted(&self) -> String {
-        self.lines.iter().map(|line| format!("\n| {line}")).collect()
+        self.lines.iter().map(|line| quote(line)).collect()
     }
+
+    /// The port that the process could not listen on because it was taken.
+    pub fn taken_port(&self) -> Option<u16> {
+        self.lines.iter().find_map(|line| {
+            let (address, _) = line.split_once(": bind: address already in use")?;
+            address.rsplit(':').next()?.parse().ok()
+        })
+    }
+}
+
+/// A log's line, as a further line of a message.
+pub fn quote(line: &str) -> String {
+    format!("\n| {}", line.chars().take(SHOWN_WIDTH).collect::<String>())
 }
 
 /// klog starts information and warnings with `I` or `W` and the date.

@@ -4,6 +4,7 @@
 mod components;
 mod kubelet;
 mod last_words;
+mod no_container;
 
 pub use components::ComponentWatch;
 pub use kubelet::KubeletWatch;

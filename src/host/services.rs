@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::Host;
 use super::programs::output_of;
@@ -51,9 +52,16 @@ impl Host {
     }
 
     /// What one start of a unit logged last. Empty if the journal has nothing.
-    pub async fn service_log(&self, state: &ServiceState, lines: usize) -> Vec<String> {
+    pub async fn service_log(
+        &self,
+        state: &ServiceState,
+        since: Timestamp,
+        lines: usize,
+    ) -> Vec<String> {
         let filter = format!("_SYSTEMD_INVOCATION_ID={}", state.invocation);
-        let arguments = ["--no-pager", "--output=cat", "--lines", &lines.to_string(), &filter];
+        let (lines, since) =
+            (format!("--lines={lines}"), format!("--since=@{}", since.as_second()));
+        let arguments = ["--no-pager", "--output=cat", &lines, &since, &filter];
         let log = output_of("journalctl", &arguments).await.ok().flatten().unwrap_or_default();
         log.lines().map(str::to_owned).collect()
     }

@@ -14,5 +14,5 @@ pub use cluster_wide::{
     ORIGIN, client_ca_file, cluster_configuration, download, record_cri_socket, stored_text, upload,
 };
 pub use node_files::{DERIVED_FLAGS, health_url, patched, stored_node, write_files};
-pub use service::{UNIT, client_certificate_path, restart, start_if_stopped};
+pub use service::{UNIT, client_certificate_path, log_since, restart, start_if_stopped};
 pub use upgrade::{point_at_local_api_server, upgrade_files};

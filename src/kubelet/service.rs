@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use crate::config::ExtraArgs;
 use crate::host::{Host, paths};
 
 pub const UNIT: &str = "kubelet";
+const LOG_LINES: usize = 1000;
 
 pub async fn restart(host: &Host) -> Result<()> {
     host.restart_service(UNIT).await?;
@@ -21,6 +23,14 @@ pub async fn start_if_stopped(host: &Host) -> Result<()> {
     match host.service_state(UNIT).await? {
         Some(state) if !state.running => restart(host).await,
         _ => Ok(()),
+    }
+}
+
+/// What the running kubelet has logged since `moment`. An earlier one's complaints may be mended.
+pub async fn log_since(host: &Host, moment: Timestamp) -> Vec<String> {
+    match host.service_state(UNIT).await {
+        Ok(Some(state)) => host.service_log(&state, moment, LOG_LINES).await,
+        _ => Vec::new(),
     }
 }
 

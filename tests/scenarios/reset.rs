@@ -1,16 +1,6 @@
 //! `reset` makes a host usable again, and destroys nothing else.
 
-use crate::harness::{ClusterConfig, Host, Lab};
-
-#[track_caller]
-fn assert_blank(host: &Host) {
-    assert_eq!(host.node_files(), "");
-    assert_eq!(host.sh("ctr -n k8s.io containers list -q"), "");
-    assert_eq!(host.sh("grep /var/lib/kubelet /proc/mounts || true"), "");
-    assert_ne!(host.run("systemctl is-active kubelet").stdout.trim(), "active");
-    assert!(!host.exists("/var/lib/etcd/member"));
-    assert!(!host.exists("/var/lib/kubestrap"));
-}
+use crate::harness::{ClusterConfig, Lab};
 
 #[test]
 #[ignore = "needs root and lab hosts; see docs/testing.md"]
@@ -29,7 +19,7 @@ fn hosts_that_were_reset_join_and_init_again() {
     assert_eq!(worker.node_files(), joined, "nobody said yes");
 
     worker.sh("echo y | kubestrap reset");
-    assert_blank(&worker);
+    worker.assert_blank();
     let ready = r#"get node w1 -o 'jsonpath={.status.conditions[?(@.type=="Ready")].status}'"#;
     assert_eq!(cp.kubectl(ready), "True", "the stale Node still looks alive");
     worker.sh(&join);
@@ -38,7 +28,7 @@ fn hosts_that_were_reset_join_and_init_again() {
     let old_ca = cp.read("/etc/kubernetes/pki/ca.crt");
     for host in [&worker, &cp] {
         host.sh("kubestrap reset --force");
-        assert_blank(host);
+        host.assert_blank();
     }
     worker.sh(&cp.init(&config).last_two_lines());
     assert_ne!(cp.read("/etc/kubernetes/pki/ca.crt"), old_ca);
@@ -72,6 +62,6 @@ fn reset_spares_the_data_of_a_volume_it_cannot_unmount() {
     assert_eq!(user.finish().code, None);
     cp.await_output("pgrep --count sleep || true", "0");
     cp.sh("kubestrap reset --force");
-    assert_blank(&cp);
+    cp.assert_blank();
     assert_eq!(cp.sh("cat /var/data/{busy,idle}/file"), "precious\nprecious");
 }

@@ -13,7 +13,7 @@ use crate::error::{Code, Failure};
 use crate::host::{Host, paths};
 use crate::patches::Patches;
 use crate::workflow::Record;
-use crate::{node, stored_config};
+use crate::{etcd, node, stored_config};
 
 /// `section` is the part of UpgradeConfiguration that the VERSION argument goes to.
 pub fn settings(call: &Call, bindings: &[Binding], section: &str) -> Result<UpgradeConfiguration> {
@@ -61,6 +61,7 @@ impl Current {
     pub async fn read(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Self> {
         let (kubeconfig, is_control_plane) =
             (kubeconfig(call, host)?, node::is_control_plane(host));
+        etcd::require_quorum(host).await?;
         let cluster = host.connect(&kubeconfig, timeouts.kubernetes_api_call).await?;
         let stored = stored_config::require(&cluster).await?;
         let documents = match is_control_plane || call.arguments.text(KUBECONFIG).is_some() {

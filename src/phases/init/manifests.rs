@@ -6,8 +6,10 @@ use anyhow::Result;
 
 use super::Init;
 use crate::error::{Code, Failure};
+use crate::etcd::Etcd;
 use crate::health::{ComponentWatch, KubeletWatch};
 use crate::node;
+use crate::phases::Stage;
 use crate::static_pods::{self, Component};
 use crate::workflow::{Context, Phase};
 
@@ -92,7 +94,18 @@ async fn await_health(context: &Context<Init>) -> Result<()> {
     KubeletWatch::new(host).until_healthy(init.timeouts.kubelet_health_check).await?;
     let (socket, admin) = (&init.node_registration.cri_socket, context.admin_kubeconfig()?);
     let watch = ComponentWatch::new(host, socket, &Component::ALL, &admin).await?;
-    watch.until_healthy(init.timeouts.control_plane_component_health_check).await?;
+    let limit = init.timeouts.control_plane_component_health_check;
+    if context.input.stage == Stage::Unfinished && context.selection.is_whole() {
+        // The earlier run may have had another configuration, and its containers still answer.
+        watch.until_successors_are_healthy(limit).await?;
+        if let Some(etcd) = Etcd::on_this_node(host)?
+            && etcd.correct_sole_member().await?
+        {
+            context.events.step("gave etcd's member its corrected address");
+        }
+    } else {
+        watch.until_healthy(limit).await?;
+    }
     context.events.step("the control plane is healthy");
     Ok(())
 }

@@ -2,20 +2,17 @@
 //! A learner has no vote, so until the last step nothing here can cost the others their quorum.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 
 use super::{Join, control_plane};
 use crate::error::{Code, Failure};
-use crate::etcd::{self, Etcd, Member, MemberHealth};
+use crate::etcd::{self, Etcd, Member, MemberHealth, SHORT_OUTAGE};
 use crate::phases::Stage;
 use crate::static_pods::{self, Component};
 use crate::wait::{Seen, Wait};
 use crate::workflow::Context;
 
-/// Long enough for an election or a restart. A member that is away for longer needs its operator.
-const SHORT_OUTAGE: Duration = Duration::from_secs(12);
 const REMOVAL_STEP: &str = "if that node is gone for good, remove its member with \
                             `etcdctl member remove ID`; otherwise bring it back. Then join again";
 

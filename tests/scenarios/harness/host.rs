@@ -61,6 +61,12 @@ impl<'lab> Host<'lab> {
         self.run(line).succeeds().stdout.trim().to_owned()
     }
 
+    /// Runs a kubestrap command, which must succeed, and returns its result document.
+    #[track_caller]
+    pub fn json(&self, command: &str) -> serde_json::Value {
+        serde_json::from_str(&self.sh(&format!("{command} -o json"))).expect("JSON")
+    }
+
     /// Repeats a line until it succeeds with exactly this output.
     #[track_caller]
     pub fn await_output(&self, line: &str, expected: &str) {
@@ -72,7 +78,7 @@ impl<'lab> Host<'lab> {
 
     /// Starts a line in the background.
     pub fn spawn(&self, line: &str) -> Job<'_> {
-        Job::start(self, line)
+        Job::start(self, line, Stdio::piped())
     }
 
     /// Writes a file, making its folders.
@@ -103,6 +109,16 @@ impl<'lab> Host<'lab> {
     pub fn node_files(&self) -> String {
         self.sh(r"shopt -s nullglob; find /dev/null /etc/kubernetes* /var/lib/kubelet*/{*.yaml,*.env,pki*} \
             -type f -exec sha256sum {} + | sort -k2")
+    }
+
+    #[track_caller]
+    pub fn assert_blank(&self) {
+        assert_eq!(self.node_files(), "");
+        assert_eq!(self.sh("ctr -n k8s.io containers list -q"), "");
+        assert_eq!(self.sh("grep /var/lib/kubelet /proc/mounts || true"), "");
+        assert_ne!(self.run("systemctl is-active kubelet").stdout.trim(), "active");
+        assert!(!self.exists("/var/lib/etcd/member"));
+        assert!(!self.exists("/var/lib/kubestrap"));
     }
 
     /// Identifies the running kubelet and containers; any restart changes it.

@@ -1,7 +1,7 @@
 //! A command running in the background on a host.
 
 use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, Output};
+use std::process::{Child, Output, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 
@@ -16,15 +16,15 @@ pub struct Job<'host> {
     group: String,
     lines: Receiver<String>,
     stdout: JoinHandle<Vec<u8>>,
-    stderr: JoinHandle<Vec<u8>>,
+    stderr: Option<JoinHandle<Vec<u8>>>,
 }
 
 impl<'host> Job<'host> {
-    pub(super) fn start(host: &'host Host<'host>, line: &str) -> Self {
+    pub(super) fn start(host: &'host Host<'host>, line: &str, stderr: Stdio) -> Self {
         let announced = format!("echo $PPID; {line}");
-        let mut child = host.shell(&announced).spawn().expect("the host is on");
+        let mut child = host.shell(&announced).stderr(stderr).spawn().expect("the host is on");
         let mut stdout = BufReader::new(child.stdout.take().expect("a piped stdout"));
-        let stderr = BufReader::new(child.stderr.take().expect("a piped stderr"));
+        let stderr = child.stderr.take().map(BufReader::new);
         let mut group = String::new();
         stdout.read_line(&mut group).expect("the job's first line");
         let (sender, lines) = mpsc::channel();
@@ -35,7 +35,7 @@ impl<'host> Job<'host> {
             group: group.trim().to_owned(),
             lines,
             stdout: collect(stdout, sender.clone()),
-            stderr: collect(stderr, sender),
+            stderr: stderr.map(|stderr| collect(stderr, sender)),
         }
     }
 
@@ -56,7 +56,7 @@ impl<'host> Job<'host> {
         let output = Output {
             status: self.child.wait().expect("the job's exit status"),
             stdout: self.stdout.join().expect("the job's stdout"),
-            stderr: self.stderr.join().expect("the job's stderr"),
+            stderr: self.stderr.map_or(Vec::new(), |it| it.join().expect("the job's stderr")),
         };
         Outcome::new(self.host.describe(&self.line), output)
     }

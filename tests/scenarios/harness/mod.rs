@@ -5,9 +5,11 @@
 mod balanced;
 mod cluster;
 mod config;
+mod faults;
 mod host;
 mod job;
 mod lab;
+mod lockstep;
 mod outcome;
 mod spec;
 mod upgrade;

@@ -1,0 +1,46 @@
+//! Stopping a command exactly after a line of its progress, with no help from the command.
+//!
+//! Its standard error is a pipe that holds one write. While a line lies there unread, the command
+//! cannot write the next, so it cannot announce, let alone start, another phase.
+
+use std::os::fd::OwnedFd;
+
+use rustix::io::read;
+use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, tee};
+
+use super::host::Host;
+use super::job::Job;
+
+const PAGE: usize = 4096;
+
+pub struct Lockstep<'host> {
+    pub job: Job<'host>,
+    progress: OwnedFd,
+}
+
+impl Host<'_> {
+    pub fn spawn_in_lockstep(&self, line: &str) -> Lockstep<'_> {
+        let (progress, stderr) = pipe_with(PipeFlags::DIRECT | PipeFlags::CLOEXEC).expect("a pipe");
+        fcntl_setpipe_size(&progress, PAGE).expect("a pipe of one page");
+        Lockstep { job: Job::start(self, line, stderr.into()), progress }
+    }
+}
+
+impl Lockstep<'_> {
+    /// Lets the command run until it has written a line that `is_last` accepts, and holds it there.
+    /// If it ends first, the error is all that it wrote.
+    pub fn run_until(&self, is_last: impl Fn(&str) -> bool) -> Result<(), String> {
+        let (copy, into_copy) = pipe_with(PipeFlags::CLOEXEC).expect("a pipe");
+        let (mut buffer, mut all) = ([0; PAGE], String::new());
+        while tee(&self.progress, &into_copy, PAGE, SpliceFlags::empty()).expect("a peek") > 0 {
+            let length = read(&copy, &mut buffer).expect("the copy");
+            let line = String::from_utf8_lossy(&buffer[..length]).into_owned();
+            if is_last(&line) {
+                return Ok(());
+            }
+            all += &line;
+            read(&self.progress, &mut buffer).expect("the line");
+        }
+        Err(all)
+    }
+}
