@@ -89,7 +89,9 @@ fn validate(call: &Call) -> Result<()> {
     let sources = call.sources(&[])?;
     call.accept(sources.validate_all())?;
     // Only a warning: the manifests may be put beside the file on its way to the node.
-    let listed = sources.cluster().ok().and_then(|cluster| cluster.value.addons);
+    let cluster = sources.cluster().ok().filter(|_| sources.has(Kind::Cluster)).map(|it| it.value);
+    cluster.iter().for_each(|cluster| call.warn_if_addons_are_not_chosen(cluster));
+    let listed = cluster.and_then(|cluster| cluster.addons);
     for addon in listed.iter().flatten().filter(|addon| matches!(addon, Addon::Manifests { .. })) {
         if let Err(error) = addons::manifests::load(&call.host, addon) {
             call.events.warn("configuration", format!("{error:#}\ninit would refuse that."));

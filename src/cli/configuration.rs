@@ -9,9 +9,10 @@ use serde_json::{Map, Value, json};
 use super::Call;
 use super::flag::Flag;
 use super::flags::{ADDONS, ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, FEATURE_GATES, NODE_IP};
+use super::phase_commands::check_skipped_phases;
 use crate::cluster::download;
 use crate::config::yaml::Limits;
-use crate::config::{ClusterConfiguration, Kind, Loaded, Problems, Sources, VersionRequest};
+use crate::config::{Addon, ClusterConfiguration, Kind, Loaded, Problems, Sources, VersionRequest};
 use crate::error::{Code, Failure};
 use crate::host::{Host, Overlay};
 use crate::release::{Release, Version};
@@ -31,20 +32,38 @@ impl Call {
         sources.allow_unknown_fields(self.arguments.is_on(ALLOW_UNKNOWN_FIELDS));
         if let Some(name) = self.arguments.text(CONFIG) {
             sources.file(&origin_of(name), &read_input(name)?);
+            check_skipped_phases(&mut sources);
         }
         for &(flag, kind, path) in bindings {
             if let Some(value) = self.field_value(flag)? {
                 sources.flag(kind, path, &flag.long(), value);
-            } else if let Some(list) = addons_from_environment().filter(|_| flag == ADDONS) {
-                sources.flag(
-                    kind,
-                    path,
-                    ADDONS_VARIABLE,
-                    if list == NO_ADDONS { json!([]) } else { list.into() },
-                );
+            } else if flag == ADDONS {
+                self.add_addons_from_environment(&mut sources);
             }
         }
         Ok(sources)
+    }
+
+    /// The variable is set once for every run, so what one file says outranks it.
+    fn add_addons_from_environment(&self, sources: &mut Sources) {
+        let Some(list) = std::env::var(ADDONS_VARIABLE).ok().filter(|list| !list.is_empty()) else {
+            return;
+        };
+        if sources.get(Kind::Cluster, "addons").is_some() {
+            return self
+                .events
+                .note(format!("the file lists its addons, so {ADDONS_VARIABLE} is not used"));
+        }
+        let is_disabled = |name: &str| {
+            let addon = Addon::WITH_SWITCH.iter().find(|(addon, _)| addon.name() == name);
+            addon.is_some_and(|(_, field)| {
+                sources.get(Kind::Cluster, field).as_deref() == Some("true")
+            })
+        };
+        let names =
+            list.split(',').map(str::trim).filter(|name| *name != NO_ADDONS && !is_disabled(name));
+        let names: Vec<_> = names.collect();
+        sources.flag(Kind::Cluster, "addons", ADDONS_VARIABLE, names);
     }
 
     fn field_value(&self, flag: Flag) -> Result<Option<Value>> {
@@ -240,10 +259,6 @@ pub fn origin_of(name: &str) -> String {
         Ok(path) if is_file => path.display().to_string(),
         _ => "the piped configuration".to_owned(),
     }
-}
-
-fn addons_from_environment() -> Option<String> {
-    std::env::var(ADDONS_VARIABLE).ok().filter(|list| !list.is_empty())
 }
 
 fn feature_gates(pairs: Vec<String>) -> Result<Value> {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 
 use crate::error::{Code, Failure};
 
@@ -72,6 +72,9 @@ impl From<Flag> for Arg {
     fn from(flag: Flag) -> Self {
         let arg = Arg::new(flag.name).long(flag.name).short(flag.short).help(flag.help);
         let arg = arg.hide(flag.hidden);
+        let hint = |value| {
+            if matches!(value, "FILE" | "FOLDER") { ValueHint::AnyPath } else { ValueHint::Other }
+        };
         match flag.takes {
             Takes::Switch => arg
                 .value_name("BOOL")
@@ -81,10 +84,14 @@ impl From<Flag> for Arg {
                 .hide_possible_values(true)
                 .value_parser(BoolishValueParser::new())
                 .overrides_with(flag.name),
-            Takes::One(value) => arg.value_name(value).overrides_with(flag.name),
-            Takes::Many(value) => {
-                arg.value_name(value).action(ArgAction::Append).value_delimiter(',')
+            Takes::One(value) => {
+                arg.value_name(value).value_hint(hint(value)).overrides_with(flag.name)
             }
+            Takes::Many(value) => arg
+                .value_name(value)
+                .value_hint(hint(value))
+                .action(ArgAction::Append)
+                .value_delimiter(','),
         }
     }
 }

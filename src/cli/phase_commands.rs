@@ -7,8 +7,12 @@ use clap::{Arg, Command};
 use super::display::RESULT_FORMAT;
 use super::flag::{Arguments, Flag, command, group};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, SKIP_PHASES};
+use crate::config::{Kind, Sources};
+use crate::phases;
 use crate::workflow::{Phase, Workflow};
 
+/// More than there are. Any beyond are checked when the phases are selected.
+const MOST_SKIPPED: usize = 50;
 const EVERY_PHASE: [Flag; 4] = [CONFIG, ALLOW_UNKNOWN_FIELDS, DRY_RUN, RESULT_FORMAT];
 
 pub struct PhasedCommand {
@@ -66,6 +70,23 @@ fn phase_list<Input>(workflow: &Workflow<Input>) -> String {
         let _ = writeln!(list, "  {:width$}  {}", label(path), phase.about);
         list
     })
+}
+
+/// The configuration's types do not know the phases, so their names are checked here.
+pub fn check_skipped_phases(sources: &mut Sources) {
+    fn check<Input>(sources: &mut Sources, kind: Kind, list: &str, workflow: Workflow<Input>) {
+        for field in (0..MOST_SKIPPED).map(|index| format!("{list}[{index}]")) {
+            let Some(name) = sources.get(kind, &field) else { return };
+            if let Err(unknown) = workflow.select(None, &[name]) {
+                sources.refuse(kind, &field, unknown);
+            }
+        }
+    }
+    check(sources, Kind::Init, "skipPhases", phases::init::workflow());
+    check(sources, Kind::Join, "skipPhases", phases::join::workflow());
+    check(sources, Kind::Reset, "skipPhases", phases::reset::workflow());
+    check(sources, Kind::Upgrade, "apply.skipPhases", phases::upgrade::apply_workflow());
+    check(sources, Kind::Upgrade, "node.skipPhases", phases::upgrade::node_workflow());
 }
 
 /// The path of the phase or group that `<command> phase ...` names, if it was called that way.

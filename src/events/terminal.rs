@@ -2,15 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, IsTerminal};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::console::{self, indent, to_stderr};
 use super::{Event, Sink};
 
 const ERASE_LINE: &str = "\r\x1b[2K";
-/// A live line that wrapped could not be erased, so the terminal is told to cut it off.
-const NO_WRAP: (&str, &str) = ("\x1b[?7l", "\x1b[?7h");
-const PHASE_WIDTH: usize = 32;
+const PHASE_WIDTH: usize = 22;
+const FALLBACK_COLUMNS: usize = 80;
 
 #[derive(Clone, Copy)]
 enum Style {
@@ -24,10 +23,9 @@ enum Style {
 struct Running {
     phase: String,
     since: Instant,
-    /// The latest step, held back so that it can share the phase's final line.
-    step: Option<String>,
+    /// The latest step and its time, held back so that it can share the phase's final line.
+    step: Option<(String, Duration)>,
     waits_for: Option<String>,
-    /// Then it needs no line of its own, and the command that init ends with stays last on the screen.
     has_printed: bool,
 }
 
@@ -36,6 +34,9 @@ pub struct TerminalSink {
     stdout: console::Stdout,
     dry_run: Cell<bool>,
     running: RefCell<Option<Running>>,
+    /// The final line of a phase that printed a result. It waits for another phase, so that the
+    /// command that init ends with stays last on the screen.
+    postponed: RefCell<Option<String>>,
 }
 
 impl TerminalSink {
@@ -48,6 +49,7 @@ impl TerminalSink {
             stdout: Default::default(),
             dry_run: Cell::default(),
             running: RefCell::default(),
+            postponed: RefCell::default(),
         })
     }
 
@@ -55,10 +57,16 @@ impl TerminalSink {
         if self.colour { format!("\x1b[{}m{text}\x1b[0m", style as u8) } else { text.to_owned() }
     }
 
-    fn phase_line(&self, mark: &str, style: Style, running: &Running, text: &str) -> String {
-        let seconds =
-            self.paint(Style::Dim, &format!("{:5.1}s", running.since.elapsed().as_secs_f64()));
-        format!("{} {:PHASE_WIDTH$} {seconds}  {text}", self.paint(style, mark), running.phase)
+    fn phase_line(
+        &self,
+        mark: &str,
+        style: Style,
+        phase: &str,
+        time: Duration,
+        text: &str,
+    ) -> String {
+        let seconds = self.paint(Style::Dim, &format!("{:5.1}s", time.as_secs_f64()));
+        format!("{} {phase:PHASE_WIDTH$} {seconds}  {text}", self.paint(style, mark))
     }
 
     fn say(&self, line: &str) {
@@ -68,9 +76,9 @@ impl TerminalSink {
     /// Gives a step that is held back its own line, since something else is about to be said.
     fn release_step(&self) {
         if let Some(running) = self.running.borrow_mut().as_mut()
-            && let Some(step) = running.step.take()
+            && let Some((step, time)) = running.step.take()
         {
-            self.say(&self.phase_line("·", Style::Dim, running, &step));
+            self.say(&self.phase_line("·", Style::Dim, &running.phase, time, &step));
         }
     }
 
@@ -84,34 +92,45 @@ impl TerminalSink {
         let message =
             format!("{}{}", if self.dry_run.get() { "(dry run) " } else { "" }, indent(message));
         match self.running.borrow_mut().as_mut() {
-            Some(running) => (running.step, running.waits_for) = (Some(message), None),
+            Some(running) => {
+                (running.step, running.waits_for) = (Some((message, running.since.elapsed())), None)
+            }
             None => self.say(&message),
         }
     }
 
     fn end_phase(&self, mark: &str, style: Style) {
-        if let Some(running) = self.running.take()
-            && (running.step.is_some() || !running.has_printed)
-        {
-            self.say(&self.phase_line(
-                mark,
-                style,
-                &running,
-                running.step.as_deref().unwrap_or(""),
-            ));
+        let Some(Running { phase, since, step, has_printed, .. }) = self.running.take() else {
+            return;
+        };
+        let text = step.as_ref().map_or("", |(text, _)| text);
+        let line = self.phase_line(mark, style, &phase, since.elapsed(), text);
+        if has_printed && step.is_none() {
+            self.postponed.replace(Some(line));
+        } else {
+            self.say(&line);
         }
     }
 
     fn redraw(&self) {
-        if let Some(running) = self.running.borrow().as_ref() {
-            let text = running
-                .waits_for
-                .as_ref()
-                .or(running.step.as_ref())
-                .and_then(|text| text.lines().next());
-            let line = self.phase_line("›", Style::Cyan, running, text.unwrap_or(""));
-            to_stderr(&format!("{ERASE_LINE}{}{line}{}", NO_WRAP.0, NO_WRAP.1));
-        }
+        let running = self.running.borrow();
+        let Some(Running { phase, since, step, waits_for, .. }) = running.as_ref() else { return };
+        let text = waits_for.as_ref().or(step.as_ref().map(|(text, _)| text));
+        // What it waits for matters more than the alignment.
+        let line =
+            format!("{phase} {:.1}s  {}", since.elapsed().as_secs_f64(), text.map_or("", |it| it));
+        self.live(&line);
+    }
+
+    /// A line that wrapped could not be erased, so it is cut to fit.
+    fn live(&self, text: &str) {
+        let columns =
+            rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col.into());
+        let room = if columns == 0 { FALLBACK_COLUMNS } else { columns }.saturating_sub(4);
+        let mut letters = text.lines().next().unwrap_or_default().chars();
+        let mut line: String = letters.by_ref().take(room).collect();
+        line.extend(letters.next().map(|_| '…'));
+        to_stderr(&format!("{ERASE_LINE}{} {line}", self.paint(Style::Cyan, "›")));
     }
 }
 
@@ -120,6 +139,7 @@ impl Sink for TerminalSink {
         match event {
             Event::DryRunStarted => self.dry_run.set(true),
             Event::PhaseStarted { phase } => {
+                self.postponed.take().inspect(|line| self.say(line));
                 self.running.replace(Some(Running {
                     phase,
                     since: Instant::now(),
@@ -130,18 +150,10 @@ impl Sink for TerminalSink {
             }
             Event::PhaseFinished { .. } => self.end_phase("✓", Style::Green),
             Event::Step(message) => self.step(&message),
-            Event::Waiting { what, seen, elapsed } => {
-                let text = format!("waiting for {what}: {seen}");
-                match self.running.borrow_mut().as_mut() {
-                    Some(running) => running.waits_for = Some(text),
-                    None => to_stderr(&format!(
-                        "{ERASE_LINE}{}{}s {text}{}",
-                        NO_WRAP.0,
-                        elapsed.as_secs(),
-                        NO_WRAP.1
-                    )),
-                }
-            }
+            Event::Waiting { what, seen, elapsed } => match self.running.borrow_mut().as_mut() {
+                Some(running) => running.waits_for = Some(format!("for {what}: {seen}")),
+                None => self.live(&format!("{}s waiting for {what}: {seen}", elapsed.as_secs())),
+            },
             Event::Note(message) => self.remark("note:", Style::Cyan, &message),
             Event::Warning { message, .. } => self.remark("warning:", Style::Yellow, &message),
             Event::Output(text) => {

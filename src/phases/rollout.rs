@@ -11,9 +11,11 @@ use crate::error::{Code, Failure, Report};
 use crate::etcd::Etcd;
 use crate::host::paths;
 use crate::static_pods::{self, Component};
-use crate::upgrade::manifests::Change;
+use crate::upgrade::manifests::{Change, unified_diff};
 use crate::upgrade::{Backup, Swapper, etcd_guard};
 use crate::workflow::{Record, UnfinishedRollout};
+
+const DIFF_CONTEXT: usize = 3;
 
 /// A rollback needs no cluster and no configuration, so it works with the API server down.
 pub struct Rollout<'a> {
@@ -198,14 +200,21 @@ impl Rollout<'_> {
             })?;
             etcd_guard::await_members(host, &etcd, self.swapper.limit).await?;
         }
-        host.events().step(format!("{component} is replaced and healthy"));
+        if host.is_dry_run() {
+            host.events().step(format!("would replace {component}"));
+            host.events().output(unified_diff(change, DIFF_CONTEXT)?);
+        } else {
+            host.events().step(format!("{component} is replaced and healthy"));
+        }
         Ok(())
     }
 
     /// Returns `cause`, together with how the rollback went.
     async fn roll_back(&self, cause: anyhow::Error) -> anyhow::Error {
         let (host, cause) = (self.swapper.host, Report::from(&cause));
-        host.events().step("that failed, so the previous manifests and certificates go back");
+        let headline = cause.message.lines().next().unwrap_or_default().trim_end_matches(':');
+        host.events()
+            .step(format!("{headline}; putting the previous manifests and certificates back"));
         let backup = self.backup.folder().display();
         match self.restore().await {
             Ok(()) => Failure::new(Code::RolledBack, format!("{}\nRolled back: the previous version is serving again.", cause.message))

@@ -138,7 +138,7 @@ fn open(
 }
 
 fn upload_again(message: String) -> Failure {
-    Failure::new(Code::Failed, message).next_step(format!(
+    Failure::new(Code::Preflight, message).next_step(format!(
         "run `{UPLOAD_COMMAND}` on a control-plane node, and pass the key that it prints as --certificate-key"
     ))
 }

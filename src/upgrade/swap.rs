@@ -54,7 +54,7 @@ impl Swapper<'_> {
     /// Waits until the component is healthy, and runs from the manifest that it has now.
     pub async fn await_successor(&self, component: Component) -> Result<()> {
         let mut watch = self.watch(&[component]).await?;
-        Wait::new(self.host.events(), format!("the new {component}"), self.limit)
+        Wait::new(self.host.events(), component, self.limit)
             .until(async || watch.look_for_successor().await)
             .await
     }
@@ -112,7 +112,7 @@ impl Swapper<'_> {
                 running().await?.iter().any(|now| old.iter().any(|before| before.id == now.id));
             Ok(if lingers { Seen::pending("its container still runs") } else { Seen::Ready(()) })
         };
-        Wait::new(self.host.events(), format!("the old {component} to stop"), self.limit)
+        Wait::new(self.host.events(), format!("{component} to stop"), self.limit)
             .next_step("see `journalctl -u kubelet`")
             .until(look)
             .await?;

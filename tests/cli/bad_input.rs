@@ -124,3 +124,27 @@ fn join_refuses_incomplete_discovery_settings() {
         Sandbox::new().run(&line).exits(3).says(message).never_shows("aaaabbbbccccdddd");
     }
 }
+
+#[test]
+fn what_pasting_and_guessing_do_to_a_file_is_named() {
+    for (fields, status, words) in [
+        ("networking:\n\u{A0}\u{A0}podSubnet: 10.0.0.0/8", 3, "no-break space"),
+        ("clusterName: “prod”", 0, "curly quotes"),
+        ("controlPlaneEndpoint: 2001:db8::1:6443", 0, "\"[2001:db8::1]:6443\""),
+        ("controlPlaneEndpoint: [2001:db8::1]:6443", 3, "in quotes"),
+        ("", 0, "addons are opt-in"),
+    ] {
+        Sandbox::with_cluster(fields)
+            .run("config validate --config cluster.yaml")
+            .exits(status)
+            .says(words);
+    }
+}
+
+#[test]
+fn an_unknown_phase_to_skip_is_refused_at_its_line() {
+    let file = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\nskipPhases: [addon/kubeproxy]";
+    let outcome =
+        Sandbox::new().file("f.yaml", file).run("config validate --config f.yaml").exits(3);
+    outcome.says("f.yaml:3: skipPhases[0]").says("addon/kube-proxy");
+}

@@ -27,14 +27,17 @@ fn a_list_in_flags_replaces_the_files() {
 }
 
 #[test]
-fn addons_come_from_the_flag_then_the_variable_then_the_file() {
-    let from_file = || Sandbox::with_cluster("addons: [coredns, kube-proxy]");
-    let with_variable = || from_file().variable("KUBESTRAP_ADDONS", "kube-proxy");
-    assert_eq!(from_file().dry_run("").succeeds().workloads(), ["coredns", "kube-proxy"]);
-    assert_eq!(with_variable().dry_run("").succeeds().workloads(), ["kube-proxy"]);
-    assert_eq!(with_variable().dry_run("--addons coredns").succeeds().workloads(), ["coredns"]);
-    assert!(with_variable().dry_run("--addons=none").succeeds().workloads().is_empty());
-    assert!(!with_variable().dry_run("--addons=").succeeds().workloads().is_empty());
+fn addons_come_from_the_flag_then_the_file_then_the_variable() {
+    let workloads = |fields: &str, flags: &str| {
+        let sandbox =
+            Sandbox::with_cluster(fields).variable("KUBESTRAP_ADDONS", "coredns,kube-proxy");
+        sandbox.dry_run(flags).succeeds().workloads().join(" ")
+    };
+    assert_eq!(workloads("", ""), "coredns kube-proxy");
+    assert_eq!(workloads("proxy: {disabled: true}", ""), "coredns");
+    assert_eq!(workloads("addons: [kube-proxy]", "--addons="), "kube-proxy");
+    assert_eq!(workloads("addons: [kube-proxy]", "--addons coredns"), "coredns");
+    assert_eq!(workloads("", "--addons none"), "");
 }
 
 #[test]

@@ -35,14 +35,14 @@ fn three_control_planes_outlive_the_first() {
     cp2.run(&keyless).fails_with(2, "/etc/kubernetes/pki/etcd/ca.crt");
     cp2.run(&format!("{worker_join} --certificate-key {old_key}")).fails_with(3, "--control-plane");
     cp2.run(&format!("{keyless} --certificate-key $(kubestrap certs certificate-key)"))
-        .fails_with(1, "does not open");
+        .fails_with(2, "does not open");
     // Deleting the token that owns the upload is what its expiry does.
     let owner = cp1.kubectl(
         "-n kube-system get secret kubeadm-certs -o 'jsonpath={..ownerReferences[0].name}'",
     );
     cp1.kubectl(&format!("-n kube-system delete secret {owner}"));
     cp1.await_kubectl("-n kube-system get secret kubeadm-certs --ignore-not-found -o name", "");
-    cp2.run(&old_join).fails_with(1, "expired").stderr_has("init phase upload-certs");
+    cp2.run(&old_join).fails_with(2, "expired").stderr_has("init phase upload-certs");
     assert_eq!(cp2.node_files(), blank);
 
     let key = cp1.sh(UPLOAD);

@@ -124,7 +124,7 @@ async fn live_documents(
 }
 
 fn settle_addons(sources: &mut Sources, stored: &Sources, phase: &str, file_has_cluster: bool) {
-    let built_in = [(Addon::CoreDns, "dns.disabled"), (Addon::KubeProxy, "proxy.disabled")];
+    let built_in = Addon::WITH_SWITCH;
     let list_of = |sources: &Sources| sources.cluster().ok().and_then(|loaded| loaded.value.addons);
     let is_disabled = |sources: &Sources, addon: &Addon| {
         built_in.iter().any(|(known, field)| {
@@ -133,7 +133,7 @@ fn settle_addons(sources: &mut Sources, stored: &Sources, phase: &str, file_has_
     };
     if !file_has_cluster {
         // In a stored document these only mirror the list, so they must not contradict a new one.
-        for (_, field) in &built_in {
+        for (_, field) in built_in {
             sources.flag(Kind::Cluster, field, "the addons list", false);
         }
     } else if let Some(mut list) = list_of(stored) {

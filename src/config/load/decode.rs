@@ -112,6 +112,11 @@ impl Decoder<'_> {
     fn value(&mut self, node: &Node, schema: &Value, field: &str) -> Option<Value> {
         // An optional field's type is a list that ends in "null".
         let expected = schema["type"].as_str().or(schema["type"][0].as_str());
+        let is_curly = |text: &str| text.starts_with(['“', '‘']) && text.ends_with(['”', '’']);
+        if node.text().is_some_and(is_curly) && !is_full(&self.report.warnings) {
+            let message = "these curly quotes are part of the value; YAML's quotes are \" and '";
+            self.report.warnings.push(node.place.problem(field, message));
+        }
         match (schema["format"].as_str(), expected) {
             (Some("addon"), _) => self.addon(node, schema, field),
             (Some("extra-args"), _) => self.extra_args(node, schema, field),
@@ -179,8 +184,14 @@ impl Decoder<'_> {
     ) -> Option<Value> {
         let field = path::join(parent, name);
         let worth_advice = !is_full(&self.report.errors) && !is_full(&self.report.warnings);
-        let advice =
-            worth_advice.then(|| suggest::advice(self.kind, parent, section, name)).flatten();
+        let advice = match name.contains('\u{A0}') {
+            true => {
+                Some("it has a no-break space, which YAML does not take for a space".to_owned())
+            }
+            false => {
+                worth_advice.then(|| suggest::advice(self.kind, parent, section, name)).flatten()
+            }
+        };
         let problem = |fate: &str| {
             let advice = advice.as_ref().map(|advice| format!("; {advice}")).unwrap_or_default();
             node.place.problem(&field, format!("unknown field{fate}{advice}"))

@@ -95,6 +95,13 @@ impl Sources {
         Some(node.text().unwrap_or_default().to_owned())
     }
 
+    /// Adds a problem that only the caller can see, at the place where `path` was written.
+    pub fn refuse(&mut self, kind: Kind, path: &str, message: impl std::fmt::Display) {
+        let tree = self.tree(kind);
+        let place = &path::find(&tree, path).unwrap_or(&tree).place;
+        self.report.errors.push(place.problem(path, message));
+    }
+
     /// Whether the file or a stored text has a document of this kind.
     pub fn has(&self, kind: Kind) -> bool {
         self.document(kind).is_some()

@@ -7,7 +7,8 @@ use url::Url;
 
 use super::{Checks, Validate, addons, networking};
 use crate::config::{
-    ClusterConfiguration, ControlPlaneComponent, Etcd, ExternalEtcd, is_dns_name, nearest,
+    ClusterConfiguration, ControlPlaneComponent, Endpoint, EndpointHost, Etcd, ExternalEtcd,
+    is_dns_name, nearest,
 };
 use crate::release::{FeatureGate, GateState, Release};
 
@@ -16,6 +17,16 @@ const MOST_GATES: usize = 100;
 
 impl Validate for ClusterConfiguration {
     fn validate(&mut self, checks: &mut Checks<'_>) {
+        if let Some(Endpoint { host: EndpointHost::Ip(IpAddr::V6(address)), port: None }) =
+            self.control_plane_endpoint
+            && let Some((rest, port @ ("443" | "6443" | "8443"))) =
+                address.to_string().rsplit_once(':')
+        {
+            let message = format!(
+                "all of this is read as the address; for port {port}, write \"[{rest}]:{port}\""
+            );
+            checks.warn("controlPlaneEndpoint", message);
+        }
         match Release::of(&self.kubernetes_version) {
             Ok(_) if checks.written.refused("kubernetesVersion") => {}
             Ok(release) => feature_gates(self, release, checks),

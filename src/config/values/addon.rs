@@ -24,6 +24,9 @@ pub enum Addon {
 }
 
 impl Addon {
+    /// Each built-in addon, and the field of ClusterConfiguration with which kubeadm leaves it out.
+    pub const WITH_SWITCH: &[(Self, &str)] =
+        &[(Self::CoreDns, "dns.disabled"), (Self::KubeProxy, "proxy.disabled")];
     pub const BUILT_IN: [&str; 2] = ["coredns", "kube-proxy"];
 
     pub fn name(&self) -> &str {

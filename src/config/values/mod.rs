@@ -16,7 +16,7 @@ pub use addon::Addon;
 pub use choices::{KeyAlgorithm, PullPolicy};
 pub use cri_socket::CriSocket;
 pub use duration::Duration;
-pub use endpoint::{Endpoint, is_dns_name};
+pub use endpoint::{Endpoint, Host as EndpointHost, is_dns_name};
 pub use extra_args::{Arg, ExtraArgs};
 pub use secrets::{CaPin, CertificateKey, Token};
 pub use subnets::Subnets;

@@ -60,5 +60,9 @@ async fn run(context: &Context) -> Result<()> {
     };
     renew(&|item| !waits_for_restart(item)).await?;
     context.remember_patches()?;
-    rollout.commit(changes)
+    rollout.commit(changes)?;
+    context
+        .events
+        .step(format!("this node's control plane is at {}", target.cluster.kubernetes_version));
+    Ok(())
 }
