@@ -144,11 +144,24 @@ impl Http {
         path: &str,
         body: Option<(&str, Vec<u8>)>,
     ) -> Result<Answer, Unreachable> {
-        match tokio::time::timeout(EXCHANGE_TIMEOUT, self.exchange(method, path, body)).await {
-            Ok(Ok(answer)) => Ok(answer),
-            Ok(Err(error)) => Err(self.unreachable(error.as_ref())),
-            Err(_) => Err(self.unreachable(&io::Error::from(ErrorKind::TimedOut))),
+        let mut unreachable =
+            match tokio::time::timeout(EXCHANGE_TIMEOUT, self.exchange(method, path, body)).await {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(error)) => self.unreachable(error.as_ref()),
+                Err(_) => self.unreachable(&io::Error::from(ErrorKind::TimedOut)),
+            };
+        // A silent name server runs into the same timeout as a silent host.
+        if unreachable.kind == UnreachableKind::Silent && !self.proxied && !self.resolves().await {
+            unreachable.kind = UnreachableKind::Unresolvable;
         }
+        Err(unreachable)
+    }
+
+    async fn resolves(&self) -> bool {
+        let url = Url::parse(&self.server).ok();
+        let Some(name) = url.as_ref().and_then(Url::domain) else { return true };
+        let lookup = tokio::time::timeout(SLOW_ANSWER, tokio::net::lookup_host((name, 0))).await;
+        matches!(lookup, Ok(Ok(_)))
     }
 
     async fn exchange(

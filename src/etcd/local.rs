@@ -7,7 +7,6 @@ use anyhow::Result;
 
 use crate::config::CriSocket;
 use crate::host::Host;
-use crate::host::cri::ContainerState;
 use crate::static_pods::Component;
 use crate::wait::{Seen, Wait};
 
@@ -39,10 +38,8 @@ pub async fn stop(host: &Host, socket: &CriSocket, folder: &Path) -> Result<()> 
 
 async fn stop_containers(host: &Host, socket: &CriSocket) -> Result<()> {
     let runtime = host.runtime(socket).await?;
-    for container in runtime.static_pod_containers(Component::Etcd.name()).await? {
-        if container.state == ContainerState::Running {
-            runtime.stop_container(&container, Duration::ZERO).await?;
-        }
+    for container in runtime.running_containers(Component::Etcd.name()).await? {
+        runtime.stop_container(&container, Duration::ZERO).await?;
     }
     Ok(())
 }

@@ -135,8 +135,7 @@ impl<'a> ComponentWatch<'a> {
     /// Whether each component runs, and only from the manifest that is there now.
     async fn runs_current_manifests(&self) -> Result<bool> {
         for watched in &self.watched {
-            let mut running = self.runtime.static_pod_containers(watched.component.name()).await?;
-            running.retain(|container| container.state == ContainerState::Running);
+            let running = self.runtime.running_containers(watched.component.name()).await?;
             if running.is_empty()
                 || !running.iter().all(|container| was_seen_since(container, watched.written))
             {

@@ -42,7 +42,11 @@ impl Rollout<'_> {
                 for change in changes {
                     cluster.take_turn(node, turn).await?;
                     prepare(change.component).await?;
-                    self.replace(change).await?;
+                    self.replace(
+                        change,
+                        changes.iter().any(|it| it.component == Component::ApiServer),
+                    )
+                    .await?;
                 }
                 anyhow::Ok(())
             };
@@ -186,13 +190,17 @@ impl Rollout<'_> {
         })
     }
 
-    async fn replace(&self, change: &Change) -> Result<()> {
+    async fn replace(&self, change: &Change, with_api_server: bool) -> Result<()> {
         let (host, component) = (self.swapper.host, change.component);
         let etcd = Etcd::on_this_node(host)?.filter(|_| component == Component::Etcd);
         if let Some(etcd) = &etcd {
             etcd_guard::before_stop(host, etcd).await?;
         }
-        self.swapper.replace(component, yaml::to_string(&change.next)?.as_bytes()).await?;
+        let text = yaml::to_string(&change.next)?;
+        match etcd.is_some() && with_api_server {
+            true => self.swapper.replace_etcd_and_end_api_server(text.as_bytes()).await?,
+            false => self.swapper.replace(component, text.as_bytes()).await?,
+        }
         if let Some(etcd) = etcd.filter(|_| !host.is_dry_run()) {
             self.settle_etcd()?;
             Record::update(host, |record| {

@@ -1,5 +1,7 @@
 //! Getting images before they are needed, so that a missing one is named instead of waited for.
 
+use std::cell::RefCell;
+
 use anyhow::Result;
 use futures::StreamExt;
 
@@ -31,7 +33,8 @@ pub async fn pull_images(
             checks.add([Finding::of_error(CHECK, &error).fatal_if(policy != PullPolicy::Never)]);
         }
         Ok(runtime) => {
-            let pulls = images.iter().map(|image| provide(host, &runtime, image, policy));
+            let silent = RefCell::default();
+            let pulls = images.iter().map(|image| provide(host, &runtime, image, policy, &silent));
             let at_once = if serial { 1 } else { images.len().max(1) };
             let findings: Vec<_> = futures::stream::iter(pulls).buffered(at_once).collect().await;
             checks.add(findings.into_iter().flatten());
@@ -40,11 +43,13 @@ pub async fn pull_images(
     checks.finish()
 }
 
+/// `silent` holds the registries that could not be reached, which are not waited for again.
 async fn provide(
     host: &Host,
     runtime: &Runtime<'_>,
     image: &str,
     policy: PullPolicy,
+    silent: &RefCell<Vec<String>>,
 ) -> Option<Finding> {
     if policy != PullPolicy::Always && runtime.has_image(image).await.unwrap_or(false) {
         host.events().detail(format!("{image} is present"));
@@ -55,8 +60,15 @@ async fn provide(
             format!("{image} is not on this host and imagePullPolicy is Never; import it");
         return Some(Finding::warning(CHECK, message));
     }
+    let registry = image.split('/').next().unwrap_or(image).to_owned();
+    if silent.borrow().contains(&registry) {
+        return Some(Finding::failure(CHECK, format!("{image} is needed from there too")));
+    }
     host.events().step(format!("pulling {image}"));
     let error = runtime.pull_image(image).await.err()?;
+    if error.root_cause().to_string().contains("dial tcp") {
+        silent.borrow_mut().push(registry);
+    }
     let message = format!(
         "cannot pull {image}: {}; check the version, imageRepository and the runtime's way to the \
          registry, or import the image",

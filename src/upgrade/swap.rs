@@ -15,7 +15,6 @@ use crate::cluster::Kubeconfig;
 use crate::config::yaml::{self, Limits};
 use crate::config::{CriSocket, Duration as GoDuration};
 use crate::health::{ComponentWatch, KubeletWatch};
-use crate::host::cri::{Container, ContainerState};
 use crate::host::{Host, Visibility};
 use crate::kubelet;
 use crate::static_pods::{self, Component};
@@ -26,6 +25,8 @@ const API_SERVER_GRACE: Duration = Duration::from_secs(3);
 /// The kubelet gives no sign of having let go of a Pod. It notices the end within a second, needs a
 /// moment for the volumes, and by then has removed the cgroup. Going on too early costs only time.
 const KUBELET_LETS_GO: Duration = Duration::from_millis(1600);
+/// By then the kubelet has read a manifest and made its call.
+const KUBELET_REPORTS: Duration = Duration::from_millis(300);
 const CGROUP_REMOVAL: Duration = Duration::from_secs(5);
 
 pub struct Swapper<'a> {
@@ -40,19 +41,37 @@ pub struct Swapper<'a> {
 impl Swapper<'_> {
     /// Returns once a container made from `text` is healthy.
     pub async fn replace(&self, component: Component, text: &[u8]) -> Result<()> {
+        self.install(component, text).await?;
+        self.await_successor(component).await
+    }
+
+    /// For an API server that is about to be replaced as well. Without its etcd it lets the kubelet's
+    /// report of the new Pod hang for half a minute, and the kubelet starts nothing before that ends.
+    pub async fn replace_etcd_and_end_api_server(&self, text: &[u8]) -> Result<()> {
+        self.install(Component::Etcd, text).await?;
+        if !self.host.is_dry_run() {
+            tokio::time::sleep(KUBELET_REPORTS).await;
+            let runtime = self.host.runtime(self.socket).await?;
+            for container in runtime.running_containers(Component::ApiServer.name()).await? {
+                runtime.stop_container(&container, Duration::ZERO).await?;
+            }
+        }
+        self.await_successor(Component::Etcd).await
+    }
+
+    async fn install(&self, component: Component, text: &[u8]) -> Result<()> {
         let path = component.manifest_path();
         let handed_over =
             if self.host.is_dry_run() { Ok(()) } else { self.hand_over(component, text).await };
         self.host.write(&path, text, Visibility::Private)?;
-        handed_over?;
-        if self.host.is_dry_run() {
-            return Ok(());
-        }
-        self.await_successor(component).await
+        handed_over
     }
 
     /// Waits until the component is healthy, and runs from the manifest that it has now.
     pub async fn await_successor(&self, component: Component) -> Result<()> {
+        if self.host.is_dry_run() {
+            return Ok(());
+        }
         let mut watch = self.watch(&[component]).await?;
         Wait::new(self.host.events(), component, self.limit)
             .until(async || watch.look_for_successor().await)
@@ -82,11 +101,7 @@ impl Swapper<'_> {
 
     async fn hand_over(&self, component: Component, text: &[u8]) -> Result<()> {
         let runtime = self.host.runtime(self.socket).await?;
-        let running = async || -> Result<Vec<Container>> {
-            let mut containers = runtime.static_pod_containers(component.name()).await?;
-            containers.retain(|container| container.state == ContainerState::Running);
-            Ok(containers)
-        };
+        let running = async || runtime.running_containers(component.name()).await;
         let (old, grace) = (running().await?, self.api_server_grace());
         // A static Pod's UID is the hash of its manifest.
         let known = runtime.static_pod_containers(component.name()).await?;

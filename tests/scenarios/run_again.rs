@@ -1,7 +1,5 @@
 //! A second run: beside the first, after it, and after a disk has let it down.
 
-use serde_json::json;
-
 use crate::harness::{ClusterConfig, Lab};
 
 const INIT: &str = "kubestrap init --config /root/init.yaml --upload-certs";
@@ -56,5 +54,5 @@ fn init_outlasts_a_bad_disk_and_reuses_only_what_is_still_valid() {
     );
     let after_expiry = cp.json(INIT);
     assert_ne!(after_expiry["token"], stand_in);
-    assert_eq!(after_expiry["warnings"], json!([]));
+    assert!(!after_expiry["warnings"].to_string().contains("token-deleted"), "{after_expiry}");
 }

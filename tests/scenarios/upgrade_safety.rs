@@ -38,10 +38,7 @@ fn a_failed_upgrade_rolls_back_and_the_next_keeps_edits_and_patches() {
         "mkdir {BACKUPS}/{{kubeadm-backup-etcd,kubestrap-backup-200{{1..4}}0101T000000.000Z}}
         echo 1 | tee {BACKUPS}/kubestrap-backup-200{{1..4}}0101T000000.000Z/FORMAT"
     ));
-    let upgrade = cp.run(&format!("/usr/bin/time -f '%e s %M' -o /root/usage {APPLY}")).succeeds();
-    upgrade.stdout_has("SUCCESS").stderr_has("flag --v: added as --v=3");
-    let usage = cp.sh("cat /root/usage");
-    println!("upgrade apply took {usage} KiB");
+    cp.run(APPLY).succeeds().stdout_has("SUCCESS").stderr_has("flag --v: added as --v=3");
 
     cp.assert_control_plane_runs(V1_34);
     assert!(cp.read(SCHEDULER).contains("- --v=3\n"));

@@ -87,6 +87,13 @@ impl Runtime<'_> {
         Ok(containers)
     }
 
+    /// Those of [`Self::static_pod_containers`] that run.
+    pub async fn running_containers(&self, component: &str) -> Result<Vec<Container>> {
+        let mut containers = self.static_pod_containers(component).await?;
+        containers.retain(|container| container.state == ContainerState::Running);
+        Ok(containers)
+    }
+
     /// Returns once the container has ended. It is killed if it outlasts `grace`.
     pub async fn stop_container(&self, container: &Container, grace: Duration) -> Result<()> {
         if self.host.only_reports(format_args!("stop container {:.12}", container.id)) {

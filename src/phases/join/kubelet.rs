@@ -1,5 +1,7 @@
 //! The phases that start the kubelet and see it through its TLS bootstrap.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 
@@ -11,6 +13,9 @@ use crate::static_pods::Component;
 use crate::wait::{Seen, Wait};
 use crate::workflow::Context;
 use crate::{kubelet, node};
+
+/// A kubelet that has failed to register for this long pauses longer than a restart takes.
+const LATE_CERTIFICATE: Duration = Duration::from_millis(2500);
 
 pub async fn start(context: &Context<Join>) -> Result<()> {
     let (host, Join { config, patches, .. }) = (&context.host, &context.input);
@@ -57,7 +62,7 @@ pub async fn await_bootstrap(context: &Context<Join>) -> Result<()> {
             host.restart_service(kubelet::UNIT).await?;
         }
     }
-    let mut watch = KubeletWatch::new(host);
+    let (mut watch, started) = (KubeletWatch::new(host), Instant::now());
     let issued = Wait::new(&context.events, "the kubelet's certificate", config.timeouts.tls_bootstrap)
         .next_step("see `journalctl -u kubelet` here, and `kubectl get csr`: the controller manager has to approve and sign the request. With an external CA it cannot, and the node must bring its own kubelet.conf")
         .until(async || {
@@ -68,6 +73,12 @@ pub async fn await_bootstrap(context: &Context<Join>) -> Result<()> {
     // It holds the token, which has no business on this node however the wait ended.
     host.remove(paths::BOOTSTRAP_KUBECONFIG)?;
     let cluster = host.connect(&issued?, config.timeouts.kubernetes_api_call).await?;
+    context.events.step("the kubelet has its certificate");
+    if started.elapsed() > LATE_CERTIFICATE
+        && cluster.get::<Node>("", context.node_name()).await.is_ok_and(|it| it.is_none())
+    {
+        host.restart_service(kubelet::UNIT).await?;
+    }
 
     watch.until_healthy(config.timeouts.kubelet_health_check).await?;
     node::await_registration(
@@ -83,6 +94,6 @@ pub async fn await_bootstrap(context: &Context<Join>) -> Result<()> {
         &config.node_registration,
     )
     .await?;
-    context.events.step("the kubelet has its certificate and its Node");
+    context.events.step("the kubelet has registered its Node");
     Ok(())
 }

@@ -62,7 +62,8 @@ def ensure_switch(switch):
     if not namespace_path(switch).exists():
         # The gateway answers "unreachable" as a router would. Were it silent, a Pod that starts just
         # before kube-proxy has its rules would wait 30 s for its first connection to a Service.
-        create_namespace(switch, *(f"{family.forwarding_sysctl}=1" for family in FAMILIES["dual"]))
+        forwarding = [f"{family.forwarding_sysctl}=1" for family in FAMILIES["dual"]]
+        create_namespace(switch, *forwarding, "net.ipv4.icmp_ratelimit=0", "net.ipv6.icmp.ratelimit=0")
         # A fixed address, or the gateway's would change as ports come and go.
         bridge = "link add br0 address 02:00:00:00:00:01 up type bridge mcast_snooping 0"
         commands = ["link set lo up", bridge]

@@ -19,10 +19,9 @@ fn a_join_names_what_is_in_its_way_and_rides_out_what_passes() {
 
     let waiting = early.spawn(&trusting(&cp.endpoint()));
     assert!(waiting.line_with("refused the connection").is_some(), "{}", waiting.finish());
-    cp.sh(
-        "nft 'add table inet lab; add chain inet lab in { type filter hook input priority 0; }; \
-        add rule inet lab in tcp dport 7443 drop'",
-    );
+    cp.drop_packets("tcp dport 7443");
+    // As if its name server were down.
+    twin.drop_packets("ip saddr 192.0.2.1");
     thread::scope(|scope| {
         for (host, fault, endpoint, words) in [
             (&lossy, "a filtered endpoint", "192.0.2.10:7443", "does not answer (filtered"),
@@ -36,6 +35,7 @@ fn a_join_names_what_is_in_its_way_and_rides_out_what_passes() {
     });
     waiting.finish().succeeds();
 
+    twin.sh("nft delete table inet lab");
     let join = cp.join_command();
     cp.await_ready(&[&early]);
     twin.verdict(
@@ -45,10 +45,7 @@ fn a_join_names_what_is_in_its_way_and_rides_out_what_passes() {
         &["w1 belongs to another machine", &early.address()],
     );
 
-    lossy.sh(
-        "nft 'add table inet lab; add chain inet lab in { type filter hook input priority 0; }; \
-        add rule inet lab in iifname eth0 numgen random mod 100 < 20 drop'",
-    );
+    lossy.drop_packets("iifname eth0 numgen random mod 100 < 20");
     let through_loss = lossy.spawn(&join);
     let across_restart = twin.spawn(&join);
     assert!(

@@ -31,6 +31,14 @@ impl Host<'_> {
         assert_eq!(job.finish().code, None);
     }
 
+    /// Drops the incoming packets that this nftables expression matches.
+    #[track_caller]
+    pub fn drop_packets(&self, matching: &str) {
+        let chain =
+            "add table inet lab; add chain inet lab in { type filter hook input priority 0; }";
+        self.sh(&format!("nft '{chain}; add rule inet lab in {matching} drop'"));
+    }
+
     /// A second network card, `eth1`, that leads nowhere.
     #[track_caller]
     pub fn add_interface(&self, address: &str) {

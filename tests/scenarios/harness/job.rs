@@ -42,7 +42,12 @@ impl<'host> Job<'host> {
     /// Waits for the next line, on either stream, that contains `text`; `None` if the job ends first.
     #[must_use]
     pub fn line_with(&self, text: &str) -> Option<String> {
-        self.lines.iter().find(|line| line.contains(text))
+        self.lines().find(|line| line.contains(text))
+    }
+
+    /// Each further line, on either stream, as it arrives.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.lines.iter()
     }
 
     /// Sends a signal, such as `KILL` or `INT`, to the job's processes on the host, if any are left.

@@ -10,7 +10,7 @@ mod host;
 mod job;
 mod lab;
 mod lockstep;
-mod outcome;
+pub mod outcome;
 mod spec;
 mod upgrade;
 mod wait;

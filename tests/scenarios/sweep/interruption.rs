@@ -109,6 +109,8 @@ impl Interruption {
             Means::Kill => signal("KILL"),
             Means::CtrlC => signal("INT"),
             Means::PowerCut => {
+                // Reaching the switch takes longer than some commands do.
+                signal("STOP");
                 host.power_off();
                 host.power_on();
             }

@@ -93,6 +93,8 @@ impl Sweep {
         config(first).write_to(first);
         let init = first.json(INIT);
         first.kubectl("-n kube-system create configmap earlier");
+        // Until the controllers run, a rehearsal would mostly be a wait for them.
+        first.await_kubectl("get serviceaccount default -o name", "serviceaccount/default");
         for (node, command, random, members) in [
             (worker, "workerJoinCommand", 9, "cp1"),
             (second, "controlPlaneJoinCommand", 9, "cp1 cp2"),

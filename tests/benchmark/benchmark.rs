@@ -1,0 +1,27 @@
+//! kubestrap beside kubeadm, in turns on fresh lab hosts. `tests/benchmark/run` starts it.
+
+#[allow(dead_code, unused_imports, reason = "the scenarios use the rest")]
+#[path = "../scenarios/harness/mod.rs"]
+mod harness;
+mod round;
+mod table;
+mod timeline;
+
+use round::{Round, Tool};
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let [picture, count] = &arguments[..] else { panic!("start this with tests/benchmark/run") };
+    let (mut theirs, mut ours) = (Vec::new(), Vec::new());
+    for number in 0..count.parse().expect("a number of rounds") {
+        let mut turns = [(Tool::Kubeadm, &mut theirs), (Tool::Kubestrap, &mut ours)];
+        turns.rotate_left(number % 2);
+        for (tool, rounds) in turns {
+            let round = Round::play(tool);
+            eprintln!("round {}, {}: {:.2?}", number + 1, tool.name(), round.figures);
+            rounds.push(round);
+        }
+    }
+    println!("{}", table::of(&theirs, &ours));
+    std::fs::write(picture, timeline::draw(&theirs, &ours)).expect("the picture is written");
+}
