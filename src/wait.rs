@@ -21,6 +21,11 @@ pub enum Seen<T> {
 }
 
 impl<T> Seen<T> {
+    /// For a call whose failures pass.
+    pub fn for_now(result: Result<T>) -> Self {
+        result.map_or_else(|error| Self::Pending(format!("{error:#}")), Self::Ready)
+    }
+
     pub fn pending(what_was_seen: impl Display) -> Self {
         Self::Pending(what_was_seen.to_string())
     }

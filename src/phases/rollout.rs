@@ -2,6 +2,7 @@
 //! and on failure put everything back.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -10,6 +11,7 @@ use crate::config::yaml::{self, Limits};
 use crate::error::{Code, Failure, Report};
 use crate::etcd::Etcd;
 use crate::host::paths;
+use crate::node;
 use crate::static_pods::{self, Component};
 use crate::upgrade::manifests::{Change, unified_diff};
 use crate::upgrade::{Backup, Swapper, etcd_guard};
@@ -39,16 +41,20 @@ impl Rollout<'_> {
         let outcome = async {
             self.begin(changes, files).await?;
             let replaced = async {
+                let with_api_server = changes.iter().any(|it| it.component == Component::ApiServer);
                 for change in changes {
-                    cluster.take_turn(node, turn).await?;
                     prepare(change.component).await?;
-                    self.replace(
-                        change,
-                        changes.iter().any(|it| it.component == Component::ApiServer),
-                    )
-                    .await?;
+                    self.replace(change, with_api_server).await?;
+                    if change.component == Component::ApiServer {
+                        // The turn is long, so failing to extend it is no reason to roll back.
+                        cluster
+                            .take_turn(node, turn)
+                            .await
+                            .unwrap_or_else(|error| cluster.events().detail(error));
+                    }
                 }
-                anyhow::Ok(())
+                // Those that were not replaced may have given up while the API was away.
+                self.swapper.await_health().await
             };
             match replaced.await {
                 Ok(()) => Ok(()),
@@ -56,12 +62,7 @@ impl Rollout<'_> {
             }
         };
         let outcome = outcome.await;
-        if let Err(error) = cluster.end_turn(node).await {
-            cluster.events().warn(
-                "turn-not-ended",
-                format!("other nodes have to wait until this node's turn runs out: {error:#}"),
-            );
-        }
+        end_turn(cluster, node).await;
         outcome
     }
 
@@ -91,6 +92,13 @@ impl Rollout<'_> {
         // Not being able to look is no sign that the upgrade failed.
         self.swapper.await_kubelet_and_runtime().await?;
         self.undo_half_renewals()?;
+        // Nor is it a sign if what the new components rest on is slow to return.
+        for component in [Component::Etcd, Component::ApiServer] {
+            if self.was_replaced(component)? {
+                break;
+            }
+            self.swapper.await_health_of(&[component]).await?;
+        }
         let recovered = async {
             for component in Component::ALL {
                 if !self.was_replaced(component)? {
@@ -103,10 +111,12 @@ impl Rollout<'_> {
             }
             self.swapper.await_health().await
         };
-        match recovered.await {
-            Ok(()) => Ok(true),
-            Err(error) => Err(self.roll_back(error).await),
+        let Err(cause) = recovered.await else { return Ok(true) };
+        let failure = self.roll_back(cause).await;
+        if let Ok(cluster) = host.connect(self.swapper.admin, Duration::ZERO).await {
+            end_turn(&cluster, &node::name(host)?.unwrap_or_else(|| host.hostname())).await;
         }
+        Err(failure)
     }
 
     fn was_overtaken(&self, unfinished: &UnfinishedRollout) -> Result<bool> {
@@ -271,5 +281,13 @@ impl Rollout<'_> {
             .backup
             .saved(host, &path)?
             .is_some_and(|saved| host.read(&path).ok().flatten() != Some(saved)))
+    }
+}
+
+async fn end_turn(cluster: &Cluster, node: &str) {
+    if let Err(error) = cluster.end_turn(node).await {
+        let message =
+            format!("other nodes have to wait until this node's turn runs out: {error:#}");
+        cluster.events().warn("turn-not-ended", message);
     }
 }

@@ -15,6 +15,7 @@ use crate::cluster::Kubeconfig;
 use crate::config::yaml::{self, Limits};
 use crate::config::{CriSocket, Duration as GoDuration};
 use crate::health::{ComponentWatch, KubeletWatch};
+use crate::host::cri::{Container, ContainerState, Runtime};
 use crate::host::{Host, Visibility};
 use crate::kubelet;
 use crate::static_pods::{self, Component};
@@ -51,10 +52,7 @@ impl Swapper<'_> {
         self.install(Component::Etcd, text).await?;
         if !self.host.is_dry_run() {
             tokio::time::sleep(KUBELET_REPORTS).await;
-            let runtime = self.host.runtime(self.socket).await?;
-            for container in runtime.running_containers(Component::ApiServer.name()).await? {
-                runtime.stop_container(&container, Duration::ZERO).await?;
-            }
+            self.stop_api_server(self.drain_time()).await;
         }
         self.await_successor(Component::Etcd).await
     }
@@ -79,32 +77,56 @@ impl Swapper<'_> {
     }
 
     pub async fn await_health(&self) -> Result<()> {
-        self.watch(&Component::ALL).await?.until_healthy(self.limit).await
+        self.await_health_of(&Component::ALL).await
+    }
+
+    pub async fn await_health_of(&self, components: &[Component]) -> Result<()> {
+        if self.host.is_dry_run() {
+            return Ok(());
+        }
+        self.watch(components).await?.until_healthy(self.limit).await
     }
 
     /// After a power cut, these may still be starting.
     pub async fn await_kubelet_and_runtime(&self) -> Result<()> {
-        let look = async || {
-            let status = async { self.host.runtime(self.socket).await?.status().await };
-            Ok(status
-                .await
-                .map_or_else(|error| Seen::Pending(format!("{error:#}")), |_| Seen::Ready(())))
-        };
-        Wait::new(self.host.events(), "the container runtime", self.limit).until(look).await?;
+        self.ask_runtime(async |runtime| runtime.status().await).await?;
         kubelet::start_if_stopped(self.host).await?;
         KubeletWatch::new(self.host).until_healthy(self.limit).await
     }
 
     async fn watch(&self, components: &[Component]) -> Result<ComponentWatch<'_>> {
+        self.ask_runtime(async |_| Ok(())).await?;
         ComponentWatch::new(self.host, self.socket, components, self.admin).await
     }
 
+    /// A runtime that is slow or restarting is no reason to roll back.
+    async fn ask_runtime<T>(&self, ask: impl AsyncFn(Runtime<'_>) -> Result<T>) -> Result<T> {
+        let look = async || {
+            let answer = async { ask(self.host.runtime(self.socket).await?).await };
+            Ok(Seen::for_now(answer.await))
+        };
+        Wait::new(self.host.events(), "the container runtime", self.limit).until(look).await
+    }
+
+    /// Only hurries what the kubelet does anyway.
+    async fn stop_api_server(&self, grace: Duration) {
+        let stop = async {
+            let runtime = self.host.runtime(self.socket).await?;
+            for container in runtime.running_containers(Component::ApiServer.name()).await? {
+                runtime.stop_container(&container, grace).await?;
+            }
+            anyhow::Ok(())
+        };
+        stop.await.unwrap_or_else(|error| self.host.events().detail(format!("{error:#}")));
+    }
+
     async fn hand_over(&self, component: Component, text: &[u8]) -> Result<()> {
-        let runtime = self.host.runtime(self.socket).await?;
-        let running = async || runtime.running_containers(component.name()).await;
-        let (old, grace) = (running().await?, self.api_server_grace());
+        let containers = async || {
+            self.ask_runtime(async |runtime| runtime.static_pod_containers(component.name()).await)
+                .await
+        };
+        let (known, grace) = (containers().await?, API_SERVER_GRACE + self.drain_time());
         // A static Pod's UID is the hash of its manifest.
-        let known = runtime.static_pod_containers(component.name()).await?;
         let pods: Vec<_> = known
             .iter()
             .filter_map(|container| container.pod_annotations.get("kubernetes.io/config.hash"))
@@ -119,12 +141,14 @@ impl Swapper<'_> {
         static_pods::write(self.host, component, &marked)?;
 
         // The others stop by themselves, and etcd must never be cut short.
-        for container in old.iter().filter(|_| component == Component::ApiServer) {
-            runtime.stop_container(container, grace).await?;
+        if component == Component::ApiServer {
+            self.stop_api_server(grace).await;
         }
+        let is_old = |now: &Container| {
+            now.state == ContainerState::Running && known.iter().any(|before| before.id == now.id)
+        };
         let look = async || {
-            let lingers =
-                running().await?.iter().any(|now| old.iter().any(|before| before.id == now.id));
+            let lingers = containers().await?.iter().any(is_old);
             Ok(if lingers { Seen::pending("its container still runs") } else { Seen::Ready(()) })
         };
         Wait::new(self.host.events(), format!("{component} to stop"), self.limit)
@@ -144,7 +168,7 @@ impl Swapper<'_> {
     }
 
     /// An operator who gave a load balancer time to drain the API server keeps that time.
-    fn api_server_grace(&self) -> Duration {
+    fn drain_time(&self) -> Duration {
         let live =
             static_pods::read(self.host, Component::ApiServer).ok().flatten().unwrap_or_default();
         let asked = |name| {
@@ -153,6 +177,6 @@ impl Swapper<'_> {
         let extra = ["shutdown-delay-duration", "shutdown-watch-termination-grace-period"]
             .into_iter()
             .filter_map(asked);
-        API_SERVER_GRACE + extra.sum::<Duration>()
+        extra.sum()
     }
 }

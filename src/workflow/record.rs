@@ -56,6 +56,8 @@ pub struct Record {
     pub rollout: Option<UnfinishedRollout>,
     /// The documents that init last ran with, resolved.
     pub configuration: Option<String>,
+    /// init has put that configuration in the cluster, which may be in use since.
+    pub configuration_is_stored: bool,
     /// One for each entry of `bootstrapTokens`.
     pub tokens: Vec<IssuedToken>,
     pub certificate_key: Option<CertificateKey>,

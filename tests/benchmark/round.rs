@@ -80,6 +80,7 @@ impl Round {
         let late_join = Run::of(&latecomer, &init.outcome.last_two_lines());
 
         cp1.await_kubectl("-n kube-system get pods -l tier=control-plane --field-selector status.phase=Running -o name | wc -l", "8");
+        let etcd = cp1.container_id("etcd");
         cp1.install("kubeadm", V1_34);
         let (upgrade, api_away) = while_probing(&worker, &cp1, || {
             Run::of(&cp1, &format!("{name} upgrade apply {} --yes", V1_34.version()))
@@ -96,6 +97,7 @@ impl Round {
             ("From nothing to those three nodes Ready, s", until_ready),
             ("`upgrade apply` on the first control plane, s", upgrade.seconds),
             ("Its API server not ready meanwhile, s", api_away),
+            ("Restarts of its etcd", (cp1.container_id("etcd") != etcd).into()),
             ("`init phase certs all`, s", certificates),
             ("Peak memory in init, joins and upgrade, MB", peaks.into_iter().fold(0.0, f64::max)),
             ("The binary, MB", bytes / 1e6),

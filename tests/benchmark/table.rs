@@ -7,7 +7,12 @@ pub fn of(theirs: &[Round], ours: &[Round]) -> String {
     for (index, (name, _)) in ours[0].figures.iter().enumerate() {
         let [(their_median, theirs), (our_median, ours)] = [theirs, ours]
             .map(|rounds| summary(rounds.iter().map(|it| it.figures[index].1).collect()));
-        table += &format!("| {name} | {theirs} | {ours} | {:.2} |\n", our_median / their_median);
+        let ratio = if their_median > 0.0 {
+            format!("{:.2}", our_median / their_median)
+        } else {
+            String::new()
+        };
+        table += &format!("| {name} | {theirs} | {ours} | {ratio} |\n");
     }
     table
 }

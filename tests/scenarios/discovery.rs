@@ -56,7 +56,12 @@ fn wrong_credentials_are_refused_and_change_nothing() {
 
     let started = Instant::now();
     let unknown = join_command(&cp, UNKNOWN_TOKEN, &pin);
-    worker.run(&format!("timeout 2m {unknown}")).fails_with(1, "unknown or expired");
+    worker.verdict(
+        "an unknown token",
+        &format!("timeout 2m {unknown}"),
+        1,
+        &["unknown or expired"],
+    );
     assert!(
         started.elapsed() >= Duration::from_secs(20),
         "a new token was not given the time to be signed"

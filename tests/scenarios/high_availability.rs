@@ -89,7 +89,7 @@ fn three_control_planes_outlive_the_first() {
     cp2.kubectl("create configmap written-without-cp1");
     let join = cp2
         .sh(&format!("kubestrap token create --print-join-command --certificate-key $({UPLOAD})"));
-    w2.run(&join).fails_with(1, "etcd member cp1");
+    w2.verdict("a dead etcd member", &join, 1, &["etcd member cp1"]);
     w2.sh("kubestrap reset --force");
     w2.sh(&cp2.join_command());
     cp2.await_ready(&[&w1, &w2]);

@@ -44,8 +44,14 @@ fn three_control_planes_upgrade_without_losing_a_write_or_restarting_a_pod() {
         // A changed setting makes each etcd member restart too: the lab has only one etcd release.
         node.write("/root/patches/etcd.yaml", "metadata: {labels: {restarted: once}}");
         let etcd = node.container_id("etcd");
-        let upgrade =
-            node.run(&format!("kubestrap upgrade {command} --patches /root/patches")).succeeds();
+        let command = format!("kubestrap upgrade {command} --patches /root/patches");
+        if node.name() == cp2.name() {
+            let killed = node.spawn(&command);
+            assert!(killed.line_with("etcd is replaced").is_some(), "{}", killed.finish());
+            killed.signal("KILL");
+            assert_eq!(killed.finish().code, None);
+        }
+        let upgrade = node.run(&command).succeeds();
         assert!(!upgrade.stderr.contains("hand edit"), "{upgrade}");
         assert_ne!(node.container_id("etcd"), etcd);
         node.assert_control_plane_runs(V1_34);

@@ -90,9 +90,20 @@ fn an_image_that_cannot_start_is_rolled_back(cp: &Host) {
     let files = || (certificates(cp), cp.sh("cd /etc/kubernetes; sha256sum manifests/* pki/*.key"));
     let before = files();
 
+    // The rollback is killed too, and the next run has to finish it.
+    let first = cp.spawn(APPLY);
+    assert!(first.line_with("putting the previous manifests").is_some(), "{}", first.finish());
+    first.signal("KILL");
+    assert_eq!(first.finish().code, None);
     cp.run(APPLY).fails_with(1, "kube-scheduler").stderr_has("executable file not found");
 
     assert_eq!(files(), before);
+    assert_eq!(
+        cp.kubectl(
+            "-n kube-system get lease kubestrap-control-plane -o 'jsonpath={.spec.holderIdentity}'"
+        ),
+        ""
+    );
     cp.assert_control_plane_runs(V1_33);
     let stored = cp.kubectl("-n kube-system get configmap kubeadm-config -o yaml");
     assert!(stored.contains("kubernetesVersion: v1.33.4"), "{stored}");

@@ -37,7 +37,10 @@ pub async fn check(
         Err(error) => (Vec::new(), format!(": {error:#}")),
     };
     match (stage, live.is_empty(), record.configuration.is_some()) {
-        (Stage::Fresh, ..) | (Stage::Unfinished, true, _) => return Ok((stage, knowledge)),
+        (Stage::Fresh, ..) => return Ok((stage, knowledge)),
+        (Stage::Unfinished, true, _) if !record.configuration_is_stored => {
+            return Ok((stage, knowledge));
+        }
         (Stage::Finished, true, false) if is_member => {
             let message = format!(
                 "this node is already set up, and its cluster's configuration cannot be read to compare{trouble}"

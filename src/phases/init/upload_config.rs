@@ -22,6 +22,9 @@ async fn upload_cluster(context: &Context<Init>) -> Result<()> {
     }
     stored_config::upload(cluster, &context.input.config, context.input.options.list_source)
         .await?;
+    if context.selection.is_whole() {
+        context.remember(|record| record.configuration_is_stored = true)?;
+    }
     context.events.step(format!("the configuration is in {}", stored_config::ORIGIN));
     let mut flags = context.input.config.cluster.controller_manager.extra_args.iter();
     let has_own_signer = flags

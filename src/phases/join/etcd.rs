@@ -110,7 +110,7 @@ impl<'a> Joiner<'a> {
     }
 
     async fn health(&self) -> Result<Vec<MemberHealth>> {
-        self.wait("etcd").until(async || Ok(for_now(self.etcd.health().await))).await
+        self.wait("etcd").until(async || Ok(Seen::for_now(self.etcd.health().await))).await
     }
 
     /// What no amount of waiting mends.
@@ -246,7 +246,7 @@ impl<'a> Joiner<'a> {
                     Seen::pending(format!("it has not reached the others{container}"))
                 }
                 Some(member) if member.is_learner => {
-                    for_now(self.etcd.promote(&health, member).await)
+                    Seen::for_now(self.etcd.promote(&health, member).await)
                 }
                 Some(_) => Seen::Ready(()),
             })
@@ -278,7 +278,7 @@ impl<'a> Joiner<'a> {
             }
         };
         let wait = Wait::new(events, "etcd to remove the learner", SHORT_OUTAGE);
-        if wait.until(async || Ok(for_now(attempt().await))).await? {
+        if wait.until(async || Ok(Seen::for_now(attempt().await))).await? {
             self.stop().await?;
             host.remove_folder(&self.folder.join("member"))?;
             events.step("took this node's learner out of etcd again");
@@ -305,9 +305,4 @@ impl<'a> Joiner<'a> {
         }
         self.write_manifest(&members).await
     }
-}
-
-/// etcd's refusals pass: an election ends, a learner catches up.
-fn for_now<T>(result: Result<T>) -> Seen<T> {
-    result.map_or_else(|error| Seen::pending(format!("{error:#}")), Seen::Ready)
 }

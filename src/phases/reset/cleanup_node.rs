@@ -33,6 +33,12 @@ pub async fn run(context: &Context) -> Result<()> {
     {
         note_kept(&mut kept, &path, host.remove(&path).map(|_| Vec::new()));
     }
+    // A Pod that the kubelet had just asked for is listed only once the runtime has made it.
+    if !host.is_dry_run()
+        && let Err(error) = remove_pods(context).await
+    {
+        context.events.detail(format!("{error:#}"));
+    }
     let state = Path::new(paths::STATE);
     note_kept(&mut kept, state, host.remove_folder(state));
 

@@ -82,7 +82,16 @@ fn missing_files_and_images(host: &Host) {
     let absent = good(host).cluster(json!({"etcd": {"local": {"imageTag": "3.5.99-0"}}}));
     let absent = absent.init(json!({"nodeRegistration": {"imagePullPolicy": "Never"}}));
     fails(host, "a missing image", absent, &["cannot start etcd", "etcd:3.5.99-0"]);
-    host.init(&good(host));
+
+    // Once the configuration is stored the cluster may be in use, even while its API is away.
+    good(host).write_to(host);
+    let init = host.spawn_in_lockstep(INIT);
+    init.run_until(|line| line.contains("the configuration is in")).expect("it gets that far");
+    init.job.signal("KILL");
+    assert_eq!(init.job.finish().code, None);
+    host.sh("systemctl stop kubelet; pkill -KILL -x kube-apiserver");
+    host.run(&format!("{INIT} --service-cidr 10.200.0.0/16")).fails_with(2, "serviceSubnet");
+    host.sh(INIT);
 }
 
 fn faults_that_come_after_preflight(host: &Host) {

@@ -114,7 +114,8 @@ impl<'lab> Host<'lab> {
     #[track_caller]
     pub fn assert_blank(&self) {
         assert_eq!(self.node_files(), "");
-        assert_eq!(self.sh("ctr -n k8s.io containers list -q"), "");
+        // containerd takes back by itself a Pod whose making was cut short.
+        self.await_output("ctr -n k8s.io containers list -q", "");
         assert_eq!(self.sh("grep /var/lib/kubelet /proc/mounts || true"), "");
         assert_ne!(self.run("systemctl is-active kubelet").stdout.trim(), "active");
         assert!(!self.exists("/var/lib/etcd/member"));

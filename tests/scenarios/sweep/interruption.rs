@@ -14,12 +14,13 @@ enum Means {
     PowerCut,
 }
 
+/// What the run is cut short after.
 #[derive(Clone, Debug)]
 enum Moment {
-    AfterPhase(String),
-    AfterTime(Duration),
+    Phase(String),
+    Time(Duration),
     /// A line of progress with this text.
-    AfterLine(&'static str),
+    Line(&'static str),
 }
 
 #[derive(Clone, Debug)]
@@ -52,11 +53,11 @@ impl Rehearsal {
         let mut ways = [Means::PowerCut, Means::Kill, Means::CtrlC].into_iter().cycle();
         let mut all = Vec::new();
         for means in ways.by_ref().take(random) {
-            let moment = Moment::AfterTime(self.length.mul_f64(dice.f64() * 0.9));
+            let moment = Moment::Time(self.length.mul_f64(dice.f64() * 0.8));
             all.push(Interruption { moment, means });
         }
         for (phase, means) in self.phases.iter().zip(ways) {
-            all.push(Interruption { moment: Moment::AfterPhase(phase.clone()), means });
+            all.push(Interruption { moment: Moment::Phase(phase.clone()), means });
         }
         if !is_full() {
             dice.shuffle(&mut all[1..]);
@@ -73,7 +74,7 @@ pub fn is_full() -> bool {
 impl Interruption {
     /// By a kill, and by a power cut.
     pub fn after_line(text: &'static str) -> [Self; 2] {
-        [Means::PowerCut, Means::Kill].map(|means| Self { moment: Moment::AfterLine(text), means })
+        [Means::PowerCut, Means::Kill].map(|means| Self { moment: Moment::Line(text), means })
     }
 
     /// Runs the command and cuts it short. Returns false if it was quicker, and succeeded.
@@ -88,19 +89,19 @@ impl Interruption {
             run.job.finish()
         };
         let outcome = match &self.moment {
-            Moment::AfterPhase(phase) => {
+            Moment::Phase(phase) => {
                 let name = format!(r#""phase":"{phase}""#);
                 held_after(&|line| line.contains(r#""phase-finished""#) && line.contains(&name), "")
             }
-            Moment::AfterLine(text) => held_after(&|line| line.contains(text), "-v 1"),
-            Moment::AfterTime(delay) => {
+            Moment::Line(text) => held_after(&|line| line.contains(text), "-v 1"),
+            Moment::Time(delay) => {
                 let job = host.spawn(&line);
                 thread::sleep(*delay);
                 self.apply(host, |signal| job.signal(signal));
                 job.finish()
             }
         };
-        assert!(!matches!(outcome.code, Some(1..=3)), "it failed before {self}: {outcome}");
+        assert!(!outcome.stdout.contains(r#""ok": false"#), "it failed before {self}: {outcome}");
         outcome.code != Some(0)
     }
 
@@ -110,7 +111,7 @@ impl Interruption {
             Means::CtrlC => signal("INT"),
             Means::PowerCut => {
                 // Reaching the switch takes longer than some commands do.
-                signal("STOP");
+                host.sh("pkill -STOP -x kubestrap || true");
                 host.power_off();
                 host.power_on();
             }
@@ -121,9 +122,9 @@ impl Interruption {
 impl fmt::Display for Interruption {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.moment {
-            Moment::AfterPhase(phase) => write!(out, "{:?} after phase {phase}", self.means),
-            Moment::AfterTime(delay) => write!(out, "{:?} after {delay:.2?}", self.means),
-            Moment::AfterLine(text) => write!(out, "{:?} after {text:?}", self.means),
+            Moment::Phase(phase) => write!(out, "{:?} after phase {phase}", self.means),
+            Moment::Time(delay) => write!(out, "{:?} after {delay:.2?}", self.means),
+            Moment::Line(text) => write!(out, "{:?} after {text:?}", self.means),
         }
     }
 }

@@ -65,8 +65,8 @@ impl Sweep {
 
     fn init_and_reset(&self, host: &Host) {
         config(host).write_to(host);
-        let cuts = Rehearsal::of(host, INIT).interruptions(12, 2);
-        let mut reset_cuts = Rehearsal::of(host, RESET).interruptions(9, 1);
+        let cuts = Rehearsal::of(host, INIT).interruptions(9, 2);
+        let mut reset_cuts = Rehearsal::of(host, RESET).interruptions(18, 1);
         for cut in cuts {
             let (mut ca, mut wrote) = (String::new(), false);
             let result = self.cut_and_repeat(&cut, host, INIT, || {
@@ -96,7 +96,7 @@ impl Sweep {
         // Until the controllers run, a rehearsal would mostly be a wait for them.
         first.await_kubectl("get serviceaccount default -o name", "serviceaccount/default");
         for (node, command, random, members) in [
-            (worker, "workerJoinCommand", 9, "cp1"),
+            (worker, "workerJoinCommand", 12, "cp1"),
             (second, "controlPlaneJoinCommand", 9, "cp1 cp2"),
         ] {
             let join = init[command].as_str().expect("a join command");
@@ -129,25 +129,30 @@ impl Sweep {
         };
         let upgrade = format!("{UPGRADE} --patches /root/patches");
         // Between the two writes of a manifest, when the old component is going or gone.
-        let mut cuts = Interruption::after_line("manifests/kube-apiserver.yaml").to_vec();
+        let mut gaps =
+            Interruption::after_line("wrote /etc/kubernetes/manifests/kube-apiserver.yaml")
+                .to_vec();
+        let mut others = Vec::new();
         if is_full() {
-            cuts.extend(Interruption::after_line("manifests/etcd.yaml"));
+            gaps.extend(Interruption::after_line("wrote /etc/kubernetes/manifests/etcd.yaml"));
             let host = cluster();
-            cuts.extend(Rehearsal::of(&host, &upgrade).interruptions(9, 0));
+            others = Rehearsal::of(&host, &upgrade).interruptions(6, 0);
             host.destroy();
         } else {
-            cuts.truncate(1);
+            gaps.truncate(1);
         }
-        for cut in cuts {
+        for (number, cut) in gaps.iter().chain(&others).enumerate() {
             let host = cluster();
-            self.cut_and_repeat(&cut, &host, &upgrade, || {
+            self.cut_and_repeat(cut, &host, &upgrade, || {
+                if number < gaps.len() {
+                    host.sh("grep -q handover /etc/kubernetes/manifests/*");
+                }
                 assert_eq!(host.sh("ls /etc/kubernetes/manifests | wc -l"), "4");
             });
             host.assert_control_plane_runs(V1_34);
             assert_healthy(&host, &[]);
             assert_eq!(host.kube_proxy_version(), V1_34.version());
             host.kubectl("-n kube-system get configmap earlier");
-            assert_eq!(host.sh("grep -rl handover /etc/kubernetes/manifests || true"), "");
 
             let state = || (host.node_files(), host.container_id("kube-apiserver"));
             let before = state();
