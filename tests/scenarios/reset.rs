@@ -27,7 +27,9 @@ fn hosts_that_were_reset_join_and_init_again() {
 
     let old_ca = cp.read("/etc/kubernetes/pki/ca.crt");
     for host in [&worker, &cp] {
-        host.sh("kubestrap reset --force");
+        // As after a reboot, containerd listens but is still reading its state.
+        host.sh("systemctl stop containerd; systemctl start --no-block containerd
+            until [ -S /run/containerd/containerd.sock ]; do :; done; kubestrap reset --force");
         host.assert_blank();
     }
     worker.sh(&cp.init(&config).last_two_lines());

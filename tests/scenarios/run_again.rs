@@ -32,8 +32,7 @@ fn init_outlasts_a_bad_disk_and_reuses_only_what_is_still_valid() {
     held.run_until(|line| line.contains("phase-started")).expect("a first phase");
     let holder = format!("`init`, process {}", cp.sh("pidof kubestrap"));
     cp.run("kubestrap reset --force").fails_with(1, &holder);
-    held.run_until(|_| false).expect_err("it runs to its end");
-    let first = held.job.finish().succeeds().stdout;
+    let first = held.finish().succeeds().stdout;
 
     let secrets =
         |result: serde_json::Value| (result["token"].clone(), result["certificateKey"].clone());

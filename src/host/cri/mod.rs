@@ -23,9 +23,11 @@ use super::Host;
 use crate::config::CriSocket;
 use crate::error::{Code, Failure};
 use crate::grpc::{self, Refusal, answered};
+use crate::wait::{Seen, Wait};
 
 /// For calls that only read the runtime's memory.
 const QUICK: Duration = Duration::from_secs(10);
+const LONGEST_START: Duration = Duration::from_secs(60);
 
 pub struct Runtime<'a> {
     host: &'a Host,
@@ -42,13 +44,18 @@ impl Host {
         let channel = Endpoint::from_shared(socket.to_string())?.connect_lazy();
         let mut runtime =
             Runtime { host: self, socket: socket.clone(), channel, name: String::new() };
+        let look = async || match runtime.call("RuntimeService/Version", (), QUICK).await {
+            Err(error) if answered(&error, tonic::Code::Unimplemented) => {
+                Err(without_cri(socket).into())
+            }
+            // containerd listens before it has read its state, as after a reboot.
+            Err(error) if format!("{error:#}").contains("not initialized yet") => {
+                Ok(Seen::pending("it is still starting"))
+            }
+            answer => answer.map(Seen::Ready),
+        };
         let version: messages::VersionResponse =
-            match runtime.call("RuntimeService/Version", (), QUICK).await {
-                Err(error) if answered(&error, tonic::Code::Unimplemented) => {
-                    return Err(without_cri(socket).into());
-                }
-                result => result?,
-            };
+            Wait::new(&self.events, "the container runtime", LONGEST_START).until(look).await?;
         runtime.name = format!("{} {}", version.runtime_name, version.runtime_version);
         Ok(runtime)
     }

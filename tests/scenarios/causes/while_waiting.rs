@@ -88,7 +88,7 @@ fn missing_files_and_images(host: &Host) {
     let init = host.spawn_in_lockstep(INIT);
     init.run_until(|line| line.contains("the configuration is in")).expect("it gets that far");
     init.job.signal("KILL");
-    assert_eq!(init.job.finish().code, None);
+    assert_eq!(init.finish().code, None);
     host.sh("systemctl stop kubelet; pkill -KILL -x kube-apiserver");
     host.run(&format!("{INIT} --service-cidr 10.200.0.0/16")).fails_with(2, "serviceSubnet");
     host.sh(INIT);

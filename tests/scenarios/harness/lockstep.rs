@@ -10,6 +10,7 @@ use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, tee};
 
 use super::host::Host;
 use super::job::Job;
+use super::outcome::Outcome;
 
 const PAGE: usize = 4096;
 
@@ -42,5 +43,12 @@ impl Lockstep<'_> {
             read(&self.progress, &mut buffer).expect("the line");
         }
         Err(all)
+    }
+
+    /// Reads on to the end, since even a killed command's `timeout` reports into the pipe.
+    #[must_use = "assert on the outcome"]
+    pub fn finish(self) -> Outcome {
+        let _ = self.run_until(|_| false);
+        self.job.finish()
     }
 }

@@ -45,7 +45,7 @@ impl Rehearsal {
         Self { phases: phases.collect(), length: started.elapsed() }
     }
 
-    /// With `LAB_SWEEP=all`, one at every phase boundary and `random` more. Otherwise `sample` of
+    /// With `LAB_SWEEP`, one at every phase boundary and `random` more. Otherwise `sample` of
     /// those, a power cut first. `LAB_SEED` chooses other moments.
     pub fn interruptions(&self, random: usize, sample: usize) -> Vec<Interruption> {
         let seed = env::var("LAB_SEED").map_or(1, |seed| seed.parse().expect("LAB_SEED"));
@@ -68,7 +68,7 @@ impl Rehearsal {
 }
 
 pub fn is_full() -> bool {
-    env::var("LAB_SWEEP").is_ok_and(|extent| extent == "all")
+    env::var("LAB_SWEEP").is_ok()
 }
 
 impl Interruption {
@@ -86,7 +86,7 @@ impl Interruption {
             run.run_until(is_last)
                 .unwrap_or_else(|all| panic!("`{line}` ended before {self}: {all}"));
             self.apply(host, |signal| run.job.signal(signal));
-            run.job.finish()
+            run.finish()
         };
         let outcome = match &self.moment {
             Moment::Phase(phase) => {

@@ -3,7 +3,7 @@
 mod interruption;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
+use std::{env, thread};
 
 use serde_json::{Value, json};
 
@@ -26,14 +26,22 @@ struct Sweep(AtomicUsize);
 fn every_workflow_finishes_after_an_interruption() {
     let (lab, sweep) = (Lab::acquire(), Sweep::default());
     let [solo, first, second, worker] = lab.hosts(["solo", "cp1", "cp2", "w1"]);
+    let tracks: [(_, &(dyn Fn() + Sync)); 3] = [
+        ("init", &|| sweep.init_and_reset(&solo)),
+        ("join", &|| sweep.joins_and_reset(&first, &second, &worker)),
+        ("upgrade", &|| sweep.upgrade(&lab)),
+    ];
+    let extent = env::var("LAB_SWEEP").ok();
     thread::scope(|scope| {
-        scope.spawn(|| sweep.init_and_reset(&solo));
-        scope.spawn(|| sweep.joins_and_reset(&first, &second, &worker));
-        sweep.upgrade(&lab);
+        for (name, track) in tracks {
+            if extent.as_ref().is_none_or(|extent| extent == "all" || extent == name) {
+                scope.spawn(track);
+            }
+        }
     });
     let count = sweep.0.into_inner();
     println!("{count} interruptions, all recovered");
-    assert!(count >= if is_full() { 100 } else { 5 });
+    assert!(count >= if extent.is_some_and(|it| it == "all") { 100 } else { 3 });
 }
 
 impl Sweep {
@@ -56,10 +64,11 @@ impl Sweep {
 
     /// Interrupted while `cuts` lasts.
     fn reset(&self, host: &Host, cuts: &mut Vec<Interruption>) {
-        match cuts.pop() {
+        let result = match cuts.pop() {
             Some(cut) => self.cut_and_repeat(&cut, host, RESET, || ()),
             None => host.json(RESET),
         };
+        assert!(!result["warnings"].to_string().contains("pods-not-removed"), "{result}");
         host.assert_blank();
     }
 
