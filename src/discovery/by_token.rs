@@ -58,7 +58,7 @@ async fn look(
     let (url, id) = (unverified.server(), settings.token.id());
     let published = match unverified.call_api(Method::GET, PATH, None).await {
         Ok(answer) if answer.status == 200 => parse(url, &answer)?,
-        Ok(answer) => return not_served(url, answer.status),
+        Ok(answer) => return not_served(url, &answer),
         Err(error) => return pending_unless_oversize(error),
     };
     let signed = published.is_signed_with(&settings.token);
@@ -84,7 +84,7 @@ async fn look(
     if !settings.ca_cert_hashes.is_empty() {
         let confirmed = match Http::new(url, Trust::Ca(ca.clone()))?.get(PATH).await {
             Ok(answer) if answer.status == 200 => parse(url, &answer)?,
-            Ok(answer) => return not_served(url, answer.status),
+            Ok(answer) => return not_served(url, &answer),
             Err(error) => return pending_unless_untrusted(error),
         };
         if confirmed.text != published.text {
@@ -104,8 +104,13 @@ fn parse(url: &str, answer: &Answer) -> Result<Published, Failure> {
     })
 }
 
-fn not_served<T>(url: &str, status: u16) -> Result<Seen<T>> {
+fn not_served<T>(url: &str, answer: &Answer) -> Result<Seen<T>> {
+    let status = answer.status;
     match status {
+        // It may still be a proxy whose API server is yet to come.
+        404 if !answer.body.starts_with(b"{") => {
+            Ok(Seen::pending("what answers there is no Kubernetes API server; check the port"))
+        }
         401 => bail!(refusal(
             format!("{url} takes no anonymous requests, which token discovery needs"),
             "join with --discovery-file, or allow anonymous requests for cluster-info"

@@ -26,7 +26,7 @@ pub use membership::leads_to;
 
 /// Long enough for the controller manager to sign with a token that was only just created.
 const NEW_TOKEN_GRACE: Duration = Duration::from_secs(20);
-const UNREACHABLE_STEP: &str = "check the address, that init has finished there, and that no \
+const UNREACHABLE_STEP: &str = "check the address and port, that init has finished there, and that no \
                                 firewall or proxy is in the way";
 
 /// The verified server and CA, with the credentials for the kubelet's TLS bootstrap.

@@ -134,6 +134,12 @@ impl TerminalSink {
     }
 }
 
+/// On a narrow screen the cause has to come first, and an address is the least of it.
+fn brief(what: &str, seen: &str) -> String {
+    let words = seen.split(' ').map(|word| if word.contains("://") { "the server" } else { word });
+    format!("{} (waiting for {what})", words.collect::<Vec<_>>().join(" "))
+}
+
 impl Sink for TerminalSink {
     fn emit(&self, event: Event) {
         match event {
@@ -151,7 +157,7 @@ impl Sink for TerminalSink {
             Event::PhaseFinished { .. } => self.end_phase("✓", Style::Green),
             Event::Step(message) => self.step(&message),
             Event::Waiting { what, seen, elapsed } => match self.running.borrow_mut().as_mut() {
-                Some(running) => running.waits_for = Some(format!("for {what}: {seen}")),
+                Some(running) => running.waits_for = Some(brief(&what, &seen)),
                 None => self.live(&format!("{}s waiting for {what}: {seen}", elapsed.as_secs())),
             },
             Event::Note(message) => self.remark("note:", Style::Cyan, &message),

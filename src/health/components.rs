@@ -259,7 +259,13 @@ impl Watched {
             Some((port, Process { id, name })) => {
                 format!("port {port} is in use by {name} (process {id}); stop it")
             }
-            None => "correct its extraArgs, patches or image".to_owned(),
+            None => {
+                let manifest = self.component.manifest_path();
+                format!(
+                    "correct its extraArgs, patches or image, or any hand edit of {}",
+                    manifest.display()
+                )
+            }
         };
         let message = format!("{name} exits with status {code}:{}", words.quoted());
         Failure::new(Code::ComponentFailed, message).next_step(format!(

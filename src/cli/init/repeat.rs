@@ -12,6 +12,7 @@ use crate::error::{Code, Failure};
 use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::phases::init::Knowledge;
+use crate::workflow::Record;
 use crate::{difference, kubelet, node};
 
 /// Returns the stage to go on from, and whether the cluster answered.
@@ -36,6 +37,9 @@ pub async fn check(
         Ok(live) => (live.unwrap_or_default(), String::new()),
         Err(error) => (Vec::new(), format!(": {error:#}")),
     };
+    if stage == Stage::Unfinished && is_member {
+        refuse_another_service_range(call, &record, wanted)?;
+    }
     match (stage, live.is_empty(), record.configuration.is_some()) {
         (Stage::Fresh, ..) => return Ok((stage, knowledge)),
         (Stage::Unfinished, true, _) if !record.configuration_is_stored => {
@@ -78,18 +82,33 @@ pub async fn check(
         lines.push("patches: not the ones it was set up with".to_owned());
     }
     if !lines.is_empty() {
-        return Err(refusal(
-            call,
-            format!(
-                "this node is already set up, with another configuration:\n{}",
-                lines.join("\n")
-            ),
-        ));
+        let state = match stage {
+            Stage::Unfinished => "init did not finish, but its cluster is up and has stored",
+            _ => "this node is already set up, with",
+        };
+        return Err(refusal(call, format!("{state} another configuration:\n{}", lines.join("\n"))));
     }
     if stage == Stage::Finished {
         call.events.note("this node is already set up with this configuration; only what is missing will be mended");
     }
     Ok((stage, knowledge))
+}
+
+/// An API server writes the range into etcd at its first start, and keeps to it from then on.
+fn refuse_another_service_range(call: &Call, record: &Record, wanted: &InitConfig) -> Result<()> {
+    let mut earlier = Sources::new();
+    stored::add_documents(&mut earlier, &Vec::new(), record);
+    let wanted = wanted.cluster.networking.service_subnet.to_string();
+    let Some(earlier) =
+        earlier.get(Kind::Cluster, "networking.serviceSubnet").filter(|it| *it != wanted)
+    else {
+        return Ok(());
+    };
+    let message = format!(
+        "networking.serviceSubnet is {wanted}, but the control plane was started with {earlier}, which etcd may hold by now"
+    );
+    let step = format!("go on with {earlier}, or run `{} reset` and start over", call.program);
+    Err(Failure::new(Code::NodeInUse, message).next_step(step).into())
 }
 
 fn refusal(call: &Call, message: String) -> anyhow::Error {

@@ -44,6 +44,10 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
     refuse_another_identity(context, access)?;
     if context.keeps_what_exists().await? && host.exists(paths::KUBELET_FLAGS) {
         refuse_other_settings(context)?;
+        let server = access.kubeconfig.server()?;
+        context.events.note(format!(
+            "this node has joined already and keeps its way to the cluster, {server}; only what is missing will be mended"
+        ));
     }
     if let Some(role) = &config.control_plane {
         checks

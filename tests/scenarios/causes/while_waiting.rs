@@ -57,6 +57,7 @@ fn bad_flags_and_a_wrong_address(host: &Host) {
     );
     host.await_output("curl -fs 127.0.0.1:2381/health | jq -r .health", "true");
 
+    host.run(&format!("{INIT} --service-cidr 10.200.0.0/16")).fails_with(2, "serviceSubnet");
     host.init(&good(host));
     let peers = host.etcdctl("member list -w json | jq -r '.members[].peerURLs[]'");
     assert_eq!(peers, format!("https://{}:2380", host.address()));
@@ -90,7 +91,7 @@ fn missing_files_and_images(host: &Host) {
     init.job.signal("KILL");
     assert_eq!(init.finish().code, None);
     host.sh("systemctl stop kubelet; pkill -KILL -x kube-apiserver");
-    host.run(&format!("{INIT} --service-cidr 10.200.0.0/16")).fails_with(2, "serviceSubnet");
+    host.run(&format!("{INIT} --service-dns-domain other")).fails_with(2, "dnsDomain");
     host.sh(INIT);
 }
 
