@@ -14,14 +14,14 @@ fn main() {
     let [picture, count] = &arguments[..] else { panic!("start this with tests/benchmark/run") };
     let (mut theirs, mut ours) = (Vec::new(), Vec::new());
     for number in 0..count.parse().expect("a number of rounds") {
-        let mut turns = [(Tool::Kubeadm, &mut theirs), (Tool::Kubestrap, &mut ours)];
+        let mut turns = [(Tool::Kubestrap, &mut ours), (Tool::Kubeadm, &mut theirs)];
         turns.rotate_left(number % 2);
         for (tool, rounds) in turns {
             let round = Round::play(tool);
             eprintln!("round {}, {}: {:.2?}", number + 1, tool.name(), round.figures);
             rounds.push(round);
         }
+        std::fs::write(picture, timeline::draw(&theirs, &ours)).expect("the picture is written");
     }
     println!("{}", table::of(&theirs, &ours));
-    std::fs::write(picture, timeline::draw(&theirs, &ours)).expect("the picture is written");
 }

@@ -80,6 +80,8 @@ impl Round {
         let late_join = Run::of(&latecomer, &init.outcome.last_two_lines());
 
         cp1.await_kubectl("-n kube-system get pods -l tier=control-plane --field-selector status.phase=Running -o name | wc -l", "8");
+        cp1.fit_corefile_to_the_lab();
+        cp1.kubectl("-n kube-system rollout status deployment/coredns --timeout=3m");
         let etcd = cp1.container_id("etcd");
         cp1.install("kubeadm", V1_34);
         let (upgrade, api_away) = while_probing(&worker, &cp1, || {

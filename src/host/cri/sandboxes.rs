@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::messages::{ById, NODE_NAMESPACE, SandboxList, SandboxStatusResponse};
 use super::{QUICK, Runtime, unless_gone};
+use crate::wait::{Seen, Wait};
 
 /// Stopping a Pod runs its CNI plugins, which may themselves wait on the network.
 const LONGEST_TEARDOWN: Duration = Duration::from_secs(60);
@@ -46,10 +47,25 @@ impl Runtime<'_> {
         if self.host.only_reports(format_args!("remove Pod {}", sandbox.pod)) {
             return Ok(());
         }
-        for method in ["RuntimeService/StopPodSandbox", "RuntimeService/RemovePodSandbox"] {
-            let request = ById { id: sandbox.id.clone() };
-            unless_gone::<()>(self.call(method, request, LONGEST_TEARDOWN).await)?;
-        }
-        Ok(())
+        let attempt = async || {
+            for method in ["RuntimeService/StopPodSandbox", "RuntimeService/RemovePodSandbox"] {
+                let request = ById { id: sandbox.id.clone() };
+                match unless_gone::<()>(self.call(method, request, LONGEST_TEARDOWN).await) {
+                    Err(error) if is_in_transition(&error) => {
+                        return Ok(Seen::pending(error.root_cause()));
+                    }
+                    answer => answer?,
+                };
+            }
+            Ok(Seen::Ready(()))
+        };
+        let what = format!("the removal of {}", sandbox.pod);
+        Wait::new(self.host.events(), what, 2 * LONGEST_TEARDOWN).until(attempt).await
     }
+}
+
+/// A start or a removal goes on for a moment after whoever asked for it has been stopped.
+fn is_in_transition(error: &anyhow::Error) -> bool {
+    let message = error.root_cause().to_string();
+    ["in starting state", "in removing state"].iter().any(|state| message.contains(state))
 }

@@ -40,7 +40,12 @@ impl Host<'_> {
     pub fn kubeadm_init(&self, config: &ClusterConfig) {
         config.write_to(self);
         self.sh("kubeadm init --config /root/init.yaml");
-        // kubeadm's Corefile has `disable` lines, which the lab's older CoreDNS refuses.
+        self.fit_corefile_to_the_lab();
+    }
+
+    /// kubeadm's Corefile has `disable` lines, which the lab's older CoreDNS refuses.
+    #[track_caller]
+    pub fn fit_corefile_to_the_lab(&self) {
         self.sh(&format!(
             "{KUBECTL} -n kube-system get configmap coredns -o yaml | sed '/disable /d' | {KUBECTL} replace -f -"
         ));
