@@ -7,7 +7,7 @@ pub fn of(theirs: &[Round], ours: &[Round]) -> String {
     for (index, (name, _)) in ours[0].figures.iter().enumerate() {
         let [(their_median, theirs), (our_median, ours)] = [theirs, ours]
             .map(|rounds| summary(rounds.iter().map(|it| it.figures[index].1).collect()));
-        let ratio = if their_median > 0.0 {
+        let ratio = if their_median.min(our_median) > 0.0 {
             format!("{:.2}", our_median / their_median)
         } else {
             String::new()

@@ -39,7 +39,7 @@ impl Drop for Timer {
     fn drop(&mut self) {
         let seconds = self.1.elapsed().as_secs_f64();
         if seconds >= 3.0 {
-            println!("{seconds:5.1} s  {}", self.0);
+            eprintln!("{seconds:5.1} s  {}", self.0);
         }
     }
 }
