@@ -15,8 +15,9 @@ pub enum Parsed {
     Text(String),
 }
 
-pub fn parse(root: Command, words: Vec<OsString>) -> Result<Parsed> {
-    let words = <[_; 2]>::from(split(&root, words)).concat();
+/// Takes what [`split`] returns.
+pub fn parse(root: Command, (names, rest): (Vec<OsString>, Vec<OsString>)) -> Result<Parsed> {
+    let words = [names, rest].concat();
     let mut root = root.no_binary_name(true);
     if words.is_empty() {
         return Ok(Parsed::Text(root.render_help().to_string()));
@@ -94,7 +95,10 @@ mod tests {
     use crate::cli::{flags, root};
 
     fn call(line: &str) -> Result<Arguments> {
-        match parse(root("kubestrap"), line.split(' ').map(Into::into).collect())? {
+        match parse(
+            root("kubestrap"),
+            split(&root("kubestrap"), line.split(' ').map(Into::into).collect()),
+        )? {
             Parsed::Call(arguments) => Ok(arguments),
             Parsed::Text(text) => panic!("{text}"),
         }

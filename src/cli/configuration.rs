@@ -12,7 +12,10 @@ use super::flags::{ADDONS, ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, FEATURE_GATES
 use super::phase_commands::check_skipped_phases;
 use crate::cluster::download;
 use crate::config::yaml::Limits;
-use crate::config::{Addon, ClusterConfiguration, Kind, Loaded, Problems, Sources, VersionRequest};
+use crate::config::{
+    Addon, ClusterConfiguration, InitConfig, Kind, Loaded, Problems, Sources, Subnets,
+    VersionRequest,
+};
 use crate::error::{Code, Failure};
 use crate::host::{Host, Overlay};
 use crate::release::{Release, Version};
@@ -54,14 +57,10 @@ impl Call {
                 .events
                 .note(format!("the file lists its addons, so {ADDONS_VARIABLE} is not used"));
         }
-        let is_disabled = |name: &str| {
-            let addon = Addon::WITH_SWITCH.iter().find(|(addon, _)| addon.name() == name);
-            addon.is_some_and(|(_, field)| {
-                sources.get(Kind::Cluster, field).as_deref() == Some("true")
-            })
-        };
-        let names =
-            list.split(',').map(str::trim).filter(|name| *name != NO_ADDONS && !is_disabled(name));
+        let names = list
+            .split(',')
+            .map(str::trim)
+            .filter(|name| *name != NO_ADDONS && !is_disabled(sources, name));
         let names: Vec<_> = names.collect();
         sources.flag(Kind::Cluster, "addons", ADDONS_VARIABLE, names);
     }
@@ -200,6 +199,22 @@ impl Call {
         Ok(())
     }
 
+    /// init's configuration, with an advertise address of the Services' family if none was given.
+    pub(super) fn init_with_address(&self, mut sources: Sources) -> Result<InitConfig> {
+        let services = sources.get(Kind::Cluster, "networking.serviceSubnet");
+        let services = services.and_then(|text| text.parse::<Subnets>().ok());
+        let ipv6 = services.map(|subnets| subnets.primary().addr().is_ipv6());
+        let detected = self.detect_address(
+            &mut sources,
+            Kind::Init,
+            "localAPIEndpoint.advertiseAddress",
+            ipv6,
+        );
+        // What is wrong with the file comes first, since it may be why an address had to be detected.
+        let config = self.accept(sources.init())?;
+        detected.map(|()| config)
+    }
+
     pub(super) fn warn_if_addons_are_not_chosen(&self, cluster: &ClusterConfiguration) {
         if cluster.addons.is_none() {
             self.events.warn(
@@ -259,6 +274,13 @@ pub fn origin_of(name: &str) -> String {
         Ok(path) if is_file => path.display().to_string(),
         _ => "the piped configuration".to_owned(),
     }
+}
+
+/// Whether `dns.disabled` or `proxy.disabled` leaves the addon of this name out.
+pub fn is_disabled(sources: &Sources, name: &str) -> bool {
+    Addon::WITH_SWITCH.iter().any(|(addon, field)| {
+        addon.name() == name && sources.get(Kind::Cluster, field).as_deref() == Some("true")
+    })
 }
 
 fn feature_gates(pairs: Vec<String>) -> Result<Value> {

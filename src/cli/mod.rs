@@ -78,7 +78,7 @@ pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
     let (names, rest) = command_line::split(&root, words.collect());
     let mut events = display::provisional(&names, &rest);
     let outcome = async {
-        match command_line::parse(root, [names, rest].concat())? {
+        match command_line::parse(root, (names, rest))? {
             Parsed::Text(text) => events.output(text),
             Parsed::Call(arguments) => {
                 events = display::choose(&arguments)?;

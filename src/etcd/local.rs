@@ -37,9 +37,5 @@ pub async fn stop(host: &Host, socket: &CriSocket, folder: &Path) -> Result<()> 
 }
 
 async fn stop_containers(host: &Host, socket: &CriSocket) -> Result<()> {
-    let runtime = host.runtime(socket).await?;
-    for container in runtime.running_containers(Component::Etcd.name()).await? {
-        runtime.stop_container(&container, Duration::ZERO).await?;
-    }
-    Ok(())
+    host.runtime(socket).await?.stop_component(Component::Etcd.name(), Duration::ZERO).await
 }

@@ -152,7 +152,7 @@ impl<'a> ComponentWatch<'a> {
         if inspect {
             self.inspected = Instant::now();
         }
-        let (mut first_complaint, mut blocked, mut runtime_fault) = (None, false, None);
+        let (mut first_complaint, mut blocked, mut runtime_is_away) = (None, false, false);
         let is_one_of_many = self.watched.len() > 1;
         for watched in &mut self.watched {
             watched.unblocked =
@@ -168,9 +168,9 @@ impl<'a> ComponentWatch<'a> {
             if inspect {
                 match self.runtime.static_pod_containers(name).await {
                     Ok(containers) => watched.inspect(self.host, &self.runtime, containers).await?,
-                    Err(error) => {
+                    Err(_) => {
                         watched.trouble = Some("the container runtime does not answer".to_owned());
-                        runtime_fault = Some(error);
+                        runtime_is_away = true;
                     }
                 }
             }
@@ -183,14 +183,14 @@ impl<'a> ComponentWatch<'a> {
             blocked |= matches!(watched.component, Component::Etcd | Component::ApiServer);
         }
         if inspect {
-            self.bear_with_runtime(runtime_fault).await?;
+            self.bear_with_runtime(runtime_is_away).await?;
         }
         Ok(first_complaint.map_or(Seen::Ready(()), Seen::Pending))
     }
 
-    async fn bear_with_runtime(&mut self, fault: Option<anyhow::Error>) -> Result<()> {
+    async fn bear_with_runtime(&mut self, is_away: bool) -> Result<()> {
         self.runtime_away_since =
-            fault.map(|_| self.runtime_away_since.unwrap_or_else(Instant::now));
+            is_away.then(|| self.runtime_away_since.unwrap_or_else(Instant::now));
         if self.runtime_away_since.is_some_and(|since| since.elapsed() >= RUNTIME_OUTAGE) {
             // A new connection tells a runtime that is gone from one that is slow, and says why.
             self.host.runtime(&self.socket).await?;

@@ -112,10 +112,7 @@ impl Swapper<'_> {
     async fn stop_api_server(&self, grace: Duration) {
         let stop = async {
             let runtime = self.host.runtime(self.socket).await?;
-            for container in runtime.running_containers(Component::ApiServer.name()).await? {
-                runtime.stop_container(&container, grace).await?;
-            }
-            anyhow::Ok(())
+            runtime.stop_component(Component::ApiServer.name(), grace).await
         };
         stop.await.unwrap_or_else(|error| self.host.events().detail(format!("{error:#}")));
     }

@@ -68,9 +68,7 @@ pub async fn run(call: &Call, name: &str) -> Result<()> {
 }
 
 fn advise(call: &Call, renewed: &[Renewable]) {
-    let components =
-        [Component::Etcd, Component::ApiServer, Component::ControllerManager, Component::Scheduler];
-    let affected: Vec<_> = components
+    let affected: Vec<_> = Component::ALL
         .into_iter()
         .filter(|it| Renewable::of(*it).iter().any(|what| renewed.contains(what)))
         .map(|component| component.name())

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::cli::Call;
 use crate::cli::flags::{CERT_DIR, KUBECONFIG};
 use crate::cli::stored::{self, Documents};
-use crate::config::{InitConfig, Kind, Sources, Subnets, VersionRequest};
+use crate::config::{InitConfig, Kind, Sources, VersionRequest};
 use crate::node;
 
 /// An address that swallows packets must not hold up a repair.
@@ -63,11 +63,5 @@ pub fn with_node(call: &Call, mut sources: Sources) -> Result<InitConfig> {
     stored::add_registration(&mut sources, host, Kind::Init)?;
     stored::add_api_endpoint(&mut sources, host, Kind::Init, "localAPIEndpoint")?;
     sources.fallback(Kind::Init, "nodeRegistration.name", host.hostname());
-    let services = sources.get(Kind::Cluster, "networking.serviceSubnet");
-    let services = services.and_then(|text| text.parse::<Subnets>().ok());
-    let ipv6 = services.map(|subnets| subnets.primary().addr().is_ipv6());
-    let detected =
-        call.detect_address(&mut sources, Kind::Init, "localAPIEndpoint.advertiseAddress", ipv6);
-    let config = call.accept(sources.init())?;
-    detected.map(|()| config)
+    call.init_with_address(sources)
 }

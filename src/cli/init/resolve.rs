@@ -6,8 +6,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::cli::Call;
+use crate::cli::configuration::is_disabled;
 use crate::cli::stored::{self, Documents};
-use crate::config::{Addon, InitConfig, Kind, Sources, Subnets, Timeouts};
+use crate::config::{Addon, InitConfig, Kind, Sources, Timeouts};
 use crate::error::{Code, Failure};
 use crate::node;
 use crate::phases::Stage;
@@ -66,15 +67,7 @@ pub async fn resolve(call: &Call, mut sources: Sources, only: Option<&str>) -> R
     }
     call.settle_version(&mut sources).await?;
     call.detect_registration(&mut sources, Kind::Init)?;
-    let services = sources
-        .get(Kind::Cluster, "networking.serviceSubnet")
-        .and_then(|text| text.parse::<Subnets>().ok());
-    let ipv6 = services.map(|subnets| subnets.primary().addr().is_ipv6());
-    let detected =
-        call.detect_address(&mut sources, Kind::Init, "localAPIEndpoint.advertiseAddress", ipv6);
-    // What is wrong with the file comes first, since it may be why an address had to be detected.
-    let config = call.accept(sources.init())?;
-    detected?;
+    let config = call.init_with_address(sources)?;
     Ok(Resolved { config, stage, list_source, knowledge })
 }
 
@@ -126,18 +119,13 @@ async fn live_documents(
 fn settle_addons(sources: &mut Sources, stored: &Sources, phase: &str, file_has_cluster: bool) {
     let built_in = Addon::WITH_SWITCH;
     let list_of = |sources: &Sources| sources.cluster().ok().and_then(|loaded| loaded.value.addons);
-    let is_disabled = |sources: &Sources, addon: &Addon| {
-        built_in.iter().any(|(known, field)| {
-            known == addon && sources.get(Kind::Cluster, field).as_deref() == Some("true")
-        })
-    };
     if !file_has_cluster {
         // In a stored document these only mirror the list, so they must not contradict a new one.
         for (_, field) in built_in {
             sources.flag(Kind::Cluster, field, "the addons list", false);
         }
     } else if let Some(mut list) = list_of(stored) {
-        list.retain(|addon| !is_disabled(sources, addon));
+        list.retain(|addon| !is_disabled(sources, addon.name()));
         sources.fallback(Kind::Cluster, "addons", json!(list));
     }
     // Naming an addon's phase opts in.

@@ -94,6 +94,14 @@ impl Runtime<'_> {
         Ok(containers)
     }
 
+    /// Stops whatever runs of one component's static Pod.
+    pub async fn stop_component(&self, component: &str, grace: Duration) -> Result<()> {
+        for container in self.running_containers(component).await? {
+            self.stop_container(&container, grace).await?;
+        }
+        Ok(())
+    }
+
     /// Returns once the container has ended. It is killed if it outlasts `grace`.
     pub async fn stop_container(&self, container: &Container, grace: Duration) -> Result<()> {
         if self.host.only_reports(format_args!("stop container {:.12}", container.id)) {
