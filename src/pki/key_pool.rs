@@ -1,6 +1,6 @@
 //! Keys generated ahead of their use, since RSA keys are most of what certificates cost.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -12,13 +12,21 @@ use super::key::PrivateKey;
 use crate::config::KeyAlgorithm;
 
 pub struct KeyPool {
-    algorithm: KeyAlgorithm,
+    algorithm: Cell<KeyAlgorithm>,
     ordered: RefCell<VecDeque<oneshot::Receiver<Result<PrivateKey>>>>,
 }
 
 impl KeyPool {
     pub fn new(algorithm: KeyAlgorithm) -> Self {
-        Self { algorithm, ordered: RefCell::default() }
+        Self { algorithm: algorithm.into(), ordered: RefCell::default() }
+    }
+
+    /// For a pool that was started on a guess. Keys of another kind are dropped.
+    pub fn settle_on(&self, algorithm: KeyAlgorithm) -> &Self {
+        if self.algorithm.replace(algorithm) != algorithm {
+            self.ordered.borrow_mut().clear();
+        }
+        self
     }
 
     /// Sees to it that `count` keys are ready or under way, and returns at once.
@@ -31,7 +39,7 @@ impl KeyPool {
         let workers = thread::available_parallelism().map_or(1, usize::from).min(orders.len());
         let orders = Arc::new(Mutex::new(orders.into_iter()));
         for _ in 0..workers {
-            let (orders, algorithm) = (Arc::clone(&orders), self.algorithm);
+            let (orders, algorithm) = (Arc::clone(&orders), self.algorithm.get());
             // Detached, because the runtime would wait at exit for a blocking task of its own.
             // If no thread can be had the orders are dropped, and `take` does the work.
             let _ = thread::Builder::new().name("keys".to_owned()).spawn(move || {
@@ -52,6 +60,6 @@ impl KeyPool {
         {
             return key;
         }
-        PrivateKey::generate(self.algorithm)
+        PrivateKey::generate(self.algorithm.get())
     }
 }

@@ -1,6 +1,7 @@
 //! Bootstrap tokens: the Secrets that hold them, what they allow, and the command that uses one.
 
 mod access;
+mod head_start;
 mod join_command;
 mod secret;
 mod store;
@@ -10,6 +11,7 @@ mod tests;
 use anyhow::{Context, Result};
 
 pub use access::{allow_cluster_admins, allow_joins, allow_kubelet_client, await_admin_rights};
+pub use head_start::create_controller_accounts;
 pub use join_command::{JoinCommand, Role};
 pub use secret::{StoredToken, secret_name};
 pub use store::{create, delete, ensure, id_of, list};

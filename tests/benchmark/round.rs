@@ -29,6 +29,7 @@ pub struct Round {
     pub figures: Vec<(&'static str, f64)>,
     pub init: Run,
     pub worker_join: Run,
+    pub second_join: Run,
     pub upgrade: Run,
 }
 
@@ -104,7 +105,7 @@ impl Round {
             ("Peak memory in init, joins and upgrade, MB", peaks.into_iter().fold(0.0, f64::max)),
             ("The binary, MB", bytes / 1e6),
         ];
-        Self { figures, init, worker_join, upgrade }
+        Self { figures, init, worker_join, second_join, upgrade }
     }
 }
 

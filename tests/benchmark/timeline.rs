@@ -1,4 +1,4 @@
-//! Where the time of the median init and upgrade went, as an SVG picture.
+//! Where the time of the median init, joins and upgrade went, as an SVG picture.
 
 use crate::round::{Round, Run};
 
@@ -19,6 +19,10 @@ const JOIN: &[Stretch] = &[
     ("checks, discovery", ["Starting the kubelet", "started the kubelet"]),
     ("the controllers start and sign, and the kubelet registers", ["", ""]),
 ];
+const CONTROL_PLANE_JOIN: &[Stretch] = &[
+    ("checks, keys, files", ["Starting the kubelet", "started the kubelet"]),
+    ("the kubelet, etcd and the API server start, and the node registers", ["", ""]),
+];
 const UPGRADE: &[Stretch] = &[
     ("checks, backup, etcd", ["Preparing for \"kube-apiserver\"", "saved manifests"]),
     ("API server", ["\"kube-apiserver\" upgraded", "kube-apiserver is replaced"]),
@@ -31,11 +35,12 @@ pub fn draw(theirs: &[Round], ours: &[Round]) -> String {
     let panels = [
         panel(0.0, "init", INIT, medians(|it| &it.init)),
         panel(130.0, "a worker's join straight after", JOIN, medians(|it| &it.worker_join)),
-        panel(260.0, "upgrade apply", UPGRADE, medians(|it| &it.upgrade)),
+        panel(260.0, "a control plane's join", CONTROL_PLANE_JOIN, medians(|it| &it.second_join)),
+        panel(390.0, "upgrade apply", UPGRADE, medians(|it| &it.upgrade)),
     ];
     format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' width='880' height='390' font-family='sans-serif' font-size='12'>\n\
-         <rect width='880' height='390' fill='white'/>\n{}</svg>\n",
+        "<svg xmlns='http://www.w3.org/2000/svg' width='880' height='520' font-family='sans-serif' font-size='12'>\n\
+         <rect width='880' height='520' fill='white'/>\n{}</svg>\n",
         panels.concat()
     )
 }

@@ -97,3 +97,11 @@ fn values_reach_manifests_as_they_were_typed() {
     let manifest = sandbox.read("dry-run/kube-apiserver.yaml");
     assert!(manifest.contains("--a=no\n") && manifest.contains("--b=1.30\n"), "{manifest}");
 }
+
+#[test]
+fn accounts_are_made_ahead_only_for_the_default_controllers() {
+    let words = "the controllers' ServiceAccounts";
+    Sandbox::with_cluster("").dry_run("").succeeds().says(words);
+    let fewer = "controllerManager: {extraArgs: [{name: controllers, value: '*,-job'}]}";
+    Sandbox::with_cluster(fewer).dry_run("").succeeds().never_shows(words);
+}

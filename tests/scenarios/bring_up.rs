@@ -25,6 +25,14 @@ fn init_and_join_give_a_working_cluster_and_can_be_repeated() {
     assert_eq!(control_plane_marks(&cp, &cp), (true, true));
     assert_eq!(control_plane_marks(&cp, &worker), (false, false));
 
+    // init makes accounts ahead of the controller manager: it must be none that a controller lacks.
+    let accounts = "-n kube-system get serviceaccounts -o 'jsonpath={.items[*].metadata.name}'";
+    let bound =
+        cp.kubectl("get clusterrolebindings,rolebindings -A -o 'jsonpath={..subjects[*].name}'");
+    for account in cp.kubectl(accounts).split(' ').filter(|name| *name != "default") {
+        assert!(bound.split(' ').any(|name| name == account), "nothing binds {account}");
+    }
+
     cp.kubectl("-n kube-system rollout status deployment/coredns --timeout=3m");
     let state = || [&cp, &worker].map(|host| (host.running_processes(), host.node_files()));
     let before = state();

@@ -7,6 +7,7 @@ use super::Init;
 use crate::config::{BootstrapToken, Token};
 use crate::discovery::cluster_info;
 use crate::pki::Authority;
+use crate::static_pods::{self, Component};
 use crate::tokens::{self, StoredToken};
 use crate::workflow::{Context, IssuedToken, Phase, Record};
 
@@ -16,6 +17,12 @@ pub fn phase() -> Phase<Init> {
 
 async fn run(context: &Context<Init>) -> Result<()> {
     let (cluster, config) = (context.cluster().await?, &context.input.config);
+    if context.selection.is_whole()
+        && !context.input.is_finished()
+        && let Some(manager) = static_pods::read(&context.host, Component::ControllerManager)?
+    {
+        tokens::create_controller_accounts(cluster, &manager).await;
+    }
     // A script may be waiting with its token, so everything a join needs is there before it.
     if !context.keeps_what_exists() || !cluster_info::exists(cluster).await? {
         tokens::allow_joins(cluster).await?;

@@ -17,6 +17,16 @@ use crate::workflow::Context;
 const KUBECONFIGS: [KubeconfigFile; 3] =
     [KubeconfigFile::Admin, KubeconfigFile::ControllerManager, KubeconfigFile::Scheduler];
 
+/// Starts on keys of the usual kind while the cluster, which may want another, is still being found.
+pub fn prepare_keys(context: &Context<Join>) {
+    if context.is_control_plane()
+        && context.input.stage == Stage::Fresh
+        && context.selection.runs("control-plane-prepare/certs")
+    {
+        context.input.keys.prepare(Leaf::ALL.len() + KUBECONFIGS.len());
+    }
+}
+
 /// Says, before anything is written, what this node would still lack after the download.
 pub async fn check(context: &Context<Join>, checks: &mut Checks<'_>) -> Result<()> {
     let (host, cluster) = (&context.host, &context.settings().await?.cluster);
@@ -127,6 +137,6 @@ fn blocks(text: &[u8]) -> Vec<pem::Pem> {
 
 impl Context<Join> {
     fn keys(&self, cluster: &ClusterConfiguration) -> &KeyPool {
-        self.input.keys.get_or_init(|| KeyPool::new(cluster.key_algorithm()))
+        self.input.keys.settle_on(cluster.key_algorithm())
     }
 }

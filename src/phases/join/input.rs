@@ -22,7 +22,7 @@ pub struct Join {
     pub stage: Stage,
     pub patches: Patches,
     discovery_timeout_was_set: bool,
-    pub(super) keys: std::cell::OnceCell<KeyPool>,
+    pub(super) keys: KeyPool,
     access: OnceCell<Access>,
     settings: OnceCell<Settings>,
 }
@@ -53,7 +53,7 @@ impl Join {
             stage,
             patches,
             discovery_timeout_was_set,
-            keys: Default::default(),
+            keys: KeyPool::new(Default::default()),
             access: OnceCell::new(),
             settings: OnceCell::new(),
         }

@@ -22,6 +22,7 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
     let (host, registration) = (&context.host, &config.node_registration);
     context.events.step(format!("{} is to join as a {}", registration.name, context.role()));
 
+    certificates::prepare_keys(context);
     let mut checks = Checks::new(host, &registration.ignore_preflight_errors);
     checks.node(registration, stage.occupancy()).await;
     let server =

@@ -126,3 +126,11 @@ fn every_organization_is_kept() {
     let issued = new_ca(new_key()).issue(&profile, &new_key(), Timestamp::now(), DAY);
     assert_eq!(first(issued.unwrap()).profile, profile);
 }
+
+#[tokio::test]
+async fn keys_prepared_on_a_wrong_guess_are_not_used() {
+    let pool = KeyPool::new(KeyAlgorithm::EcdsaP256);
+    pool.prepare(2);
+    let key = pool.settle_on(KeyAlgorithm::EcdsaP384).take().await.unwrap();
+    assert_eq!(key.pair().algorithm(), &rcgen::PKCS_ECDSA_P384_SHA384);
+}
