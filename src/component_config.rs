@@ -4,9 +4,11 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Map, Value};
 
+use crate::config::Kind;
 use crate::config::yaml::{self, Limits};
 use crate::config::{Arg, ExtraArgs};
 use crate::release::Release;
+use serde_json::json;
 
 /// `extra` replaces the defaults of the same name. The order is that of the release's kubeadm,
 /// except that repeats always stay as given: the first `service-account-issuer` is the one that signs.
@@ -43,4 +45,51 @@ pub fn parse(origin: &str, text: &str) -> Result<Map<String, Value>> {
 
 pub fn entry<'a>(config_map: &'a ConfigMap, key: &str) -> Option<&'a str> {
     config_map.data.as_ref()?.get(key).map(String::as_str)
+}
+
+/// A kubelet's or kube-proxy's document without the zero values that kubeadm writes for unset fields.
+pub fn without_fillers(document: &Map<String, Value>) -> Map<String, Value> {
+    let is_kube_proxy = document.get("kind").is_some_and(|kind| kind == Kind::KubeProxy.name());
+    pruned(document, "", &|path, value| {
+        let is_zero = [json!(0), json!(""), json!("0"), json!("0s"), json!(false)].contains(value);
+        let is_within = |fields: &[&str]| fields.iter().any(|field| path.starts_with(field));
+        match is_kube_proxy {
+            true => is_zero && !is_within(&KUBE_PROXY_ZEROS),
+            false => {
+                *value == "0s" || is_zero && is_within(&[".logging.", ".containerRuntimeEndpoint"])
+            }
+        }
+    })
+}
+
+/// The fields of kube-proxy's for which zero is a choice.
+const KUBE_PROXY_ZEROS: [&str; 9] = [
+    ".iptables.masqueradeBit",
+    ".conntrack.maxPerCore",
+    ".conntrack.min",
+    ".conntrack.tcpCloseWait",
+    ".conntrack.tcpEstablished",
+    ".featureGates.",
+    ".iptables.localhostNodePorts",
+    ".oomScoreAdj",
+    ".nftables.masqueradeBit",
+];
+
+fn pruned(
+    section: &Map<String, Value>,
+    path: &str,
+    is_filler: &dyn Fn(&str, &Value) -> bool,
+) -> Map<String, Value> {
+    let kept = section.iter().filter_map(|(name, value)| {
+        let path = format!("{path}.{name}");
+        let value = match value {
+            Value::Object(inner) => {
+                Some(pruned(inner, &path, is_filler)).filter(|it| !it.is_empty())?.into()
+            }
+            _ if value.is_null() || is_filler(&path, value) => return None,
+            _ => value.clone(),
+        };
+        Some((name.clone(), value))
+    });
+    kept.collect()
 }

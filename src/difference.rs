@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::redaction::{Redaction, is_secret_field};
 use serde_json::{Map, Value, json};
 
 pub struct Difference {
@@ -47,13 +48,15 @@ fn by_name(list: &Value) -> Option<Value> {
 
 impl fmt::Display for Difference {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let path = self.path.to_lowercase();
-        let may_be_secret =
-            ["extraenvs", "password", "secret"].iter().any(|word| path.contains(word));
-        let shown = |value: &Value| match value {
+        let mut redaction = Redaction::default();
+        let mut shown = |value: &Value| match value {
             Value::Null => "(not set)".to_owned(),
-            _ if may_be_secret => "(withheld)".to_owned(),
-            _ => value.to_string(),
+            _ if is_secret_field(&self.path) => "(withheld)".to_owned(),
+            _ => {
+                let mut value = value.clone();
+                redaction.apply(&mut value);
+                value.to_string()
+            }
         };
         write!(out, "{}: {} -> {}", self.path, shown(&self.before), shown(&self.after))
     }
@@ -73,6 +76,23 @@ mod tests {
             lines,
             [r#"addons: (not set) -> ["coredns"]"#, r#"networking.podSubnet: "a" -> (not set)"#]
         );
+    }
+
+    #[test]
+    fn no_credential_is_shown() {
+        let args = [
+            json!({"name": "a", "value": "1"}),
+            json!({"name": "client-secret", "value": "hunter2"}),
+        ];
+        let before = json!({"reordered": {"extraArgs": args}});
+        let after = json!({
+            "reordered": {"extraArgs": [args[1], args[0]]},
+            "extraArgs": [{"name": "auth-token", "value": "hunter2"}, {"name": "url", "value": "https://ann:hunter2@a.test"}],
+            "staticPodURLHeader": {"Authorization": ["hunter2"]},
+        });
+        let shown: Vec<_> =
+            super::between("", &before, &after).iter().map(ToString::to_string).collect();
+        assert!(shown.len() >= 3 && !shown.concat().contains("hunter2"), "{shown:?}");
     }
 
     #[test]

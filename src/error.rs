@@ -24,6 +24,8 @@ pub enum Code {
     Conflict,
     RolledBack,
     RollbackFailed,
+    /// A check that changes nothing has found a problem.
+    Unhealthy,
 }
 
 impl Code {

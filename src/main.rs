@@ -1,6 +1,7 @@
 //! kubestrap: turns bare-metal Linux hosts into a Kubernetes cluster.
 
 mod addons;
+mod archive;
 mod cli;
 mod cluster;
 mod component_config;
@@ -21,6 +22,7 @@ mod patches;
 mod phases;
 mod pki;
 mod preflight;
+mod redaction;
 mod release;
 #[cfg(test)]
 mod seeded;

@@ -17,9 +17,9 @@ use crate::config::{ClusterConfiguration, InitConfig, Kind, yaml};
 use crate::patches::{Patches, Target};
 
 pub const ORIGIN: &str = "ConfigMap kube-system/kube-proxy";
-const NAME: &str = "kube-proxy";
+pub(super) const NAME: &str = "kube-proxy";
 const FOLDER: &str = "/var/lib/kube-proxy";
-const CONFIG_KEY: &str = "config.conf";
+pub(super) const CONFIG_KEY: &str = "config.conf";
 const KUBECONFIG_KEY: &str = "kubeconfig.conf";
 const SERVICE_ACCOUNT_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 

@@ -20,6 +20,8 @@ pub struct StoredAddon {
     /// What a `manifests` addon applied. Its paths would mean nothing on another machine.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<ObjectId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,9 +39,18 @@ impl StoredAddon {
     }
 }
 
+impl From<&StoredAddon> for Addon {
+    /// The entry of `addons` that keeps it as it is.
+    fn from(stored: &StoredAddon) -> Self {
+        stored
+            .built_in()
+            .unwrap_or(Self::Manifests { name: stored.name.clone(), paths: Vec::new() })
+    }
+}
+
 impl From<&Addon> for StoredAddon {
     fn from(addon: &Addon) -> Self {
-        Self { name: addon.name().to_owned(), objects: Vec::new() }
+        Self { name: addon.name().to_owned(), objects: Vec::new(), digest: None }
     }
 }
 
@@ -67,7 +78,12 @@ impl StoredList {
     /// Replaces the entry of the same name, or adds one at the end.
     pub fn put(&mut self, entry: StoredAddon) {
         match self.addons.iter_mut().find(|addon| addon.name == entry.name) {
-            Some(listed) => *listed = entry,
+            Some(listed) => {
+                // An object that has left the manifests is still in the cluster, and still the addon's.
+                let mut left = std::mem::replace(listed, entry).objects;
+                left.retain(|id| !listed.objects.contains(id));
+                listed.objects.extend(left);
+            }
             None => self.addons.push(entry),
         }
     }

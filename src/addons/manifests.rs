@@ -13,6 +13,7 @@ use crate::config::{Addon, Problem, Problems};
 use crate::error::{Code, Failure};
 use crate::host::Host;
 use crate::wait::{Seen, Wait};
+use sha2::{Digest, Sha256};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -38,6 +39,18 @@ enum Stage {
 }
 
 impl Manifests {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Tells whether these are the objects that were applied.
+    pub fn digest(&self) -> String {
+        let hash = self
+            .objects()
+            .fold(Sha256::new(), |hash, object| hash.chain_update(object.to_string()));
+        hex::encode(hash.finalize())
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = &Value> {
         self.entries.iter().map(|entry| &entry.object)
     }
@@ -46,6 +59,12 @@ impl Manifests {
 /// Reads and checks every file, reporting all problems together.
 pub fn load(host: &Host, addon: &Addon) -> Result<Manifests> {
     let Addon::Manifests { name, paths } = addon else { bail!("{addon} has no manifests") };
+    if paths.is_empty() {
+        bail!(Failure::new(
+            Code::InvalidConfiguration,
+            format!("addon {name} lists no manifests, which only keeps one that is installed")
+        ));
+    }
     let mut reader = Reader { host, entries: Vec::new(), problems: Vec::new() };
     for path in paths {
         let found_before = (reader.entries.len(), reader.problems.len());
@@ -87,7 +106,7 @@ pub async fn install(cluster: &Cluster, manifests: &Manifests) -> Result<StoredA
             .await?;
         }
     }
-    Ok(StoredAddon { name: manifests.name.clone(), objects })
+    Ok(StoredAddon { name: manifests.name.clone(), objects, digest: Some(manifests.digest()) })
 }
 
 pub(super) fn establishment(id: &ObjectId, live: Option<Value>) -> Result<Seen<()>> {

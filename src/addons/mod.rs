@@ -3,9 +3,11 @@
 pub mod coredns;
 mod corefile;
 pub mod kube_proxy;
+pub mod kube_proxy_settings;
 mod list;
 mod live;
 pub mod manifests;
+mod removal;
 #[cfg(test)]
 mod tests;
 pub mod upgrade;
@@ -16,6 +18,7 @@ use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::ConfigMap;
 
 pub use list::{StoredAddon, StoredList};
+pub use removal::{Removal, objects_of};
 
 use crate::cluster::{Cluster, SYSTEM};
 use crate::config::Addon;

@@ -4,13 +4,13 @@ use anyhow::{Result, bail};
 use clap::{Arg, Command};
 
 use super::configuration::Binding;
+use super::current::Current;
 use super::flag::{self, Flag, group};
 use super::flags::*;
 use super::output::{self, Document};
 use super::{Call, migrate};
 use crate::config::{
-    self, Addon, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, nearest,
-    yaml,
+    self, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, nearest, yaml,
 };
 use crate::error::{Code, Failure};
 use crate::{addons, kubelet, preflight};
@@ -51,6 +51,11 @@ pub fn command() -> Command {
             .arg(ALLOW_EXPERIMENTAL_API)
             .arg(Arg::from(CONFIG).required(true)),
         migrate::command(),
+        flag::command(
+            "view",
+            "Print the cluster's configuration, as a file for `reconfigure`",
+            &[KUBECONFIG],
+        ),
         flag::command("schema", "Print a JSON Schema of the configuration, for editors", &[]),
         group("images", "The images that a control-plane node needs", images),
     ];
@@ -64,6 +69,11 @@ pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
         ["print", "join-defaults"] => print_defaults(call, Kind::Join).await,
         ["print", "reset-defaults"] => print_defaults(call, Kind::Reset).await,
         ["print", "upgrade-defaults"] => print_defaults(call, Kind::Upgrade).await,
+        ["view"] => {
+            let current = Current::read(call, &call.host, &Default::default()).await?;
+            call.events.output(super::reconfigure::view(call, &current).await?);
+            Ok(())
+        }
         ["migrate"] => migrate::run(call),
         ["schema"] => {
             call.events.output(serde_json::to_string_pretty(&config::schema())?);
@@ -92,7 +102,7 @@ fn validate(call: &Call) -> Result<()> {
     let cluster = sources.cluster().ok().filter(|_| sources.has(Kind::Cluster)).map(|it| it.value);
     cluster.iter().for_each(|cluster| call.warn_if_addons_are_not_chosen(cluster));
     let listed = cluster.and_then(|cluster| cluster.addons);
-    for addon in listed.iter().flatten().filter(|addon| matches!(addon, Addon::Manifests { .. })) {
+    for addon in listed.iter().flatten().filter(|addon| addon.names_files()) {
         if let Err(error) = addons::manifests::load(&call.host, addon) {
             call.events.warn("configuration", format!("{error:#}\ninit would refuse that."));
         }

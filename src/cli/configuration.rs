@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::Call;
 use super::flag::Flag;
+use super::flags::DRY_RUN;
 use super::flags::{ADDONS, ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, FEATURE_GATES, NODE_IP};
 use super::phase_commands::check_skipped_phases;
 use crate::cluster::download;
@@ -237,6 +238,11 @@ impl Call {
     /// certificates in a folder of their own, goes on without it.
     pub(super) fn reader(&self) -> Host {
         Host::forgiving(&self.events)
+    }
+
+    /// [`Self::host_to_change`], for a command that has `--dry-run` and no field for it.
+    pub(super) fn host_or_dry_run(&self, certificates: &Path) -> Result<Host> {
+        self.host_to_change(self.arguments.is_on(DRY_RUN), "KUBESTRAP_DRYRUN_DIR", certificates)
     }
 
     /// The host that a workflow changes. `folder_variable` lets scripts choose a dry run's folder.

@@ -53,5 +53,10 @@ fn for_people(verbose: bool) -> Events {
 
 /// The other commands' `--output` is for what they list.
 fn is_workflow(words: &[&str]) -> bool {
-    matches!(words, ["init" | "join" | "reset", ..] | ["upgrade", "apply" | "node", ..])
+    matches!(
+        words,
+        ["init" | "join" | "reset" | "reconfigure" | "doctor" | "etcd" | "node", ..]
+            | ["upgrade", "apply" | "node", ..]
+            | ["certs" | "certificates", "renew", ..]
+    )
 }

@@ -78,3 +78,5 @@ pub const ADDONS: Flag = Flag::many(
     "NAMES",
     "Built-in addons to install: coredns, kube-proxy; or none [env: KUBESTRAP_ADDONS]",
 );
+
+pub const YES: Flag = Flag::switch("yes", "Do not ask first").short('y');

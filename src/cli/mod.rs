@@ -5,7 +5,10 @@ mod certs;
 mod command_line;
 mod config;
 mod configuration;
+mod current;
 mod display;
+mod doctor;
+mod etcd;
 mod flag;
 mod flags;
 mod global;
@@ -14,8 +17,10 @@ mod join;
 mod kubeconfig;
 mod manuals;
 mod migrate;
+mod node;
 mod output;
 mod phase_commands;
+mod reconfigure;
 mod removed;
 mod reset;
 mod stored;
@@ -53,7 +58,11 @@ fn root(program: &'static str) -> Command {
         init::command(),
         join::command(),
         upgrade::command(),
+        reconfigure::command(),
         reset::command(),
+        node::command(),
+        etcd::command(),
+        doctor::command(),
         token::command(),
         kubeconfig::command(),
         certs::command().alias("certificates"),
@@ -110,6 +119,10 @@ async fn dispatch(call: &Call) -> Result<()> {
         ["join", ..] => join::run(call).await,
         ["upgrade", verb, ..] => upgrade::run(call, verb).await,
         ["reset", ..] => reset::run(call).await,
+        ["reconfigure"] => reconfigure::run(call).await,
+        ["node", "remove"] => node::remove(call).await,
+        ["etcd", verb] => etcd::run(call, verb).await,
+        ["doctor"] => doctor::run(call).await,
         ["token", verb] => token::run(call, verb).await,
         ["kubeconfig", "user"] => kubeconfig::run(call).await,
         ["certs", ref rest @ ..] => certs::run(call, rest).await,

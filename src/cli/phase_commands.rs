@@ -60,6 +60,16 @@ impl PhasedCommand {
     }
 }
 
+/// A workflow whose phases only make sense together, so that none can be run alone or skipped.
+pub fn whole_command<Input>(
+    name: &'static str,
+    about: &str,
+    flags: &[Flag],
+    workflow: &Workflow<Input>,
+) -> Command {
+    command(name, about, flags).arg(RESULT_FORMAT).after_help(phase_list(workflow))
+}
+
 fn phase_list<Input>(workflow: &Workflow<Input>) -> String {
     let tree = workflow.tree();
     let label = |path: &str| {

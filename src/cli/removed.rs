@@ -8,7 +8,6 @@ const COMMANDS: &[(&str, &str)] = &[
     ("alpha kubeconfig", "use `kubeconfig user`"),
     ("alpha phase", "use `init phase`"),
     ("alpha", "its commands are now `certs`, `kubeconfig` and `init phase`"),
-    ("config view", "use `kubectl -n kube-system get configmap kubeadm-config -o yaml`"),
     ("config upload", "use `init phase upload-config all --config FILE`"),
     ("config print-default", "use `config print init-defaults`"),
     ("config print-defaults", "use `config print init-defaults`"),

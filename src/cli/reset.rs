@@ -72,5 +72,5 @@ fn certificates_folder(host: &Host) -> Option<String> {
     let recorded = || Record::load(host).ok()?.manifests.remove(Component::ApiServer.name());
     let manifest =
         static_pods::read(host, Component::ApiServer).ok().flatten().or_else(recorded)?;
-    Some(static_pods::host_path(&manifest, "k8s-certs")?.display().to_string())
+    Some(static_pods::certificates_folder(&manifest)?.display().to_string())
 }

@@ -92,6 +92,14 @@ impl Cluster {
         }
     }
 
+    /// Returns whether the object was there.
+    pub async fn delete_any(&self, id: &ObjectId) -> Result<bool> {
+        match self.served_kind(id).await? {
+            Some(served) => self.delete_at(&id.place(&served.name)).await,
+            None => Ok(false),
+        }
+    }
+
     async fn served_kind(&self, id: &ObjectId) -> Result<Option<ServedKind>> {
         let Some(mut list) = self.read(&api_root(&id.api_version)).await? else { return Ok(None) };
         let kinds: Vec<ServedKind> =

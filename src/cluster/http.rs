@@ -112,6 +112,12 @@ impl Http {
         self.send(Method::GET, path, None).await
     }
 
+    /// One brief look at an API server.
+    pub async fn is_ready(&self) -> bool {
+        let answer = tokio::time::timeout(CONNECT_TIMEOUT, self.get("/readyz")).await;
+        matches!(answer, Ok(Ok(Answer { status: 200, .. })))
+    }
+
     /// An API server that has lost its etcd lets requests hang, and says why only at `/readyz`.
     pub async fn call_api(
         &self,

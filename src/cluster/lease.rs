@@ -49,6 +49,15 @@ impl Cluster {
             .await
     }
 
+    pub async fn end_turn_or_warn(&self, node: &str) {
+        if let Err(error) = self.end_turn(node).await {
+            self.events.warn(
+                "turn-not-ended",
+                format!("other nodes have to wait until this node's turn runs out: {error:#}"),
+            );
+        }
+    }
+
     pub async fn end_turn(&self, node: &str) -> Result<()> {
         let release = |lease: &mut Lease| {
             if holder(lease, Timestamp::now()) == Some(node) {

@@ -8,6 +8,7 @@ mod json;
 mod kubeconfig;
 mod lease;
 mod objects;
+mod pods;
 mod proxy;
 pub mod rbac;
 mod requests;

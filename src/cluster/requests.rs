@@ -15,13 +15,13 @@ const UNAUTHORIZED_GRACE: Duration = Duration::from_secs(3);
 
 /// The API server said no.
 #[derive(Debug)]
-struct Rejection {
+pub(super) struct Rejection {
     status: u16,
-    message: String,
+    pub message: String,
 }
 
 impl Rejection {
-    fn from(answer: &Answer) -> Self {
+    pub fn from(answer: &Answer) -> Self {
         let status: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
         let message = match status["message"].as_str() {
             Some(message) => message.to_owned(),

@@ -8,6 +8,7 @@ use prost::Message;
 use tonic::Request;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 
+use super::PeerAccess;
 use crate::config::ExternalEtcd;
 use crate::grpc;
 use crate::host::{Host, paths};
@@ -52,12 +53,36 @@ impl Etcd {
         seeds: Vec<String>,
         local_peer_url: String,
     ) -> Result<Self> {
-        let file = |name: &str| host.require(certificates.join("etcd").join(name));
-        let identity =
-            Identity::from_pem(file("healthcheck-client.crt")?, file("healthcheck-client.key")?);
-        let ca = Certificate::from_pem(file("ca.crt")?);
-        let tls = ClientTlsConfig::new().ca_certificate(ca).identity(identity);
+        let files =
+            PeerAccess::from_files(|name| host.require(certificates.join("etcd").join(name)))?;
+        let identity = Identity::from_pem(files.certificate, files.key);
+        let tls = ClientTlsConfig::new()
+            .ca_certificate(Certificate::from_pem(files.ca))
+            .identity(identity);
         Ok(Self { tls, seeds, local_peer_url: Some(local_peer_url) })
+    }
+
+    /// The etcd that this node's API server uses, stacked or not. `None` on a worker.
+    pub fn of_this_control_plane(host: &Host) -> Result<Option<Self>> {
+        if let Some(stacked) = Self::on_this_node(host)? {
+            return Ok(Some(stacked));
+        }
+        let Some(manifest) = static_pods::read(host, Component::ApiServer)? else {
+            return Ok(None);
+        };
+        let flag = |name| static_pods::flag_value(&manifest, name);
+        let external = ExternalEtcd {
+            endpoints: flag("etcd-servers")
+                .unwrap_or_default()
+                .split(',')
+                .map(String::from)
+                .collect(),
+            http_endpoints: Vec::new(),
+            ca_file: flag("etcd-cafile").map(Into::into),
+            cert_file: flag("etcd-certfile").map(Into::into),
+            key_file: flag("etcd-keyfile").map(Into::into),
+        };
+        Self::external(host, &external).map(Some)
     }
 
     /// An etcd that the operator runs, reached as the API server reaches it.
@@ -70,6 +95,11 @@ impl Etcd {
             tls = tls.identity(Identity::from_pem(host.require(certificate)?, host.require(key)?));
         }
         Ok(Self { tls, seeds: etcd.endpoints.clone(), local_peer_url: None })
+    }
+
+    /// Where this node's own member meets its peers.
+    pub fn peer_url(&self) -> Option<&str> {
+        self.local_peer_url.as_deref()
     }
 
     pub(super) fn channel(&self, url: &str) -> Result<Channel> {

@@ -55,7 +55,10 @@ impl Etcd {
     }
 
     pub async fn remove(&self, health: &[MemberHealth], member: &Member) -> Result<()> {
-        self.change(health, "Remove", ById { id: member.id }).await
+        // A member that removes itself stops before it answers.
+        let others: Vec<_> =
+            health.iter().filter(|it| it.member.id != member.id).cloned().collect();
+        self.change(&others, "Remove", ById { id: member.id }).await
     }
 
     /// etcd reads its peer URL from its flags only at the first start. Returns whether a sole
@@ -73,14 +76,14 @@ impl Etcd {
         Ok(true)
     }
 
-    /// Goes through another node's voter: a member that removes itself stops before it answers.
+    /// Goes through the leader, or else through any healthy voter.
     async fn change<Answer: Message + Default + 'static>(
         &self,
         health: &[MemberHealth],
         verb: &str,
         request: impl Message + 'static,
     ) -> Result<Answer> {
-        let voters = health.iter().filter(|it| it.is_other_voter() && it.status.is_ok());
+        let voters = health.iter().filter(|it| !it.member.is_learner && it.status.is_ok());
         let voter = voters.max_by_key(|it| it.status.as_ref().is_ok_and(|status| status.is_leader));
         let url = voter.and_then(|voter| voter.member.client_urls.first());
         let url = url.context("no other voting member is healthy")?;

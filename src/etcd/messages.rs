@@ -6,6 +6,8 @@ use prost::Message;
 pub struct Header {
     #[prost(uint64, tag = "2")]
     pub member_id: u64,
+    #[prost(uint64, tag = "3")]
+    pub revision: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -38,7 +38,7 @@ pub async fn require_quorum(host: &Host) -> Result<()> {
         Ok(Seen::Pending(format!("etcd has no quorum\n{}", absent.as_deref().unwrap_or_default())))
     };
     Wait::new(host.events(), "an etcd leader", SHORT_OUTAGE)
-        .next_step("bring those members back; if they are gone for good, restore a snapshot")
+        .next_step("bring those members back; if they are gone for good, `kubestrap etcd restore` a snapshot")
         .until(look)
         .await
 }

@@ -17,31 +17,28 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 const DIGEST_BYTES: usize = 32;
 
 impl Etcd {
-    /// Writes a file that `etcdutl snapshot restore` takes, and returns its size.
-    /// A dry run takes none.
-    pub async fn snapshot(&self, host: &Host, path: &Path) -> Result<u64> {
-        if host.is_dry_run() {
-            return Ok(0);
-        }
+    /// Writes a file that `etcdutl snapshot restore` takes.
+    pub async fn save_snapshot(&self, host: &Host, path: &Path) -> Result<()> {
+        let mut staged = host.stage(path, Visibility::Private)?;
+        self.snapshot(&mut staged.file).await?;
+        staged.commit()
+    }
+
+    /// Fails if what arrived does not match etcd's own checksum.
+    pub async fn snapshot(&self, out: &mut impl Write) -> Result<()> {
         let url = self.seeds.first().context("etcd has no client URL")?;
         let failed = || format!("cannot take a snapshot of etcd at {url}");
         let method = "/etcdserverpb.Maintenance/Snapshot".to_owned();
         let parts =
             grpc::stream(&self.channel(url)?, method, Request::new(()), LONGEST_SILENCE).await;
-        let mut parts = parts.with_context(failed)?;
-        let (mut staged, mut check) = (host.stage(path, Visibility::Private)?, Check::default());
+        let (mut parts, mut check) = (parts.with_context(failed)?, Check::default());
         while let Some(SnapshotPart { blob }) =
             grpc::next(&mut parts, LONGEST_SILENCE).await.with_context(failed)?
         {
-            staged
-                .file
-                .write_all(&blob)
-                .with_context(|| format!("cannot write {}", path.display()))?;
+            out.write_all(&blob).context("cannot write etcd's snapshot")?;
             check.feed(&blob);
         }
-        let size = check.finish().with_context(failed)?;
-        staged.commit()?;
-        Ok(size)
+        check.finish().with_context(failed).map(drop)
     }
 }
 

@@ -145,6 +145,35 @@ impl<'a> ComponentWatch<'a> {
         Ok(true)
     }
 
+    /// What is wrong with each component right now, with its last words if it has exited.
+    pub async fn faults(&self) -> Vec<(Component, String)> {
+        let examine = async |watched: &Watched| {
+            let complaint = super::brief_complaint(&watched.http, &watched.path).await?;
+            let containers = self.runtime.static_pod_containers(watched.component.name()).await;
+            let fault = match containers.unwrap_or_default().first() {
+                Some(last @ Container { state: ContainerState::Exited { code }, .. }) => {
+                    let words = LastWords::of(&self.runtime.log_tail(last, LOG_LINES));
+                    format!("exits with status {code}:{}", words.quoted())
+                }
+                Some(_) => format!("is not healthy: {complaint}"),
+                None => {
+                    let log = kubelet::log_since(self.host, watched.written).await;
+                    let reason = no_container::explain(watched.component, &log).err();
+                    format!(
+                        "has no container{}",
+                        reason.map(|it| format!("; {it}")).unwrap_or_default()
+                    )
+                }
+            };
+            Some((watched.component, fault))
+        };
+        futures::future::join_all(self.watched.iter().map(examine))
+            .await
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
     /// One poll. Fails once it is certain that a component will not come up.
     pub async fn look(&mut self) -> Result<Seen<()>> {
         self.kubelet.check().await?;

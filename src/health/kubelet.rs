@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 
+use super::brief_complaint;
 use super::last_words::LastWords;
 use super::{complaint, split_url};
 use crate::cluster::{Http, Trust};
@@ -18,6 +19,7 @@ use crate::wait::{Seen, Wait};
 const UNIT_INTERVAL: Duration = Duration::from_secs(1);
 /// Longer than the pause before systemd restarts the packaged unit.
 const LONGEST_STOP: Duration = Duration::from_secs(12);
+const PROVING_TIME: Duration = Duration::from_secs(3);
 const LOG_LINES: usize = 400;
 
 pub struct KubeletWatch<'a> {
@@ -65,6 +67,40 @@ impl<'a> KubeletWatch<'a> {
                  command again; `journalctl -u kubelet` has the whole log",
         )
         .into())
+    }
+
+    /// What is wrong with the kubelet right now, if anything.
+    pub async fn fault(&self) -> Result<Option<String>> {
+        Ok(match self.host.service_state(kubelet::UNIT).await? {
+            Some(state) if state.failed => {
+                let log = self.host.service_log(&state, Timestamp::UNIX_EPOCH, LOG_LINES).await;
+                Some(format!("the kubelet exits at start:{}", LastWords::of(&log).quoted()))
+            }
+            Some(state) if !state.running => Some("the kubelet is stopped".to_owned()),
+            _ => {
+                let Some(url) = kubelet::health_url(self.host)? else { return Ok(None) };
+                let (server, path) = split_url(&url);
+                let complaint = brief_complaint(&Http::new(server, Trust::Anyone)?, path).await;
+                complaint.map(|it| format!("the kubelet is not healthy: {it}"))
+            }
+        })
+    }
+
+    /// A kubelet answers before it has tried all its settings, and may exit after that. And if a
+    /// manifest changes while it first sets up that Pod's volumes, it waits two minutes for them.
+    pub async fn until_proven(&mut self, limit: Duration) -> Result<()> {
+        self.until_healthy(limit).await?;
+        let (host, mut since) = (self.host, None);
+        let look = async || {
+            self.check().await?;
+            let fault = self.fault().await?;
+            since = fault.is_none().then(|| since.unwrap_or_else(Instant::now));
+            Ok(match since {
+                Some(since) if since.elapsed() >= PROVING_TIME => Seen::Ready(()),
+                _ => Seen::Pending(fault.unwrap_or("it has just started".to_owned())),
+            })
+        };
+        Wait::new(host.events(), "the kubelet to keep running", limit).until(look).await
     }
 
     pub async fn until_healthy(&mut self, limit: impl Into<Duration>) -> Result<()> {

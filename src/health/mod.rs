@@ -5,9 +5,12 @@ mod components;
 mod kubelet;
 mod last_words;
 mod no_container;
+mod served;
 
 pub use components::ComponentWatch;
 pub use kubelet::KubeletWatch;
+pub use last_words::quote;
+pub use served::await_served_certificates;
 
 use crate::cluster::Http;
 
@@ -26,6 +29,13 @@ async fn complaint(http: &Http, path: &str) -> Option<String> {
         }
         Err(unreachable) => Some(unreachable.to_string()),
     }
+}
+
+/// For one look, which no deadline bounds.
+async fn brief_complaint(http: &Http, path: &str) -> Option<String> {
+    let answer =
+        tokio::time::timeout(std::time::Duration::from_secs(3), complaint(http, path)).await;
+    answer.unwrap_or_else(|_| Some(format!("{path} gives no answer within 3s")))
 }
 
 /// A URL as its server and its path.

@@ -9,6 +9,18 @@ use anyhow::{Context, Result};
 use super::{Host, files};
 
 impl Host {
+    /// Within one file system, and only once all that is on it has reached the disk.
+    pub fn move_into_place(&self, from: &Path, to: &Path) -> Result<()> {
+        if self.only_reports(format_args!("move {} to {}", from.display(), to.display())) {
+            return Ok(());
+        }
+        fs::File::open(from)
+            .and_then(|folder| Ok(rustix::fs::syncfs(folder)?))
+            .and_then(|()| fs::rename(from, to))
+            .and_then(|()| files::sync_folder_of(to))
+            .with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
+    }
+
     /// Moves `entry` of `folder` into a new dated folder, and returns that. It lies beside
     /// `folder`, or within it if `folder` is a filesystem of its own.
     pub fn move_aside(&self, folder: &Path, entry: &str) -> Result<PathBuf> {

@@ -63,6 +63,44 @@ impl Host {
         Ok(modified.with_context(|| format!("cannot read {}", path.display()))?.try_into()?)
     }
 
+    /// For a file too large to read whole.
+    pub fn open(&self, path: &Path) -> Result<File> {
+        File::open(path).with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// Of what `path` leads to. `None` if that is nothing.
+    pub fn metadata(&self, path: &Path) -> Option<fs::Metadata> {
+        fs::metadata(path).ok()
+    }
+
+    /// For whoever may read it.
+    pub fn make_executable(&self, path: &Path) -> Result<()> {
+        if self.is_dry_run() {
+            return Ok(());
+        }
+        fs::metadata(path)
+            .and_then(|it| {
+                fs::set_permissions(
+                    path,
+                    Permissions::from_mode(it.mode() | (it.mode() & 0o444) >> 2),
+                )
+            })
+            .with_context(|| format!("cannot change the mode of {}", path.display()))
+    }
+
+    /// Makes `link` lead to `target`, in one step, whatever was there.
+    pub fn link(&self, link: &Path, target: &Path) -> Result<()> {
+        if self.only_reports(format_args!("point {} at {}", link.display(), target.display())) {
+            return Ok(());
+        }
+        let temporary = link.with_added_extension("kubestrap-partial");
+        let _ = fs::remove_file(&temporary);
+        std::os::unix::fs::symlink(target, &temporary)
+            .and_then(|()| fs::rename(&temporary, link))
+            .and_then(|()| sync_folder_of(link))
+            .with_context(|| format!("cannot write {}", link.display()))
+    }
+
     /// On the file system that holds `path`, or would hold it.
     pub fn free_bytes(&self, path: impl AsRef<Path>) -> Result<u64> {
         let path = path.as_ref();
@@ -197,7 +235,12 @@ impl Staged {
         name.push(".kubestrap-partial");
         let temporary = target.with_file_name(name);
         let _ = fs::remove_file(&temporary);
-        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary)?;
+        let file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&temporary)?;
         let staged = Self { file, temporary, target };
 
         let mut mode = visibility.file_mode();

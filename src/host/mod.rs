@@ -17,12 +17,13 @@ pub mod paths;
 mod programs;
 mod removal;
 mod root;
+mod served;
 mod services;
 mod system;
 
 use std::path::Path;
 
-pub use files::Visibility;
+pub use files::{Staged, Visibility};
 pub use listeners::Process;
 pub use network::InterfaceAddress;
 pub use overlay::Overlay;

@@ -6,6 +6,7 @@ mod node_files;
 #[cfg(test)]
 mod properties;
 mod service;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod upgrade;
@@ -13,6 +14,12 @@ mod upgrade;
 pub use cluster_wide::{
     ORIGIN, client_ca_file, cluster_configuration, download, record_cri_socket, stored_text, upload,
 };
-pub use node_files::{DERIVED_FLAGS, health_url, patched, stored_node, write_files};
-pub use service::{UNIT, client_certificate_path, log_since, restart, start_if_stopped};
+pub use node_files::{
+    DERIVED_FLAGS, FILES, health_url, keep_name, live_document, patched, stored_node, write_files,
+};
+pub use service::{
+    CURRENT_CERTIFICATE, UNIT, client_certificate_path, install_certificate, log_since,
+    own_certificate, restart, start_if_stopped,
+};
+pub use settings::SettingsChange;
 pub use upgrade::{point_at_local_api_server, upgrade_files};

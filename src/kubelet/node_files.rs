@@ -21,6 +21,9 @@ pub(super) const SOCKET_FLAG: &str = "container-runtime-endpoint";
 const NAME_FLAG: &str = "hostname-override";
 pub(super) const PAUSE_FLAG: &str = "pod-infra-container-image";
 
+pub const FILES: [&str; 3] =
+    [paths::KUBELET_CONFIG, paths::KUBELET_FLAGS, paths::KUBELET_INSTANCE_CONFIG];
+
 pub fn patched(document: Map<String, Value>, patches: &Patches) -> Result<Map<String, Value>> {
     let mut document = document.into();
     patches.apply(Target::KubeletConfiguration, &mut document)?;
@@ -141,6 +144,23 @@ pub fn stored_node(host: &Host) -> Result<StoredNode> {
         _ => true,
     });
     Ok(StoredNode { name, cri_socket, extra_args: args })
+}
+
+/// Has the kubelet go by `name` on a host that is called otherwise.
+pub fn keep_name(host: &Host, name: &str) -> Result<()> {
+    let mut flags = read_flags(host)?;
+    if name == host.hostname().to_lowercase() || flags.get(NAME_FLAG).is_some() {
+        return Ok(());
+    }
+    flags.0.push(Arg::new(NAME_FLAG, name));
+    let text = host.read_text(paths::KUBELET_FLAGS)?.unwrap_or_default();
+    host.write(paths::KUBELET_FLAGS, flags_file::replace(&text, &flags.0)?, Visibility::Public)
+        .map(drop)
+}
+
+/// The KubeletConfiguration that this node's kubelet reads. Empty if there is none.
+pub fn live_document(host: &Host) -> Result<Map<String, Value>> {
+    Ok(read_document(host, paths::KUBELET_CONFIG)?.as_object().cloned().unwrap_or_default())
 }
 
 /// Where this node's kubelet answers health checks; `None` if that is turned off.

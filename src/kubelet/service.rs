@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::node_files::read_flags;
 use crate::config::ExtraArgs;
+use crate::host::Visibility;
 use crate::host::{Host, paths};
 
 pub const UNIT: &str = "kubelet";
+pub const CURRENT_CERTIFICATE: &str = "kubelet-client-current.pem";
 const LOG_LINES: usize = 1000;
 
 pub async fn restart(host: &Host) -> Result<()> {
@@ -37,5 +40,18 @@ pub async fn log_since(host: &Host, moment: Timestamp) -> Vec<String> {
 /// The link to the client certificate and key that the kubelet renews by itself.
 pub fn client_certificate_path(args: &ExtraArgs) -> PathBuf {
     let folder = args.get("cert-dir").map_or(Path::new(paths::KUBELET).join("pki"), PathBuf::from);
-    folder.join("kubelet-client-current.pem")
+    folder.join(CURRENT_CERTIFICATE)
+}
+
+/// [`client_certificate_path`], going by this node's flags.
+pub fn own_certificate(host: &Host) -> Result<PathBuf> {
+    Ok(client_certificate_path(&read_flags(host)?))
+}
+
+/// As the kubelet does it: a dated file, and the link. It could not renew a plain file in that place.
+pub fn install_certificate(host: &Host, link: &Path, certificate_and_key: &[u8]) -> Result<()> {
+    let name = Timestamp::now().strftime("kubelet-client-%Y-%m-%d-%H-%M-%S.pem").to_string();
+    let file = link.with_file_name(name);
+    host.write(&file, certificate_and_key, Visibility::Private)?;
+    host.link(link, &file)
 }

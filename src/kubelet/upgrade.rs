@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Node;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::cluster_wide::{CRI_SOCKET_ANNOTATION, ORIGIN, download};
 use super::flags_file;
@@ -14,6 +14,7 @@ use super::node_files::{
     runs_systemd_resolved,
 };
 use crate::cluster::Cluster;
+use crate::component_config::without_fillers;
 use crate::config::{ApiEndpoint, Arg, ClusterConfiguration, yaml};
 use crate::difference::{self, Difference};
 use crate::host::{Host, Visibility, paths};
@@ -108,7 +109,7 @@ fn next_flags(old: &[Arg], target: &ClusterConfiguration, socket: &str) -> Vec<A
 }
 
 fn back_up(host: &Host, folder: &Path) -> Result<()> {
-    for path in [paths::KUBELET_CONFIG, paths::KUBELET_FLAGS, paths::KUBELET_INSTANCE_CONFIG] {
+    for path in super::FILES {
         let copy = folder.join(Path::new(path).file_name().context("a file has a name")?);
         // A copy from an interrupted run is the older one.
         if let Some(content) = host.read(path)?.filter(|_| !host.exists(&copy)) {
@@ -120,13 +121,10 @@ fn back_up(host: &Host, folder: &Path) -> Result<()> {
 
 /// Names only: a value, such as a header for `staticPodURL`, may be a secret.
 fn warn_of_lost_settings(host: &Host, old: &Value, new: &Value, backup_folder: &Path) {
-    // kubeadm writes out unset fields as Go's zero values.
-    let zeros = [json!(0), json!(""), json!("0"), json!("0s")];
-    let was_set = |Difference { path, before, after }: &Difference| {
-        let is_filler = zeros.contains(before) && after.is_null() && path != "resolvConf";
-        !before.is_null() && !is_filler && path != SOCKET_FIELD
-    };
-    let lost = difference::between("", old, new).into_iter().filter(was_set);
+    let [old, new] =
+        [old, new].map(|it| it.as_object().map(without_fillers).unwrap_or_default().into());
+    let was_set = |it: &Difference| !it.before.is_null() && it.path != SOCKET_FIELD;
+    let lost = difference::between("", &old, &new).into_iter().filter(was_set);
     let lost: Vec<_> = lost.map(|difference| difference.path).collect();
     if !lost.is_empty() {
         let message = format!(

@@ -4,12 +4,16 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 
+use crate::cluster::Kubeconfig;
 use crate::config::ApiEndpoint;
+use crate::config::CriSocket;
+use crate::error::{Code, Failure};
 use crate::host::{Host, paths};
 use crate::kubelet;
 use crate::pki::Certificate;
 use crate::release::Version;
 use crate::static_pods::{self, Component};
+use serde_json::Value;
 
 pub fn is_control_plane(host: &Host) -> bool {
     host.exists(Component::ApiServer.manifest_path())
@@ -35,19 +39,43 @@ pub fn name(host: &Host) -> Result<Option<String>> {
 
 /// The address and port of this node's API server, if it has one.
 pub fn api_endpoint(host: &Host) -> Result<Option<ApiEndpoint>> {
-    let Some(manifest) = static_pods::read(host, Component::ApiServer)? else { return Ok(None) };
-    let text = manifest["metadata"]["annotations"][static_pods::ENDPOINT_ANNOTATION].as_str();
-    let address = text.and_then(|text| text.parse::<SocketAddr>().ok());
-    Ok(address
-        .map(|address| ApiEndpoint { advertise_address: address.ip(), bind_port: address.port() }))
+    Ok(static_pods::read(host, Component::ApiServer)?.as_ref().and_then(endpoint_in))
+}
+
+pub fn endpoint_in(api_server_manifest: &Value) -> Option<ApiEndpoint> {
+    let text = api_server_manifest["metadata"]["annotations"][static_pods::ENDPOINT_ANNOTATION]
+        .as_str()?;
+    let address: SocketAddr = text.parse().ok()?;
+    Some(ApiEndpoint { advertise_address: address.ip(), bind_port: address.port() })
+}
+
+/// The name that the kubelet goes by.
+pub fn own_name(host: &Host) -> Result<String> {
+    Ok(name(host)?.unwrap_or_else(|| host.hostname().to_lowercase()))
+}
+
+/// The socket in the kubelet's files, or else the one that is found.
+pub fn cri_socket(host: &Host) -> Result<CriSocket> {
+    kubelet::stored_node(host)?.cri_socket.map_or_else(|| host.detect_cri_socket(), Ok)
+}
+
+/// admin.conf, turned to this node's own API server if it has one.
+pub fn admin_kubeconfig(host: &Host) -> Result<Kubeconfig> {
+    let missing = || {
+        Failure::new(Code::Failed, format!("{} does not exist", paths::ADMIN_KUBECONFIG))
+            .next_step("run this as root on a node of the cluster")
+    };
+    let mut kubeconfig = host.kubeconfig(paths::ADMIN_KUBECONFIG)?.ok_or_else(missing)?;
+    if let Some(local) = api_endpoint(host)? {
+        kubeconfig.set_server(&local.endpoint().url());
+    }
+    Ok(kubeconfig)
 }
 
 /// The version that this node's API server is set to run, going by its image's tag.
 pub fn version(host: &Host) -> Result<Option<Version>> {
     let manifest = static_pods::read(host, Component::ApiServer)?.unwrap_or_default();
-    let image =
-        static_pods::main_container(&manifest).and_then(|container| container["image"].as_str());
-    Ok(image.and_then(Version::of_image))
+    Ok(static_pods::image(&manifest).and_then(Version::of_image))
 }
 
 /// The node that a kubelet's client certificate is for.

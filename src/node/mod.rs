@@ -1,9 +1,15 @@
 //! This machine as a member of a cluster: who its files say it is, and its Node object.
 
+mod drain;
 mod identity;
 mod registration;
 
-pub use identity::{api_endpoint, has_joined, is_control_plane, name, name_in, version};
+pub use drain::{drain, is_lost, tenants};
+pub use identity::{
+    admin_kubeconfig, api_endpoint, cri_socket, endpoint_in, has_joined, is_control_plane, name,
+    name_in, own_name, version,
+};
 pub use registration::{
-    await_registration, is_marked, is_ready, is_this_machine, mark_control_plane, whereabouts,
+    await_registration, internal_addresses, is_marked, is_ready, is_this_machine,
+    mark_control_plane, whereabouts,
 };

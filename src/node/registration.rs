@@ -98,7 +98,7 @@ pub fn whereabouts(node: &Node) -> String {
     internal_addresses(node).next().map(|address| format!(" at {address}")).unwrap_or_default()
 }
 
-fn internal_addresses(node: &Node) -> impl Iterator<Item = IpAddr> {
+pub fn internal_addresses(node: &Node) -> impl Iterator<Item = IpAddr> {
     let addresses = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
     addresses
         .filter(|address| address.type_ == "InternalIP")

@@ -1,9 +1,15 @@
 //! The ordered phases of each command.
 
+pub mod doctor;
 pub mod init;
 pub mod join;
+pub mod reconfigure;
+pub mod remove_node;
+pub mod renew;
 pub mod reset;
+pub mod restore;
 mod rollout;
+pub mod snapshot;
 mod stage;
 pub mod upgrade;
 

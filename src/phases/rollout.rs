@@ -1,33 +1,32 @@
 //! Changing this node's control plane as one transaction: back up, replace component by component,
 //! and on failure put everything back.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use serde_json::Value;
 
 use crate::cluster::Cluster;
 use crate::config::yaml::{self, Limits};
 use crate::error::{Code, Failure, Report};
 use crate::etcd::Etcd;
 use crate::host::paths;
-use crate::node;
 use crate::static_pods::{self, Component};
-use crate::upgrade::manifests::{Change, unified_diff};
+use crate::upgrade::manifests::Change;
 use crate::upgrade::{Backup, Swapper, etcd_guard};
-use crate::workflow::{Record, UnfinishedRollout};
-
-const DIFF_CONTEXT: usize = 3;
+use crate::workflow::{Operation, Record, UnfinishedRollout};
+use crate::{kubelet, node};
 
 /// A rollback needs no cluster and no configuration, so it works with the API server down.
 pub struct Rollout<'a> {
+    pub operation: Operation,
     pub swapper: Swapper<'a>,
     pub backup: &'a Backup,
 }
 
 impl Rollout<'_> {
-    /// Applies the changes that are needed. `prepare` runs before each replacement, and may rewrite
-    /// any of `files`.
+    /// Applies the changes. `prepare` runs before each replacement, and may rewrite any of `files`.
     pub async fn run(
         &self,
         cluster: &Cluster,
@@ -36,44 +35,51 @@ impl Rollout<'_> {
         files: &[PathBuf],
         prepare: impl AsyncFn(Component) -> Result<()>,
     ) -> Result<()> {
-        let turn = self.swapper.limit * 4;
-        cluster.take_turn(node, turn).await?;
+        self.take_turn(cluster, node).await?;
         let outcome = async {
             self.begin(changes, files).await?;
-            let replaced = async {
-                let with_api_server = changes.iter().any(|it| it.component == Component::ApiServer);
-                for change in changes {
-                    prepare(change.component).await?;
-                    self.replace(change, with_api_server).await?;
-                    if change.component == Component::ApiServer {
-                        // The turn is long, so failing to extend it is no reason to roll back.
-                        cluster
-                            .take_turn(node, turn)
-                            .await
-                            .unwrap_or_else(|error| cluster.events().detail(error));
-                    }
-                }
-                // Those that were not replaced may have given up while the API was away.
-                self.swapper.await_health().await
-            };
-            match replaced.await {
+            match self.replace_all(cluster, node, changes, prepare).await {
                 Ok(()) => Ok(()),
                 Err(error) => Err(self.roll_back(error).await),
             }
         };
         let outcome = outcome.await;
-        end_turn(cluster, node).await;
+        cluster.end_turn_or_warn(node).await;
         outcome
+    }
+
+    pub async fn take_turn(&self, cluster: &Cluster, node: &str) -> Result<()> {
+        cluster.take_turn(node, self.swapper.limit * 4).await
+    }
+
+    /// For a caller that has the turn and has begun, and that rolls back if this fails.
+    pub async fn replace_all(
+        &self,
+        cluster: &Cluster,
+        node: &str,
+        changes: &[&Change],
+        prepare: impl AsyncFn(Component) -> Result<()>,
+    ) -> Result<()> {
+        let with_api_server = changes.iter().any(|it| it.component == Component::ApiServer);
+        for change in changes {
+            prepare(change.component).await?;
+            self.replace(change, with_api_server).await?;
+            if change.component == Component::ApiServer {
+                // The turn is long, so failing to extend it is no reason to roll back.
+                self.take_turn(cluster, node)
+                    .await
+                    .unwrap_or_else(|error| cluster.events().detail(error));
+            }
+        }
+        // Those that were not replaced may have given up while the API was away.
+        self.swapper.await_health().await
     }
 
     /// Ends the transaction: from here on nothing is rolled back.
     pub fn commit(&self, changes: &[Change]) -> Result<()> {
         Record::update(self.swapper.host, |record| {
             record.rollout = None;
-            let rendered = changes
-                .iter()
-                .map(|change| (change.component.name().to_owned(), change.rendered.clone()));
-            record.manifests.extend(rendered);
+            record.manifests.extend(by_name(changes, |it| &it.rendered));
         })
     }
 
@@ -83,14 +89,19 @@ impl Rollout<'_> {
         let host = self.swapper.host;
         if self.was_overtaken(unfinished)? {
             let backup = self.backup.folder().display();
-            host.events().note(format!("the manifests have changed since an upgrade was interrupted here, so its backup {backup} is not used"));
+            host.events().note(format!("the manifests have changed since a run was interrupted here, so its backup {backup} is not used"));
             return Record::update(host, |record| record.rollout = None).map(|()| false);
         }
         host.events().note(
             "an earlier run was interrupted while it replaced components; checking what it left",
         );
-        // Not being able to look is no sign that the upgrade failed.
-        self.swapper.await_kubelet_and_runtime().await?;
+        // Not being able to look is no sign that the run failed, unless the kubelet was part of it.
+        match self.swapper.await_kubelet_and_runtime().await {
+            Err(cause) if self.has_changed(paths::KUBELET_CONFIG)? => {
+                return Err(self.roll_back(cause).await);
+            }
+            result => result?,
+        }
         self.undo_half_renewals()?;
         // Nor is it a sign if what the new components rest on is slow to return.
         for component in [Component::Etcd, Component::ApiServer] {
@@ -114,7 +125,7 @@ impl Rollout<'_> {
         let Err(cause) = recovered.await else { return Ok(true) };
         let failure = self.roll_back(cause).await;
         if let Ok(cluster) = host.connect(self.swapper.admin, Duration::ZERO).await {
-            end_turn(&cluster, &node::name(host)?.unwrap_or_else(|| host.hostname())).await;
+            cluster.end_turn_or_warn(&node::own_name(host)?).await;
         }
         Err(failure)
     }
@@ -154,24 +165,39 @@ impl Rollout<'_> {
 
     /// A newer etcd may have changed its data, which the older one could not read.
     fn settle_etcd(&self) -> Result<()> {
-        Record::update(self.swapper.host, |record| {
-            record.rollout.iter_mut().for_each(|rollout| rollout.etcd_is_settled = true)
+        let (host, path) = (self.swapper.host, Component::Etcd.manifest_path());
+        let before =
+            self.backup.saved(host, &path)?.map(|it| static_pods::parse(&path, &it)).transpose()?;
+        let now = static_pods::read(host, Component::Etcd)?;
+        let [before, now] = [&before, &now].map(|it| it.as_ref().and_then(static_pods::image));
+        if self.operation != Operation::Upgrade && before == now {
+            return Ok(());
+        }
+        Record::update(host, |record| {
+            let Some(rollout) = &mut record.rollout else { return };
+            rollout.etcd_is_settled = true;
+            let name = Component::Etcd.name();
+            record
+                .manifests
+                .extend(rollout.rendered.get(name).map(|it| (name.to_owned(), it.clone())));
         })
     }
 
-    async fn begin(&self, changes: &[&Change], files: &[PathBuf]) -> Result<()> {
+    /// Saves the manifests and `files`, and from then on an interrupted run is recovered.
+    pub async fn begin(&self, changes: &[&Change], files: &[PathBuf]) -> Result<()> {
         let (host, backup) = (self.swapper.host, self.backup);
         if host.is_dry_run() {
             host.events().step(format!("would back up to {}", backup.folder().display()));
             return Ok(());
         }
-        let etcd = Etcd::on_this_node(host)?;
+        let changes_etcd =
+            changes.iter().any(|it| it.component == Component::Etcd && it.is_needed());
+        let etcd = Etcd::on_this_node(host)?
+            .filter(|_| changes_etcd || self.operation == Operation::Upgrade);
         backup.create(host)?;
         if let Some(etcd) = etcd.as_ref().filter(|_| !host.exists(backup.snapshot_path())) {
-            etcd_guard::check_space(host, etcd).await?;
-            etcd.snapshot(host, &backup.snapshot_path())
-                .await
-                .context("cannot take a snapshot of etcd")?;
+            etcd_guard::check_space(host, etcd, paths::BACKUPS.as_ref()).await?;
+            etcd.save_snapshot(host, &backup.snapshot_path()).await?;
         }
         for path in changes
             .iter()
@@ -181,22 +207,21 @@ impl Rollout<'_> {
             backup.save(host, &path)?;
         }
         backup.complete(host)?;
-        let contents = if etcd.is_some() {
-            "manifests, certificates and a verified etcd snapshot"
-        } else {
-            "manifests and certificates"
+        let contents = match etcd {
+            Some(_) => "manifests, certificates and a verified etcd snapshot",
+            None => "the files that will change",
         };
         host.events().step(format!("saved {contents} in {}", backup.folder().display()));
         Record::update(host, |record| {
-            let new = UnfinishedRollout {
+            let rollout = record.rollout.get_or_insert(UnfinishedRollout {
+                operation: self.operation,
                 backup: backup.folder().to_owned(),
                 intended: Default::default(),
+                rendered: Default::default(),
                 etcd_is_settled: false,
-            };
-            let intended = changes
-                .iter()
-                .map(|change| (change.component.name().to_owned(), change.next.clone()));
-            record.rollout.get_or_insert(new).intended.extend(intended);
+            });
+            rollout.intended.extend(by_name(changes.iter().copied(), |it| &it.next));
+            rollout.rendered.extend(by_name(changes.iter().copied(), |it| &it.rendered));
         })
     }
 
@@ -213,32 +238,41 @@ impl Rollout<'_> {
         }
         if let Some(etcd) = etcd.filter(|_| !host.is_dry_run()) {
             self.settle_etcd()?;
-            Record::update(host, |record| {
-                drop(record.manifests.insert(component.name().to_owned(), change.rendered.clone()))
-            })?;
             etcd_guard::await_members(host, &etcd, self.swapper.limit).await?;
         }
-        if host.is_dry_run() {
-            host.events().step(format!("would replace {component}"));
-            host.events().output(unified_diff(change, DIFF_CONTEXT)?);
-        } else {
-            host.events().step(format!("{component} is replaced and healthy"));
-        }
+        let verb = if change.is_needed() { "replaced" } else { "restarted" };
+        host.events().step(match host.is_dry_run() {
+            true => format!("{component} would be {verb}"),
+            false => format!("{component} is {verb} and healthy"),
+        });
         Ok(())
     }
 
     /// Returns `cause`, together with how the rollback went.
-    async fn roll_back(&self, cause: anyhow::Error) -> anyhow::Error {
+    pub async fn roll_back(&self, cause: anyhow::Error) -> anyhow::Error {
         let (host, cause) = (self.swapper.host, Report::from(&cause));
         let headline = cause.message.lines().next().unwrap_or_default().trim_end_matches(':');
-        host.events()
-            .step(format!("{headline}; putting the previous manifests and certificates back"));
+        host.events().step(format!("{headline}; putting the previous files back"));
         let backup = self.backup.folder().display();
+        let state = match self.operation {
+            Operation::Upgrade => "the previous version is serving",
+            _ => "this node is healthy with its previous files",
+        };
         match self.restore().await {
-            Ok(()) => Failure::new(Code::RolledBack, format!("{}\nRolled back: the previous version is serving again.", cause.message))
-                .next_step(cause.next_step.unwrap_or("mend the cause and run this command again".to_owned())),
-            Err(error) => Failure::new(Code::RollbackFailed, format!("{}\nThe rollback failed too: {error:#}", cause.message))
-                .next_step(format!("run this command again to retry it; the previous files and etcd's snapshot are in {backup}")),
+            Ok(()) => Failure::new(
+                Code::RolledBack,
+                format!("{}\nRolled back: {state} again.", cause.message),
+            )
+            .next_step(
+                cause.next_step.unwrap_or("mend the cause and run this command again".to_owned()),
+            ),
+            Err(error) => Failure::new(
+                Code::RollbackFailed,
+                format!("{}\nThe rollback failed too: {error:#}", cause.message),
+            )
+            .next_step(format!(
+                "see `kubestrap doctor`, and run this command again; the previous files are in {backup}"
+            )),
         }
         .into()
     }
@@ -248,15 +282,22 @@ impl Rollout<'_> {
         if host.is_dry_run() {
             return Ok(());
         }
+        let has_kubelet = self.backup.saved(host, paths::KUBELET_CONFIG.as_ref())?.is_some()
+            && self.operation == Operation::Reconfigure;
         for path in
             self.backup.originals(host)?.iter().filter(|path| !path.starts_with(paths::MANIFESTS))
         {
             self.backup.restore(host, path)?;
         }
+        let mut outcome = Ok(());
+        if has_kubelet {
+            kubelet::restart(host).await?;
+            outcome = self.swapper.await_kubelet_and_runtime().await;
+        }
         let keeps_etcd = Record::load(host)?.rollout.is_some_and(|rollout| rollout.etcd_is_settled);
         // etcd first, since nothing is healthy without it; then the API server's clients, which
         // may never be newer than it.
-        let mut failure = Ok(());
+        let mut is_all_back = true;
         for component in [
             Component::Etcd,
             Component::Scheduler,
@@ -267,27 +308,40 @@ impl Rollout<'_> {
             let wanted =
                 self.was_replaced(component)? && !(component == Component::Etcd && keeps_etcd);
             if let Some(text) = saved.filter(|_| wanted) {
-                failure = failure.and(self.swapper.replace(component, &text).await);
+                outcome = outcome.and(self.swapper.replace(component, &text).await);
+                is_all_back &= !self.was_replaced(component)?;
             }
         }
-        failure?;
-        self.swapper.await_health().await?;
-        Record::update(host, |record| record.rollout = None)
+        if outcome.is_ok() {
+            outcome = self.swapper.await_health().await;
+        }
+        // With every file back, what is still wrong was wrong before, and the next run may be its cure.
+        if outcome.is_ok() || is_all_back && self.operation != Operation::Upgrade {
+            Record::update(host, |record| record.rollout = None)?;
+            Record::finish(host, self.operation)?;
+        }
+        outcome
     }
 
     fn was_replaced(&self, component: Component) -> Result<bool> {
-        let (host, path) = (self.swapper.host, component.manifest_path());
+        self.has_changed(component.manifest_path())
+    }
+
+    /// Whether the file differs from its copy in the backup.
+    pub fn has_changed(&self, path: impl AsRef<Path>) -> Result<bool> {
+        let (host, path) = (self.swapper.host, path.as_ref());
         Ok(self
             .backup
-            .saved(host, &path)?
-            .is_some_and(|saved| host.read(&path).ok().flatten() != Some(saved)))
+            .saved(host, path)?
+            .is_some_and(|saved| host.read(path).ok().flatten() != Some(saved)))
     }
 }
 
-async fn end_turn(cluster: &Cluster, node: &str) {
-    if let Err(error) = cluster.end_turn(node).await {
-        let message =
-            format!("other nodes have to wait until this node's turn runs out: {error:#}");
-        cluster.events().warn("turn-not-ended", message);
-    }
+fn by_name<'a>(
+    changes: impl IntoIterator<Item = &'a Change>,
+    pick: fn(&Change) -> &Value,
+) -> impl Iterator<Item = (String, Value)> {
+    let entries =
+        changes.into_iter().map(move |it| (it.component.name().to_owned(), pick(it).clone()));
+    entries.filter(|(_, manifest)| !manifest.is_null())
 }

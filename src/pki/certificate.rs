@@ -81,7 +81,7 @@ impl Certificate {
             && own.verify_signature(Some(signer.public_key())).is_ok()
     }
 
-    pub(super) fn der(&self) -> &[u8] {
+    pub fn der(&self) -> &[u8] {
         &self.der
     }
 }

@@ -168,7 +168,7 @@ impl Pki<'_> {
         Ca::new(paths.certificate, pem, self.read_key(&paths.key)?, Timestamp::now()).map(Some)
     }
 
-    fn read_key(&self, path: &Path) -> Result<Option<PrivateKey>> {
+    pub(super) fn read_key(&self, path: &Path) -> Result<Option<PrivateKey>> {
         let key = self.host.read(path)?.map(|pem| PrivateKey::parse(&pem));
         key.transpose().with_context(|| cannot_use(path))
     }

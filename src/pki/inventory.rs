@@ -1,9 +1,10 @@
-//! What a node still lacks, told from file names alone.
+//! What a node has, and what it still lacks.
 
 use std::path::{Path, PathBuf};
 
 use super::files::SERVICE_ACCOUNT_KEY;
 use super::{Authority, KubeconfigFile, Pki};
+use super::{Leaf, Renewable};
 
 impl Pki<'_> {
     /// Whether the CA's certificate is here without its key.
@@ -55,6 +56,27 @@ impl Pki<'_> {
             }
         }
         needed.iter().filter(|path| !self.host.exists(path)).count()
+    }
+
+    /// The files of each certificate that can be read, and whose key is beside it.
+    pub fn intact_credentials(&self, kubeconfig_folder: impl AsRef<Path>) -> Vec<PathBuf> {
+        let pairs = Authority::ALL
+            .map(|it| it.paths(self.folder()))
+            .into_iter()
+            .chain(Leaf::ALL.map(|it| it.paths(self.folder())));
+        let pairs = pairs.filter(|pair| {
+            match (self.certificate_in(&pair.certificate), self.read_key(&pair.key)) {
+                (Ok(Some(certificate)), Ok(Some(key))) => certificate.belongs_to(&key),
+                _ => false,
+            }
+        });
+        let opens = |file: &KubeconfigFile| {
+            self.certificate_of(Renewable::Kubeconfig(*file), &kubeconfig_folder)
+                .is_ok_and(|it| it.is_some())
+        };
+        let kubeconfigs =
+            KubeconfigFile::ALL.into_iter().filter(opens).map(|file| file.path(&kubeconfig_folder));
+        pairs.flat_map(|pair| [pair.certificate, pair.key]).chain(kubeconfigs).collect()
     }
 
     pub(super) fn authorities(&self) -> impl Iterator<Item = Authority> {

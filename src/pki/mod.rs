@@ -9,6 +9,7 @@ mod inventory;
 mod key;
 mod key_pool;
 mod kubeconfigs;
+mod names;
 mod organizations;
 mod profile;
 mod renewal;
@@ -21,6 +22,7 @@ pub use catalog::{Authority, KubeconfigFile, Leaf};
 pub use certificate::Certificate;
 pub use expiry::Expiry;
 pub use key_pool::KeyPool;
+pub use names::NameChange;
 pub use renewal::Renewable;
 pub use users::Proof;
 

@@ -8,9 +8,10 @@ use super::ca::Ca;
 use super::files::cannot_use;
 use super::{Authority, Certificate, KubeconfigFile, Leaf, Pki};
 use crate::host::Visibility;
+use crate::kubelet;
 use crate::static_pods::Component;
 
-/// A certificate that is ours to renew. The kubelet renews its own.
+/// A certificate that is ours to renew.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Renewable {
     Leaf(Leaf),
@@ -18,6 +19,9 @@ pub enum Renewable {
 }
 
 impl Renewable {
+    /// Not among [`Self::ALL`]: the kubelet renews it by itself, as long as it has not expired.
+    pub const KUBELET: Self = Self::Kubeconfig(KubeconfigFile::Kubelet);
+
     pub const ALL: [Self; 11] = [
         Self::Kubeconfig(KubeconfigFile::Admin),
         Self::Leaf(Leaf::ApiServer),
@@ -31,6 +35,10 @@ impl Renewable {
         Self::Kubeconfig(KubeconfigFile::Scheduler),
         Self::Kubeconfig(KubeconfigFile::SuperAdmin),
     ];
+
+    pub fn all_and_the_kubelets() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().chain([Self::KUBELET])
+    }
 
     /// Those that are renewed along with `component`.
     pub fn of(component: Component) -> &'static [Self] {
@@ -132,8 +140,8 @@ impl Pki<'_> {
     async fn renew_kubeconfig(&self, file: KubeconfigFile, folder: &Path) -> Result<bool> {
         let path = file.path(folder);
         let Some(mut kubeconfig) = self.host.kubeconfig_as_written(&path)? else {
-            // Only the first node ever has it, and operators are told to move it somewhere safe.
-            if file == KubeconfigFile::SuperAdmin {
+            // Operators are told to move the one somewhere safe, and a folder of their own lacks the other.
+            if matches!(file, KubeconfigFile::SuperAdmin | KubeconfigFile::Kubelet) {
                 self.host
                     .events()
                     .step(format!("left out {}: it is not on this node", path.display()));
@@ -141,6 +149,13 @@ impl Pki<'_> {
             }
             return Ok(self.not_renewed(&path, "it is missing"));
         };
+        if let Some(link) = kubeconfig
+            .client_certificate_file()
+            .filter(|_| file == KubeconfigFile::Kubelet)
+            .filter(|it| it.ends_with(kubelet::CURRENT_CERTIFICATE))
+        {
+            return self.renew_kubelets_own(&folder.join(link)).await;
+        }
         let mut content = kubeconfig.clone();
         content.embed(|file| self.host.require(folder.join(file)))?;
         let Some(pem) = content.client_certificate()? else {
@@ -154,6 +169,19 @@ impl Pki<'_> {
         kubeconfig.replace_client_certificate(pem.as_bytes(), key.pem());
         self.host.write(&path, kubeconfig.to_yaml()?, Visibility::Private)?;
         self.renewed(&path, &pem)
+    }
+
+    async fn renew_kubelets_own(&self, link: &Path) -> Result<bool> {
+        let Some(pem) = self.host.read(link)? else {
+            return Ok(self.not_renewed(link, "it is missing; join this node again, with a token"));
+        };
+        let Some((ca, old)) = self.signer_for(Authority::Cluster, link, &pem)? else {
+            return Ok(false);
+        };
+        let key = self.keys.take().await?;
+        let pem = self.issue(&ca, &old.profile, &key)?;
+        kubelet::install_certificate(self.host, link, &[pem.as_bytes(), key.pem()].concat())?;
+        self.renewed(link, &pem)
     }
 
     /// The CA and the old certificate, if this node can issue its like.

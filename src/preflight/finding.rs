@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crate::error::Report;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Severity {
     Warning,
     Failure,

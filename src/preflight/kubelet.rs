@@ -19,6 +19,15 @@ pub fn runtime(facts: &Facts) -> Option<Finding> {
     }
 }
 
+pub fn network(facts: &Facts) -> Option<Finding> {
+    let why = facts.runtime.as_ref().ok()?.no_network.as_ref()?;
+    let message = format!(
+        "this node has no Pod network ({why}); list a CNI's manifests under `addons` and run \
+         `kubestrap reconfigure --config FILE`, or apply them with kubectl"
+    );
+    Some(Finding::failure("CNI", message))
+}
+
 pub fn installed(facts: &Facts) -> Option<Finding> {
     let message = "there is no kubelet on the PATH; install the kubelet package";
     match &facts.kubelet_version {

@@ -23,6 +23,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use serde_json::{Map, Value};
 
+pub use finding::{Finding, Severity};
 pub use images::pull_images;
 
 use crate::config::{ApiEndpoint, ClusterConfiguration, NodeRegistration};
@@ -30,7 +31,6 @@ use crate::error::{Code, Failure};
 use crate::host::{Host, paths};
 use crate::static_pods::Component;
 use facts::Facts;
-use finding::{Finding, Severity};
 
 /// Whether this node's files and ports are expected to be in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,13 +91,24 @@ impl<'a> Checks<'a> {
         cluster: &ClusterConfiguration,
         configuration: &Map<String, Value>,
     ) {
+        self.kubelet_starts(node, cluster, configuration).await;
+        let facts = self.facts(node).await;
+        self.add(kubelet::sandbox_image(&facts, &cluster.pause_image()));
+    }
+
+    /// The part of [`Self::kubelet`] that is no matter of taste.
+    pub async fn kubelet_starts(
+        &mut self,
+        node: &NodeRegistration,
+        cluster: &ClusterConfiguration,
+        configuration: &Map<String, Value>,
+    ) {
         let facts = self.facts(node).await;
         let settings = kubelet::Settings { facts: &facts, configuration };
         self.add(kubelet::version(&facts, &cluster.kubernetes_version));
         self.add(settings.swap());
         self.add(settings.cgroup_version());
         self.add(settings.cgroup_driver());
-        self.add(kubelet::sandbox_image(&facts, &cluster.pause_image()));
         self.add(system::forwarding(self.host, &cluster.networking));
     }
 
@@ -112,7 +123,7 @@ impl<'a> Checks<'a> {
         let (host, facts, address) = (self.host, self.facts(node).await, local.advertise_address);
         self.add(host.cpu_count().and_then(system::cpus));
         self.add(host.memory_mebibytes().and_then(system::memory));
-        self.add(ports::free(host, &ports::of_control_plane(cluster, local), occupancy));
+        self.ports_of_control_plane(cluster, local, occupancy);
         self.add(addresses::firewall(&facts, local.bind_port));
         self.add(match host.interface_addresses() {
             Ok(own) => addresses::advertised(
@@ -141,6 +152,15 @@ impl<'a> Checks<'a> {
         }
     }
 
+    pub fn ports_of_control_plane(
+        &mut self,
+        cluster: &ClusterConfiguration,
+        local: &ApiEndpoint,
+        occupancy: Occupancy,
+    ) {
+        self.add(ports::free(self.host, &ports::of_control_plane(cluster, local), occupancy));
+    }
+
     /// What an upgrade to `target` needs. The kubelet is still the old one, as it should be.
     pub async fn upgrading(
         &mut self,
@@ -166,6 +186,22 @@ impl<'a> Checks<'a> {
                 self.fail("Service-kubelet", "the kubelet is not running, so it would start no new component; `systemctl start kubelet`");
             }
         }
+    }
+
+    /// What has to stay true on a node that is in use. Returns the findings instead of reporting them.
+    pub async fn in_use(
+        mut self,
+        node: &NodeRegistration,
+        cluster: &ClusterConfiguration,
+        configuration: &Map<String, Value>,
+    ) -> Vec<Finding> {
+        let facts = self.facts(node).await;
+        self.add(kubelet::runtime(&facts));
+        self.add(kubelet::network(&facts));
+        self.add(kubelet::installed(&facts));
+        self.add(kubelet::service(&facts));
+        self.kubelet_starts(node, cluster, configuration).await;
+        self.findings
     }
 
     /// Not for a join that is still to download these files.

@@ -110,10 +110,14 @@ pub fn write(host: &Host, component: Component, manifest: &Value) -> Result<bool
 pub fn read(host: &Host, component: Component) -> Result<Option<Value>> {
     let path = component.manifest_path();
     let Some(bytes) = host.read(&path)? else { return Ok(None) };
+    parse(&path, &bytes).map(Some)
+}
+
+pub fn parse(path: &Path, bytes: &[u8]) -> Result<Value> {
     let name = path.display().to_string();
-    let documents = yaml::documents(&name, &bytes, Limits::CONFIGURATION)?;
+    let documents = yaml::documents(&name, bytes, Limits::CONFIGURATION)?;
     let pod = documents.into_iter().find(|document| document["kind"] == "Pod");
-    pod.map(Some).with_context(|| format!("{name} holds no Pod"))
+    pod.with_context(|| format!("{name} holds no Pod"))
 }
 
 /// The component's own container; a patch may have put others before it.
@@ -134,6 +138,33 @@ pub fn flag_value<'a>(manifest: &'a Value, name: &str) -> Option<&'a str> {
 pub fn host_path<'a>(manifest: &'a Value, volume: &str) -> Option<&'a Path> {
     let volume = manifest["spec"]["volumes"].as_array()?.iter().find(|it| it["name"] == volume)?;
     volume["hostPath"]["path"].as_str().map(Path::new)
+}
+
+/// Where on the host the file is that the component sees at `inside`.
+pub fn path_on_host(manifest: &Value, inside: &str) -> Option<PathBuf> {
+    let through = |mount: &Value| {
+        let rest = Path::new(inside).strip_prefix(mount["mountPath"].as_str()?).ok()?;
+        Some((rest.components().count(), host_path(manifest, mount["name"].as_str()?)?.join(rest)))
+    };
+    let (_, path) =
+        main_container(manifest)?["volumeMounts"].as_array()?.iter().filter_map(through).min()?;
+    Some(path.components().collect())
+}
+
+pub fn image(manifest: &Value) -> Option<&str> {
+    main_container(manifest)?["image"].as_str()
+}
+
+/// The folder of certificates that the API server of this manifest uses.
+pub fn certificates_folder(manifest: &Value) -> Option<&Path> {
+    host_path(manifest, "k8s-certs")
+}
+
+/// Whether the API server of this manifest keeps its data in an etcd on loopback.
+pub fn uses_local_etcd(manifest: &Value) -> bool {
+    let servers = flag_value(manifest, "etcd-servers").unwrap_or_default();
+    ["https://127.0.0.1:", "https://[::1]:"].iter().any(|start| servers.starts_with(start))
+        && !servers.contains(',')
 }
 
 fn certificate_path(config: &ClusterConfiguration, file: &str) -> String {

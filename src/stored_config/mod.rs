@@ -3,6 +3,7 @@
 //! kubeadm erases what it does not know from the `ClusterConfiguration` key but keeps other keys,
 //! so everything of ours has a key of its own.
 
+mod history;
 mod signing;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Map, Value, json};
 
+pub use history::{earlier, keep_as_earlier};
 pub use signing::{record_signing, signs_certificates};
 
 use crate::addons::{self, StoredAddon, StoredList, kube_proxy};
@@ -208,12 +210,49 @@ fn put_configuration(
 
 /// Puts an addon that has just been installed on the list.
 pub async fn record_addon(cluster: &Cluster, entry: StoredAddon) -> Result<()> {
+    let put = |list: &mut StoredList, data: &mut Data| {
+        list.put(entry.clone());
+        if entry.built_in() == Some(Addon::KubeProxy) {
+            data.remove(KUBE_PROXY_KEY);
+        }
+    };
+    // The addon works all the same, and `upload-config` may be skipped or still to come.
+    if !edit_list(cluster, put).await? {
+        let message = format!("{} is not recorded as an addon: there is no {ORIGIN}", entry.name);
+        cluster.events().warn("addon-not-recorded", message);
+    }
+    Ok(())
+}
+
+/// Takes an addon off the list once `remove` has run, so that an interrupted removal is taken up
+/// again. kube-proxy's settings stay, for when it returns.
+pub async fn drop_addon(
+    cluster: &Cluster,
+    name: &str,
+    remove: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    let settings = match name == Addon::KubeProxy.name() {
+        true => kube_proxy::stored_text(cluster).await?,
+        false => None,
+    };
+    edit_list(cluster, |_, data| {
+        if let Some(text) = &settings {
+            data.entry(KUBE_PROXY_KEY.to_owned()).or_insert(text.clone());
+        }
+    })
+    .await?;
+    remove.await?;
+    edit_list(cluster, |list, _| list.remove(name)).await.map(drop)
+}
+
+/// False if there is no ConfigMap to change.
+async fn edit_list(cluster: &Cluster, edit: impl Fn(&mut StoredList, &mut Data)) -> Result<bool> {
     let installed = installed_without_list(cluster).await?;
     let record = |data: &mut Data| {
         let stored =
             Stored::parse(data)?.with_context(|| format!("{ORIGIN} has no key `{CLUSTER_KEY}`"))?;
         let mut list = stored.list_given(&installed);
-        list.put(entry.clone());
+        edit(&mut list, data);
         // Edited as a tree, so that fields of a newer kubeadm survive.
         let mut document = stored.document.clone();
         for (addon, section) in &BUILT_IN {
@@ -225,17 +264,9 @@ pub async fn record_addon(cluster: &Cluster, entry: StoredAddon) -> Result<()> {
             }
         }
         data.insert(ADDONS_KEY.to_owned(), list.to_json()?);
-        if entry.built_in() == Some(Addon::KubeProxy) {
-            data.remove(KUBE_PROXY_KEY);
-        }
         Ok(())
     };
-    // The addon works all the same, and `upload-config` may be skipped or still to come.
-    if !change(cluster, &record).await? {
-        let message = format!("{} is not recorded as an addon: there is no {ORIGIN}", entry.name);
-        cluster.events().warn("addon-not-recorded", message);
-    }
-    Ok(())
+    change(cluster, &record).await
 }
 
 /// False if there is no ConfigMap to change.

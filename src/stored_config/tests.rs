@@ -72,8 +72,11 @@ async fn a_manifests_addon_stays_until_the_user_unlists_it() {
     let (cluster, listed) = (cluster(), config(Some(vec![flannel(), Addon::KubeProxy])));
     upload(&cluster, &listed, ListSource::User).await.unwrap();
     let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "n"}});
-    let entry =
-        StoredAddon { name: "flannel".into(), objects: vec![ObjectId::of(&object).unwrap()] };
+    let entry = StoredAddon {
+        name: "flannel".into(),
+        objects: vec![ObjectId::of(&object).unwrap()],
+        digest: None,
+    };
     record_addon(&cluster, entry.clone()).await.unwrap();
     for (config, source) in [
         (listed, ListSource::User),

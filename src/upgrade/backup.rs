@@ -11,7 +11,6 @@ use jiff::Timestamp;
 use crate::host::{Host, Visibility, paths};
 use crate::static_pods::Component;
 
-const PREFIX: &str = "kubestrap-backup-";
 const FORMAT: &str = "1\n";
 const KEPT: usize = 3;
 
@@ -22,8 +21,10 @@ pub struct Backup {
 
 impl Backup {
     /// Only a name: the folder appears with the first copy, so a run that changes nothing leaves none.
-    pub fn new(now: Timestamp) -> Self {
-        let name = format!("{PREFIX}{}", now.strftime("%Y%m%dT%H%M%S%.3fZ"));
+    /// Each `series` is thinned out by itself, so that routine changes evict no upgrade's snapshot.
+    pub fn new(series: &str) -> Self {
+        let name =
+            format!("kubestrap-{series}-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
         Self { folder: Path::new(paths::BACKUPS).join(name) }
     }
 
@@ -49,11 +50,10 @@ impl Backup {
     /// from before a change to etcd always stays: an older etcd can read no later snapshot.
     pub fn complete(&self, host: &Host) -> Result<()> {
         host.write(self.folder.join("FORMAT"), FORMAT, Visibility::Private)?;
-        let is_backup = |path: &PathBuf| {
-            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
-        };
+        let series = |path: &Path| Some(path.to_str()?.rsplit_once('-')?.0.to_owned());
         let others = host.list(self.folder.parent().unwrap_or(&self.folder))?.into_iter().rev();
-        let others = others.filter(|path| is_backup(path) && *path != self.folder);
+        let others =
+            others.filter(|path| series(path) == series(&self.folder) && *path != self.folder);
         let (mut newer, mut precedes_etcd_change) = (1, false);
         for other in others.map(|folder| Self { folder }) {
             let is_whole = host.exists(other.folder.join("FORMAT"));
@@ -131,8 +131,9 @@ mod tests {
     #[test]
     fn retries_evict_neither_whole_backups_for_broken_ones_nor_the_one_before_an_etcd_change() {
         let (scratch, host) = (tempfile::tempdir().unwrap(), Host::new(&Recorder::start().0));
-        let backup =
-            |number: u8| Backup { folder: scratch.path().join(format!("{PREFIX}{number}")) };
+        let backup = |number: u8| Backup {
+            folder: scratch.path().join(format!("kubestrap-backup-{number}")),
+        };
         host.write(backup(1).place_of(&Component::Etcd.manifest_path()), "", Visibility::Private)
             .unwrap();
         for number in 1..=7 {

@@ -1,5 +1,6 @@
 //! What has to hold around a restart of this node's etcd.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,7 +12,7 @@ use crate::release::Version;
 
 use crate::error::{Code, Failure};
 use crate::etcd::{Etcd, MemberHealth};
-use crate::host::{Host, paths};
+use crate::host::Host;
 use crate::wait::{Seen, Wait};
 
 /// Left free beyond the snapshot, since etcd is often on the same disk.
@@ -41,20 +42,20 @@ pub async fn may_upgrade(host: &Host, change: &Change, kubernetes: &Version) -> 
     }
 }
 
-pub async fn check_space(host: &Host, etcd: &Etcd) -> Result<()> {
-    let sizes = etcd
-        .health()
-        .await?
-        .into_iter()
-        .filter_map(|member| Some(member.status.ok()?.database_bytes));
-    let (needed, free) = (sizes.max().unwrap_or(0) + SPARE_BYTES, host.free_bytes(paths::BACKUPS)?);
+/// For a snapshot in `folder`.
+pub async fn check_space(host: &Host, etcd: &Etcd, folder: &Path) -> Result<()> {
+    require_space(host, etcd.own_answer().await?.database_bytes, folder)
+}
+
+pub fn require_space(host: &Host, bytes: u64, folder: &Path) -> Result<()> {
+    let (needed, free) = (bytes + SPARE_BYTES, host.free_bytes(folder)?);
     if free >= needed {
         return Ok(());
     }
     let message = format!(
         "a snapshot of etcd needs {} MiB in {}, which has {} MiB free",
         needed >> 20,
-        paths::BACKUPS,
+        folder.display(),
         free >> 20
     );
     Err(Failure::new(Code::Preflight, message)
@@ -86,7 +87,7 @@ fn check_others(members: &[MemberHealth]) -> Result<()> {
         others.join("\n")
     );
     Err(Failure::new(Code::Preflight, message)
-        .next_step("bring that member back, or remove it")
+        .next_step("bring that member back, or take it out with `kubestrap node remove NAME`")
         .into())
 }
 

@@ -10,7 +10,7 @@ use crate::release::{Release, Version};
 use crate::static_pods::Component;
 
 /// How many minors a kubelet may be behind an API server.
-const KUBELET_LAG: u64 = 3;
+pub const KUBELET_LAG: u64 = 3;
 const MOST_NAMES: usize = 5;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -137,7 +137,7 @@ fn kubelets(survey: &Survey, target: &Version) -> impl Iterator<Item = Problem> 
 }
 
 /// A list short enough for a sentence; `None` if it is empty.
-fn some_of<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
+pub fn some_of<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
     let shown = names.by_ref().take(MOST_NAMES).collect::<Vec<_>>().join(", ");
     match names.count() {
         0 => (!shown.is_empty()).then_some(shown),

@@ -28,6 +28,8 @@ const API_SERVER_GRACE: Duration = Duration::from_secs(3);
 const KUBELET_LETS_GO: Duration = Duration::from_millis(1600);
 /// By then the kubelet has read a manifest and made its call.
 const KUBELET_REPORTS: Duration = Duration::from_millis(300);
+/// What the kubelet would give it.
+const ETCD_GRACE: Duration = Duration::from_secs(30);
 const CGROUP_REMOVAL: Duration = Duration::from_secs(5);
 
 pub struct Swapper<'a> {
@@ -87,11 +89,34 @@ impl Swapper<'_> {
         self.watch(components).await?.until_healthy(self.limit).await
     }
 
+    /// Ends every component, its clients first, for a caller that has stopped the kubelet.
+    pub async fn stop(
+        host: &Host,
+        socket: &CriSocket,
+        node: &str,
+        components: &[Component],
+    ) -> Result<()> {
+        let runtime = host.runtime(socket).await?;
+        for &component in components.iter().rev() {
+            let grace = if component == Component::Etcd { ETCD_GRACE } else { API_SERVER_GRACE };
+            runtime.stop_component(component.name(), grace).await?;
+            // With its Pod go its past crashes, which would otherwise be taken for new ones.
+            let pod = format!("kube-system/{component}-{node}");
+            for sandbox in runtime.sandboxes().await?.iter().filter(|it| it.pod == pod) {
+                runtime.remove_sandbox(sandbox).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// After a power cut, these may still be starting.
     pub async fn await_kubelet_and_runtime(&self) -> Result<()> {
+        if self.host.is_dry_run() {
+            return Ok(());
+        }
         self.ask_runtime(async |runtime| runtime.status().await).await?;
         kubelet::start_if_stopped(self.host).await?;
-        KubeletWatch::new(self.host).until_healthy(self.limit).await
+        KubeletWatch::new(self.host).until_proven(self.limit).await
     }
 
     async fn watch(&self, components: &[Component]) -> Result<ComponentWatch<'_>> {

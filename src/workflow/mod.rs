@@ -4,6 +4,8 @@ mod phase;
 mod record;
 mod selection;
 
+use std::fmt::Display;
+
 use anyhow::{Context as _, Result};
 use tokio::time::Instant;
 
@@ -11,6 +13,7 @@ pub use phase::{Phase, Workflow};
 pub use record::{IssuedToken, Operation, Record, UnfinishedRollout};
 pub use selection::Selection;
 
+use crate::error::{Code, Failure};
 use crate::events::{Event, Events};
 use crate::host::Host;
 
@@ -25,6 +28,20 @@ pub struct Context<Input> {
 impl<Input> Context<Input> {
     pub fn new(host: Host, selection: Selection, input: Input) -> Self {
         Self { events: host.events().clone(), host, selection, input }
+    }
+
+    /// Asks, unless `flag` was given or this is a dry run.
+    pub fn confirm(
+        &self,
+        question: impl Display,
+        flag: &str,
+        is_given: bool,
+    ) -> Result<(), Failure> {
+        if is_given || self.host.is_dry_run() || self.events.confirm(format!("{question}?")) {
+            return Ok(());
+        }
+        Err(Failure::new(Code::Declined, "not confirmed, so nothing was changed")
+            .next_step(format!("answer y, or pass {flag}")))
     }
 }
 

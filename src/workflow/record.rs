@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::config::{CaPin, CertificateKey, Token};
+use crate::error::{Code, Failure};
 use crate::host::{Host, Visibility, paths};
 use crate::patches::Patches;
 use crate::pki::Certificate;
@@ -21,15 +22,55 @@ pub enum Operation {
     Init,
     Join,
     Upgrade,
+    Reconfigure,
+    Renew,
+    Restore,
+}
+
+impl Operation {
+    /// The words of its command.
+    pub fn command(self) -> &'static str {
+        match self {
+            Self::Init => "init",
+            Self::Join => "join",
+            Self::Upgrade => "upgrade",
+            Self::Reconfigure => "reconfigure",
+            Self::Renew => "certs renew all --restart",
+            Self::Restore => "etcd restore",
+        }
+    }
+
+    /// The series that its backups are in.
+    pub fn backups(self) -> &'static str {
+        match self {
+            Self::Reconfigure => "reconfigure",
+            Self::Renew => "renew",
+            Self::Restore => "restore",
+            _ => "backup",
+        }
+    }
+
+    /// For any other command that would get in its way.
+    pub fn refusal(self) -> Failure {
+        let command = self.command();
+        Failure::new(Code::NodeInUse, format!("`{command}` was interrupted on this node"))
+            .next_step(format!(
+                "run `kubestrap {command}` again first, with the arguments that it had"
+            ))
+    }
 }
 
 /// Components are being replaced. Until this is cleared, the backup can put them back.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UnfinishedRollout {
+    pub operation: Operation,
     pub backup: PathBuf,
+
     /// The manifests that it set out to write, by component.
     pub intended: BTreeMap<String, Value>,
+    /// The same without the hand edits.
+    pub rendered: BTreeMap<String, Value>,
     /// The new etcd has been healthy, so it stays whatever becomes of the rest.
     pub etcd_is_settled: bool,
 }
@@ -54,6 +95,10 @@ pub struct Record {
     ca: Option<CaPin>,
     pub unfinished: Option<Operation>,
     pub rollout: Option<UnfinishedRollout>,
+    /// The backup that holds this node's manifests while a restore has them out of place.
+    pub restore_backup: Option<PathBuf>,
+    /// The data of an etcd member that reset has taken out of its cluster, and since when.
+    pub etcd_to_discard: Option<(PathBuf, Timestamp)>,
     /// The documents that init last ran with, resolved.
     pub configuration: Option<String>,
     /// init has put that configuration in the cluster, which may be in use since.
@@ -90,6 +135,29 @@ impl Record {
         record.ca = record.pins_on_disk(host)?.first().copied();
         host.create_folder(paths::STATE, Visibility::Private)?;
         host.write(Self::path(), serde_json::to_vec_pretty(&record)?, Visibility::Private).map(drop)
+    }
+
+    /// Ends `operation`, if it is the unfinished one.
+    pub fn finish(host: &Host, operation: Operation) -> Result<()> {
+        if Self::load(host)?.unfinished != Some(operation) {
+            return Ok(());
+        }
+        Self::update(host, |record| record.unfinished = None)
+    }
+
+    /// The operation that has left the node's files half changed. An upgrade past its rollout has
+    /// not: the versions then tell what is left to do.
+    pub fn half_done(&self) -> Option<Operation> {
+        self.restore_backup
+            .as_ref()
+            .map(|_| Operation::Restore)
+            .or(self.rollout.as_ref().map(|it| it.operation))
+    }
+
+    pub fn make_way_for(&self, operation: Operation) -> Result<(), Failure> {
+        self.half_done()
+            .filter(|other| *other != operation)
+            .map_or(Ok(()), |other| Err(other.refusal()))
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {

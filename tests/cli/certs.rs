@@ -98,3 +98,45 @@ fn every_output_format_prints_the_same_document() {
         list(format).exits(3);
     }
 }
+
+#[test]
+fn within_fails_only_for_what_ends_that_soon() {
+    let (sandbox, check) =
+        (node("certificateValidityPeriod: 20d"), format!("certs check-expiration {HERE} --within"));
+    sandbox.run(&format!("{check} 19d")).succeeds();
+    sandbox
+        .run(&format!("{check} 30d"))
+        .exits(1)
+        .prints("CERTIFICATE")
+        .says("admin.conf, apiserver,")
+        .never_shows(", ca");
+    sandbox.run(&format!("{check} soon")).exits(3);
+}
+
+#[test]
+fn renewal_covers_the_kubelets_own_file_and_a_dry_run_nothing() {
+    let sandbox = node("");
+    let link = sandbox.path("kubelet-client-current.pem");
+    let mut kubeconfig = yaml(&sandbox.read("conf/kubelet.conf"));
+    let embedded = |field: &str| {
+        BASE64_STANDARD.decode(kubeconfig["users"][0]["user"][field].as_str().unwrap()).unwrap()
+    };
+    let old = [embedded("client-certificate-data"), embedded("client-key-data")].concat();
+    kubeconfig["users"][0]["user"] =
+        serde_json::json!({"client-certificate": link, "client-key": link});
+    let sandbox = sandbox
+        .file("kubelet-client-current.pem", &old)
+        .file("conf/kubelet.conf", kubeconfig.to_string());
+
+    sandbox.run(&format!("certs renew all {HERE} --dry-run")).succeeds();
+    assert_eq!(std::fs::read(&link).unwrap(), old);
+    let result =
+        yaml(&sandbox.run(&format!("certs renew kubelet.conf {HERE} -o json")).succeeds().stdout);
+    assert_eq!(result["renewed"], serde_json::json!(["kubelet.conf"]));
+    assert!(link.is_symlink() && std::fs::read(&link).unwrap() != old);
+    assert_eq!(sandbox.read("conf/kubelet.conf"), kubeconfig.to_string());
+    sandbox
+        .run(&format!("certs renew all {HERE} --restart --dry-run"))
+        .exits(3)
+        .says("this node uses");
+}

@@ -42,7 +42,7 @@ fn what_kubeadm_removed_points_to_its_replacement() {
         ("join --dry-run --experimental-control-plane", "use --control-plane"),
         ("init --dry-run --experimental-upload-certs=true", "use --upload-certs"),
         ("alpha certs renew all", "use `certs`"),
-        ("-v 5 config view", "configmap kubeadm-config"),
+        ("-v 5 config upload", "init phase upload-config"),
     ] {
         Sandbox::new().run(line).exits(3).says(replacement);
     }

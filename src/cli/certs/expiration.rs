@@ -6,12 +6,22 @@ use serde_json::{Value, json};
 
 use super::{kubeconfig_folder, settings};
 use crate::cli::Call;
+use crate::cli::flag::Flag;
 use crate::cli::output::Document;
 use crate::cli::table::{remaining, table};
+use crate::config::Duration;
 use crate::error::{Code, Failure};
+use crate::pki::Renewable;
 use crate::pki::{Authority, Expiry, KeyPool, Pki};
 
+pub const WITHIN: Flag = Flag::one(
+    "within",
+    "DURATION",
+    "Exit with 1 if a certificate ends within this time, such as 30d",
+);
+
 pub async fn run(call: &Call) -> Result<()> {
+    let within: Option<Duration> = call.arguments.parsed(WITHIN)?;
     let format = call.format()?;
     let cluster = call.accept(settings::sources(call).await?.cluster())?;
     let keys = KeyPool::new(cluster.key_algorithm());
@@ -27,7 +37,24 @@ pub async fn run(call: &Call) -> Result<()> {
     let body =
         json!({"certificates": list(&certificates), "certificateAuthorities": list(&authorities)});
     let document = Document::new("CertificateExpirationInfo", body);
-    call.print(&format, &[document], || tables(&certificates, &authorities, now))
+    call.print(&format, &[document], || tables(&certificates, &authorities, now))?;
+
+    let Some(within) = within else { return Ok(()) };
+    let dated =
+        certificates.iter().chain(&authorities).filter_map(|entry| Some((entry.name, entry.date?)));
+    let kubelet =
+        pki.overdue_kubelet(kubeconfig_folder(call))?.map(|end| (Renewable::KUBELET.name(), end));
+    let limit = now.checked_add(within.to_std())?;
+    let ending: Vec<_> =
+        dated.chain(kubelet).filter(|(_, end)| *end <= limit).map(|(name, _)| name).collect();
+    if !ending.is_empty() {
+        let message = format!("these have expired, or will by {limit:.0}: {}", ending.join(", "));
+        bail!(
+            Failure::new(Code::Unhealthy, message)
+                .next_step("`kubestrap certs renew all --restart` renews all but CAs")
+        );
+    }
+    Ok(())
 }
 
 fn fields(entry: &Expiry, now: Timestamp) -> Value {

@@ -27,7 +27,7 @@ pub fn command() -> Command {
     let members = [
         flag::command("certificate-key", "Print a random key for --certificate-key", &[]),
         flag::command("check-expiration", "Show when this node's certificates expire", &FLAGS)
-            .arg(KUBECONFIG)
+            .args([KUBECONFIG, expiration::WITHIN])
             .args(output::FLAGS),
         flag::command("generate-csr", "Write keys and signing requests for an external CA", &FLAGS),
         renew::command(),

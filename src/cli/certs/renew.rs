@@ -2,87 +2,85 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use clap::Command;
 
 use super::{FLAGS, KUBECONFIG_DIR, kubeconfig_folder, settings};
 use crate::cli::Call;
-use crate::cli::flag::{self, group};
-use crate::cli::flags::{CERT_DIR, KUBECONFIG};
-use crate::host::paths;
-use crate::pki::{KeyPool, KubeconfigFile, Pki, Renewable};
-use crate::static_pods::Component;
+use crate::cli::flag::{Flag, group};
+use crate::cli::flags::{CERT_DIR, DRY_RUN, KUBECONFIG, YES};
+use crate::cli::phase_commands::whole_command;
+use crate::config::ClusterConfiguration;
+use crate::error::{Code, Failure};
+use crate::host::{Host, paths};
+use crate::node;
+use crate::phases::renew::{self, Renew, Restart};
+use crate::pki::{KeyPool, Renewable};
+use crate::static_pods::{self, Component};
+use crate::upgrade::Backup;
+use crate::workflow::{Context, Operation, Record, Selection};
+
+const RESTART: Flag = Flag::switch(
+    "restart",
+    "Then restart what uses them, in order, and confirm that they are served",
+);
 
 pub fn command() -> Command {
-    let about = |what| match what {
-        Renewable::Leaf(leaf) => leaf.about().to_owned(),
-        Renewable::Kubeconfig(_) => format!("The client certificate in {}", what.name()),
-    };
-    let each = Renewable::ALL.map(|what| flag::command(what.name(), about(what), &FLAGS));
-    let all = flag::command("all", "Every certificate below, however long it has left", &FLAGS);
-    let members = [all].into_iter().chain(each).map(|member| member.arg(KUBECONFIG));
-    group("renew", "Issue certificates again, with the same names and new keys", members)
+    let flags = [&FLAGS[..], &[KUBECONFIG, RESTART, DRY_RUN, YES]].concat();
+    let member = |name, about: &str| whole_command(name, about, &flags, &renew::workflow());
+    let each = Renewable::all_and_the_kubelets().map(|what| match what {
+        Renewable::Leaf(leaf) => member(what.name(), leaf.about()),
+        Renewable::KUBELET => member(what.name(), "The kubelet's client certificate"),
+        Renewable::Kubeconfig(_) => {
+            member(what.name(), &format!("The client certificate in {}", what.name()))
+        }
+    });
+    let all = member("all", "Every certificate below, however long it has left");
+    group(
+        "renew",
+        "Issue certificates again, with the same names and new keys",
+        [all].into_iter().chain(each),
+    )
 }
 
 pub async fn run(call: &Call, name: &str) -> Result<()> {
     let is_elsewhere = call.arguments.path(CERT_DIR).is_some_and(|it| it != Path::new(paths::PKI));
-    let _lock = if is_elsewhere { None } else { call.host.lock("certs renew")? };
+    let restarts = call.arguments.is_on(RESTART);
+    let needs_lock = (restarts || !is_elsewhere) && !call.arguments.is_on(DRY_RUN);
+    let _lock = if needs_lock { call.host.lock("certs renew")? } else { None };
     let cluster = call.accept(settings::sources(call).await?.cluster())?;
-    let (keys, folder) = (KeyPool::new(cluster.key_algorithm()), kubeconfig_folder(call));
-    let pki = Pki::new(&call.host, &cluster, &keys);
-    let may_mix_clusters = is_elsewhere && call.arguments.text(KUBECONFIG_DIR).is_none();
-
-    let mut chosen = Renewable::ALL.to_vec();
-    chosen.retain(|what| name == "all" || name == what.name());
-    let mut files = chosen.iter().flat_map(|what| what.files(&cluster.certificates_dir, &folder));
-    ensure!(
-        files.any(|file| call.host.exists(file)),
-        "there is nothing to renew in {} or {}",
-        cluster.certificates_dir.display(),
-        folder.display()
-    );
-    keys.prepare(chosen.len());
-    let mut renewed = Vec::new();
-    let outcome = async {
-        for what in chosen {
-            if let Renewable::Kubeconfig(file) = what
-                && may_mix_clusters
-                && pki.is_of_another_cluster(file, &folder)?
-            {
-                let path = file.path(&folder);
-                let message = format!(
-                    "did not renew {}: it does not trust the CA in --cert-dir; see --kubeconfig-dir",
-                    path.display()
-                );
-                call.events.warn("certificate-not-renewed", message);
-            } else if pki.renew(what, &folder).await? {
-                renewed.push(what);
-            }
-        }
-        anyhow::Ok(())
+    let host = call.host_or_dry_run(&cluster.certificates_dir)?;
+    let input = Renew {
+        chosen: Renewable::all_and_the_kubelets()
+            .filter(|what| name == "all" || name == what.name())
+            .collect(),
+        kubeconfig_folder: kubeconfig_folder(call),
+        may_mix_clusters: is_elsewhere && call.arguments.text(KUBECONFIG_DIR).is_none(),
+        restart: restarts.then(|| restart(call, &host, &cluster)).transpose()?,
+        keys: KeyPool::new(cluster.key_algorithm()),
+        cluster,
+        progress: Default::default(),
     };
-    // What was renewed before a failure needs its restart all the same.
-    let outcome = outcome.await;
-    advise(call, &renewed);
-    outcome
+    renew::run(&Context::new(host, Selection::default(), input)).await
 }
 
-fn advise(call: &Call, renewed: &[Renewable]) {
-    let affected: Vec<_> = Component::ALL
-        .into_iter()
-        .filter(|it| Renewable::of(*it).iter().any(|what| renewed.contains(what)))
-        .map(|component| component.name())
-        .collect();
-    if !affected.is_empty() {
-        call.events.note(format!(
-            "restart these to put the new certificates to use: {}.\n\
-             On one node at a time, move each one's file out of {}/manifests,\n\
-             wait until its process has ended, and move the file back.",
-            affected.join(", "),
-            paths::KUBERNETES,
-        ));
+fn restart(call: &Call, host: &Host, cluster: &ClusterConfiguration) -> Result<Restart> {
+    let manifest = static_pods::read(host, Component::ApiServer)?.unwrap_or_default();
+    let in_use = static_pods::certificates_folder(&manifest).unwrap_or(Path::new(paths::PKI));
+    if in_use != cluster.certificates_dir || kubeconfig_folder(call) != Path::new(paths::KUBERNETES)
+    {
+        let message = format!(
+            "--restart is for the files that this node uses, in {} and {}",
+            in_use.display(),
+            paths::KUBERNETES
+        );
+        bail!(Failure::new(Code::Usage, message));
     }
-    if renewed.contains(&Renewable::Kubeconfig(KubeconfigFile::Admin)) {
-        call.events.note("copies of admin.conf, such as ~/.kube/config, keep the old certificate");
-    }
+    Record::load(host)?.make_way_for(Operation::Renew)?;
+    Ok(Restart {
+        node: node::own_name(host)?,
+        socket: node::cri_socket(host)?,
+        is_confirmed: call.arguments.is_on(YES),
+        backup: Backup::new(Operation::Renew.backups()),
+    })
 }

@@ -5,10 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::cli::Call;
+use crate::cli::flags::CONFIG;
 use crate::cli::flags::{CERT_DIR, KUBECONFIG};
 use crate::cli::stored::{self, Documents};
 use crate::config::{InitConfig, Kind, Sources, VersionRequest};
 use crate::node;
+use crate::static_pods::{self, Component};
 
 /// An address that swallows packets must not hold up a repair.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -19,6 +21,23 @@ pub async fn sources(call: &Call) -> Result<Sources> {
     if !sources.has(Kind::Cluster) {
         add_stored(call, &mut sources).await?;
     }
+    add_from_node(call, &mut sources).await?;
+    Ok(sources)
+}
+
+/// Fills in what the API server's manifest tells, for a cluster that cannot be asked.
+pub async fn add_from_node(call: &Call, sources: &mut Sources) -> Result<()> {
+    if let Some(manifest) = static_pods::read(&call.reader(), Component::ApiServer).ok().flatten() {
+        let folder = static_pods::certificates_folder(&manifest).and_then(|it| it.to_str());
+        let services = static_pods::flag_value(&manifest, "service-cluster-ip-range");
+        // A file may describe another cluster.
+        for (field, value) in [("certificatesDir", folder), ("networking.serviceSubnet", services)]
+        {
+            if let Some(value) = value.filter(|_| call.arguments.text(CONFIG).is_none()) {
+                sources.fallback(Kind::Cluster, field, value);
+            }
+        }
+    }
     // A label would need the network.
     let request = sources.get(Kind::Cluster, "kubernetesVersion").map(|text| text.parse());
     if matches!(request, None | Some(Ok(VersionRequest::Label(_)))) {
@@ -28,7 +47,7 @@ pub async fn sources(call: &Call) -> Result<Sources> {
         };
         sources.flag(Kind::Cluster, "kubernetesVersion", "this node", version.to_string());
     }
-    Ok(sources)
+    Ok(())
 }
 
 async fn add_stored(call: &Call, sources: &mut Sources) -> Result<()> {

@@ -114,8 +114,8 @@ fn refuse_another_service_range(call: &Call, record: &Record, wanted: &InitConfi
 fn refusal(call: &Call, message: String) -> anyhow::Error {
     let program = call.program;
     let step = format!(
-        "nothing was changed. `{program} init phase addon NAME` adds an addon, `{program} upgrade` changes the version, \
-         and other single phases with --config apply their part; `{program} reset` discards the node to start over"
+        "nothing was changed. `{program} reconfigure --config FILE` changes settings and addons, `{program} upgrade` the version, \
+         and `{program} reset` discards the node to start over"
     );
     Failure::new(Code::NodeInUse, message).next_step(step).into()
 }

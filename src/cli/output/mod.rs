@@ -27,10 +27,8 @@ const ALLOW_MISSING_KEYS: Flag = Flag::switch(
     "allow-missing-template-keys",
     "Let a template name a field that is not there [default: true]",
 );
-const SHOW_MANAGED_FIELDS: Flag = Flag::switch(
-    "show-managed-fields",
-    "Has no effect, as in kubeadm: these documents have no managed fields",
-);
+/// These documents have no managed fields.
+const SHOW_MANAGED_FIELDS: Flag = Flag::switch("show-managed-fields", "").without_effect();
 pub const FLAGS: [Flag; 3] = [OUTPUT, ALLOW_MISSING_KEYS, SHOW_MANAGED_FIELDS];
 
 /// A document of kubeadm's output API. `body` holds the fields after the type's.

@@ -4,9 +4,10 @@ use anyhow::{Result, bail};
 use clap::Command;
 
 use super::plan_document::document;
-use super::resolve::{self, Current};
+use super::resolve;
 use super::{ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, version_operand};
 use crate::cli::configuration::Binding;
+use crate::cli::current::{self, Current};
 use crate::cli::flags::{
     ALLOW_UNKNOWN_FIELDS, CONFIG, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES,
 };
@@ -45,7 +46,7 @@ pub async fn run(call: &Call) -> Result<()> {
         Some(request) => Some(call.exact_version(request).await?),
         None => None,
     };
-    let patches = resolve::patches(call, host, folder.as_deref())?;
+    let patches = current::patches(call, host, folder.as_deref())?;
     let Current { cluster, config, is_control_plane, .. } =
         Current::read(call, host, &settings.timeouts).await?;
     if !is_control_plane && call.arguments.text(KUBECONFIG).is_none() {

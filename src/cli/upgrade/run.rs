@@ -4,32 +4,31 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use clap::Command;
-use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
-use super::resolve::{self, Current};
+use super::resolve;
 use super::{ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, version_operand};
 use crate::cli::Call;
 use crate::cli::configuration::Binding;
+use crate::cli::current::{self, Current};
 use crate::cli::flag::Flag;
+use crate::cli::flags::YES;
 use crate::cli::flags::{DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, SKIP_PHASES};
 use crate::cli::phase_commands::{PhasedCommand, named_phase};
 use crate::config::{Kind, Patches as PatchSettings, Timeouts};
 use crate::error::{Code, Failure};
-use crate::host::{Host, paths};
-use crate::phases::Rollout;
+use crate::host::paths;
+use crate::node;
 use crate::phases::upgrade::{self, Options, Upgrade};
 use crate::release::Version;
 use crate::upgrade::skew::Allowed;
-use crate::upgrade::{Backup, Swapper};
-use crate::workflow::{Context, Record, Workflow};
-use crate::{kubelet, node};
+use crate::workflow::Operation;
+use crate::workflow::{Context, Workflow};
 
 const RENEWAL: Flag =
     Flag::switch("certificate-renewal", "Renew the node's certificates on the way [default: true]");
 const FORCE: Flag =
     Flag::switch("force", "Do not ask, and go past the version rules that allow it").short('f');
-const YES: Flag = Flag::switch("yes", "Do not ask first").short('y');
 
 const APPLY: &[Binding] = &[
     (ALLOW_CANDIDATES, Kind::Upgrade, "apply.allowRCUpgrades"),
@@ -133,6 +132,7 @@ pub async fn apply(call: &Call) -> Result<()> {
         ignored_checks: apply.ignore_preflight_errors,
         pull_policy: apply.image_pull_policy,
         pull_serially: apply.image_pull_serial,
+        diff_context: settings.diff.context_lines,
     };
     let (dry_run, print_config, skip_phases, patches) =
         (apply.dry_run, apply.print_config, apply.skip_phases, apply.patches);
@@ -166,6 +166,7 @@ pub async fn node(call: &Call) -> Result<()> {
         ignored_checks: node.ignore_preflight_errors,
         pull_policy: node.image_pull_policy,
         pull_serially: node.image_pull_serial,
+        diff_context: settings.diff.context_lines,
     };
     let (dry_run, skip_phases, patches) = (node.dry_run, node.skip_phases, node.patches);
     run(
@@ -191,10 +192,10 @@ async fn run(call: &Call, request: Request) -> Result<()> {
     let host =
         call.host_to_change(request.dry_run, "KUBEADM_UPGRADE_DRYRUN_DIR", Path::new(paths::PKI))?;
     let _lock = host.lock("upgrade")?;
-    let patches = resolve::patches(call, &host, request.patches.directory.as_deref())?;
-    let backup = resume(call, &host, &timeouts).await?;
+    let patches = current::patches(call, &host, request.patches.directory.as_deref())?;
+    let backup = current::resume(call, &host, Operation::Upgrade, &timeouts).await?;
 
-    let Current { kubeconfig, cluster, config: mut target, is_control_plane } =
+    let Current { kubeconfig, cluster, config: mut target, is_control_plane, .. } =
         Current::read(call, &host, &timeouts).await?;
     let stored = target.cluster.kubernetes_version.clone();
     let running = node::version(&host)?;
@@ -233,28 +234,4 @@ async fn run(call: &Call, request: Request) -> Result<()> {
         changes: OnceCell::new(),
     };
     upgrade::run(&workflow, &Context::new(host, selection, input)).await
-}
-
-/// Deals with an interrupted rollout before the API is needed, since it may have left that down.
-/// Returns the backup for this run: the interrupted one's, or a new one.
-async fn resume(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Backup> {
-    let Some(unfinished) = Record::load(host)?.rollout else {
-        return Ok(Backup::new(Timestamp::now()));
-    };
-    let backup = Backup::open(host, &unfinished.backup)?;
-    if !host.is_dry_run() {
-        let (admin, socket) =
-            (resolve::kubeconfig(call, host)?, kubelet::stored_node(host)?.cri_socket);
-        let socket = socket.map_or_else(|| host.detect_cri_socket(), Ok)?;
-        let swapper = Swapper {
-            host,
-            socket: &socket,
-            admin: &admin,
-            limit: timeouts.upgrade_manifests.into(),
-        };
-        if !(Rollout { swapper, backup: &backup }).recover(&unfinished).await? {
-            return Ok(Backup::new(Timestamp::now()));
-        }
-    }
-    Ok(backup)
 }

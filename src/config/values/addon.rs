@@ -29,6 +29,11 @@ impl Addon {
         &[(Self::CoreDns, "dns.disabled"), (Self::KubeProxy, "proxy.disabled")];
     pub const BUILT_IN: [&str; 2] = ["coredns", "kube-proxy"];
 
+    /// False for a built-in addon, and for an entry that only keeps what is installed.
+    pub fn names_files(&self) -> bool {
+        matches!(self, Self::Manifests { paths, .. } if !paths.is_empty())
+    }
+
     pub fn name(&self) -> &str {
         match self {
             Self::CoreDns => "coredns",
@@ -67,7 +72,7 @@ enum Written {
     Entry {
         name: String,
         #[serde(default)]
-        manifests: Vec<PathBuf>,
+        manifests: Option<Vec<PathBuf>>,
     },
 }
 
@@ -77,13 +82,18 @@ impl TryFrom<Written> for Addon {
     fn try_from(written: Written) -> Result<Self, Self::Error> {
         match written {
             Written::Name(name) => name.parse(),
-            Written::Entry { name, manifests } if manifests.is_empty() => name.parse(),
+            Written::Entry { name, manifests: None } => name.parse(),
+            Written::Entry { name, manifests: Some(paths) }
+                if paths.is_empty() && Self::BUILT_IN.contains(&name.as_str()) =>
+            {
+                name.parse()
+            }
             Written::Entry { name, .. } if Self::BUILT_IN.contains(&name.as_str()) => {
                 Err(invalid!(
                     "`{name}` is built in and takes no `manifests`; give your own addon another name"
                 ))
             }
-            Written::Entry { name, manifests } => Ok(Self::Manifests { name, paths: manifests }),
+            Written::Entry { name, manifests: Some(paths) } => Ok(Self::Manifests { name, paths }),
         }
     }
 }
@@ -91,7 +101,7 @@ impl TryFrom<Written> for Addon {
 impl From<Addon> for Written {
     fn from(addon: Addon) -> Self {
         match addon {
-            Addon::Manifests { name, paths } => Self::Entry { name, manifests: paths },
+            Addon::Manifests { name, paths } => Self::Entry { name, manifests: Some(paths) },
             built_in => Self::Name(built_in.to_string()),
         }
     }
@@ -114,7 +124,7 @@ impl JsonSchema for Addon {
                 "manifests": {
                     "type": "array",
                     "items": {"type": "string"},
-                    "description": "Files or folders to apply, in order, relative to the configuration file."
+                    "description": "Files or folders to apply, in order, relative to the configuration file. For `reconfigure`, `[]` keeps what is installed."
                 }
             }
         })

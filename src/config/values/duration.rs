@@ -14,6 +14,10 @@ const HOUR: u64 = 60 * MINUTE;
 pub struct Duration(u64);
 
 impl Duration {
+    pub const fn from_secs(seconds: u64) -> Self {
+        Self(seconds * SECOND)
+    }
+
     pub const fn from_mins(minutes: u64) -> Self {
         Self(minutes * MINUTE)
     }

@@ -93,6 +93,8 @@ pub struct Sandbox {
 pub struct SandboxMetadata {
     #[prost(string, tag = "1")]
     pub name: String,
+    #[prost(string, tag = "2")]
+    pub uid: String,
     #[prost(string, tag = "3")]
     pub namespace: String,
 }

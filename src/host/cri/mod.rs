@@ -2,6 +2,7 @@
 
 mod containers;
 mod images;
+mod job;
 mod messages;
 mod sandboxes;
 mod socket;
@@ -16,6 +17,7 @@ use tonic::metadata::MetadataValue;
 use tonic::transport::{Channel, Endpoint};
 
 pub use containers::{Container, ContainerState};
+pub use job::{Job, JobEnd};
 pub use sandboxes::Sandbox;
 pub use status::{CgroupDriver, RuntimeStatus};
 

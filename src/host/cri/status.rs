@@ -28,6 +28,8 @@ pub struct RuntimeStatus {
     pub name: String,
     /// Why it cannot run containers. A missing Pod network is normal before a CNI is installed.
     pub not_ready: Option<String>,
+    /// Why it has no Pod network.
+    pub no_network: Option<String>,
     pub cgroup_driver: Option<CgroupDriver>,
     /// It answers RuntimeConfig, which is how a kubelet learns the driver. containerd 1.x does not.
     pub announces_driver: bool,
@@ -41,12 +43,16 @@ impl Runtime<'_> {
         let announced = self.announced_driver().await?;
         let config = answer.info.get("config").and_then(|text| serde_json::from_str(text).ok());
         let config: Value = config.unwrap_or_default();
-        let mut conditions = answer.status.into_iter().flat_map(|status| status.conditions);
-        let failing = conditions.find(|it| it.kind == "RuntimeReady" && !it.holds);
+        let conditions = answer.status.unwrap_or_default().conditions;
+        let failing = |kind: &str| {
+            let condition = conditions.iter().find(|it| it.kind == kind && !it.holds)?;
+            Some(format!("{}: {}", condition.reason, condition.message))
+        };
         let sandbox_image = config["sandboxImage"].as_str().filter(|image| !image.is_empty());
         Ok(RuntimeStatus {
             name: self.name().to_owned(),
-            not_ready: failing.map(|it| format!("{}: {}", it.reason, it.message)),
+            not_ready: failing("RuntimeReady"),
+            no_network: failing("NetworkReady"),
             cgroup_driver: announced.or_else(|| configured_driver(&config)),
             announces_driver: announced.is_some(),
             sandbox_image: sandbox_image.map(str::to_owned),

@@ -13,8 +13,8 @@ use crate::static_pods::{self, Component};
 use crate::wait::{Seen, Wait};
 use crate::workflow::Context;
 
-const REMOVAL_STEP: &str = "if that node is gone for good, remove its member with \
-                            `etcdctl member remove ID`; otherwise bring it back. Then join again";
+const REMOVAL_STEP: &str = "if that node is gone for good, run `kubestrap node remove NAME` \
+                            on a control-plane node; otherwise bring it back. Then join again";
 
 pub async fn check(context: &Context<Join>) -> Result<()> {
     let Some(joiner) = Joiner::new(context).await? else { return Ok(()) };
@@ -117,8 +117,8 @@ impl<'a> Joiner<'a> {
     fn refuse_conflicts(&self, health: &[MemberHealth]) -> Result<()> {
         let remove = |member: &Member| {
             format!(
-                "remove that member with `etcdctl member remove {:x}`, then join again",
-                member.id
+                "run `kubestrap node remove {}` on a control-plane node, then join again",
+                member.handle()
             )
         };
         let namesake = health.iter().find(|it| !it.is_local && it.member.name == self.name);
@@ -217,11 +217,7 @@ impl<'a> Joiner<'a> {
     async fn write_manifest(&self, members: &[Member]) -> Result<()> {
         let mut peers = Vec::new();
         for member in members {
-            let name = match &member.name {
-                _ if self.etcd.is_local(member) => self.name.clone(),
-                name if name.is_empty() => format!("{:x}", member.id),
-                name => name.clone(),
-            };
+            let name = if self.etcd.is_local(member) { self.name.clone() } else { member.handle() };
             peers.extend(member.peer_urls.iter().map(|url| (name.clone(), url.clone())));
         }
         let manifest = control_plane::render(self.context, Component::Etcd, Some(peers)).await?;

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::{Context, REMOVE_ETCD_MEMBER};
 use crate::error::{Code, Failure};
-use crate::etcd::{self, Etcd, MemberHealth};
+use crate::etcd::{self, Etcd, Standing};
 use crate::node;
 use crate::static_pods::{self, Component};
 use crate::wait::{Seen, Wait};
@@ -24,37 +24,6 @@ pub enum Departure {
     Failed(String),
 }
 
-#[derive(Debug, PartialEq)]
-enum Standing {
-    /// It is no member, or the only voter.
-    Free,
-    /// `is_needed`: the others have a quorum only with it, until it has been removed.
-    Removable {
-        is_needed: bool,
-    },
-    /// The others have a quorum now, and would have none without it, removed or not.
-    Indispensable,
-    NoQuorum,
-}
-
-fn standing(health: &[MemberHealth]) -> Standing {
-    let others = health.iter().filter(|it| it.is_other_voter());
-    let (count, healthy) = (others.clone().count(), others.filter(|it| it.status.is_ok()).count());
-    let Some(own) = health.iter().find(|it| it.is_local).filter(|_| count > 0) else {
-        return Standing::Free;
-    };
-    let votes = !own.member.is_learner;
-    let majority = |voters: usize| voters / 2 + 1;
-    let quorum = majority(count + usize::from(votes));
-    if healthy + usize::from(votes && own.status.is_ok()) < quorum {
-        Standing::NoQuorum
-    } else if healthy < majority(count) {
-        Standing::Indispensable
-    } else {
-        Standing::Removable { is_needed: healthy < quorum }
-    }
-}
-
 /// Refuses, before anything is asked or changed, what [`leave`] would.
 pub async fn check(context: &Context) -> Result<()> {
     let Some(etcd) = find(context).await.ok().flatten() else { return Ok(()) };
@@ -62,7 +31,7 @@ pub async fn check(context: &Context) -> Result<()> {
     let mut health = Vec::new();
     for _ in 0..2 {
         health = etcd.health().await.unwrap_or_default();
-        if standing(&health) != Standing::Indispensable {
+        if etcd::standing(&health, |it| it.is_local) != Standing::Indispensable {
             return Ok(());
         }
     }
@@ -94,7 +63,7 @@ pub async fn leave(context: &Context) -> Result<Departure> {
             Err(error) => return Err(error),
         };
         let ailing = etcd::ailing_voters(&health).unwrap_or_default();
-        let standing = standing(&health);
+        let standing = etcd::standing(&health, |it| it.is_local);
         is_needed =
             matches!(standing, Standing::Indispensable | Standing::Removable { is_needed: true });
         let own = health.iter().find(|it| it.is_local).map(|it| &it.member);
@@ -143,7 +112,7 @@ fn costs_quorum(cause: &str) -> Failure {
         "without this node, etcd would lose its quorum and the cluster would stop:\n{cause}"
     );
     Failure::new(Code::Preflight, message).next_step(format!(
-        "bring the other members back, or remove those that are gone with `etcdctl member remove ID`, \
+        "bring the other members back, or remove those that are gone with `kubestrap node remove NAME`, \
          then reset again. If the whole cluster is to go, pass --skip-phases={REMOVE_ETCD_MEMBER}, \
          which keeps etcd's data"
     ))
@@ -204,40 +173,6 @@ fn client_urls_of_others(initial_cluster: &str, own_name: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::etcd::{Member, Status};
-    use crate::release::Version;
-
-    /// This node's member comes first: `+` is a healthy voter, `-` a dead one, `l` a learner.
-    fn cluster(members: &str) -> Vec<MemberHealth> {
-        let up = Status { version: Version::new(3, 5, 16), database_bytes: 0, is_leader: false };
-        let member = |(index, state)| MemberHealth {
-            member: Member { is_learner: state == 'l', ..Member::default() },
-            is_local: index == 0,
-            status: if state == '-' { Err("down".to_owned()) } else { Ok(up.clone()) },
-        };
-        members.chars().enumerate().map(member).collect()
-    }
-
-    #[test]
-    fn a_member_leaves_only_if_the_others_keep_their_quorum() {
-        for (members, expected) in [
-            ("+", Standing::Free),
-            ("+l", Standing::Free),
-            ("l+", Standing::Removable { is_needed: false }),
-            ("++", Standing::Removable { is_needed: true }),
-            ("+-", Standing::NoQuorum),
-            ("-+", Standing::NoQuorum),
-            ("+++", Standing::Removable { is_needed: false }),
-            ("-++", Standing::Removable { is_needed: false }),
-            ("++-", Standing::Indispensable),
-            ("++-l", Standing::Indispensable),
-            ("+++-", Standing::Removable { is_needed: true }),
-            ("+++--", Standing::Indispensable),
-        ] {
-            assert_eq!(standing(&cluster(members)), expected, "{members}");
-        }
-        assert_eq!(standing(&cluster("+++")[1..]), Standing::Free);
-    }
 
     #[test]
     fn the_initial_cluster_hints_at_the_other_members() {

@@ -5,7 +5,6 @@ use anyhow::Result;
 use super::{
     CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, cleanup_node, membership, remove_etcd_member,
 };
-use crate::error::{Code, Failure};
 use crate::preflight::Checks;
 
 pub async fn run(context: &Context) -> Result<()> {
@@ -30,13 +29,5 @@ pub async fn run(context: &Context) -> Result<()> {
 }
 
 pub fn confirm(context: &Context, question: &str) -> Result<()> {
-    if context.input.config.force
-        || context.host.is_dry_run()
-        || context.events.confirm(format!("{question}?"))
-    {
-        return Ok(());
-    }
-    Err(Failure::new(Code::Declined, "not confirmed, so nothing was changed")
-        .next_step("answer y, or pass --force")
-        .into())
+    Ok(context.confirm(question, "--force", context.input.config.force)?)
 }

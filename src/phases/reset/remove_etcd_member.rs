@@ -1,7 +1,7 @@
 //! Takes this node's member out of etcd, stops it, and deletes its data.
 //!
 //! The manifest goes before the data, or a reboot in between would start an empty cluster with
-//! valid certificates. A note tells a second run where the data is, and that the member has left.
+//! valid certificates. The record tells a second run where the data is, and that the member has left.
 
 use std::path::{Path, PathBuf};
 
@@ -11,12 +11,11 @@ use super::membership::{self, Departure};
 use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, disposable, leftovers, pods, preflight};
 use crate::config::{ClusterConfiguration, Sources};
 use crate::error::{Code, Failure};
-use crate::host::{Host, Visibility, paths};
+use crate::host::Host;
 use crate::static_pods::{self, Component};
 use crate::workflow::Record;
 use crate::{etcd, stored_config};
-
-const NOTE: &str = "/var/lib/kubestrap/etcd-to-discard";
+use jiff::Timestamp;
 
 pub async fn run(context: &Context) -> Result<()> {
     let host = &context.host;
@@ -41,8 +40,8 @@ pub async fn run(context: &Context) -> Result<()> {
     };
     if matches!(departure, Departure::Complete) && is_in_use(host, &folder) {
         // A full disk must not stop the command that frees it.
-        let noted = host.create_folder(paths::STATE, Visibility::Private).and_then(|()| {
-            host.write(NOTE, folder.as_os_str().as_encoded_bytes(), Visibility::Private)
+        let noted = Record::update(host, |record| {
+            record.etcd_to_discard = Some((folder.clone(), Timestamp::now()))
         });
         noted.inspect_err(|error| context.events.detail(format!("{error:#}"))).ok();
     }
@@ -79,10 +78,10 @@ pub async fn data_folder(context: &Context) -> Result<Option<PathBuf>> {
 
 /// A manifest newer than the note belongs to an etcd that was set up since.
 fn noted_folder(host: &Host) -> Option<PathBuf> {
-    let noted = host.modified(NOTE).ok()?;
+    let (folder, noted) = Record::load(host).ok()?.etcd_to_discard?;
     let is_stale =
         host.modified(Component::Etcd.manifest_path()).is_ok_and(|written| written > noted);
-    host.read_text(NOTE).ok()?.filter(|_| !is_stale).map(PathBuf::from)
+    (!is_stale).then_some(folder)
 }
 
 /// With the configuration unknown, only the API server's flags tell a stacked etcd from an external one.
@@ -90,11 +89,7 @@ fn looks_stacked(host: &Host) -> bool {
     let Ok(Some(manifest)) = static_pods::read(host, Component::ApiServer) else {
         return Record::load(host).is_ok_and(|record| record.unfinished.is_some());
     };
-    let servers = static_pods::flag_value(&manifest, "etcd-servers").unwrap_or_default();
-    let is_local =
-        ["https://127.0.0.1:", "https://[::1]:"].iter().any(|start| servers.starts_with(start))
-            && !servers.contains(',');
-    is_local
+    static_pods::uses_local_etcd(&manifest)
         || Record::load(host)
             .is_ok_and(|record| record.manifests.contains_key(Component::Etcd.name()))
 }
@@ -157,7 +152,10 @@ async fn clear(context: &Context, folder: &Path, departure: Departure) -> Result
         }
         Departure::Failed(reason) => keep_data(context, folder, &reason)?,
     }
-    host.remove(NOTE).map(drop)
+    match noted_folder(host) {
+        Some(_) => Record::update(host, |record| record.etcd_to_discard = None),
+        None => Ok(()),
+    }
 }
 
 pub fn is_in_use(host: &Host, folder: &Path) -> bool {
@@ -167,7 +165,7 @@ pub fn is_in_use(host: &Host, folder: &Path) -> bool {
 fn keep_data(context: &Context, folder: &Path, reason: &str) -> Result<()> {
     let mut message = format!(
         "etcd may still count this node as a member: {reason}\n\
-         If the cluster lives on, run `etcdctl member remove ID` on another control-plane node."
+         If the cluster lives on, run `kubestrap node remove NAME` on another control-plane node."
     );
     if etcd::has_data(&context.host, folder) {
         let place = context.host.move_aside(folder, "member")?;

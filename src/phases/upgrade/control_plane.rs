@@ -9,6 +9,8 @@ use crate::host::paths;
 use crate::phases::Rollout;
 use crate::pki::{KeyPool, Pki, Renewable};
 use crate::static_pods::Component;
+use crate::upgrade::manifests::unified_diff;
+use crate::workflow::Operation;
 use crate::workflow::{Phase, Record};
 
 pub fn phase() -> Phase<Upgrade> {
@@ -22,8 +24,10 @@ pub fn phase() -> Phase<Upgrade> {
 
 async fn run(context: &Context) -> Result<()> {
     let Upgrade { target, options, cluster, backup, .. } = &context.input;
-    let (changes, rollout) =
-        (context.changes().await?, Rollout { swapper: context.swapper(), backup });
+    let (changes, rollout) = (
+        context.changes().await?,
+        Rollout { operation: Operation::Upgrade, swapper: context.swapper(), backup },
+    );
     let (needed, unchanged): (Vec<_>, Vec<_>) =
         changes.iter().partition(|change| change.is_needed());
     for change in &unchanged {
@@ -47,6 +51,11 @@ async fn run(context: &Context) -> Result<()> {
         anyhow::Ok(())
     };
 
+    if context.host.is_dry_run() {
+        for change in &needed {
+            context.events.output(unified_diff(change, options.diff_context)?);
+        }
+    }
     context.begin()?;
     let before_restart =
         async |component| renew(&|item| Renewable::of(component).contains(item)).await;

@@ -6,7 +6,6 @@ use tokio::sync::OnceCell;
 use super::Context;
 use crate::cluster::{Cluster, Kubeconfig};
 use crate::config::{InitConfig, PullPolicy};
-use crate::error::{Code, Failure};
 use crate::patches::Patches;
 use crate::static_pods::Component;
 use crate::upgrade::manifests::{self, Change};
@@ -25,6 +24,8 @@ pub struct Options {
     pub ignored_checks: Vec<String>,
     pub pull_policy: PullPolicy,
     pub pull_serially: bool,
+    /// For the manifests that a dry run shows.
+    pub diff_context: usize,
 }
 
 pub struct Upgrade {
@@ -92,30 +93,7 @@ impl Context {
                 changes.remove(position);
             }
         }
-        refuse_conflicts(&changes)?;
-        for change in changes.iter().filter(|change| !change.edits.is_empty()) {
-            self.events.note(format!(
-                "keeping the hand edits of {}:\n{}",
-                change.component,
-                change.edits.join("\n")
-            ));
-        }
+        manifests::accept_edits(&changes, &self.events)?;
         Ok(changes)
     }
-}
-
-fn refuse_conflicts(changes: &[Change]) -> Result<(), Failure> {
-    let lines = |change: &Change| {
-        change
-            .conflicts
-            .iter()
-            .map(|conflict| format!("\n{}: {conflict}", change.component))
-            .collect::<String>()
-    };
-    let conflicts: String = changes.iter().map(lines).collect();
-    if conflicts.is_empty() {
-        return Ok(());
-    }
-    Err(Failure::new(Code::Conflict, format!("hand edits conflict with the new manifests:{conflicts}"))
-        .next_step("nothing was changed; undo those edits, or state the values you want in the stored configuration or in --patches"))
 }

@@ -50,9 +50,7 @@ pub async fn run(workflow: &Workflow<Upgrade>, context: &Context) -> Result<()> 
     if !context.selection.is_whole() || context.host.is_dry_run() {
         return Ok(());
     }
-    if Record::load(&context.host)?.unfinished == Some(Operation::Upgrade) {
-        Record::update(&context.host, |record| record.unfinished = None)?;
-    }
+    Record::finish(&context.host, Operation::Upgrade)?;
     if context.host.exists(backup.folder()) {
         context.events.facts(json!({"backup": backup.folder().to_string_lossy()}));
     }

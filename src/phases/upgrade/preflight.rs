@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Context, Upgrade};
-use crate::error::{Code, Failure};
+use crate::error::Failure;
 use crate::kubelet;
 use crate::preflight::{self, Checks};
 use crate::static_pods;
@@ -39,8 +39,7 @@ async fn run(context: &Context) -> Result<()> {
     let mut images = target.cluster.images();
     images.retain(|image| *image != target.cluster.etcd_image());
     for change in context.changes().await?.iter().filter(|change| change.is_needed()) {
-        let image = static_pods::main_container(&change.next)
-            .and_then(|container| container["image"].as_str());
+        let image = static_pods::image(&change.next);
         images.extend(image.map(str::to_owned).filter(|image| !images.contains(image)));
     }
     confirm(context)?;
@@ -58,13 +57,9 @@ async fn run(context: &Context) -> Result<()> {
 fn confirm(context: &Context) -> Result<(), Failure> {
     let Upgrade { target, options, .. } = &context.input;
     let question = format!(
-        "Upgrade the cluster to {}, starting with {}?",
+        "Upgrade the cluster to {}, starting with {}",
         target.cluster.kubernetes_version,
         context.node_name()
     );
-    if !options.asks_first || context.host.is_dry_run() || context.events.confirm(question) {
-        return Ok(());
-    }
-    Err(Failure::new(Code::Declined, "not confirmed, so nothing was changed")
-        .next_step("answer y, or pass --yes"))
+    context.confirm(question, "--yes", !options.asks_first)
 }

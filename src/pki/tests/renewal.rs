@@ -90,3 +90,20 @@ async fn what_cannot_be_renewed_here_is_left_with_its_expiry_date() {
     );
     assert!(said.contains("super-admin.conf: it is not on this node"));
 }
+
+#[tokio::test]
+async fn only_names_that_a_configuration_asked_for_are_ever_dropped() {
+    let mut node = Node::new();
+    node.cluster.api_server.cert_sans = vec!["by-hand.test".into(), "old.test".into()];
+    node.pki().ensure_authority(Authority::Cluster).await.unwrap();
+    node.pki().ensure_leaf(Leaf::ApiServer, node.name, &node.local).await.unwrap();
+    node.cluster.api_server.cert_sans = vec!["old.test".into()];
+    let earlier = [node.cluster.clone()];
+    node.cluster.api_server.cert_sans = vec!["new.test".into()];
+    let changes = || node.pki().name_changes(node.name, &node.local, &earlier).unwrap();
+
+    assert_eq!(list(changes()), "+new.test -old.test");
+    node.pki().apply(&changes()[0]).unwrap();
+    assert!(changes().is_empty());
+    assert!(list(first(&node.files()["apiserver.crt"]).profile.alt_names).contains("by-hand.test"));
+}

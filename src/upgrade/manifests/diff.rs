@@ -5,8 +5,8 @@ use similar::TextDiff;
 
 use super::Change;
 use super::meaning::without_bookkeeping;
-use super::redaction::Redaction;
 use crate::config::yaml;
+use crate::redaction::Redaction;
 
 /// The live manifest against the next, credentials hidden. Empty if the manifest is to stay.
 pub fn unified_diff(change: &Change, context_lines: usize) -> Result<String> {
@@ -23,5 +23,5 @@ pub fn unified_diff(change: &Change, context_lines: usize) -> Result<String> {
     let file = change.component.manifest_path().display().to_string();
     let diff = TextDiff::from_lines(&live, &next);
     let mut diff = diff.unified_diff();
-    Ok(diff.context_radius(context_lines).header(&file, &format!("{file} (upgraded)")).to_string())
+    Ok(diff.context_radius(context_lines).header(&file, &format!("{file} (new)")).to_string())
 }

@@ -5,15 +5,11 @@ use serde_json::Value;
 use super::node::LiveNode;
 use crate::config::{ClusterConfiguration, DEFAULT_IMAGE_REPOSITORY, Etcd};
 use crate::release::Version;
-use crate::static_pods::{Component, main_container};
-
-pub fn of(manifest: &Value) -> Option<&str> {
-    main_container(manifest)?["image"].as_str()
-}
+use crate::static_pods::{Component, image};
 
 /// The version in the tag of the component's image. etcd's keeps its `-0`.
 pub fn image_version(manifest: &Value) -> Option<Version> {
-    Version::of_image(of(manifest)?)
+    Version::of_image(image(manifest)?)
 }
 
 /// `config`, changed to give the image that `component` runs, as far as a configuration may have
@@ -54,11 +50,22 @@ pub fn running_configuration(
 }
 
 fn repository(manifest: &Value) -> Option<&str> {
-    Some(of(manifest)?.rsplit_once('/')?.0)
+    Some(image(manifest)?.rsplit_once('/')?.0)
 }
 
 /// With the digest, if one follows it.
 fn tag(manifest: &Value) -> Option<&str> {
-    let (name, tag) = of(manifest)?.rsplit('/').next()?.split_once(':')?;
+    let (name, tag) = image(manifest)?.rsplit('/').next()?.split_once(':')?;
     (!name.contains('@')).then_some(tag)
+}
+
+/// `config` with the etcd that runs, unless it names one: only an upgrade follows the release's.
+pub fn keeping_etcd(node: &LiveNode, config: &ClusterConfiguration) -> ClusterConfiguration {
+    let mut config = config.clone();
+    if let (Etcd::Local(local), Some(live)) =
+        (&mut config.etcd, node.manifests.get(&Component::Etcd))
+    {
+        local.image_tag = local.image_tag.take().or(tag(live).map(String::from));
+    }
+    config
 }

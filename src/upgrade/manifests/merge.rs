@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::flags::{self, FLAGS};
 use super::meaning::{ITEM_LISTS, Meaning, same};
-use super::redaction::Redaction;
+use crate::redaction::Redaction;
 
 pub struct Outcome {
     pub merged: Meaning,
@@ -46,7 +46,7 @@ impl Merge {
         // Carrying an image would leave the component out of the upgrade.
         if !same(path, base, new) || path == ["spec", "containers", self.container, "image"] {
             self.conflicts.push(format!(
-                "{what}: was {was}, is {edited} on this node, and the upgrade makes it {wanted}"
+                "{what}: was {was}, is {edited} on this node, and would become {wanted}"
             ));
         } else if base.is_null() {
             self.edits.push(format!("{what}: added as {edited}"));

@@ -1,6 +1,7 @@
 //! What each static Pod manifest becomes in an upgrade, with the operator's edits carried along.
 
 mod diff;
+mod extras;
 mod flags;
 mod image;
 mod meaning;
@@ -8,14 +9,12 @@ mod merge;
 mod node;
 mod probe_port;
 mod quantity;
-mod redaction;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::EnvVar;
 use serde_json::Value;
 
 pub use diff::unified_diff;
@@ -23,7 +22,9 @@ pub use image::image_version;
 
 use self::meaning::Meaning;
 use self::node::LiveNode;
-use crate::config::{ClusterConfiguration, ControlPlaneComponent, Etcd};
+use crate::config::ClusterConfiguration;
+use crate::error::{Code, Failure};
+use crate::events::Events;
 use crate::host::Host;
 use crate::patches::Patches;
 use crate::static_pods::{self, Component};
@@ -46,6 +47,21 @@ pub struct Change {
 }
 
 impl Change {
+    /// One that only has the kubelet start the component anew.
+    pub fn restart(component: Component, live: Value) -> Self {
+        let mut next = live.clone();
+        next["metadata"]["annotations"][HANDOVER_ANNOTATION] =
+            jiff::Timestamp::now().to_string().into();
+        Self {
+            component,
+            rendered: Value::Null,
+            live,
+            next,
+            edits: Vec::new(),
+            conflicts: Vec::new(),
+        }
+    }
+
     /// Whether the component would run any differently.
     pub fn is_needed(&self) -> bool {
         !Meaning::of(self.component, &self.live).equals(&Meaning::of(self.component, &self.next))
@@ -61,11 +77,55 @@ pub fn plan(
     recorded: &BTreeMap<String, Value>,
     patches: &Patches,
 ) -> Result<Vec<Change>> {
-    let node = LiveNode::read(host, target, node_name)?;
+    plan_for(&LiveNode::read(host, target, node_name)?, target, recorded, patches)
+}
+
+/// Like [`plan`], but for other settings instead of another version. What one of the `earlier`
+/// configurations asked for is no hand edit, and this shell's proxy variables play no part.
+pub fn replan(
+    host: &Host,
+    target: &ClusterConfiguration,
+    earlier: &[ClusterConfiguration],
+    node_name: &str,
+    recorded: &BTreeMap<String, Value>,
+    patches: &Patches,
+) -> Result<Vec<Change>> {
+    let mut node = LiveNode::read(host, target, node_name)?;
+    node.observed.proxy_variables.clear();
+    node.earlier = earlier.to_vec();
+    plan_for(&node, &image::keeping_etcd(&node, target), recorded, patches)
+}
+
+fn plan_for(
+    node: &LiveNode,
+    target: &ClusterConfiguration,
+    recorded: &BTreeMap<String, Value>,
+    patches: &Patches,
+) -> Result<Vec<Change>> {
     let change = |&component: &Component| {
-        change(&node, component, target, recorded.get(component.name()), patches)
+        change(node, component, target, recorded.get(component.name()), patches)
     };
     node.manifests.keys().map(change).collect()
+}
+
+/// Fails if hand edits cannot be kept, and otherwise lists them.
+pub fn accept_edits(changes: &[Change], events: &Events) -> Result<(), Failure> {
+    let conflicts = changes.iter().flat_map(|it| {
+        it.conflicts.iter().map(|conflict| format!("\n{}: {conflict}", it.component))
+    });
+    let conflicts: String = conflicts.collect();
+    if !conflicts.is_empty() {
+        return Err(Failure::new(Code::Conflict, format!("hand edits conflict with the new manifests:{conflicts}"))
+            .next_step("nothing was changed; undo those edits, or state the values you want in the configuration or in --patches"));
+    }
+    for change in changes.iter().filter(|change| !change.edits.is_empty()) {
+        events.note(format!(
+            "keeping the hand edits of {}:\n{}",
+            change.component,
+            change.edits.join("\n")
+        ));
+    }
+    Ok(())
 }
 
 fn change(
@@ -79,16 +139,19 @@ fn change(
     let facts = node.facts_for_upgrade(component);
     let rendered = static_pods::render(component, target, &facts, patches)?;
     let stock =
-        static_pods::render(component, &without_extras(target), &facts, &Patches::default())?;
+        static_pods::render(component, &extras::without(target), &facts, &Patches::default())?;
     let base = match recorded {
-        Some(recorded) if image::of(recorded) == image::of(live) => recorded.clone(),
+        Some(recorded) if static_pods::image(recorded) == static_pods::image(live) => {
+            recorded.clone()
+        }
         // No record, or kubeadm has upgraded the node since it was made.
         _ => {
-            let running =
-                image::running_configuration(node, component, without_extras(target), recorded);
+            let known =
+                extras::once_configured(target, &node.earlier, &Meaning::of(component, live));
+            let running = image::running_configuration(node, component, known, recorded);
             let mut facts = node.facts(component);
             // A variable that the configuration sets did not come from anyone's shell.
-            let configured = extra_envs(target, component);
+            let configured = extras::of(target, component).extra_envs;
             facts.proxy_variables.retain(|(name, _)| configured.iter().all(|it| it.name != *name));
             static_pods::render(component, &running, &facts, &Patches::default())?
         }
@@ -106,27 +169,4 @@ fn change(
         edits: outcome.edits,
         conflicts: outcome.conflicts,
     })
-}
-
-fn extra_envs(config: &ClusterConfiguration, component: Component) -> &[EnvVar] {
-    match component {
-        Component::Etcd => config.etcd.local().map_or(&[], |local| &local.extra_envs),
-        Component::ApiServer => &config.api_server.component.extra_envs,
-        Component::ControllerManager => &config.controller_manager.extra_envs,
-        Component::Scheduler => &config.scheduler.extra_envs,
-    }
-}
-
-/// Nothing tells which extras the configuration had when a manifest was made. Against a base
-/// without any, one that is live is never dropped and one that is stored is never ignored.
-fn without_extras(config: &ClusterConfiguration) -> ClusterConfiguration {
-    let mut config = config.clone();
-    config.api_server.component = ControlPlaneComponent::default();
-    config.controller_manager = ControlPlaneComponent::default();
-    config.scheduler = ControlPlaneComponent::default();
-    if let Etcd::Local(local) = &mut config.etcd {
-        local.extra_args.0.clear();
-        local.extra_envs.clear();
-    }
-    config
 }

@@ -26,6 +26,8 @@ pub struct LiveNode {
     pub manifests: BTreeMap<Component, Value>,
     /// As a new node would be set up from this shell.
     pub observed: NodeFacts,
+    /// Configurations that the manifests may have been made from, newest first.
+    pub earlier: Vec<ClusterConfiguration>,
 }
 
 impl LiveNode {
@@ -47,7 +49,11 @@ impl LiveNode {
             let file = Component::ApiServer.manifest_path();
             format!("{} names no address in --advertise-address", file.display())
         })?;
-        Ok(Self { manifests, observed: NodeFacts::observe(host, config, name, &endpoint) })
+        Ok(Self {
+            manifests,
+            observed: NodeFacts::observe(host, config, name, &endpoint),
+            earlier: Vec::new(),
+        })
     }
 
     /// The facts that the component's live manifest was rendered with.

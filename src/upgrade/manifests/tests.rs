@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::config::ApiEndpoint;
+use crate::config::{Arg, Etcd};
 use crate::events::Recorder;
 use crate::host::{Overlay, paths};
 use crate::kubeadm_fixtures::{self as fixtures, assert_same};
@@ -31,7 +32,8 @@ impl Upgrade {
         let config = fixtures::config(case, to);
         let endpoint = config.init.local_api_endpoint.clone();
         let observed = NodeFacts { name: "renamed".into(), endpoint, ..NodeFacts::default() };
-        let node = LiveNode { manifests: made_by_kubeadm(case, from), observed };
+        let node =
+            LiveNode { earlier: Vec::new(), manifests: made_by_kubeadm(case, from), observed };
         Self {
             node,
             target: config.cluster,
@@ -228,7 +230,7 @@ fn only_a_record_tells_a_changed_setting_from_a_conflict() {
     assert!(next_flags(&upgrade.untouched(Scheduler)).contains(&"--v=2"));
 
     upgrade.edit_flags(Scheduler, "--v", &["--v=4"]);
-    let conflict = "flag --v: was (not set), is --v=4 on this node, and the upgrade makes it --v=2";
+    let conflict = "flag --v: was (not set), is --v=4 on this node, and would become --v=2";
     assert_eq!(upgrade.change(Scheduler).conflicts, [conflict]);
 
     upgrade.recorded = upgrade.node.manifests.clone();
@@ -254,7 +256,9 @@ fn another_repository_is_applied_but_an_edited_image_is_a_conflict() {
         upgrade.target.image_repository = "mirror.example:5000/k8s".into();
         for change in Component::ALL.map(|component| upgrade.change(component)) {
             assert!(!change.conflicts.iter().any(|conflict| conflict.starts_with("image:")));
-            assert!(image::of(&change.next).unwrap().starts_with("mirror.example:5000/k8s/"));
+            assert!(
+                static_pods::image(&change.next).unwrap().starts_with("mirror.example:5000/k8s/")
+            );
         }
     }
     for image in [
@@ -334,4 +338,35 @@ fn repeats_that_kubeadm_sorted_stay_as_they_run_through_two_upgrades() {
         upgrade.recorded.insert(ApiServer, change.rendered);
         *upgrade.live(ApiServer) = change.next;
     }
+}
+
+#[test]
+fn what_an_earlier_configuration_asked_for_is_dropped_or_changed_but_a_hand_edit_stays() {
+    let mut node = Upgrade::new("plain", "v1.34.3", "v1.34.3");
+    node.edit_flags(Component::ApiServer, "--none", &["--dropped=1", "--changed=1", "--by-hand=1"]);
+    let mut earlier = node.target.clone();
+    earlier.api_server.component.extra_args.0 =
+        ["dropped", "changed", "never-applied"].map(|name| Arg::new(name, "1")).into();
+    node.target.api_server.component.extra_args.0 =
+        vec![Arg::new("changed", "2"), Arg::new("never-applied", "1")];
+    node.node.earlier = vec![node.target.clone(), earlier];
+
+    let change = node.change(Component::ApiServer);
+
+    assert_eq!(
+        (&change.edits[..], change.conflicts.len()),
+        (&["flag --by-hand: added as --by-hand=1".to_owned()][..], 0)
+    );
+    let has = |flag| next_flags(&change).contains(&flag);
+    assert!(
+        has("--changed=2") && has("--never-applied=1") && has("--by-hand=1") && !has("--dropped=1")
+    );
+}
+
+#[test]
+fn other_settings_leave_an_etcd_that_was_kept_back_at_its_version() {
+    let mut node = Upgrade::new("plain", "v1.34.3", "v1.34.3");
+    node.container(Component::Etcd)["image"] = "registry.k8s.io/etcd:3.6.1-0".into();
+    node.target = image::keeping_etcd(&node.node, &node.target);
+    assert!(!node.untouched(Component::Etcd).is_needed());
 }

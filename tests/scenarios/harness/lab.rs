@@ -51,7 +51,23 @@ impl Lab {
         names: [&str; N],
         adjust: impl Fn(HostSpec) -> HostSpec,
     ) -> [Host<'_>; N] {
-        let specs: [_; N] = array::from_fn(|i| adjust(HostSpec::new(names[i], 10 + i as u8)));
+        self.boot(array::from_fn(|i| adjust(HostSpec::new(names[i], 10 + i as u8))))
+    }
+
+    /// Boots default hosts for a further cluster, numbered from `first`.
+    pub fn hosts_from<const N: usize>(&self, first: u8, names: [&str; N]) -> [Host<'_>; N] {
+        self.boot(array::from_fn(|i| HostSpec::new(names[i], first + i as u8)))
+    }
+
+    /// Runs stories that spend their time waiting, each with hosts of its own.
+    pub fn side_by_side(stories: &[fn(&Lab)]) {
+        let lab = &Self::acquire();
+        thread::scope(|scope| {
+            stories.iter().for_each(|story| drop(scope.spawn(move || story(lab))))
+        });
+    }
+
+    fn boot<const N: usize>(&self, specs: [HostSpec; N]) -> [Host<'_>; N] {
         thread::scope(|scope| {
             specs
                 .map(|spec| scope.spawn(|| self.host(spec)))

@@ -27,6 +27,27 @@ impl Host<'_> {
     }
 }
 
+impl Host<'_> {
+    /// Kills a kubestrap command early in `phase`, or has the power fail there.
+    #[track_caller]
+    pub fn interrupt_in(&self, command: &str, phase: &str, cuts_power: bool) {
+        let run = self.spawn_in_lockstep(&format!("{command} -o json"));
+        let is_next =
+            |line: &str| line.contains("phase-started") && line.contains(&format!("\"{phase}\""));
+        run.run_until(is_next)
+            .unwrap_or_else(|said| panic!("`{command}` never got to {phase}:\n{said}"));
+        if cuts_power {
+            self.power_off();
+        } else {
+            run.job.signal("KILL");
+        }
+        assert_ne!(run.finish().code, Some(0));
+        if cuts_power {
+            self.power_on();
+        }
+    }
+}
+
 impl Lockstep<'_> {
     /// Lets the command run until it has written a line that `is_last` accepts, and holds it there.
     /// If it ends first, the error is all that it wrote.

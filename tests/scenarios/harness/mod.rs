@@ -5,6 +5,7 @@
 mod balanced;
 mod cluster;
 mod config;
+mod doctor;
 mod faults;
 mod host;
 mod job;

@@ -7,12 +7,18 @@ impl Host<'_> {
     /// Does what upgrading the kubelet's package does, and waits for `control_plane` to see it.
     #[track_caller]
     pub fn upgrade_kubelet(&self, kubernetes: Kubernetes, control_plane: &Host) {
+        self.replace_kubelet(kubernetes, control_plane);
+        control_plane.await_ready(&[self]);
+    }
+
+    /// The same, for a node that need not become Ready.
+    #[track_caller]
+    pub fn replace_kubelet(&self, kubernetes: Kubernetes, control_plane: &Host) {
         self.install("kubelet", kubernetes);
         self.sh("systemctl restart kubelet");
         let query = "-o 'jsonpath={.status.nodeInfo.kubeletVersion}'";
         control_plane
             .await_kubectl(&format!("get node {} {query}", self.name()), kubernetes.version());
-        control_plane.await_ready(&[self]);
     }
 
     /// The ID of the running container of this name; a restart changes it.

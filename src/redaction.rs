@@ -1,4 +1,4 @@
-//! Keeps what looks like a credential out of what is shown of a manifest.
+//! Keeps what looks like a credential out of what is shown of a manifest or a configuration.
 
 use serde_json::Value;
 
@@ -58,6 +58,13 @@ impl Redaction {
 fn is_secret_variable(name: &str) -> bool {
     let name = name.to_lowercase();
     name != "no_proxy" && SECRET_VARIABLES.iter().any(|part| name.contains(part))
+}
+
+/// For a field of a configuration, given as its path. A flag's name ends its path.
+pub fn is_secret_field(path: &str) -> bool {
+    let path = path.to_lowercase();
+    ["extraenvs", "header", "password", "secret"].iter().any(|word| path.contains(word))
+        || is_secret_flag(&format!("-{path}"))
 }
 
 fn is_secret_flag(word: &str) -> bool {

@@ -1,0 +1,120 @@
+//! What the commands for a running cluster start from: the way in, and what is stored there.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Call;
+use super::flags::KUBECONFIG;
+use super::stored::{self, Documents};
+use crate::cluster::{Cluster, Kubeconfig};
+use crate::config::{InitConfig, Kind, Sources, Timeouts};
+use crate::error::{Code, Failure};
+use crate::host::{Host, paths};
+use crate::patches::Patches;
+use crate::phases::Rollout;
+use crate::upgrade::{Backup, Swapper};
+use crate::workflow::{Operation, Record};
+use crate::{etcd, kubelet, node, stored_config};
+
+/// `--kubeconfig`; else admin.conf towards this node's own API server; else, on a worker, kubelet.conf.
+pub fn kubeconfig(call: &Call, host: &Host) -> Result<Kubeconfig> {
+    let is_worker = !node::is_control_plane(host) && host.exists(paths::KUBELET_KUBECONFIG);
+    let Some(path) =
+        call.arguments.path(KUBECONFIG).or(is_worker.then(|| paths::KUBELET_KUBECONFIG.into()))
+    else {
+        return node::admin_kubeconfig(host);
+    };
+    let missing = || {
+        Failure::new(Code::Failed, format!("{} does not exist", path.display()))
+            .next_step("check --kubeconfig")
+    };
+    Ok(host.kubeconfig(&path)?.ok_or_else(missing)?)
+}
+
+pub struct Current {
+    pub kubeconfig: Kubeconfig,
+    pub cluster: Cluster,
+    /// The stored configuration with this node's facts. A worker may not read the addons' part.
+    pub config: InitConfig,
+    pub is_control_plane: bool,
+    documents: Documents,
+}
+
+impl Current {
+    pub async fn read(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Self> {
+        etcd::require_quorum(host).await?;
+        Self::ask(call, host, timeouts).await
+    }
+
+    /// Like [`Self::read`], for a caller that looks at etcd by itself.
+    pub async fn ask(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Self> {
+        let (kubeconfig, is_control_plane) =
+            (kubeconfig(call, host)?, node::is_control_plane(host));
+        let cluster = host.connect(&kubeconfig, timeouts.kubernetes_api_call).await?;
+        let stored = stored_config::require(&cluster).await?;
+        let documents = match is_control_plane || call.arguments.text(KUBECONFIG).is_some() {
+            true => stored_config::documents(&cluster).await?,
+            false => {
+                let kubelet = kubelet::stored_text(&cluster)
+                    .await?
+                    .map(|text| (kubelet::ORIGIN.to_owned(), text));
+                [(stored_config::ORIGIN.to_owned(), stored.cluster_yaml)]
+                    .into_iter()
+                    .chain(kubelet)
+                    .collect()
+            }
+        };
+        let mut config = call.accept(over(call, host, Sources::new(), &documents)?.init())?;
+        config.init.timeouts = timeouts.clone();
+        Ok(Self { kubeconfig, cluster, config, is_control_plane, documents })
+    }
+
+    /// Puts what is stored, and this node's facts, under `sources`.
+    pub fn under(&self, call: &Call, host: &Host, sources: Sources) -> Result<Sources> {
+        over(call, host, sources, &self.documents)
+    }
+}
+
+fn over(call: &Call, host: &Host, mut sources: Sources, documents: &Documents) -> Result<Sources> {
+    stored::add_documents(&mut sources, documents, &Record::default());
+    stored::add_registration(&mut sources, host, Kind::Init)?;
+    stored::add_kubelet_args(&mut sources, host, Kind::Init)?;
+    stored::add_api_endpoint(&mut sources, host, Kind::Init, "localAPIEndpoint")?;
+    call.detect_registration(&mut sources, Kind::Init)?;
+    Ok(sources)
+}
+
+/// The given folder, or else the patches that this node was last given.
+pub fn patches(call: &Call, host: &Host, folder: Option<&Path>) -> Result<Patches> {
+    if folder.is_some() {
+        return Patches::load(host, folder);
+    }
+    let remembered = Record::load(host)?.patches;
+    if remembered != Patches::default() {
+        call.events.note("using the patches that this node was last given; --patches with an empty folder drops them");
+    }
+    Ok(remembered)
+}
+
+/// Deals with an interrupted rollout before the API is needed, since it may have left that down.
+/// Returns the backup for this run: the interrupted one's, or a new one.
+pub async fn resume(
+    call: &Call,
+    host: &Host,
+    operation: Operation,
+    timeouts: &Timeouts,
+) -> Result<Backup> {
+    let record = Record::load(host)?;
+    record.make_way_for(operation)?;
+    let Some(unfinished) = record.rollout else { return Ok(Backup::new(operation.backups())) };
+    let backup = Backup::open(host, &unfinished.backup)?;
+    if host.is_dry_run() {
+        return Ok(backup);
+    }
+    let (admin, socket) = (kubeconfig(call, host)?, node::cri_socket(host)?);
+    let swapper =
+        Swapper { host, socket: &socket, admin: &admin, limit: timeouts.upgrade_manifests.into() };
+    let goes_on = Rollout { operation, swapper, backup: &backup }.recover(&unfinished).await?;
+    Ok(if goes_on { backup } else { Backup::new(operation.backups()) })
+}

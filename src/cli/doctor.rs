@@ -1,0 +1,56 @@
+//! `doctor`.
+
+use anyhow::{Result, bail};
+use clap::Command;
+
+use super::current::Current;
+use super::phase_commands::whole_command;
+use super::{Call, certs, stored};
+use crate::config::{Duration, InitConfig, Kind, Sources, Timeouts};
+use crate::error::{Code, Failure};
+use crate::host::paths;
+use crate::phases::doctor::{self, Doctor};
+use crate::preflight::Checks;
+use crate::static_pods::Component;
+use crate::workflow::{Context, Record, Selection};
+
+pub fn command() -> Command {
+    whole_command(
+        "doctor",
+        "Check this node and the cluster, and say how to mend what is wrong",
+        &[],
+        &doctor::workflow(),
+    )
+}
+
+/// For commands that are of most use when the API is down.
+pub fn impatient() -> Timeouts {
+    Timeouts { kubernetes_api_call: Duration::from_secs(3), ..Timeouts::default() }
+}
+
+pub async fn run(call: &Call) -> Result<()> {
+    let (host, mut checks) = (call.reader(), Checks::new(&call.host, &[]));
+    checks.root();
+    checks.finish()?;
+    let is_control_plane = Component::ALL[1..].iter().any(|it| host.exists(it.manifest_path()));
+    let is_begun = Record::load(&host).map_or(true, |it| it.unfinished.is_some());
+    if !(is_control_plane || is_begun || host.exists(paths::KUBELET_KUBECONFIG)) {
+        let step = "`kubestrap init phase preflight` checks whether it is fit to be";
+        bail!(Failure::new(Code::Unhealthy, "this host is not part of a cluster").next_step(step));
+    }
+    let (config, cluster) = match Current::ask(call, &host, &impatient()).await {
+        Ok(current) => (current.config, Ok(current.cluster)),
+        Err(error) => (from_files(call).await.unwrap_or_default(), Err(format!("{error:#}"))),
+    };
+    let input = Doctor { config, cluster, is_control_plane, diagnoses: Default::default() };
+    doctor::run(&Context::new(host, Selection::default(), input)).await
+}
+
+async fn from_files(call: &Call) -> Result<InitConfig> {
+    let (host, mut sources) = (&call.reader(), Sources::new());
+    stored::add_documents(&mut sources, &Vec::new(), &stored::current_record(host)?);
+    certs::settings::add_from_node(call, &mut sources).await?;
+    stored::add_registration(&mut sources, host, Kind::Init)?;
+    call.detect_registration(&mut sources, Kind::Init)?;
+    Ok(sources.init()?.value)
+}

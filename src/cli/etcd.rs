@@ -1,0 +1,173 @@
+//! `etcd`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::Command;
+use serde_json::json;
+
+use super::current::Current;
+use super::display::RESULT_FORMAT;
+use super::flag::{self, group, operands};
+use super::flags::{CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES};
+use super::phase_commands::whole_command;
+use super::table::table;
+use super::{Call, doctor, reconfigure, stored};
+use crate::archive::Archive;
+use crate::error::{Code, Failure};
+use crate::etcd::{Etcd, MemberHealth};
+use crate::host::paths;
+use crate::node;
+use crate::phases::restore::{self, Restore, Site};
+use crate::phases::snapshot::{self, Snapshot};
+use crate::upgrade::Backup;
+use crate::workflow::{Context, Operation, Record, Selection};
+
+pub fn command() -> Command {
+    let file = operands("FILE", "The archive").required(true).value_hint(clap::ValueHint::FilePath);
+    let members = [
+        flag::command(
+            "members",
+            "List etcd's members with their health, leader and size",
+            &[RESULT_FORMAT],
+        ),
+        whole_command(
+            "snapshot",
+            "Save etcd's data, the keys and the configuration in one archive",
+            &[DRY_RUN, YES],
+            &snapshot::workflow(),
+        )
+        .arg(file.clone()),
+        whole_command(
+            "restore",
+            "Bring the cluster back from an archive, here or on a blank host",
+            &[CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES],
+            &restore::workflow(),
+        )
+        .arg(file),
+    ];
+    group("etcd", "Back up, restore and look at etcd", members)
+}
+
+pub async fn run(call: &Call, verb: &str) -> Result<()> {
+    match verb {
+        "members" => members(call).await,
+        "snapshot" => take_snapshot(call).await,
+        "restore" => restore(call).await,
+        other => bail!("no handler for `etcd {other}`"),
+    }
+}
+
+fn file(call: &Call) -> Result<PathBuf> {
+    match call.arguments.operands().pop().filter(|name| name != "-") {
+        Some(name) => Ok(std::path::absolute(name)?),
+        None => bail!(Failure::new(
+            Code::Usage,
+            "name a file: an archive is read twice, so it cannot be piped"
+        )),
+    }
+}
+
+fn no_control_plane() -> Failure {
+    Failure::new(Code::Usage, "this is no control-plane node").next_step("run this as root on one")
+}
+
+async fn members(call: &Call) -> Result<()> {
+    let etcd = Etcd::of_this_control_plane(&call.host)?.ok_or_else(no_control_plane)?;
+    let answers = etcd.answers().await;
+    let mut answers = answers.map_err(|error| {
+        Failure::new(Code::Failed, format!("{error:#}"))
+            .next_step("`kubestrap doctor` looks for the cause")
+    })?;
+    answers.sort_by_key(|it| it.member.handle());
+    let fault = |it: &MemberHealth| it.clone().judged().status.err();
+    let fields = |it: &MemberHealth| {
+        let status = it.status.as_ref().ok();
+        json!({
+            "name": it.member.name,
+            "id": format!("{:x}", it.member.id),
+            "peerURLs": it.member.peer_urls,
+            "clientURLs": it.member.client_urls,
+            "learner": it.member.is_learner,
+            "leader": status.is_some_and(|status| status.is_leader),
+            "healthy": fault(it).is_none(),
+            "fault": fault(it),
+            "version": status.map(|status| status.version.to_string()),
+            "databaseBytes": status.map(|status| status.database_bytes),
+        })
+    };
+    call.events.facts(json!({"members": answers.iter().map(fields).collect::<Vec<_>>()}));
+    let row = |it: &MemberHealth| {
+        let status = it.status.as_ref().ok();
+        let role = match status {
+            _ if it.member.is_learner => "learner",
+            Some(status) if status.is_leader => "leader",
+            _ => "voter",
+        };
+        [
+            it.member.handle(),
+            format!("{:x}", it.member.id),
+            it.member.peer_urls.join(","),
+            role.to_owned(),
+            status.map_or("-".to_owned(), |status| status.version.to_string()),
+            status.map_or("-".to_owned(), |status| {
+                format!("{:.1} MB", status.database_bytes as f64 / 1e6)
+            }),
+            fault(it).unwrap_or("healthy".to_owned()),
+        ]
+    };
+    call.events.output(table(
+        ["NAME", "ID", "PEER URL", "ROLE", "VERSION", "SIZE", "HEALTH"],
+        answers.iter().map(row),
+    ));
+    Ok(())
+}
+
+async fn take_snapshot(call: &Call) -> Result<()> {
+    let (file, host) = (file(call)?, call.host_or_dry_run(Path::new(paths::PKI))?);
+    let etcd = match Etcd::on_this_node(&host)? {
+        Some(etcd) => etcd,
+        None if node::is_control_plane(&host) => {
+            bail!(
+                Failure::new(Code::Usage, "this node runs no etcd of the cluster's own")
+                    .next_step("back up an external etcd with its own tools")
+            )
+        }
+        None => bail!(no_control_plane()),
+    };
+    let _lock = host.lock("etcd snapshot")?;
+    let configuration = match Current::ask(call, &host, &doctor::impatient()).await {
+        Ok(current) => reconfigure::view(call, &current).await?,
+        Err(error) => {
+            let message = format!(
+                "cannot read the cluster's stored settings: {error:#}\nThey are in etcd's snapshot all the same."
+            );
+            call.events.warn("stored-settings-unread", message);
+            stored::current_record(&host)?.configuration.unwrap_or_default()
+        }
+    };
+    let input = Snapshot { file, etcd, configuration, is_confirmed: call.arguments.is_on(YES) };
+    snapshot::workflow().run(&Context::new(host, Selection::default(), input)).await
+}
+
+async fn restore(call: &Call) -> Result<()> {
+    let file = file(call)?;
+    let opened =
+        call.host.open(&file).map_err(|error| Failure::new(Code::Usage, format!("{error:#}")))?;
+    let archive = Archive::verify(opened, &file)?;
+    let host = call.host_or_dry_run(Path::new(paths::PKI))?;
+    let _lock = host.lock("etcd restore")?;
+    let backup = match Record::load(&host)?.restore_backup {
+        Some(folder) => Backup::open(&host, &folder)?,
+        None => Backup::new(Operation::Restore.backups()),
+    };
+    let input = Restore {
+        site: Site::survey(&host, &archive, &backup)?,
+        archive,
+        socket: call.arguments.parsed(CRI_SOCKET)?.map_or_else(|| node::cri_socket(&host), Ok)?,
+        is_confirmed: call.arguments.is_on(YES),
+        ignored_checks: call.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
+        backup,
+    };
+    restore::workflow().run(&Context::new(host, Selection::default(), input)).await
+}

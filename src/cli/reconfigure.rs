@@ -1,0 +1,125 @@
+//! `reconfigure`.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use clap::Command;
+use serde_json::json;
+
+use super::Call;
+use super::configuration::is_disabled;
+use super::current::{self, Current};
+use super::flags::{
+    ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, YES,
+};
+use super::phase_commands::whole_command;
+use crate::addons::manifests;
+use crate::config::{Addon, InitConfig, InitConfiguration, Kind, Sources, Timeouts};
+use crate::error::{Code, Failure};
+use crate::host::{Host, paths};
+use crate::phases::reconfigure::{self, Reconfigure};
+use crate::stored_config;
+use crate::workflow::{Context, Operation, Selection};
+
+pub fn command() -> Command {
+    let about = "Apply --config to this node and the cluster; without it, bring this node in line";
+    let flags =
+        [ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, YES];
+    whole_command("reconfigure", about, &flags, &reconfigure::workflow())
+}
+
+pub async fn run(call: &Call) -> Result<()> {
+    let file = call.arguments.text(CONFIG).map(|_| call.sources(&[])).transpose()?;
+    // What is wrong with the file needs no cluster to be told.
+    let own = file.as_ref().map(|it| it.validate_all()).transpose()?;
+    if own.is_some_and(|it| {
+        !it.value.iter().any(|kind| *kind == Kind::Cluster || kind.is_component())
+    }) {
+        let message =
+            "the file has no ClusterConfiguration, KubeletConfiguration or KubeProxyConfiguration";
+        bail!(
+            Failure::new(Code::InvalidConfiguration, message)
+                .next_step("start from `kubestrap config view`")
+        );
+    }
+    let host = call.host_or_dry_run(Path::new(paths::PKI))?;
+    let _lock = host.lock("reconfigure")?;
+    let backup = current::resume(call, &host, Operation::Reconfigure, &Timeouts::default()).await?;
+    let current = Current::read(call, &host, &Timeouts::default()).await?;
+    let wanted = match file {
+        Some(file) => Some(wanted(call, &host, &current, file).await?),
+        None => None,
+    };
+    let in_file = wanted.as_ref().and_then(|it| it.init.patches.directory.clone());
+    let patches =
+        current::patches(call, &host, call.arguments.path(PATCHES).or(in_file).as_deref())?;
+    let listed = wanted.iter().flat_map(|it| it.cluster.addons.iter().flatten());
+    let manifests = listed
+        .filter(|it| it.names_files())
+        .map(|it| manifests::load(&host, it))
+        .collect::<Result<_>>()?;
+    let Current { kubeconfig, cluster, config: stored, is_control_plane, .. } = current;
+    let input = Reconfigure {
+        stored,
+        wanted,
+        manifests,
+        patches,
+        is_control_plane,
+        is_confirmed: call.arguments.is_on(YES),
+        ignored_checks: call.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
+        kubeconfig,
+        cluster,
+        backup,
+        plan: Default::default(),
+        has_begun: Default::default(),
+    };
+    reconfigure::run(&Context::new(host, Selection::default(), input)).await
+}
+
+/// Each document of the file replaces the stored one of its kind.
+async fn wanted(
+    call: &Call,
+    host: &Host,
+    current: &Current,
+    mut file: Sources,
+) -> Result<InitConfig> {
+    if !current.is_control_plane {
+        bail!(Failure::new(Code::Usage, "this node is a worker").next_step("pass the file on a control-plane node, and then run `kubestrap reconfigure` here without it"));
+    }
+    if file.has(Kind::Init) {
+        call.events.note("of the InitConfiguration, only `timeouts` and `patches` are used: the rest set up one node, once");
+    }
+    if file.get(Kind::Cluster, "addons").is_none() {
+        let list = stored_config::require(&current.cluster)
+            .await?
+            .effective_list(&current.cluster)
+            .await?;
+        let kept = list.addons.iter().filter(|it| !is_disabled(&file, &it.name));
+        let kept: Vec<_> = kept.map(Addon::from).collect();
+        file.flag(Kind::Cluster, "addons", "the stored list", json!(kept));
+    }
+    file.fallback(
+        Kind::Cluster,
+        "kubernetesVersion",
+        current.config.cluster.kubernetes_version.to_string(),
+    );
+    let mut wanted = call.accept(current.under(call, host, file)?.init())?;
+    wanted.init = InitConfiguration {
+        timeouts: wanted.init.timeouts,
+        patches: wanted.init.patches,
+        ..current.config.init.clone()
+    };
+    Ok(wanted)
+}
+
+pub async fn view(call: &Call, current: &Current) -> Result<String> {
+    if !current.is_control_plane && call.arguments.text(KUBECONFIG).is_none() {
+        bail!(
+            Failure::new(Code::Usage, "a worker may not read all of the configuration")
+                .next_step("run this on a control-plane node, or pass --kubeconfig")
+        );
+    }
+    let list =
+        stored_config::require(&current.cluster).await?.effective_list(&current.cluster).await?;
+    reconfigure::view(&current.config, &list)
+}

@@ -1,0 +1,132 @@
+//! Moving the workloads off a node, as far as their disruption budgets allow.
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use tokio::time::Instant;
+
+use crate::cluster::Cluster;
+use crate::wait::{Seen, Wait};
+
+const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+/// A kubelet renews its Lease four times in the Lease's duration, which is this unless it says so.
+const USUAL_LEASE_SECONDS: i32 = 40;
+
+/// A Pod that a drain evicts.
+pub struct Tenant {
+    namespace: String,
+    name: String,
+    is_leaving: bool,
+    /// Nothing will make it again.
+    pub is_unmanaged: bool,
+}
+
+impl Tenant {
+    fn of(pod: Pod) -> Option<Self> {
+        let owner =
+            pod.metadata.owner_references.iter().flatten().find(|it| it.controller == Some(true));
+        let is_mirror =
+            pod.metadata.annotations.is_some_and(|it| it.contains_key(MIRROR_ANNOTATION));
+        let has_ended = pod
+            .status
+            .and_then(|it| it.phase)
+            .is_some_and(|it| it == "Succeeded" || it == "Failed");
+        let is_leaving = pod.metadata.deletion_timestamp.is_some();
+        // An evicted Pod ends before its kubelet has let go of its volumes.
+        if is_mirror || has_ended && !is_leaving || owner.is_some_and(|it| it.kind == "DaemonSet") {
+            return None;
+        }
+        Some(Self {
+            is_unmanaged: owner.is_none(),
+            is_leaving,
+            namespace: pod.metadata.namespace?,
+            name: pod.metadata.name?,
+        })
+    }
+}
+
+impl fmt::Display for Tenant {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.namespace, self.name)
+    }
+}
+
+pub async fn tenants(cluster: &Cluster, node: &str) -> Result<Vec<Tenant>> {
+    let selector = format!("spec.nodeName={node}");
+    Ok(cluster
+        .list_as("", &[("fieldSelector", &selector)], Tenant::of)
+        .await?
+        .into_iter()
+        .flatten()
+        .collect())
+}
+
+/// Whether the cluster has given up on hearing from the kubelet. One that is merely not Ready lives.
+pub fn is_lost(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.find(|it| it.type_ == "Ready").is_none_or(|it| it.status == "Unknown")
+}
+
+/// Returns false if the kubelet turned out to be dead, so that its Pods will never end.
+pub async fn drain(cluster: &Cluster, node: &str, limit: Duration) -> Result<bool> {
+    let cordon = |node: &mut Node| {
+        node.spec.get_or_insert_default().unschedulable = Some(true);
+        Ok(())
+    };
+    cluster.modify("", node, cordon).await?;
+    let mut pulse = Pulse { renewed: None, seen: Instant::now() };
+    let look = async || {
+        let mut obstacles = Vec::new();
+        for pod in tenants(cluster, node).await? {
+            let refusal = if pod.is_leaving {
+                None
+            } else {
+                cluster.evict(&pod.namespace, &pod.name).await?
+            };
+            obstacles.push((
+                refusal.is_none(),
+                format!("{pod}: {}", refusal.as_deref().unwrap_or("it is ending")),
+            ));
+        }
+        let Some((_, first)) = obstacles.iter().min().filter(|_| !cluster.is_dry_run()) else {
+            return Ok(Seen::Ready(true));
+        };
+        Ok(match pulse.has_stopped(cluster, node).await? {
+            true => Seen::Ready(false),
+            false => Seen::pending(format!("{} left; {first}", obstacles.len())),
+        })
+    };
+    Wait::new(cluster.events(), format!("the Pods to leave {node}"), limit)
+        .next_step(format!(
+            "make room or loosen the disruption budget and run this again, or pass --drain=false. \
+             To keep the node instead, run `kubectl uncordon {node}`"
+        ))
+        .until(look)
+        .await
+}
+
+/// A Node stays Ready for most of a minute after its machine has died. Going by our own clock, a
+/// Lease that stands still tells sooner.
+struct Pulse {
+    renewed: Option<jiff::Timestamp>,
+    seen: Instant,
+}
+
+impl Pulse {
+    async fn has_stopped(&mut self, cluster: &Cluster, node: &str) -> Result<bool> {
+        let lease = cluster
+            .get::<Lease>("kube-node-lease", node)
+            .await?
+            .and_then(|it| it.spec)
+            .unwrap_or_default();
+        let renewed = lease.renew_time.map(|time| time.0);
+        if renewed != self.renewed {
+            *self = Self { renewed, seen: Instant::now() };
+        }
+        let seconds = lease.lease_duration_seconds.unwrap_or(USUAL_LEASE_SECONDS);
+        Ok(self.seen.elapsed().as_secs_f64() > f64::from(seconds) * 0.6)
+    }
+}

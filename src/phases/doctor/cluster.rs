@@ -1,0 +1,194 @@
+//! What takes the API to tell.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::Node;
+
+use super::Context;
+use crate::cluster::{Cluster, Http};
+use crate::config::Addon;
+use crate::host::paths;
+use crate::phases::reconfigure::NodeChanges;
+use crate::static_pods::Component;
+use crate::upgrade::{Survey, skew};
+use crate::workflow::Record;
+use crate::{addons, node, stored_config};
+
+const ENDPOINT_PATIENCE: Duration = Duration::from_secs(2);
+const AT_ONCE: usize = 16;
+const RECONFIGURE: &str = "run `kubestrap reconfigure`";
+
+pub async fn nodes(context: &Context) -> Result<()> {
+    let cluster = match &context.input.cluster {
+        Ok(cluster) => cluster,
+        Err(reason) => {
+            let step = "mend the findings above; if there are none, run `kubestrap doctor` on a control-plane node, and check the way there";
+            context.fails("API", format!("cannot read the cluster's configuration, so nodes, drift and addons are not checked: {reason}"), step);
+            return Ok(());
+        }
+    };
+    let name = context.node_name();
+    match cluster.get::<Node>("", name).await? {
+        None => context.fails("Node", format!("the cluster has no Node {name}"), "run `systemctl restart kubelet` to register it again, or `kubestrap reset` if it was removed on purpose"),
+        Some(own) if !node::is_ready(&own) => context.fails("Node", format!("this node, {name}, is not Ready"), format!("mend the findings above, or see `kubectl describe node {name}`")),
+        Some(_) => {}
+    }
+    if context.input.is_control_plane {
+        endpoint(context).await?;
+        versions_and_readiness(context, cluster).await?;
+    }
+    Ok(())
+}
+
+/// All else goes to this node's own API server, which workers do not know.
+async fn endpoint(context: &Context) -> Result<()> {
+    let Some(admin) = context.host.kubeconfig(paths::ADMIN_KUBECONFIG)? else { return Ok(()) };
+    let http = Http::for_kubeconfig(&admin).await?;
+    let fault = match tokio::time::timeout(ENDPOINT_PATIENCE, http.get("/version")).await {
+        Ok(Ok(_)) => return Ok(()),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("{} does not answer", http.server()),
+    };
+    context.fails(
+        "Endpoint",
+        format!("the cluster's endpoint does not lead to an API server: {fault}"),
+        "check the load balancer, address or name in controlPlaneEndpoint",
+    );
+    Ok(())
+}
+
+async fn versions_and_readiness(context: &Context, cluster: &Cluster) -> Result<()> {
+    let (survey, stored) =
+        (Survey::take(cluster).await?, context.input.config.cluster.kubernetes_version.upstream());
+    let down = survey.nodes.iter().filter(|it| !it.is_ready && it.name != context.node_name());
+    if let Some(names) = skew::some_of(down.map(|it| it.name.as_str())) {
+        context.fails("Node", format!("these nodes are not Ready: {names}"), "run `kubestrap doctor` there; for one that is gone for good, run `kubestrap node remove NAME`");
+    }
+    for node in survey.control_planes() {
+        let versions = Component::ALL[1..].iter().filter_map(|it| Some((it, node.version(*it)?)));
+        if let Some((component, version)) =
+            versions.into_iter().find(|(_, version)| *version != stored)
+        {
+            let command = if version > stored {
+                format!("upgrade apply {version}")
+            } else {
+                "upgrade node".to_owned()
+            };
+            let message = format!(
+                "{component} on {} is at {version}, and the cluster's configuration at {stored}",
+                node.name
+            );
+            context.warns("VersionSkew", message, format!("run `kubestrap {command}` there"));
+        }
+    }
+    let (oldest, newest) = survey.api_server_range();
+    let is_unsupported = |kubelet: &crate::release::Version| {
+        kubelet.minor() > oldest.minor() || kubelet.minor().plus(skew::KUBELET_LAG) < newest.minor()
+    };
+    let skewed = survey.nodes.iter().filter(|it| it.kubelet.as_ref().is_some_and(is_unsupported));
+    if let Some(names) = skew::some_of(skewed.map(|it| it.name.as_str())) {
+        let message = format!(
+            "the kubelet on {names} is newer than the API server, {oldest}, or over {} minors older",
+            skew::KUBELET_LAG
+        );
+        context.fails(
+            "VersionSkew",
+            message,
+            format!(
+                "install a {} kubelet there, and run `systemctl restart kubelet`",
+                oldest.minor()
+            ),
+        );
+    }
+    Ok(())
+}
+
+pub async fn drift(context: &Context) -> Result<()> {
+    let (host, config, Ok(cluster)) =
+        (&context.host, &context.input.config, &context.input.cluster)
+    else {
+        return Ok(());
+    };
+    // Findings of their own stand for a missing manifest and for another version.
+    let has_manifests = Component::ALL[usize::from(config.cluster.etcd.local().is_none())..]
+        .iter()
+        .all(|it| host.exists(it.manifest_path()));
+    let is_current = node::version(host)?
+        .is_none_or(|it| it.upstream() == config.cluster.kubernetes_version.upstream());
+    if context.input.is_control_plane && !(has_manifests && is_current) {
+        return Ok(());
+    }
+    let earlier = [vec![config.cluster.clone()], stored_config::earlier(cluster).await?].concat();
+    let changes = NodeChanges::plan(host, config, &earlier, &Record::load(host)?.patches).await?;
+    for change in &changes.names {
+        context.fails(
+            "CertificateNames",
+            format!("the certificate {} needs other names: {change}", change.leaf.name()),
+            RECONFIGURE,
+        );
+    }
+    if !changes.kubelet.differences.is_empty() {
+        let lines: String =
+            changes.kubelet.differences.iter().map(|it| format!("\n{it}")).collect();
+        let step = format!(
+            "{RECONFIGURE}; with --patches, a `kubeletconfiguration` patch keeps a setting on this node"
+        );
+        context.warns(
+            "Drift",
+            format!("the kubelet's settings here -> in the cluster:{lines}"),
+            step,
+        );
+    }
+    for change in &changes.manifests {
+        let (component, edits) =
+            (change.component, [&change.edits[..], &change.conflicts].concat());
+        if change.is_needed() {
+            context.warns(
+                "Drift",
+                format!("{component} does not run as the stored configuration says"),
+                format!("{RECONFIGURE}, which shows the difference first"),
+            );
+        }
+        if !edits.is_empty() {
+            let step = "undo them, or add them to the file from `kubestrap config view` and run `kubestrap reconfigure --config FILE`";
+            context.warns(
+                "HandEdit",
+                format!(
+                    "{component} has hand edits, which a node that joins will lack:\n{}",
+                    edits.join("\n")
+                ),
+                step,
+            );
+        }
+    }
+    Ok(())
+}
+
+pub async fn addons(context: &Context) -> Result<()> {
+    let Ok(cluster) = &context.input.cluster else { return Ok(()) };
+    let list = stored_config::require(cluster).await?.effective_list(cluster).await?;
+    for (addon, _) in Addon::WITH_SWITCH {
+        match (list.get(addon.name()).is_some(), addons::is_installed(cluster, addon).await?) {
+            (true, false) => context.fails(
+                "Addon",
+                format!("{addon} is listed, but not installed"),
+                format!("run `kubestrap init phase addon {addon}`, or take it off the list with `kubestrap reconfigure --config FILE`"),
+            ),
+            (false, true) => context.warns("Addon", format!("{addon} is installed but not listed, so upgrades leave it behind"), format!("if it is not another tool's, run `kubestrap init phase addon {addon}`")),
+            _ => {}
+        }
+    }
+    for entry in &list.addons {
+        let look =
+            async |id| anyhow::Ok(cluster.get_any(id).await?.is_none().then(|| id.to_string()));
+        let missing: Vec<_> =
+            futures::stream::iter(&entry.objects).map(look).buffered(AT_ONCE).try_collect().await?;
+        if let Some(names) = skew::some_of(missing.iter().flatten().map(String::as_str)) {
+            let step = "run `kubestrap init phase addon manifests --config FILE` with the file that names its manifests";
+            context.warns("Addon", format!("addon {} has lost {names}", entry.name), step);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! `doctor`: what is wrong with this node and its cluster. It changes nothing and takes no lock.
+
+mod certificates;
+mod cluster;
+mod etcd;
+mod this_node;
+
+use std::cell::RefCell;
+use std::fmt::Display;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::cluster::Cluster;
+use crate::config::InitConfig;
+use crate::error::{Code, Failure, Report};
+use crate::preflight::{Finding, Severity};
+use crate::workflow::{Phase, Workflow};
+
+pub struct Doctor {
+    /// With the API down, only what this node's files tell.
+    pub config: InitConfig,
+    /// Or why the stored configuration could not be read.
+    pub cluster: Result<Cluster, String>,
+    pub is_control_plane: bool,
+    pub diagnoses: RefCell<Vec<Diagnosis>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Diagnosis {
+    check: String,
+    severity: Severity,
+    message: String,
+    next_step: String,
+}
+
+type Context = crate::workflow::Context<Doctor>;
+
+impl Context {
+    fn fails(&self, check: &str, message: impl Display, next_step: impl Display) {
+        self.found(Severity::Failure, check, message, next_step);
+    }
+
+    fn warns(&self, check: &str, message: impl Display, next_step: impl Display) {
+        self.found(Severity::Warning, check, message, next_step);
+    }
+
+    /// Preflight puts the remedy after a semicolon.
+    fn adopt(&self, Finding { check, severity, message }: Finding) {
+        let (message, step) = message.split_once("; ").unwrap_or((&message, "mend that"));
+        self.found(severity, &check, message, step);
+    }
+
+    fn found(
+        &self,
+        severity: Severity,
+        check: &str,
+        message: impl Display,
+        next_step: impl Display,
+    ) {
+        let (check, message, next_step) =
+            (check.to_owned(), message.to_string(), next_step.to_string());
+        self.input.diagnoses.borrow_mut().push(Diagnosis { check, severity, message, next_step });
+    }
+
+    fn node_name(&self) -> &str {
+        &self.input.config.init.node_registration.name
+    }
+}
+
+/// What keeps a phase from looking is itself a finding, and the other phases still run.
+fn examination(
+    name: &'static str,
+    about: &str,
+    examine: impl AsyncFn(&Context) -> Result<()> + 'static,
+) -> Phase<Doctor> {
+    Phase::new(name, about, async move |context: &Context| {
+        if let Err(error) = examine(context).await {
+            let Report { message, next_step, .. } = Report::from(&error);
+            context.fails(
+                "Unchecked",
+                format!("cannot finish checking {name}: {message}"),
+                next_step.unwrap_or("mend that, and run `kubestrap doctor` again".to_owned()),
+            );
+        }
+        Ok(())
+    })
+}
+
+pub fn workflow() -> Workflow<Doctor> {
+    let on_a_worker =
+        |context: &Context| (!context.input.is_control_plane).then_some("this node is a worker");
+    let without_api =
+        |context: &Context| context.input.cluster.is_err().then_some("the API does not answer");
+    Workflow::new(vec![
+        examination(
+            "node",
+            "The runtime, the Pod network, the kubelet, and unfinished operations",
+            this_node::host,
+        ),
+        examination("certificates", "Their expiry", certificates::expiry),
+        examination("etcd", "Its members, quorum and alarms", etcd::members).unless(on_a_worker),
+        examination("components", "This node's static Pods", this_node::components)
+            .unless(on_a_worker),
+        examination("cluster", "The API, the Nodes and their versions", cluster::nodes),
+        examination(
+            "drift",
+            "Manifests, certificate names and kubelet settings against the stored configuration",
+            cluster::drift,
+        )
+        .unless(without_api),
+        examination("addons", "The listed addons against the installed ones", cluster::addons)
+            .unless(on_a_worker)
+            .unless(without_api),
+    ])
+}
+
+pub async fn run(context: &Context) -> Result<()> {
+    workflow().run(context).await?;
+    let diagnoses = context.input.diagnoses.take();
+    context.events.facts(json!({"node": context.node_name(), "findings": diagnoses}));
+    for Diagnosis { check, severity, message, next_step } in &diagnoses {
+        let label = if *severity == Severity::Failure { "PROBLEM" } else { "WARNING" };
+        context.events.output(format!(
+            "{label} [{check}] {}\n  next: {next_step}",
+            message.replace('\n', "\n  ")
+        ));
+    }
+    match diagnoses.iter().filter(|it| it.severity == Severity::Failure).count() {
+        0 => context.events.output(format!("No problems found on {}.", context.node_name())),
+        1 => bail!(Failure::new(Code::Unhealthy, "found a problem")),
+        count => bail!(Failure::new(
+            Code::Unhealthy,
+            format!("found {count} problems; one may cause those below it")
+        )),
+    }
+    Ok(())
+}

@@ -1,0 +1,180 @@
+//! The `addons` phase. Installing comes first, so that a replacement is there before the old one goes.
+
+use anyhow::{Result, bail};
+
+use super::{Context, Reconfigure};
+use crate::addons::{
+    self, Removal, StoredAddon, StoredList, coredns, kube_proxy, kube_proxy_settings, manifests,
+};
+use crate::cluster::ObjectId;
+use crate::config::{Addon, Kind, yaml};
+use crate::difference::Difference;
+use crate::error::{Code, Failure};
+use crate::host::Visibility;
+use crate::stored_config;
+use crate::workflow::{Operation, Record};
+
+const RULES_LEFT: &str = "kube-proxy's rules stay on each node until its next reboot. To clear them now, \
+    once something else implements Services, run on each node:\n  \
+    iptables-save | grep -v KUBE- | iptables-restore; ip6tables-save | grep -v KUBE- | ip6tables-restore\n\
+    or, in nftables mode: nft delete table ip kube-proxy; nft delete table ip6 kube-proxy\n\
+    and in IPVS mode also: ipvsadm --clear; ip link delete kube-ipvs0";
+
+#[derive(Default)]
+pub struct Changes {
+    list: StoredList,
+    installs: Vec<Addon>,
+    new_images: Vec<Addon>,
+    pub has_proxy_settings: bool,
+    removals: Vec<Removal>,
+}
+
+impl Changes {
+    pub fn summary(&self) -> Vec<String> {
+        let verb = |addon: &Addon| {
+            if self.list.get(addon.name()).is_some() {
+                "apply its changed manifests"
+            } else {
+                "install"
+            }
+        };
+        let mut lines: Vec<_> =
+            self.installs.iter().map(|addon| format!("addon {addon}: {}", verb(addon))).collect();
+        lines.extend(
+            self.has_proxy_settings
+                .then(|| "addon kube-proxy: restart it, node by node".to_owned()),
+        );
+        let names = |ids: Vec<&ObjectId>| {
+            ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+        };
+        for Removal { entry, goes, stays } in &self.removals {
+            let objects = names(goes.iter().map(|(id, _)| id).collect());
+            lines.push(format!(
+                "addon {}: remove {}",
+                entry.name,
+                if goes.is_empty() { "it from the list" } else { &objects }
+            ));
+            if !stays.is_empty() {
+                lines.push(format!("addon {}: keep {}", entry.name, names(stays.iter().collect())));
+            }
+        }
+        lines
+    }
+}
+
+pub async fn plan(context: &Context, settings: &[Difference]) -> Result<Changes> {
+    let Reconfigure { wanted: Some(wanted), stored, cluster, manifests, .. } = &context.input
+    else {
+        return Ok(Changes::default());
+    };
+    let list = stored_config::require(cluster).await?.effective_list(cluster).await?;
+    let is_resumed = Record::load(&context.host)?.unfinished == Some(Operation::Reconfigure);
+    let (mut changes, mut in_use) = (Changes::default(), Vec::new());
+    for addon in wanted.cluster.addons.iter().flatten() {
+        let (entry, files) =
+            (list.get(addon.name()), manifests.iter().find(|it| it.name() == addon.name()));
+        in_use.extend(addons::objects_of(entry.unwrap_or(&addon.into()), wanted)?);
+        in_use.extend(files.iter().flat_map(|it| it.objects()).flat_map(ObjectId::of));
+        match (addon, entry, files) {
+            (Addon::Manifests { .. }, None, None) => {
+                bail!(Failure::new(
+                    Code::InvalidConfiguration,
+                    format!("addon {addon} is not installed, and lists no manifests")
+                ))
+            }
+            (_, None, _) => changes.installs.push(addon.clone()),
+            (_, Some(entry), Some(files)) if entry.digest != Some(files.digest()) => {
+                changes.installs.push(addon.clone())
+            }
+            (Addon::Manifests { .. }, ..) => {}
+            // Someone may have taken it out on purpose, and putting it back could break the network.
+            _ if !addons::is_installed(cluster, addon).await? => {
+                let message = format!(
+                    "{addon} is listed but not installed, and is left so; `kubestrap init phase addon {addon}` installs it"
+                );
+                context.events.warn("addon-missing", message);
+            }
+            _ => {
+                let differs = |field: &str| settings.iter().any(|it| it.path.starts_with(field));
+                let is_proxy = *addon == Addon::KubeProxy;
+                changes.has_proxy_settings |= is_proxy
+                    && (differs(Kind::KubeProxy.name())
+                        || kube_proxy_settings::is_unproven(cluster).await?);
+                // An interrupted run has stored the configuration already, so nothing differs any more.
+                changes.new_images.extend(
+                    (is_resumed || differs("imageRepository") || !is_proxy && differs("dns."))
+                        .then(|| addon.clone()),
+                );
+            }
+        }
+    }
+    let is_wanted = |entry: &&StoredAddon| {
+        wanted.cluster.addons.iter().flatten().any(|it| it.name() == entry.name)
+    };
+    for entry in list.addons.iter().filter(|entry| !is_wanted(entry)) {
+        changes.removals.push(Removal::plan(cluster, entry, stored, &in_use).await?);
+    }
+    Ok(Changes { list, ..changes })
+}
+
+pub async fn apply(context: &Context) -> Result<()> {
+    let (Reconfigure { cluster, patches, manifests: files, .. }, target) =
+        (&context.input, context.target());
+    let changes = &context.plan().await?.addons;
+    for addon in &changes.installs {
+        let entry = match (addon, files.iter().find(|it| it.name() == addon.name())) {
+            (_, Some(files)) => manifests::install(cluster, files).await?,
+            (Addon::CoreDns, _) => {
+                coredns::install(cluster, &target.cluster, patches).await.map(|()| addon.into())?
+            }
+            _ => kube_proxy::install(cluster, target, patches).await.map(|()| addon.into())?,
+        };
+        stored_config::record_addon(cluster, entry).await?;
+        context.events.step(format!("{addon} is installed"));
+    }
+    for addon in &changes.new_images {
+        addons::upgrade::on_control_plane(
+            cluster,
+            addon,
+            &changes.list,
+            &target.cluster,
+            patches,
+            &[],
+        )
+        .await?;
+    }
+    if changes.has_proxy_settings {
+        kube_proxy_settings::apply(cluster, target, target.init.timeouts.upgrade_manifests.into())
+            .await?;
+        stored_config::record_addon(cluster, (&Addon::KubeProxy).into()).await?;
+        context.events.step("kube-proxy takes its new settings, node by node");
+    }
+    for removal in &changes.removals {
+        remove(context, removal).await?;
+    }
+    Ok(())
+}
+
+async fn remove(context: &Context, removal: &Removal) -> Result<()> {
+    let (host, Reconfigure { cluster, backup, .. }, name) =
+        (&context.host, &context.input, &removal.entry.name);
+    // They may hold what someone has edited, such as a Corefile.
+    let copy = backup.folder().join(format!("addon-{name}.yaml"));
+    if !host.is_dry_run() && !host.exists(&copy) {
+        let documents: Vec<_> = removal
+            .goes
+            .iter()
+            .rev()
+            .map(|(_, live)| yaml::to_string(live))
+            .collect::<Result<_, _>>()?;
+        backup.create(host)?;
+        host.write(&copy, documents.join("---\n"), Visibility::Private)?;
+        backup.complete(host)?;
+    }
+    stored_config::drop_addon(cluster, name, removal.apply(cluster)).await?;
+    context.events.step(format!("{name} is removed; its objects are saved in {}", copy.display()));
+    if removal.entry.built_in() == Some(Addon::KubeProxy) {
+        context.events.note(RULES_LEFT);
+    }
+    Ok(())
+}

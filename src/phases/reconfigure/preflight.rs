@@ -1,0 +1,137 @@
+//! Working out what is to change, showing it, and asking.
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use super::{Context, NodeChanges, Plan, Reconfigure, addons, rules};
+use crate::error::{Code, Failure};
+use crate::health::{ComponentWatch, KubeletWatch};
+use crate::pki::{KeyPool, Pki};
+use crate::preflight::{self, Checks};
+use crate::static_pods::{self, Component};
+use crate::upgrade::{etcd_guard, manifests};
+use crate::workflow::Record;
+use crate::{node, stored_config};
+
+const DIFF_CONTEXT: usize = 2;
+const RESTART_TIME: std::time::Duration = std::time::Duration::from_secs(30);
+
+pub async fn plan(context: &Context) -> Result<Plan> {
+    let (host, Reconfigure { stored, cluster, patches, .. }, target) =
+        (&context.host, &context.input, context.target());
+    let settings = rules::differences(stored, target)?;
+    rules::check_fields(stored, target, &settings)?;
+    let version = &stored.cluster.kubernetes_version;
+    if let Some(running) = node::version(host)?.filter(|it| it.upstream() != version.upstream()) {
+        let message =
+            format!("this node runs {running}, and the cluster's configuration says {version}");
+        bail!(
+            Failure::new(Code::Preflight, message)
+                .next_step("finish the upgrade first; `kubestrap upgrade plan` shows how")
+        );
+    }
+
+    let earlier = [vec![stored.cluster.clone()], stored_config::earlier(cluster).await?].concat();
+    let node = NodeChanges::plan(host, target, &earlier, patches).await?;
+    manifests::accept_edits(&node.manifests, &context.events)?;
+    rules::check_manifests(&node.manifests)?;
+    if let Some(etcd) = node.manifests.iter().find(|it| it.component == Component::Etcd)
+        && !etcd_guard::may_upgrade(host, etcd, version).await?
+    {
+        bail!(
+            Failure::new(Code::Preflight, "etcd cannot be given that version")
+                .next_step("set etcd.local.imageTag to the one that runs, or leave it out")
+        );
+    }
+    let keys = KeyPool::new(target.cluster.key_algorithm());
+    node.names
+        .iter()
+        .try_for_each(|change| Pki::new(host, &target.cluster, &keys).require_signer(change))?;
+    let addons = addons::plan(context, &settings).await?;
+    Ok(Plan { settings, node, addons })
+}
+
+pub async fn run(context: &Context) -> Result<()> {
+    let (host, Reconfigure { ignored_checks, is_confirmed, .. }, target) =
+        (&context.host, &context.input, context.target());
+    let (registration, mut checks) =
+        (&target.init.node_registration, Checks::new(host, ignored_checks));
+    checks.root();
+    checks.finish()?;
+    let plan = context.plan().await?;
+    if !plan.node.kubelet.differences.is_empty() {
+        checks.kubelet_starts(registration, &target.cluster, &plan.node.kubelet.next).await;
+        checks.finish()?;
+    }
+    refuse_what_is_unhealthy(context, plan).await?;
+    if context.input.patches != Record::load(host)?.patches {
+        context.events.note("this node remembers these patches. Any for an addon apply from its next upgrade or `init phase addon`");
+    }
+    if !show(context, plan)? {
+        context.events.step("nothing differs");
+        return Ok(());
+    }
+    context.confirm("Apply these changes", "--yes", *is_confirmed)?;
+
+    let images =
+        plan.node.needed().into_iter().filter_map(|change| static_pods::image(&change.next));
+    let images: Vec<_> = images.map(String::from).collect();
+    if images.is_empty() {
+        return Ok(());
+    }
+    let (socket, policy) = (&registration.cri_socket, registration.image_pull_policy);
+    preflight::pull_images(host, socket, &images, policy, true, ignored_checks).await
+}
+
+/// A fault that the change cannot mend would be taken for its result, and no rollback could end it.
+async fn refuse_what_is_unhealthy(context: &Context, Plan { node, .. }: &Plan) -> Result<()> {
+    let (host, swapper) = (&context.host, context.rollout().swapper);
+    if node.summary().is_empty() {
+        return Ok(());
+    }
+    let mut faults = Vec::new();
+    if node.kubelet.differences.is_empty() {
+        faults.extend(KubeletWatch::new(host).fault().await?);
+    }
+    let mut staying = Component::ALL.to_vec();
+    staying.retain(|it| node.needed().iter().all(|change| change.component != *it));
+    // One may just be restarting, as after another node's turn.
+    let watch = ComponentWatch::new(host, swapper.socket, &staying, swapper.admin).await?;
+    if faults.is_empty() {
+        faults.extend(
+            watch.until_healthy(RESTART_TIME).await.err().map(|error| format!("{error:#}")),
+        );
+    }
+    match faults.pop() {
+        Some(fault) => bail!(
+            Failure::new(Code::Preflight, format!("this node is not healthy as it is: {fault}"))
+                .next_step("mend that first; `kubestrap doctor` helps")
+        ),
+        None => Ok(()),
+    }
+}
+
+/// Returns whether there was anything to show.
+fn show(context: &Context, plan: &Plan) -> Result<bool> {
+    let cluster: Vec<_> =
+        plan.settings.iter().map(ToString::to_string).chain(plan.addons.summary()).collect();
+    let node = plan.node.summary();
+    context.events.facts(json!({"clusterChanges": cluster, "nodeChanges": node}));
+    for (title, lines) in
+        [("In the cluster".to_owned(), &cluster), (format!("On {}", context.node_name()), &node)]
+    {
+        if !lines.is_empty() {
+            context.events.output(format!("{title}:\n  {}", lines.join("\n  ")));
+        }
+    }
+    for change in plan.node.needed() {
+        context.events.output(manifests::unified_diff(change, DIFF_CONTEXT)?);
+    }
+    for (field, effect) in rules::FOR_LATER
+        .iter()
+        .filter(|(field, _)| plan.settings.iter().any(|it| it.path == *field))
+    {
+        context.events.note(format!("{field} {effect}"));
+    }
+    Ok(!(cluster.is_empty() && node.is_empty()))
+}

@@ -1,0 +1,158 @@
+//! What differs between two configurations, and which of that a running cluster cannot survive.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::addons::kube_proxy;
+use crate::component_config::without_fillers;
+use crate::config::{Document, InitConfig, Kind};
+use crate::difference::{self, Difference};
+use crate::error::{Code, Failure};
+use crate::kubelet;
+use crate::static_pods::{self, Component};
+use crate::upgrade::manifests::Change;
+
+const SERVICES: &str = "every Service has an address from that range";
+const DOMAIN: &str = "running Pods search that domain, and service account tokens name it";
+const DATA: &str = "etcd's data would have to move";
+const MEMBER: &str = "the other members know this one by it";
+
+const FIXED_FIELDS: [(&str, &str); 10] = [
+    (
+        "kubernetesVersion",
+        "versions move with `kubestrap upgrade`; leave the field out to keep the cluster's",
+    ),
+    ("networking.serviceSubnet", SERVICES),
+    ("networking.podSubnet", "each Node keeps its part of that range for good"),
+    ("networking.dnsDomain", DOMAIN),
+    ("KubeletConfiguration.clusterDomain", DOMAIN),
+    (
+        "controlPlaneEndpoint",
+        "every node's kubeconfig names it; see \"Adding an endpoint\" in docs/high-availability.md",
+    ),
+    ("certificatesDir", "the CAs are in that folder on every control-plane node"),
+    ("etcd.local.dataDir", DATA),
+    ("featureGates", "they decided how each node was set up"),
+    ("KubeletConfiguration.staticPodPath", "the control plane runs from that folder"),
+];
+/// The same things, set through `extraArgs` or a patch.
+const FIXED_FLAGS: [(Component, &str, &str); 6] = [
+    (Component::Etcd, "wal-dir", DATA),
+    (
+        Component::Etcd,
+        "force-new-cluster",
+        "each member would split off; see `kubestrap etcd restore`",
+    ),
+    (Component::ApiServer, "service-cluster-ip-range", SERVICES),
+    (Component::ApiServer, "etcd-prefix", "the cluster would seem empty"),
+    (Component::Etcd, "data-dir", DATA),
+    (Component::Etcd, "initial-advertise-peer-urls", MEMBER),
+];
+/// These are only stored.
+pub const FOR_LATER: [(&str, &str); 4] = [
+    ("encryptionAlgorithm", "applies from the next `certs renew`"),
+    ("certificateValidityPeriod", "applies from the next `certs renew`"),
+    ("caCertificateValidityPeriod", "changes no CA that exists"),
+    ("clusterName", "applies to kubeconfigs that are made from now on"),
+];
+
+/// The addons' list is left to [`super::addons`].
+pub fn differences(stored: &InitConfig, wanted: &InitConfig) -> Result<Vec<Difference>> {
+    let settings = |config: &InitConfig| {
+        let mut cluster = config.cluster.clone();
+        (cluster.addons, cluster.dns.disabled, cluster.proxy.disabled) = (None, false, false);
+        let mut settings: Value = cluster.to_value()?;
+        settings[Kind::Kubelet.name()] =
+            without_fillers(&kubelet::cluster_configuration(config)).into();
+        settings[Kind::KubeProxy.name()] =
+            without_fillers(&kube_proxy::configuration(config)).into();
+        anyhow::Ok(settings)
+    };
+    Ok(difference::between("", &settings(stored)?, &settings(wanted)?))
+}
+
+pub fn check_fields(
+    stored: &InitConfig,
+    wanted: &InitConfig,
+    differences: &[Difference],
+) -> Result<(), Failure> {
+    if stored.cluster.etcd.local().is_some() != wanted.cluster.etcd.local().is_some() {
+        return refuse(vec![format!("etcd, between local and external: {DATA}")]);
+    }
+    let reason = |it: &Difference| {
+        FIXED_FIELDS
+            .iter()
+            .find(|(field, _)| it.path.starts_with(field))
+            .map(|(_, why)| format!("{it}: {why}"))
+    };
+    refuse(differences.iter().filter_map(reason).collect())
+}
+
+pub fn check_manifests(changes: &[Change]) -> Result<(), Failure> {
+    let mut lines = Vec::new();
+    for Change { component, live, next, .. } in changes {
+        for (_, flag, why) in FIXED_FLAGS.iter().filter(|(owner, ..)| owner == component) {
+            if static_pods::flag_value(live, flag) != static_pods::flag_value(next, flag) {
+                lines.push(format!("{component}'s --{flag}: {why}"));
+            }
+        }
+        if static_pods::data_folder(live) != static_pods::data_folder(next) {
+            lines.push(format!("etcd's data folder: {DATA}"));
+        }
+    }
+    refuse(lines)
+}
+
+fn refuse(lines: Vec<String>) -> Result<(), Failure> {
+    if lines.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::new(Code::Preflight, format!("these cannot be changed in a running cluster:\n{}", lines.join("\n")))
+        .next_step("nothing was changed; a field that the file leaves out has its default, so start from `kubestrap config view`"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Sources;
+
+    fn config(fields: &str, more: &str) -> InitConfig {
+        let text = format!(
+            "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n{fields}\n{more}"
+        );
+        Sources::new().file("file", text.as_bytes()).init().unwrap().value
+    }
+
+    #[test]
+    fn what_a_cluster_cannot_survive_is_refused_with_its_reason() {
+        for (fields, reason) in [
+            ("networking: {serviceSubnet: 10.100.0.0/16}", "every Service"),
+            ("networking: {dnsDomain: other.test}", "running Pods"),
+            ("networking: {podSubnet: 10.200.0.0/16}", "each Node"),
+            ("kubernetesVersion: v1.32.3", "kubestrap upgrade"),
+            ("controlPlaneEndpoint: api.test", "kubeconfig"),
+            ("etcd: {local: {dataDir: /data/etcd}}", "would have to move"),
+            ("etcd: {external: {endpoints: ['http://etcd.test:2379']}}", "local and external"),
+        ] {
+            let (stored, wanted) = (config("", ""), config(fields, ""));
+            let refusal = check_fields(&stored, &wanted, &differences(&stored, &wanted).unwrap())
+                .unwrap_err();
+            assert!(refusal.to_string().contains(reason), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn kubeadms_fillers_are_no_difference_but_a_chosen_zero_is() {
+        let proxy =
+            "---\napiVersion: kubeproxy.config.k8s.io/v1alpha1\nkind: KubeProxyConfiguration\n";
+        let stored = config(
+            "",
+            &format!(
+                "{proxy}enableProfiling: false\nconfigSyncPeriod: 0s\nconntrack: {{maxPerCore: 0, min: null}}"
+            ),
+        );
+        let found = differences(&stored, &config("", proxy)).unwrap();
+        let found: Vec<_> = found.iter().map(ToString::to_string).collect();
+        assert_eq!(found, ["KubeProxyConfiguration.conntrack.maxPerCore: 0 -> (not set)"]);
+    }
+}

@@ -1,0 +1,84 @@
+//! Storing the configuration, and showing what is stored.
+
+use anyhow::Result;
+
+use super::Context;
+use crate::addons::{StoredList, kube_proxy};
+use crate::component_config::without_fillers;
+use crate::config::{Addon, Document, InitConfig, Kind, Sources, yaml};
+use crate::kubelet;
+use crate::stored_config::{self, ListSource};
+use crate::upgrade::Survey;
+use crate::workflow::Record;
+
+/// The cluster's configuration as a file for `reconfigure`, which would change nothing.
+pub fn view(config: &InitConfig, list: &StoredList) -> Result<String> {
+    let mut cluster = config.cluster.clone();
+    (cluster.dns.disabled, cluster.proxy.disabled) = (false, false);
+    cluster.addons = Some(list.addons.iter().map(Addon::from).collect());
+    let mut components = vec![kubelet::cluster_configuration(config)];
+    components.extend(config.kube_proxy.is_some().then(|| kube_proxy::configuration(config)));
+    let mut documents = vec![cluster.to_yaml()?];
+    for document in &components {
+        documents.push(yaml::to_string(&without_fillers(document))?);
+    }
+    Ok(documents.join("---\n"))
+}
+
+pub async fn upload(context: &Context) -> Result<()> {
+    let (cluster, settings) = (&context.input.cluster, &context.plan().await?.settings);
+    if settings.is_empty() {
+        return Ok(());
+    }
+    let mut config = context.target().clone();
+    // The next phase sees to the list, and to the settings of a kube-proxy that runs.
+    (config.cluster.addons, config.cluster.dns.disabled, config.cluster.proxy.disabled) =
+        (None, false, false);
+    if changes(context, Kind::Kubelet).await? {
+        kubelet::upload(cluster, &kubelet::cluster_configuration(&config)).await?;
+    }
+    if !changes(context, Kind::KubeProxy).await? || context.plan().await?.addons.has_proxy_settings
+    {
+        config.kube_proxy = None;
+    }
+    stored_config::keep_as_earlier(cluster).await?;
+    stored_config::upload(cluster, &config, ListSource::User).await?;
+    context.events.step(format!("the configuration is in {}", stored_config::ORIGIN));
+    Ok(())
+}
+
+async fn changes(context: &Context, kind: Kind) -> Result<bool> {
+    Ok(context.plan().await?.settings.iter().any(|it| it.path.starts_with(kind.name())))
+}
+
+/// What commands fall back on while the API is down. Only a node that init set up has that.
+pub fn for_the_record(context: &Context) -> Result<Option<String>> {
+    let Some(text) = Record::load(&context.host)?.configuration else { return Ok(None) };
+    let Ok(recorded) = Sources::new().stored("the node's record", &text).init() else {
+        return Ok(None);
+    };
+    Ok(Some(InitConfig { init: recorded.value.init, ..context.target().clone() }.to_yaml()?))
+}
+
+pub async fn name_the_other_nodes(context: &Context) -> Result<()> {
+    let settings = &context.plan().await?.settings;
+    let of_components = ["apiServer", "controllerManager", "scheduler", "etcd", "imageRepository"];
+    let is_for_control_planes =
+        settings.iter().any(|it| of_components.iter().any(|field| it.path.starts_with(field)));
+    let is_for_all = changes(context, Kind::Kubelet).await?;
+    if !is_for_all && !is_for_control_planes {
+        return Ok(());
+    }
+    let nodes = Survey::take(&context.input.cluster).await?.nodes.into_iter();
+    let others = nodes
+        .filter(|node| node.name != context.node_name() && (is_for_all || node.is_control_plane));
+    let others: Vec<_> = others.map(|node| node.name).collect();
+    context.events.facts(serde_json::json!({"otherNodes": others}));
+    if !others.is_empty() {
+        context.events.output(format!(
+            "Next, run `kubestrap reconfigure` on each of these, one at a time: {}",
+            others.join(", ")
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,216 @@
+//! What this host is to the archive, and so which files it keeps and which it takes.
+//!
+//! The node that took the archive, or a blank host in its place, takes them all, except that
+//! credentials which it has are never older than the archive's. Another control-plane node of the
+//! cluster stays as it is, and takes only the keys that the Secrets are encrypted with.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Map, Value};
+
+use crate::archive::{Archive, SavedFile};
+use crate::config::{ApiEndpoint, ClusterConfiguration, Sources};
+use crate::error::{Code, Failure};
+use crate::etcd::Peer;
+use crate::host::{Host, paths};
+use crate::pki::{Certificate, KeyPool, Pki};
+use crate::release::Version;
+use crate::static_pods::{self, Component};
+use crate::upgrade::Backup;
+use crate::{component_config, kubelet, node};
+
+const ENCRYPTION_FLAG: &str = "encryption-provider-config";
+
+pub struct Site {
+    /// This host is, or stands in for, the node that took the archive.
+    pub is_its_origin: bool,
+    pub node: String,
+    pub endpoint: ApiEndpoint,
+    pub member: Peer,
+    pub data_folder: PathBuf,
+    pub cluster: ClusterConfiguration,
+    pub kubelet: Map<String, Value>,
+    pub manifests: BTreeMap<Component, Value>,
+    /// What is to be written, the manifests included.
+    pub files: BTreeMap<PathBuf, SavedFile>,
+}
+
+impl Site {
+    /// `backup` has the node's own manifests if an interrupted restore has taken them away.
+    pub fn survey(host: &Host, archive: &Archive, backup: &Backup) -> Result<Self> {
+        refuse_another_cluster(host, archive)?;
+        let own = |component: Component| {
+            let path = component.manifest_path();
+            anyhow::Ok(host.read(&path)?.or(backup.saved(host, &path)?))
+        };
+        let path = Component::ApiServer.manifest_path();
+        let saved_api_server = static_pods::parse(&path, archive.file(&path)?)?;
+        let own_endpoint = own(Component::ApiServer)?
+            .and_then(|it| node::endpoint_in(&static_pods::parse(&path, &it).ok()?));
+        let saved_endpoint = node::endpoint_in(&saved_api_server)
+            .context("the archive's API server has no address")?;
+        let is_its_origin = own_endpoint.as_ref().is_none_or(|own| *own == saved_endpoint);
+        if is_its_origin {
+            refuse_another_host(host, archive, &saved_endpoint)?;
+        }
+
+        let (mut files, mut manifests) = (BTreeMap::new(), BTreeMap::new());
+        for component in Component::ALL {
+            let path = component.manifest_path();
+            let content = match is_its_origin {
+                true => archive.file(&path)?.to_owned(),
+                false => own(component)?
+                    .with_context(|| format!("{} is missing; put it back", path.display()))?,
+            };
+            manifests.insert(component, static_pods::parse(&path, &content)?);
+            files.insert(path, SavedFile::private(content));
+        }
+        let (etcd, api_server) = (&manifests[&Component::Etcd], &manifests[&Component::ApiServer]);
+        let cluster = configuration(archive, api_server);
+        if is_its_origin {
+            let keys = KeyPool::new(cluster.key_algorithm());
+            let intact = Pki::new(host, &cluster, &keys).intact_credentials(paths::KUBERNETES);
+            let has_kubelets = intact.contains(&paths::KUBELET_KUBECONFIG.into());
+            let is_kept = |path: &PathBuf| {
+                intact.contains(path)
+                    || has_kubelets && path.ends_with(kubelet::CURRENT_CERTIFICATE)
+            };
+            files.extend(
+                archive
+                    .files
+                    .iter()
+                    .filter(|(path, _)| !is_kept(path))
+                    .map(|(path, file)| (path.clone(), file.clone())),
+            );
+        } else {
+            files.extend(from_another_node(archive, &saved_api_server, api_server)?);
+        }
+        let kubelet = match files.get(Path::new(paths::KUBELET_CONFIG)) {
+            Some(saved) => component_config::parse(
+                paths::KUBELET_CONFIG,
+                &String::from_utf8_lossy(&saved.content),
+            )?,
+            None => kubelet::live_document(host)?,
+        };
+
+        let flag = |name| {
+            static_pods::flag_value(etcd, name)
+                .with_context(|| format!("etcd's manifest has no --{name}"))
+        };
+        if flag("wal-dir").is_ok() {
+            bail!(
+                Failure::new(
+                    Code::Preflight,
+                    "etcd keeps its log in a --wal-dir of its own, which is not supported"
+                )
+                .next_step(
+                    "take etcd.snapshot out of the archive with tar, and restore it with etcdutl"
+                )
+            );
+        }
+        Ok(Self {
+            is_its_origin,
+            node: if is_its_origin { archive.index.node.clone() } else { node::own_name(host)? },
+            endpoint: own_endpoint.unwrap_or(saved_endpoint),
+            member: Peer {
+                name: flag("name")?.to_owned(),
+                urls: flag("initial-advertise-peer-urls")?.split(',').map(String::from).collect(),
+            },
+            data_folder: static_pods::path_on_host(etcd, flag("data-dir")?)
+                .context("etcd's --data-dir is in no volume")?,
+            cluster,
+            kubelet,
+            manifests,
+            files,
+        })
+    }
+
+    pub fn etcd_image(&self) -> &str {
+        static_pods::image(&self.manifests[&Component::Etcd]).unwrap_or_default()
+    }
+}
+
+/// As the archive has it, and where that may be stale or missing, as the API server is run.
+fn configuration(archive: &Archive, api_server: &Value) -> ClusterConfiguration {
+    let saved = Sources::new().stored("the archive", &archive.configuration).cluster();
+    let mut cluster = saved.map(|it| it.value).unwrap_or_default();
+    cluster.kubernetes_version = version(api_server).unwrap_or(cluster.kubernetes_version);
+    cluster.certificates_dir = static_pods::certificates_folder(api_server)
+        .map_or(cluster.certificates_dir, Path::to_owned);
+    cluster
+}
+
+fn version(manifest: &Value) -> Option<Version> {
+    Version::of_image(static_pods::image(manifest)?)
+}
+
+fn from_another_node(
+    archive: &Archive,
+    saved: &Value,
+    own: &Value,
+) -> Result<Option<(PathBuf, SavedFile)>> {
+    let (origin, minor) = (&archive.index.node, |manifest| version(manifest).map(|it| it.minor()));
+    let refusal = |message| {
+        Failure::new(Code::Preflight, message)
+            .next_step(format!("restore on {origin}, or on a blank host with its address"))
+    };
+    if minor(saved) != minor(own) {
+        bail!(refusal(format!(
+            "this node runs another minor version than {origin} did when it took the archive"
+        )));
+    }
+    let keys = |manifest| {
+        static_pods::path_on_host(manifest, static_pods::flag_value(manifest, ENCRYPTION_FLAG)?)
+    };
+    match (keys(saved), keys(own)) {
+        (None, _) => Ok(None),
+        (Some(_), None) => bail!(refusal(format!(
+            "the archive's Secrets are encrypted, and this node's API server has no --{ENCRYPTION_FLAG}"
+        ))),
+        (Some(from), Some(to)) => {
+            Ok(Some((to, SavedFile::private(archive.file(from)?.to_owned()))))
+        }
+    }
+}
+
+fn refuse_another_cluster(host: &Host, archive: &Archive) -> Result<()> {
+    let pins = |pem: &[u8]| {
+        Certificate::parse_bundle(pem).iter().flatten().map(Certificate::pin).collect::<Vec<_>>()
+    };
+    let Some(own) = host.read(paths::CLUSTER_CA)? else { return Ok(()) };
+    let saved = archive.file(paths::CLUSTER_CA).map(pins).unwrap_or_default();
+    if pins(&own).iter().any(|pin| saved.contains(pin)) {
+        return Ok(());
+    }
+    let message = format!(
+        "this host belongs to another cluster than the archive: {} differs",
+        paths::CLUSTER_CA
+    );
+    bail!(Failure::new(Code::NodeInUse, message).next_step(
+        "check that it is the right archive; `kubestrap reset` discards this host's cluster"
+    ))
+}
+
+fn refuse_another_host(host: &Host, archive: &Archive, endpoint: &ApiEndpoint) -> Result<()> {
+    let (origin, address) = (&archive.index.node, endpoint.advertise_address);
+    if let Some(name) = node::name(host)?.filter(|name| name != origin) {
+        let message = format!(
+            "this host has joined as {name} and has no control plane, and the archive is of {origin}"
+        );
+        bail!(
+            Failure::new(Code::NodeInUse, message)
+                .next_step("restore on a control-plane node, or on a blank host")
+        );
+    }
+    if !host.addresses()?.contains(&address) {
+        let message = format!(
+            "the archive is of {origin} at {address}, which is not an address of this host"
+        );
+        bail!(Failure::new(Code::Preflight, message).next_step(
+            "give this host that address: the certificates and the other nodes name it"
+        ));
+    }
+    Ok(())
+}

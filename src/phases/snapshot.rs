@@ -1,0 +1,140 @@
+//! `etcd snapshot`: one archive from which this node, and with it the cluster, can be made again.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail};
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::archive::{self, Archive, Index, Writer};
+use crate::error::{Code, Failure};
+use crate::etcd::{Etcd, Peer};
+use crate::host::{Staged, Visibility};
+use crate::node;
+use crate::static_pods::{self, Component};
+use crate::upgrade::etcd_guard;
+use crate::workflow::{Phase, Record, Workflow};
+
+pub struct Snapshot {
+    /// Absolute.
+    pub file: PathBuf,
+    pub etcd: Etcd,
+    pub configuration: String,
+    pub is_confirmed: bool,
+}
+
+type Context = crate::workflow::Context<Snapshot>;
+
+pub fn workflow() -> Workflow<Snapshot> {
+    Workflow::new(vec![
+        Phase::new(
+            "preflight",
+            "Check etcd and the free space; ask before replacing a file",
+            preflight,
+        ),
+        Phase::new("save", "Write the archive, read it back, and only then give it its name", save),
+    ])
+}
+
+async fn preflight(context: &Context) -> Result<()> {
+    let (host, Snapshot { file, etcd, is_confirmed, .. }) = (&context.host, &context.input);
+    let (folder, existing) = (file.parent().unwrap_or(Path::new("/")), host.metadata(file));
+    if existing.as_ref().is_some_and(|it| !it.is_file()) || !host.is_folder(folder) {
+        let message = format!("{} is not a file in a folder that exists", file.display());
+        bail!(
+            Failure::new(Code::Usage, message)
+                .next_step("name the archive itself, such as /backup/cluster.tar")
+        );
+    }
+    if let Some(flaw) = flaw(context)? {
+        let message = format!("{flaw}, so `etcd restore` may not be able to use this archive");
+        if existing.is_some() {
+            bail!(
+                Failure::new(Code::Preflight, message)
+                    .next_step("mend that, or name a new file so that the good one stays")
+            );
+        }
+        context.events.warn("archive-flawed", message);
+    }
+    if !etcd.own_answer().await.context("this node's etcd does not answer")?.has_leader {
+        context
+            .events
+            .warn("etcd-no-quorum", "etcd has no quorum, so this member may lack the last writes");
+    }
+    etcd_guard::check_space(host, etcd, folder).await?;
+    Ok(context.confirm(
+        format!("Replace {}", file.display()),
+        "--yes",
+        *is_confirmed || existing.is_none(),
+    )?)
+}
+
+fn flaw(context: &Context) -> Result<Option<String>> {
+    let host = &context.host;
+    let etcd = static_pods::read(host, Component::Etcd)?.unwrap_or_default();
+    let missing = Component::ALL.into_iter().find(|it| !host.exists(it.manifest_path()));
+    Ok((Record::load(host)?.half_done().map(|it| it.refusal().to_string()))
+        .or(missing.map(|it| format!("{it} has no manifest")))
+        .or(static_pods::flag_value(&etcd, "wal-dir").map(|_| "etcd has a --wal-dir".to_owned())))
+}
+
+async fn save(context: &Context) -> Result<()> {
+    let (host, Snapshot { file, etcd, .. }) = (&context.host, &context.input);
+    let (record, members) = (Record::load(host)?, etcd.members().await?);
+    let index = Index {
+        taken: Timestamp::now(),
+        node: node::own_name(host)?,
+        revision: etcd.own_answer().await?.revision,
+        members: members
+            .into_iter()
+            .map(|it| Peer { name: it.handle(), urls: it.peer_urls })
+            .collect(),
+        patches: record.patches,
+        rendered_manifests: record.manifests,
+        recorded_configuration: record.configuration,
+    };
+    let mut files = archive::node_files(host)?;
+    files.remove(file);
+    let names: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
+    context.events.facts(json!({"node": index.node, "file": file.to_string_lossy(), "revision": index.revision, "files": names}));
+    if host.is_dry_run() {
+        context.events.output(format!(
+            "# would write {} with etcd's snapshot and:\n{}",
+            file.display(),
+            names.join("\n")
+        ));
+        return Ok(());
+    }
+    let mut staged = host.stage(file, Visibility::Private)?;
+    write(context, &mut staged, &index, files.iter())
+        .await
+        .with_context(|| format!("cannot write {}", file.display()))?;
+    Archive::verify(staged.file.try_clone()?, file)?;
+    let bytes = staged.file.metadata()?.len();
+    staged.commit()?;
+    context.events.facts(json!({"bytes": bytes}));
+    context.events.output(format!(
+        "Saved revision {} and {} files in {} ({:.1} MB). It holds every key and Secret of the cluster: keep it safe, and off this machine.",
+        index.revision, files.len(), file.display(), bytes as f64 / 1e6
+    ));
+    Ok(())
+}
+
+async fn write(
+    context: &Context,
+    staged: &mut Staged,
+    index: &Index,
+    files: impl Iterator<Item = &PathBuf>,
+) -> Result<()> {
+    let host = &context.host;
+    let mut writer = Writer::new(&mut staged.file, index, &context.input.configuration)?;
+    for path in files {
+        writer.add_file(
+            path,
+            &host.require(path)?,
+            host.metadata(path).map_or(0o600, |it| it.mode()),
+        )?;
+    }
+    writer.finish(async |mut out| context.input.etcd.snapshot(&mut out).await).await
+}

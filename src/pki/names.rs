@@ -1,0 +1,84 @@
+//! Keeping the names in serving certificates in line with the configuration.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use anyhow::{Context, Result, bail};
+
+use super::files::must_be_supplied;
+use super::profile::{AltName, Profile};
+use super::{Leaf, Pki};
+use crate::config::{ApiEndpoint, ClusterConfiguration};
+use crate::host::Visibility;
+
+pub struct NameChange {
+    pub leaf: Leaf,
+    added: BTreeSet<AltName>,
+    dropped: BTreeSet<AltName>,
+    next: Profile,
+}
+
+impl Pki<'_> {
+    /// A name is dropped only if one of the `earlier` configurations asked for it. Any other was put
+    /// there by hand, and clients may rely on it.
+    pub fn name_changes(
+        &self,
+        node: &str,
+        local: &ApiEndpoint,
+        earlier: &[ClusterConfiguration],
+    ) -> Result<Vec<NameChange>> {
+        let mut changes = Vec::new();
+        let serving = [Leaf::ApiServer, Leaf::EtcdServer, Leaf::EtcdPeer];
+        for leaf in serving.into_iter().filter(|leaf| leaf.authority().is_used_by(self.cluster)) {
+            let Some(live) = self.certificate_in(&leaf.paths(self.folder()).certificate)? else {
+                continue;
+            };
+            let names_in = |config| leaf.profile(config, node, local).alt_names;
+            let (has, wanted) = (&live.profile.alt_names, names_in(self.cluster));
+            let retired = &earlier.iter().flat_map(names_in).collect::<BTreeSet<_>>() - &wanted;
+            let (mut added, dropped) = (&wanted - has, has & &retired);
+            // An operator's CA may have its own rules for the names that every cluster has.
+            if self.is_external(leaf.authority()) {
+                added = &added
+                    - &names_in(&ClusterConfiguration {
+                        networking: self.cluster.networking.clone(),
+                        ..Default::default()
+                    });
+            }
+            if !(added.is_empty() && dropped.is_empty()) {
+                let next = Profile { alt_names: &(has | &added) - &dropped, ..live.profile };
+                changes.push(NameChange { leaf, added, dropped, next });
+            }
+        }
+        Ok(changes)
+    }
+
+    pub fn require_signer(&self, change: &NameChange) -> Result<()> {
+        let ca = self.authority(change.leaf.authority())?;
+        if ca.is_external() {
+            let file = change.leaf.paths(self.folder()).certificate;
+            bail!(must_be_supplied(&ca, &file, &format!("needs other names ({change})")));
+        }
+        Ok(())
+    }
+
+    /// The key stays, so that a server which reloads the files never finds half a pair.
+    pub fn apply(&self, change: &NameChange) -> Result<()> {
+        let paths = change.leaf.paths(self.folder());
+        let key = self
+            .read_key(&paths.key)?
+            .with_context(|| format!("{} is missing", paths.key.display()))?;
+        let pem = self.issue(&self.authority(change.leaf.authority())?, &change.next, &key)?;
+        self.host.write(&paths.certificate, pem, Visibility::Public)?;
+        self.host.events().step(format!("reissued {}: {change}", paths.certificate.display()));
+        Ok(())
+    }
+}
+
+impl fmt::Display for NameChange {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let added = self.added.iter().map(|name| format!("+{name}"));
+        let all: Vec<_> = added.chain(self.dropped.iter().map(|name| format!("-{name}"))).collect();
+        out.write_str(&all.join(" "))
+    }
+}

@@ -1,0 +1,50 @@
+//! Asking `doctor`.
+
+use super::{Host, PATIENCE, eventually};
+
+impl Host<'_> {
+    /// Each finding as `Check: message; next step`. The exit code must agree with them.
+    #[track_caller]
+    pub fn findings(&self) -> Vec<String> {
+        let outcome = self.run("kubestrap doctor -o json");
+        let result: serde_json::Value = serde_json::from_str(&outcome.stdout).expect("JSON");
+        let findings =
+            result["findings"].as_array().unwrap_or_else(|| panic!("no findings from {outcome}"));
+        let text = |finding: &serde_json::Value, field: &str| {
+            finding[field].as_str().expect("text").to_owned()
+        };
+        let lines = findings
+            .iter()
+            .map(|it| {
+                format!("{}: {}; {}", text(it, "check"), text(it, "message"), text(it, "nextStep"))
+            })
+            .collect();
+        outcome.exits(findings.iter().any(|it| it["severity"] == "failure").into());
+        lines
+    }
+
+    /// A Node's state, and a mirror Pod's, follow a moment after the fact.
+    #[track_caller]
+    pub fn await_clean_bill(&self) {
+        eventually("doctor finds nothing", PATIENCE, || match &self.findings()[..] {
+            [] => Ok(()),
+            findings => Err(findings.join("\n")),
+        });
+    }
+
+    /// For each list of words, one finding must have them all.
+    #[track_caller]
+    pub fn assert_findings(&self, expected: &[&[&str]]) {
+        let findings = self.findings();
+        for words in expected {
+            let is_found =
+                findings.iter().any(|finding| words.iter().all(|word| finding.contains(word)));
+            assert!(
+                is_found,
+                "no finding with {words:?} on {}:\n{}",
+                self.name(),
+                findings.join("\n")
+            );
+        }
+    }
+}
