@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use crate::redaction::{Redaction, is_secret_field};
 use serde_json::{Map, Value, json};
+
+use crate::redaction::{Redaction, is_secret_field};
 
 pub struct Difference {
     pub path: String,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::StoredAddon;
 use crate::cluster::{Cluster, ObjectId};
@@ -13,7 +14,6 @@ use crate::config::{Addon, Problem, Problems};
 use crate::error::{Code, Failure};
 use crate::host::Host;
 use crate::wait::{Seen, Wait};
-use sha2::{Digest, Sha256};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 

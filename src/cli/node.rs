@@ -51,7 +51,8 @@ pub async fn remove(call: &Call) -> Result<()> {
     let _lock = host.lock("node remove")?;
     etcd::require_quorum(&host).await?;
     let input = RemoveNode {
-        name: name.to_lowercase(),
+        // As `kubectl get -o name` prints it.
+        name: name.trim_start_matches("node/").to_lowercase(),
         own_name: node::own_name(&host)?,
         drains: call.arguments.switch(DRAIN) != Some(false),
         drain_limit,

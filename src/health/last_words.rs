@@ -1,7 +1,9 @@
 //! Picking the cause out of what a dead process logged.
 
+pub const REMOVED_FROM_ETCD: &str = "permanently removed from the cluster";
 /// Complaints about the command line or the configuration: starting again cannot change them.
-const FINAL: [&str; 14] = [
+const FINAL: [&str; 15] = [
+    REMOVED_FROM_ETCD,
     "unknown flag",
     "unknown shorthand flag",
     "bad flag syntax",

@@ -9,7 +9,7 @@ mod served;
 
 pub use components::ComponentWatch;
 pub use kubelet::KubeletWatch;
-pub use last_words::quote;
+pub use last_words::{REMOVED_FROM_ETCD, quote};
 pub use served::await_served_certificates;
 
 use crate::cluster::Http;

@@ -9,9 +9,9 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use tokio::time::Instant;
 
 use crate::cluster::Cluster;
+use crate::static_pods::MIRROR_ANNOTATION;
 use crate::wait::{Seen, Wait};
 
-const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 /// A kubelet renews its Lease four times in the Lease's duration, which is this unless it says so.
 const USUAL_LEASE_SECONDS: i32 = 40;
 
@@ -76,7 +76,10 @@ pub async fn drain(cluster: &Cluster, node: &str, limit: Duration) -> Result<boo
         node.spec.get_or_insert_default().unschedulable = Some(true);
         Ok(())
     };
-    cluster.modify("", node, cordon).await?;
+    match cluster.is_dry_run() {
+        true => cluster.events().step(format!("would cordon {node}")),
+        false => drop(cluster.modify("", node, cordon).await?),
+    }
     let mut pulse = Pulse { renewed: None, seen: Instant::now() };
     let look = async || {
         let mut obstacles = Vec::new();

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::Result;
+use serde_json::Value;
 
 use crate::cluster::Kubeconfig;
 use crate::config::ApiEndpoint;
@@ -13,7 +14,6 @@ use crate::kubelet;
 use crate::pki::Certificate;
 use crate::release::Version;
 use crate::static_pods::{self, Component};
-use serde_json::Value;
 
 pub fn is_control_plane(host: &Host) -> bool {
     host.exists(Component::ApiServer.manifest_path())

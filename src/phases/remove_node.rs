@@ -11,6 +11,7 @@ use crate::cluster::Cluster;
 use crate::config::nearest;
 use crate::error::{Code, Failure};
 use crate::etcd::{self, Etcd, Member, MemberHealth, Standing};
+use crate::upgrade::skew;
 use crate::wait::{Seen, Wait};
 use crate::workflow::{Phase, Workflow};
 use crate::{node, stored_config};
@@ -112,7 +113,10 @@ async fn preflight(context: &Context) -> Result<()> {
             cluster.list_as("", &[], |node: Node| node.metadata.name.unwrap_or_default()).await?;
         let hint = nearest(name, names.iter().map(String::as_str))
             .map(|it| format!("; did you mean {it}?"))
-            .unwrap_or_default();
+            .unwrap_or(format!(
+                "; the Nodes are {}",
+                skew::some_of(names.iter().map(String::as_str)).unwrap_or_default()
+            ));
         context.events.warn("node-not-found", format!("there is no Node and no etcd member called {name}, so nothing is left to remove{hint}"));
         return Ok(());
     }

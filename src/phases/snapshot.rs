@@ -40,11 +40,16 @@ pub fn workflow() -> Workflow<Snapshot> {
 async fn preflight(context: &Context) -> Result<()> {
     let (host, Snapshot { file, etcd, is_confirmed, .. }) = (&context.host, &context.input);
     let (folder, existing) = (file.parent().unwrap_or(Path::new("/")), host.metadata(file));
-    if existing.as_ref().is_some_and(|it| !it.is_file()) || !host.is_folder(folder) {
-        let message = format!("{} is not a file in a folder that exists", file.display());
+    if existing.as_ref().is_some_and(|it| !it.is_file()) {
         bail!(
-            Failure::new(Code::Usage, message)
+            Failure::new(Code::Usage, format!("{} is not a file", file.display()))
                 .next_step("name the archive itself, such as /backup/cluster.tar")
+        );
+    }
+    if !host.is_folder(folder) {
+        bail!(
+            Failure::new(Code::Usage, format!("there is no folder {}", folder.display()))
+                .next_step("create or mount it")
         );
     }
     if let Some(flaw) = flaw(context)? {

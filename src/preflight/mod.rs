@@ -228,6 +228,25 @@ impl<'a> Checks<'a> {
         }
     }
 
+    /// What a static Pod mounts, and the kubelet will not create.
+    pub fn mounts(&mut self, manifest: &Value) {
+        for volume in
+            manifest["spec"]["volumes"].as_array().into_iter().flatten().map(|it| &it["hostPath"])
+        {
+            let is_required = volume["type"]
+                .as_str()
+                .is_some_and(|it| !it.is_empty() && !it.ends_with("OrCreate"));
+            if let Some(path) =
+                volume["path"].as_str().filter(|path| is_required && !self.host.exists(path))
+            {
+                self.fail(
+                    "ExtraVolumes",
+                    format!("{path} is to be mounted, and does not exist; put it on this node"),
+                );
+            }
+        }
+    }
+
     pub fn file_available(&mut self, path: &Path) {
         self.add(files::file_available(self.host, path));
     }

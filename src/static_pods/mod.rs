@@ -28,6 +28,9 @@ use crate::config::yaml::{self, Limits};
 use crate::host::{Host, Visibility, paths};
 use crate::patches::{Patches, Target};
 
+/// On the Pod that stands for a static one in the API.
+pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Component {
     Etcd,

@@ -7,12 +7,11 @@ use anyhow::{Context, Result};
 
 use super::etcd_rules::{self, Verdict};
 use super::manifests::Change;
-use crate::node;
-use crate::release::Version;
-
 use crate::error::{Code, Failure};
 use crate::etcd::{Etcd, MemberHealth};
 use crate::host::Host;
+use crate::node;
+use crate::release::Version;
 use crate::wait::{Seen, Wait};
 
 /// Left free beyond the snapshot, since etcd is often on the same disk.

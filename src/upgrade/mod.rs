@@ -1,4 +1,4 @@
-//! Moving a running cluster to another version.
+//! Moving a running cluster to another version. Its backup, merge and swap serve other changes too.
 
 mod backup;
 pub mod etcd_guard;

@@ -6,11 +6,10 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Node, Pod};
 
 use crate::cluster::{Cluster, SYSTEM};
+use crate::node;
 use crate::release::Version;
 use crate::static_pods::Component;
-
-const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
-const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+use crate::static_pods::MIRROR_ANNOTATION;
 
 #[derive(Clone, Debug)]
 pub struct Survey {
@@ -85,14 +84,12 @@ impl Survey {
 
 impl SurveyedNode {
     fn of(node: Node) -> Self {
-        let status = node.status.unwrap_or_default();
-        let info = status.node_info.unwrap_or_default();
-        let mut conditions = status.conditions.into_iter().flatten();
+        let (is_control_plane, is_ready) = (node::is_marked(&node), node::is_ready(&node));
+        let info = node.status.and_then(|status| status.node_info).unwrap_or_default();
         Self {
             name: node.metadata.name.unwrap_or_default(),
-            is_control_plane: (node.metadata.labels)
-                .is_some_and(|labels| labels.contains_key(CONTROL_PLANE_LABEL)),
-            is_ready: conditions.any(|it| it.type_ == "Ready" && it.status == "True"),
+            is_control_plane,
+            is_ready,
             is_cordoned: node.spec.is_some_and(|spec| spec.unschedulable == Some(true)),
             kubelet: info.kubelet_version.parse().ok().as_ref().map(Version::upstream),
             os_image: info.os_image,
@@ -155,7 +152,8 @@ mod tests {
     #[test]
     fn a_control_plane_whose_kubelet_went_silent_is_not_ready() {
         let node = |name, ready| {
-            let metadata = json!({"name": name, "labels": {CONTROL_PLANE_LABEL: ""}});
+            let metadata =
+                json!({"name": name, "labels": {"node-role.kubernetes.io/control-plane": ""}});
             let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
             SurveyedNode::of(from_value(json!({"metadata": metadata, "status": status})).unwrap())
         };

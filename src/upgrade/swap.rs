@@ -45,18 +45,13 @@ impl Swapper<'_> {
     /// Returns once a container made from `text` is healthy.
     pub async fn replace(&self, component: Component, text: &[u8]) -> Result<()> {
         self.install(component, text).await?;
-        self.await_successor(component).await
-    }
-
-    /// For an API server that is about to be replaced as well. Without its etcd it lets the kubelet's
-    /// report of the new Pod hang for half a minute, and the kubelet starts nothing before that ends.
-    pub async fn replace_etcd_and_end_api_server(&self, text: &[u8]) -> Result<()> {
-        self.install(Component::Etcd, text).await?;
-        if !self.host.is_dry_run() {
+        // Without its etcd, the API server lets the kubelet's report of the new Pod hang for half a
+        // minute, and the kubelet starts nothing before that ends. It does restart the API server.
+        if component == Component::Etcd && !self.host.is_dry_run() {
             tokio::time::sleep(KUBELET_REPORTS).await;
             self.stop_api_server(self.drain_time()).await;
         }
-        self.await_successor(Component::Etcd).await
+        self.await_successor(component).await
     }
 
     async fn install(&self, component: Component, text: &[u8]) -> Result<()> {
@@ -102,7 +97,9 @@ impl Swapper<'_> {
             runtime.stop_component(component.name(), grace).await?;
             // With its Pod go its past crashes, which would otherwise be taken for new ones.
             let pod = format!("kube-system/{component}-{node}");
-            for sandbox in runtime.sandboxes().await?.iter().filter(|it| it.pod == pod) {
+            for sandbox in
+                runtime.sandboxes().await?.iter().filter(|it| it.pod == pod && !host.is_dry_run())
+            {
                 runtime.remove_sandbox(sandbox).await?;
             }
         }

@@ -50,6 +50,11 @@ impl<Input> Phase<Input> {
         self
     }
 
+    /// For a phase that needs what the ones before it would have started.
+    pub fn unless_dry_run(self) -> Self {
+        self.unless(|context| context.host.is_dry_run().then_some("a dry run starts nothing"))
+    }
+
     pub(super) fn reason_to_skip(&self, context: &Context<Input>) -> Option<String> {
         self.conditions.iter().find_map(|reason| reason(context)).map(str::to_owned)
     }

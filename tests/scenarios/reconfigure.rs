@@ -72,6 +72,15 @@ fn settings_reach_both_of_kubeadms_control_planes(lab: &Lab) {
     );
     cp1.run(&format!("{APPLY} --yes")).fails_with(2, "--wal-dir");
 
+    let volume = json!({"name": "policy", "hostPath": "/absent", "mountPath": "/policy", "pathType": "File"});
+    edit(
+        &cp1,
+        json!({"ClusterConfiguration": {"scheduler": {"extraVolumes": [volume]}}, "KubeletConfiguration": {"evictionHard": {"memory.available": "1Mi"}}}),
+    );
+    cp1.run(&format!("{APPLY} --yes"))
+        .fails_with(2, "/absent is to be mounted")
+        .warns(1, "--eviction-hard overrides");
+
     let cluster = api_server(&["new.test"], "event-ttl", "2h");
     edit(&cp1, json!({"ClusterConfiguration": cluster, "KubeletConfiguration": {"maxPods": 77}}));
     cp1.run(APPLY).fails_with(1, "not confirmed").stdout_has("+new.test -old.test");
@@ -178,6 +187,11 @@ fn addons_come_and_go(lab: &Lab) {
     w1.sh(FOLLOW);
     cp.await_kubectl("get node w1 -o 'jsonpath={.status.capacity.pods}'", "66");
     w1.await_output("curl -s 127.0.0.1:10999/proxyMode", "iptables");
+
+    let etcd_flag = |name| json!({"ClusterConfiguration": {"etcd": {"local": {"extraArgs": [{"name": name, "value": "3000000000"}]}}}});
+    apply(etcd_flag("no-such-flag")).fails_with(1, "no-such-flag").fails_with(1, "Rolled back");
+    apply(etcd_flag("quota-backend-bytes")).succeeds();
+    cp.sh("grep -q quota-backend-bytes /proc/$(pidof etcd)/cmdline");
 
     cp.kubectl("create poddisruptionbudget web --selector run=web --min-available 1");
     cp.run("kubestrap node remove w2 --yes --drain-timeout 2s")

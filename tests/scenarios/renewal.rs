@@ -90,4 +90,7 @@ fn two_control_planes_renew_in_turn(lab: &Lab) {
     cp1.run(RENEW).succeeds().warns(1, "run the same command on cp2");
     cp2.sh(RENEW);
     cp2.kubectl("--server https://192.0.2.11:6443 create configmap written-again");
+    cp1.await_kubectl("get --raw /readyz", "ok");
+    cp1.sh("kubestrap node remove node/cp2 --yes");
+    cp2.await_output("kubestrap doctor | grep -c 'Removed' || true", "1");
 }

@@ -71,7 +71,7 @@ fn three_control_planes_go_back_and_lose_a_machine(lab: &Lab) {
     cp1.run(&format!("{RESTORE} --yes")).fails_with(2, "cp2 (https").fails_with(2, "cp3 (https");
     assert_eq!((cp1.node_files(), cp1.running_processes()), before);
     let last_revision = revision(&cp1);
-    cp2.sh("systemctl stop kubelet; pkill -x etcd; pidwait -x etcd || true");
+    cp2.sh("systemctl stop kubelet; pkill -KILL -x 'etcd|kube-apiserver'; pidwait -x etcd || true");
     cp3.power_off();
     cp1.run(RESTORE).fails_with(1, "not confirmed").warns(1, "cp3 (https");
     cp1.sh(&format!("{RESTORE} --dry-run"));
@@ -88,6 +88,7 @@ fn three_control_planes_go_back_and_lose_a_machine(lab: &Lab) {
         cp1.exists(&format!("{}/member/snap/db", result["oldData"].as_str().expect("a folder")))
     );
 
+    cp1.assert_findings(&[&["EtcdMember", "cp2, cp3", "no etcd member"]]);
     cp3.power_on();
     on_both("kubestrap reset --force");
     let join = cp1.sh(CONTROL_PLANE_JOIN);
@@ -112,6 +113,19 @@ fn three_control_planes_go_back_and_lose_a_machine(lab: &Lab) {
     successor.sh(&join);
     assert_eq!(cp1.etcd_members(), "cp1 cp2 cp3");
     cp1.await_ready(&[&successor]);
+
+    // On another node than the one that took the archive, which is also the cluster's endpoint.
+    cp2.write("/root/a.txt", &cp1.sh("gzip </root/a.tar | base64"));
+    cp2.sh("base64 -d /root/a.txt | gunzip >/root/a.tar");
+    cp1.power_off();
+    successor.power_off();
+    cp2.run(&format!("{RESTORE} --yes")).fails_with(2, "move 192.0.2.10 to this host");
+    cp2.sh("ip address add 192.0.2.10/24 dev eth0");
+    cp2.sh(&format!("{RESTORE} --yes"));
+    assert_eq!(
+        (cp2.etcd_members().as_str(), secrets(&cp2).as_str()),
+        ("cp2", "changed=before deleted=before")
+    );
 }
 
 fn a_blank_host_takes_the_only_ones_place(lab: &Lab) {

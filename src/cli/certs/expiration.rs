@@ -39,6 +39,15 @@ pub async fn run(call: &Call) -> Result<()> {
     let document = Document::new("CertificateExpirationInfo", body);
     call.print(&format, &[document], || tables(&certificates, &authorities, now))?;
 
+    if let Some(own) =
+        pki.certificate_of(Renewable::KUBELET, kubeconfig_folder(call)).ok().flatten()
+    {
+        call.events.note(format!(
+            "the kubelet's client certificate, which it renews by itself, ends at {}",
+            own.not_after
+        ));
+    }
+
     let Some(within) = within else { return Ok(()) };
     let dated =
         certificates.iter().chain(&authorities).filter_map(|entry| Some((entry.name, entry.date?)));

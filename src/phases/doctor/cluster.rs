@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::Node;
 use super::Context;
 use crate::cluster::{Cluster, Http};
 use crate::config::Addon;
+use crate::etcd::Etcd;
 use crate::host::paths;
 use crate::phases::reconfigure::NodeChanges;
 use crate::static_pods::Component;
@@ -46,14 +47,15 @@ pub async fn nodes(context: &Context) -> Result<()> {
 async fn endpoint(context: &Context) -> Result<()> {
     let Some(admin) = context.host.kubeconfig(paths::ADMIN_KUBECONFIG)? else { return Ok(()) };
     let http = Http::for_kubeconfig(&admin).await?;
-    let fault = match tokio::time::timeout(ENDPOINT_PATIENCE, http.get("/version")).await {
-        Ok(Ok(_)) => return Ok(()),
+    let fault = match tokio::time::timeout(ENDPOINT_PATIENCE, http.get("/readyz")).await {
+        Ok(Ok(answer)) if answer.status == 200 => return Ok(()),
+        Ok(Ok(answer)) => format!("{}/readyz answers {}", http.server(), answer.status),
         Ok(Err(error)) => error.to_string(),
         Err(_) => format!("{} does not answer", http.server()),
     };
     context.fails(
         "Endpoint",
-        format!("the cluster's endpoint does not lead to an API server: {fault}"),
+        format!("the cluster's endpoint does not lead to a ready API server: {fault}"),
         "check the load balancer, address or name in controlPlaneEndpoint",
     );
     Ok(())
@@ -65,6 +67,19 @@ async fn versions_and_readiness(context: &Context, cluster: &Cluster) -> Result<
     let down = survey.nodes.iter().filter(|it| !it.is_ready && it.name != context.node_name());
     if let Some(names) = skew::some_of(down.map(|it| it.name.as_str())) {
         context.fails("Node", format!("these nodes are not Ready: {names}"), "run `kubestrap doctor` there; for one that is gone for good, run `kubestrap node remove NAME`");
+    }
+    if let Some(etcd) = Etcd::on_this_node(&context.host)?
+        && let Ok(members) = etcd.members().await
+        && members.len() < survey.control_planes().count()
+    {
+        let outside =
+            survey.control_planes().filter(|node| members.iter().all(|it| it.name != node.name));
+        let names = skew::some_of(outside.map(|it| it.name.as_str())).unwrap_or_default();
+        context.fails(
+            "EtcdMember",
+            format!("these control-plane nodes have no etcd member: {names}"),
+            "reset each and join it again, or run `kubestrap node remove NAME`",
+        );
     }
     for node in survey.control_planes() {
         let versions = Component::ALL[1..].iter().filter_map(|it| Some((it, node.version(*it)?)));

@@ -65,6 +65,10 @@ impl Context {
         self.input.diagnoses.borrow_mut().push(Diagnosis { check, severity, message, next_step });
     }
 
+    fn has_found(&self, check: &str) -> bool {
+        self.input.diagnoses.borrow().iter().any(|it| it.check == check)
+    }
+
     fn node_name(&self) -> &str {
         &self.input.config.init.node_registration.name
     }
@@ -101,9 +105,11 @@ pub fn workflow() -> Workflow<Doctor> {
             this_node::host,
         ),
         examination("certificates", "Their expiry", certificates::expiry),
-        examination("etcd", "Its members, quorum and alarms", etcd::members).unless(on_a_worker),
         examination("components", "This node's static Pods", this_node::components)
             .unless(on_a_worker),
+        examination("etcd", "Its members, quorum and alarms", etcd::members)
+            .unless(on_a_worker)
+            .unless(|context| context.has_found("Removed").then_some("this node is no member")),
         examination("cluster", "The API, the Nodes and their versions", cluster::nodes),
         examination(
             "drift",
@@ -129,11 +135,16 @@ pub async fn run(context: &Context) -> Result<()> {
         ));
     }
     match diagnoses.iter().filter(|it| it.severity == Severity::Failure).count() {
-        0 => context.events.output(format!("No problems found on {}.", context.node_name())),
+        0 if diagnoses.is_empty() => {
+            context.events.output(format!("No problems found on {}.", context.node_name()))
+        }
+        0 => context
+            .events
+            .output(format!("Nothing worse than warnings on {}.", context.node_name())),
         1 => bail!(Failure::new(Code::Unhealthy, "found a problem")),
         count => bail!(Failure::new(
             Code::Unhealthy,
-            format!("found {count} problems; one may cause those below it")
+            format!("found {count} problems; one may be the cause of others")
         )),
     }
     Ok(())

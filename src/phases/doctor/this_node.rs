@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Context;
-use crate::health::{ComponentWatch, KubeletWatch};
+use crate::health::{ComponentWatch, KubeletWatch, REMOVED_FROM_ETCD};
 use crate::host::paths;
 use crate::preflight::Checks;
 use crate::static_pods::{self, Component};
@@ -67,8 +67,12 @@ pub async fn components(context: &Context) -> Result<()> {
             .faults()
             .await
     {
+        if fault.contains(REMOVED_FROM_ETCD) {
+            context.fails("Removed", "this node's member was removed from etcd", "run `kubestrap reset --force`, which ends the other findings too; then join again if you like");
+            return Ok(());
+        }
         let step = format!(
-            "mend the findings above, or correct {}; `tail /var/log/pods/kube-system_{component}-*/*/*.log` shows its log",
+            "mend any other finding, or correct {}; `tail /var/log/pods/kube-system_{component}-*/*/*.log` shows its log",
             component.manifest_path().display()
         );
         context.fails("Component", format!("{component} {fault}"), step);

@@ -34,7 +34,7 @@ pub fn wait() -> Phase<Init> {
         "Wait until the kubelet and every component are healthy",
         await_health,
     )
-    .unless(|context| context.host.is_dry_run().then_some("a dry run starts nothing"))
+    .unless_dry_run()
 }
 
 fn manifest(name: &'static str, component: Component) -> Phase<Init> {

@@ -58,7 +58,7 @@ pub fn workflow() -> Workflow<Join> {
             "Wait until the kubelet has its certificate and its Node",
             kubelet::await_bootstrap,
         )
-        .unless(in_a_dry_run),
+        .unless_dry_run(),
         Phase::group("control-plane-join", "Take a place in the control plane", enter)
             .unless(on_a_worker),
         Phase::new(
@@ -71,7 +71,7 @@ pub fn workflow() -> Workflow<Join> {
             },
         )
         .unless(on_a_worker)
-        .unless(in_a_dry_run),
+        .unless_dry_run(),
     ])
 }
 
@@ -109,8 +109,4 @@ fn on_a_worker(context: &Context<Join>) -> Option<&'static str> {
 fn without_key(context: &Context<Join>) -> Option<&'static str> {
     let role = context.input.config.control_plane.as_ref()?;
     role.certificate_key.is_none().then_some("there is no --certificate-key")
-}
-
-fn in_a_dry_run(context: &Context<Join>) -> Option<&'static str> {
-    context.host.is_dry_run().then_some("a dry run starts nothing")
 }

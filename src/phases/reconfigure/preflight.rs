@@ -1,5 +1,7 @@
 //! Working out what is to change, showing it, and asking.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 use serde_json::json;
 
@@ -61,8 +63,10 @@ pub async fn run(context: &Context) -> Result<()> {
     let plan = context.plan().await?;
     if !plan.node.kubelet.differences.is_empty() {
         checks.kubelet_starts(registration, &target.cluster, &plan.node.kubelet.next).await;
-        checks.finish()?;
+        warn_of_overriding_flags(context, plan).await;
     }
+    plan.node.needed().iter().for_each(|change| checks.mounts(&change.next));
+    checks.finish()?;
     refuse_what_is_unhealthy(context, plan).await?;
     if context.input.patches != Record::load(host)?.patches {
         context.events.note("this node remembers these patches. Any for an addon apply from its next upgrade or `init phase addon`");
@@ -81,6 +85,25 @@ pub async fn run(context: &Context) -> Result<()> {
     }
     let (socket, policy) = (&registration.cri_socket, registration.image_pull_policy);
     preflight::pull_images(host, socket, &images, policy, true, ignored_checks).await
+}
+
+/// Most of the kubelet's flags are spelt as their field is, or as its start.
+async fn warn_of_overriding_flags(context: &Context, plan: &Plan) {
+    let spelling = |name: &str| name.replace('-', "").to_lowercase();
+    let own = context.target().init.node_registration.kubelet_extra_args.iter().cloned();
+    let names: BTreeSet<_> =
+        own.chain(context.host.kubelet_unit_flags().await).map(|it| it.name).collect();
+    for name in names.iter().filter(|name| name.contains('-') && *name != "feature-gates") {
+        if let Some(field) = plan
+            .node
+            .kubelet
+            .differences
+            .iter()
+            .find(|it| spelling(&it.path).starts_with(&spelling(name)))
+        {
+            context.events.warn("kubelet-flag-wins", format!("on this node the kubelet's --{name} overrides {}, so the new value is not tried here", field.path));
+        }
+    }
 }
 
 /// A fault that the change cannot mend would be taken for its result, and no rollback could end it.

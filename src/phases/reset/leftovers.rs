@@ -34,7 +34,7 @@ impl Places {
         let (host, config) = (&context.host, &context.input.config);
         let mut lines = vec![
             "reset leaves these to you:".to_owned(),
-            "- this node's Node object, if the cluster lives on: `kubectl delete node NAME`"
+            "- this node's Node object, if the cluster lives on: `kubestrap node remove NAME`"
                 .to_owned(),
             "- packet-filter and IPVS rules, and the CNI's interfaces: a reboot clears them"
                 .to_owned(),

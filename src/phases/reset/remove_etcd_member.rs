@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
 
 use super::membership::{self, Departure};
 use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, disposable, leftovers, pods, preflight};
@@ -15,7 +16,6 @@ use crate::host::Host;
 use crate::static_pods::{self, Component};
 use crate::workflow::Record;
 use crate::{etcd, stored_config};
-use jiff::Timestamp;
 
 pub async fn run(context: &Context) -> Result<()> {
     let host = &context.host;

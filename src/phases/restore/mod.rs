@@ -37,8 +37,6 @@ pub struct Restore {
 type Context = crate::workflow::Context<Restore>;
 
 pub fn workflow() -> Workflow<Restore> {
-    let in_a_dry_run =
-        |context: &Context| context.host.is_dry_run().then_some("a dry run starts nothing");
     Workflow::new(vec![
         Phase::new(
             "preflight",
@@ -46,7 +44,7 @@ pub fn workflow() -> Workflow<Restore> {
             preflight::run,
         ),
         Phase::new("unpack", "Make a new member's data from the snapshot, beside the old", unpack)
-            .unless(in_a_dry_run),
+            .unless_dry_run(),
         Phase::new("stop", "Save this node's files, and stop its control plane", stop),
         Phase::new("data", "Move the old data aside, and the new into its place", swap_data),
         Phase::new(
@@ -59,7 +57,7 @@ pub fn workflow() -> Workflow<Restore> {
             "Start the kubelet, and wait until the control plane is healthy",
             start,
         )
-        .unless(in_a_dry_run),
+        .unless_dry_run(),
     ])
 }
 
@@ -202,6 +200,19 @@ async fn start(context: &Context) -> Result<()> {
     if archive.index.members.len() > 1 || site.cluster.control_plane_endpoint.is_some() {
         text += "\nOn any other control-plane node, run `kubestrap reset --force` and join it again. For the command, run here:\n  \
                  kubestrap token create --print-join-command --certificate-key $(kubestrap init phase upload-certs --upload-certs | tail -1)";
+    }
+    let others: Vec<_> = archive
+        .index
+        .members
+        .iter()
+        .filter(|it| it.urls != site.member.urls)
+        .map(|it| it.name.as_str())
+        .collect();
+    if !others.is_empty() {
+        text += &format!(
+            "\nThe archive's other control-plane nodes are {}. For one that will not return, run `kubestrap node remove NAME`.",
+            others.join(", ")
+        );
     }
     context.events.output(text);
     Ok(())

@@ -51,6 +51,8 @@ pub async fn run(context: &Context) -> Result<()> {
              if they run on, or come back before they are reset, there will be two clusters", Peer::list(&silent)
         ));
     }
+    check_endpoint(context, &silent, &mut checks)?;
+    checks.finish()?;
     let stopped = if silent.is_empty() && is_complete {
         ""
     } else {
@@ -73,6 +75,22 @@ pub async fn run(context: &Context) -> Result<()> {
         ignored_checks,
     )
     .await
+}
+
+fn check_endpoint(context: &Context, others: &[Peer], checks: &mut Checks<'_>) -> Result<()> {
+    let site = &context.input.site;
+    let Ok(address) = site.cluster.endpoint(&site.endpoint).host.to_string().parse() else {
+        return Ok(());
+    };
+    if let Some(holder) = others.iter().find(|it| it.urls.contains(&static_pods::peer_url(address)))
+        && !context.host.addresses()?.contains(&address)
+    {
+        checks.fail("ControlPlaneEndpoint", format!(
+            "controlPlaneEndpoint is the address of {}, so workers, joins and admin.conf would not reach the restored cluster; \
+             restore on that node, or move {address} to this host", holder.name
+        ));
+    }
+    Ok(())
 }
 
 /// With this host's own etcd down, only another control plane can be ready at the shared endpoint.
@@ -116,6 +134,6 @@ async fn other_members(context: &Context) -> Result<(Vec<Peer>, bool)> {
         Peer::list(&answering)
     );
     bail!(Failure::new(Code::Preflight, message).next_step(
-        "on each of them, run `systemctl stop kubelet; pkill -x etcd`, which keeps its data. Then run this again"
+        "on each of them, run `systemctl stop kubelet; pkill -KILL -x 'etcd|kube-apiserver'`, which keeps its data. Then run this again"
     ))
 }

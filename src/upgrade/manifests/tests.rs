@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use Component::{ApiServer, Scheduler};
 use serde_json::json;
 
 use super::*;
@@ -9,7 +10,6 @@ use crate::events::Recorder;
 use crate::host::{Overlay, paths};
 use crate::kubeadm_fixtures::{self as fixtures, assert_same};
 use crate::static_pods::NodeFacts;
-use Component::{ApiServer, Scheduler};
 
 /// A node that the real kubeadm made, about to be upgraded.
 struct Upgrade {

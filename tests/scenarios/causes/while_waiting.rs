@@ -26,8 +26,9 @@ fn fails(host: &Host, fault: &str, config: ClusterConfig, words: &[&str]) {
 #[ignore = "needs root and lab hosts; see docs/testing.md"]
 fn what_stops_a_component_is_named_and_a_corrected_init_finishes() {
     let lab = Lab::acquire();
-    let [flags, files, rivals] = lab.hosts(["flags", "files", "rivals"]);
+    let [flags, files, rivals, slow] = lab.hosts(["flags", "files", "rivals", "slow"]);
     thread::scope(|scope| {
+        scope.spawn(|| a_slow_machine_and_an_early_restart_are_no_failure(&slow));
         scope.spawn(|| bad_flags_and_a_wrong_address(&flags));
         scope.spawn(|| missing_files_and_images(&files));
         faults_that_come_after_preflight(&rivals);
@@ -115,12 +116,8 @@ fn faults_that_come_after_preflight(host: &Host) {
     host.sh(INIT);
 }
 
-#[test]
-#[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn a_slow_machine_and_an_early_restart_are_no_failure() {
-    let lab = Lab::acquire();
-    let [host] = lab.hosts(["cp1"]);
-    good(&host).write_to(&host);
+fn a_slow_machine_and_an_early_restart_are_no_failure(host: &Host) {
+    good(host).write_to(host);
     host.throttle(25);
 
     let init = host.spawn(INIT);

@@ -1,7 +1,7 @@
 //! An upgrade installs no addon, and leaves alone what is the operator's.
 
 use crate::harness::Kubernetes::{V1_33, V1_34};
-use crate::harness::{ClusterConfig, Host, Lab};
+use crate::harness::{ClusterConfig, Host, HostSpec, Lab};
 
 const APPLY: &str = "kubestrap upgrade apply v1.34.3 --yes";
 
@@ -31,11 +31,9 @@ spec:
       containers: [{name: coredns, image: 'registry.k8s.io/coredns/coredns:v1.8.0'}]
 ";
 
-#[test]
-#[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn a_missing_kube_proxy_stays_missing_and_the_operators_dns_is_untouched() {
-    let lab = Lab::acquire();
-    let [cp, worker] = lab.hosts_with(["cp1", "w1"], |host| host.kubernetes(V1_33));
+pub fn a_missing_kube_proxy_stays_missing_and_the_operators_dns_is_untouched(lab: &Lab) {
+    let [cp, worker] = [("own-dns", 40), ("w2", 41)]
+        .map(|(name, number)| lab.host(HostSpec::new(name, number).kubernetes(V1_33)));
     ClusterConfig::new(&cp).addons(&[]).write_to(&cp);
     cp.write("/root/init.yaml", &(cp.read("/root/init.yaml") + KUBELET));
     cp.sh("kubestrap init --config /root/init.yaml");

@@ -1,24 +1,11 @@
 //! Each tool upgrades a cluster that the other made.
 
-use std::thread;
-
 use crate::harness::Kubernetes::{V1_32, V1_33, V1_34};
 use crate::harness::{ClusterConfig, Host, HostSpec, Lab};
 
-/// Side by side, since kubeadm spends its minutes waiting.
-#[test]
-#[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn each_tool_upgrades_the_others_cluster() {
-    let lab = Lab::acquire();
-    let [cp, worker] = lab.hosts_with(["cp1", "w1"], |host| host.kubernetes(V1_32));
-    let ours = lab.host(HostSpec::new("ours", 20).kubernetes(V1_33));
-    thread::scope(|scope| {
-        scope.spawn(|| kubeadm_upgrades_ours_and_the_addons_list_survives(&ours));
-        we_upgrade_kubeadms_twice_and_find_no_edits(&cp, &worker);
-    });
-}
-
-fn we_upgrade_kubeadms_twice_and_find_no_edits(cp: &Host, worker: &Host) {
+pub fn we_upgrade_kubeadms_twice_and_find_no_edits(lab: &Lab) {
+    let hosts = lab.hosts_with(["cp1", "w1"], |host| host.kubernetes(V1_32));
+    let [cp, worker] = &hosts;
     cp.kubeadm_init(&ClusterConfig::new(cp));
     worker.sh(&cp.sh("kubeadm token create --print-join-command"));
     cp.await_ready(&[cp, worker]);
@@ -37,9 +24,12 @@ fn we_upgrade_kubeadms_twice_and_find_no_edits(cp: &Host, worker: &Host) {
     }
 
     cp.assert_service_answers_by_name(worker, cp);
+    cp.await_clean_bill();
+    hosts.into_iter().for_each(Host::destroy);
 }
 
-fn kubeadm_upgrades_ours_and_the_addons_list_survives(cp: &Host) {
+pub fn kubeadm_upgrades_ours_and_the_addons_list_survives(lab: &Lab) {
+    let cp = &lab.host(HostSpec::new("ours", 20).kubernetes(V1_33));
     cp.init(&ClusterConfig::new(cp).addons(&["coredns"]));
     cp.await_ready(&[cp]);
     cp.install("kubeadm", V1_34);

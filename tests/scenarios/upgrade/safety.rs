@@ -3,18 +3,15 @@
 use serde_json::json;
 
 use crate::harness::Kubernetes::{V1_33, V1_34};
-use crate::harness::{ClusterConfig, Host, Lab};
+use crate::harness::{ClusterConfig, Host, HostSpec, Lab};
 
 const APPLY: &str = "kubestrap upgrade apply v1.34.3 --yes";
 const SCHEDULER: &str = "/etc/kubernetes/manifests/kube-scheduler.yaml";
 const NEW_SCHEDULER: &str = "registry.k8s.io/kube-scheduler:v1.34.3";
 const BACKUPS: &str = "/etc/kubernetes/tmp";
 
-#[test]
-#[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn a_failed_upgrade_rolls_back_and_the_next_keeps_edits_and_patches() {
-    let lab = Lab::acquire();
-    let [cp] = lab.hosts_with(["cp1"], |host| host.kubernetes(V1_33));
+pub fn a_failed_upgrade_rolls_back_and_the_next_keeps_edits_and_patches(lab: &Lab) {
+    let cp = lab.host(HostSpec::new("edited", 30).kubernetes(V1_33));
     cp.write("/root/patches/kube-apiserver.yaml", "metadata: {labels: {patched: always}}");
     let patches = json!({"patches": {"directory": "/root/patches"}});
     cp.init(&ClusterConfig::new(&cp).addons(&["kube-proxy"]).init(patches));
@@ -24,9 +21,9 @@ fn a_failed_upgrade_rolls_back_and_the_next_keeps_edits_and_patches() {
     ));
     cp.sh(&format!("mv /root/edited {SCHEDULER}"));
     let command =
-        "get pod -n kube-system kube-scheduler-cp1 -o 'jsonpath={.spec.containers[0].command}'";
+        "get pod -n kube-system kube-scheduler-edited -o 'jsonpath={.spec.containers[0].command}'";
     cp.await_kubectl(&format!("{command} | grep -o -- --v=3"), "--v=3");
-    cp.kubectl("wait -n kube-system pod/kube-scheduler-cp1 --for condition=Ready --timeout 3m");
+    cp.kubectl("wait -n kube-system pod/kube-scheduler-edited --for condition=Ready --timeout 3m");
     cp.await_ready(&[&cp]);
     let etcd = cp.container_id("etcd");
 
@@ -53,6 +50,7 @@ fn a_failed_upgrade_rolls_back_and_the_next_keeps_edits_and_patches() {
     assert!(cp.exists(&format!("{BACKUPS}/kubeadm-backup-etcd")), "it is not ours to delete");
     let newest = backups.lines().last().expect("a backup");
     cp.sh(&format!("etcdctl snapshot restore {newest}/etcd.snapshot --data-dir /root/restored"));
+    cp.destroy();
 }
 
 fn looking_and_refusing_change_nothing(cp: &Host) {
@@ -92,7 +90,7 @@ fn an_image_that_cannot_start_is_rolled_back(cp: &Host) {
 
     // The rollback is killed too, and the next run has to finish it.
     let first = cp.spawn(APPLY);
-    assert!(first.line_with("putting the previous manifests").is_some(), "{}", first.finish());
+    assert!(first.line_with("putting the previous files").is_some(), "{}", first.finish());
     first.signal("KILL");
     assert_eq!(first.finish().code, None);
     cp.run(APPLY).fails_with(1, "kube-scheduler").stderr_has("executable file not found");

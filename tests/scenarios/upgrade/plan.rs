@@ -2,16 +2,13 @@
 
 use serde_json::json;
 
-use crate::harness::{ClusterConfig, Kubernetes, Lab};
+use crate::harness::{ClusterConfig, HostSpec, Kubernetes, Lab};
 
 const PATCH: &str =
     r#"[{"op": "add", "path": "/spec/template/spec/containers/0/command/-", "value": "--v=3"}]"#;
 
-#[test]
-#[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn kubeadms_cluster_is_planned_offline_and_its_addons_keep_the_operators_changes() {
-    let lab = Lab::acquire();
-    let [cp] = lab.hosts_with(["cp1"], |host| host.kubernetes(Kubernetes::V1_33));
+pub fn kubeadms_cluster_is_planned_offline_and_its_addons_keep_the_operators_changes(lab: &Lab) {
+    let cp = lab.host(HostSpec::new("planned", 50).kubernetes(Kubernetes::V1_33));
     cp.kubeadm_init(&ClusterConfig::new(&cp));
     cp.await_ready(&[&cp]);
     cp.await_kubectl("-n kube-system get pods -l tier=control-plane -o name | wc -l", "4");
@@ -21,7 +18,7 @@ fn kubeadms_cluster_is_planned_offline_and_its_addons_keep_the_operators_changes
     let plan = cp.run("kubestrap upgrade plan v1.34.3").succeeds();
     assert!(!plan.stdout.contains("Hand edits"), "{plan}");
     let plan = plan.stdout_has("kube-proxy: v1.33.4 -> v1.34.3").stdout_has("'kubelet=1.34.3-*'");
-    assert!(plan.stdout.trim_end().ends_with("uncordon cp1"), "{plan}");
+    assert!(plan.stdout.trim_end().ends_with("uncordon planned"), "{plan}");
 
     let edit_configuration = |script: &str| {
         let get = "-n kube-system get configmap kubeadm-config -o yaml";
@@ -52,7 +49,7 @@ fn kubeadms_cluster_is_planned_offline_and_its_addons_keep_the_operators_changes
     assert_eq!(container["image"], "registry.k8s.io/kube-proxy:v1.34.3");
     assert_eq!(container["resources"], json!({"requests": {"memory": "33Mi"}}));
     assert_eq!(container["command"].to_string().matches("--v=3").count(), 1);
-    cp.kubectl("-n kube-system rollout status daemonset kube-proxy --timeout=60s");
+    cp.kubectl("-n kube-system rollout status daemonset kube-proxy --timeout=3m");
 
     // The old kubelet has to live with the new files until its package is upgraded.
     assert!(!cp.read("/var/lib/kubelet/kubeadm-flags.env").contains("container-runtime-endpoint"));
