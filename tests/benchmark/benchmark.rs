@@ -3,6 +3,7 @@
 #[allow(dead_code, unused_imports, reason = "the scenarios use the rest")]
 #[path = "../scenarios/harness/mod.rs"]
 mod harness;
+mod large;
 mod round;
 mod table;
 mod timeline;
@@ -23,5 +24,8 @@ fn main() {
         }
         std::fs::write(picture, timeline::draw(&theirs, &ours)).expect("the picture is written");
     }
-    println!("{}", table::of(&theirs, &ours));
+    if !ours.is_empty() {
+        println!("{}", table::of(&theirs, &ours));
+    }
+    println!("{}", large::table());
 }

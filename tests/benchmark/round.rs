@@ -37,12 +37,12 @@ pub struct Run {
     pub seconds: f64,
     /// Each line of output, and when it came.
     pub lines: Vec<(f64, String)>,
-    megabytes: f64,
+    pub megabytes: f64,
     outcome: Outcome,
 }
 
 impl Run {
-    fn of(host: &Host, command: &str) -> Self {
+    pub fn of(host: &Host, command: &str) -> Self {
         let started = Instant::now();
         // GNU time would report the peak of `kubelet --version`, which both tools run.
         let job = host.spawn(&format!(

@@ -188,11 +188,6 @@ fn addons_come_and_go(lab: &Lab) {
     cp.await_kubectl("get node w1 -o 'jsonpath={.status.capacity.pods}'", "66");
     w1.await_output("curl -s 127.0.0.1:10999/proxyMode", "iptables");
 
-    let etcd_flag = |name| json!({"ClusterConfiguration": {"etcd": {"local": {"extraArgs": [{"name": name, "value": "3000000000"}]}}}});
-    apply(etcd_flag("no-such-flag")).fails_with(1, "no-such-flag").fails_with(1, "Rolled back");
-    apply(etcd_flag("quota-backend-bytes")).succeeds();
-    cp.sh("grep -q quota-backend-bytes /proc/$(pidof etcd)/cmdline");
-
     cp.kubectl("create poddisruptionbudget web --selector run=web --min-available 1");
     cp.run("kubestrap node remove w2 --yes --drain-timeout 2s")
         .fails_with(1, "disruption budget")
@@ -201,4 +196,9 @@ fn addons_come_and_go(lab: &Lab) {
     cp.sh("kubestrap node remove w2 --yes");
     assert_eq!(cp.kubectl("get pod/web node/w2 --ignore-not-found -o name"), "");
     assert_eq!(cp.json("kubestrap node remove w2")["found"], false);
+
+    let etcd_flag = |name| json!({"ClusterConfiguration": {"etcd": {"local": {"extraArgs": [{"name": name, "value": "3000000000"}]}}}});
+    apply(etcd_flag("quota-backend-bytes")).succeeds();
+    apply(etcd_flag("no-such-flag")).fails_with(1, "no-such-flag").fails_with(1, "Rolled back");
+    cp.sh("grep -q quota-backend-bytes /proc/$(pidof etcd)/cmdline");
 }
