@@ -85,7 +85,10 @@ def kubernetes_images(root, programs_by_minor):
 def all_images(root, programs_by_minor, coredns, scratch):
     yield from kubernetes_images(root, programs_by_minor)
     yield Image([f"{REGISTRY}/coredns/coredns:v{COREDNS}"], {"/coredns": coredns / "coredns"}, ["/coredns"])
-    yield Image([f"{REGISTRY}/etcd:3.5.16-0"], with_libraries(root, "/usr/bin/etcd", "/usr/bin/etcdctl"))
+    etcd = ("/usr/bin/etcd", "/usr/bin/etcdctl")
+    yield Image([f"{REGISTRY}/etcd:3.5.16-0"], with_libraries(root, *etcd, "/usr/bin/etcdutl"))
+    # As the older images of 3.5 are.
+    yield Image([f"{REGISTRY}/etcd:3.5.16-no-etcdutl"], with_libraries(root, *etcd))
     run("cc", "-static", "-o", scratch / "pause", PAUSE_SOURCE)
     yield Image([f"{REGISTRY}/pause:3.10", f"{REGISTRY}/pause:3.10.1"], {"/pause": scratch / "pause"}, ["/pause"])
     yield Image(["lab.test/busybox:1"], {"/bin/busybox": root / "usr/bin/busybox"}, ["/bin/busybox"])
