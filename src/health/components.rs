@@ -24,6 +24,7 @@ const JOURNAL_INTERVAL: Duration = Duration::from_secs(3);
 const RUNTIME_OUTAGE: Duration = Duration::from_secs(10);
 /// Covers a predecessor's grace period and the kubelet's pause after it.
 const LONGEST_HANDOVER: Duration = Duration::from_secs(60);
+const JUST_STARTED: Duration = Duration::from_secs(10);
 const LOG_LINES: usize = 1000;
 /// One crash can be a lost race. This many, with all it needs in place, are a fault.
 const CRASHES_TOLERATED: usize = 2;
@@ -46,6 +47,8 @@ struct Watched {
     written: Timestamp,
     /// Since when everything that this component needs has been healthy.
     unblocked: Option<Timestamp>,
+    /// When a container of an earlier manifest was last seen running, and so holding the ports.
+    predecessor_seen: Option<Timestamp>,
     crashes: BTreeSet<String>,
     journal_read: Instant,
     /// What is wrong with its container, which says more than its health endpoint.
@@ -81,6 +84,7 @@ impl<'a> ComponentWatch<'a> {
                 path: path.to_owned(),
                 written: host.modified(component.manifest_path())?,
                 unblocked: None,
+                predecessor_seen: None,
                 crashes: BTreeSet::new(),
                 journal_read: Instant::now(),
                 trouble: None,
@@ -133,16 +137,13 @@ impl<'a> ComponentWatch<'a> {
     }
 
     /// Whether each component runs, and only from the manifest that is there now.
-    async fn runs_current_manifests(&self) -> Result<bool> {
-        for watched in &self.watched {
+    async fn runs_current_manifests(&mut self) -> Result<bool> {
+        let mut all_do = true;
+        for watched in &mut self.watched {
             let running = self.runtime.running_containers(watched.component.name()).await?;
-            if running.is_empty()
-                || !running.iter().all(|container| was_seen_since(container, watched.written))
-            {
-                return Ok(false);
-            }
+            all_do &= !watched.note_predecessor(&running) && !running.is_empty();
         }
-        Ok(true)
+        Ok(all_do)
     }
 
     /// What is wrong with each component right now, with its last words if it has exited.
@@ -150,7 +151,20 @@ impl<'a> ComponentWatch<'a> {
         let examine = async |watched: &Watched| {
             let complaint = super::brief_complaint(&watched.http, &watched.path).await?;
             let containers = self.runtime.static_pod_containers(watched.component.name()).await;
-            let fault = match containers.unwrap_or_default().first() {
+            // One that keeps crashing may be caught in the moment after a start.
+            let containers = containers.unwrap_or_default();
+            let has_failed = |it: &&Container| {
+                matches!(it.state, ContainerState::Exited { code: 1.. })
+                    && was_seen_since(it, watched.written)
+            };
+            let is_fresh = |it: &Container| {
+                it.state != ContainerState::Running || it.created + JUST_STARTED > Timestamp::now()
+            };
+            let crash = containers
+                .iter()
+                .find(has_failed)
+                .filter(|_| containers.first().is_some_and(is_fresh));
+            let fault = match crash.or(containers.first()) {
                 Some(last @ Container { state: ContainerState::Exited { code }, .. }) => {
                     let words = LastWords::of(&self.runtime.log_tail(last, LOG_LINES));
                     format!("exits with status {code}:{}", words.quoted())
@@ -229,6 +243,24 @@ impl<'a> ComponentWatch<'a> {
 }
 
 impl Watched {
+    /// Returns whether one of these runs from an earlier manifest.
+    fn note_predecessor(&mut self, containers: &[Container]) -> bool {
+        let is_one = |it: &Container| {
+            it.state == ContainerState::Running && !was_seen_since(it, self.written)
+        };
+        let has_one = containers.iter().any(is_one);
+        self.predecessor_seen = has_one.then(Timestamp::now).or(self.predecessor_seen);
+        has_one
+    }
+
+    /// A kubelet that has just started runs a new Pod beside the old one for a moment.
+    fn had_its_chance(&self, container: &Container) -> bool {
+        let was_alone = self
+            .predecessor_seen
+            .is_none_or(|seen| container.created > seen + RUNTIME_INTERVAL * 2);
+        was_alone && self.unblocked.is_some_and(|since| container.created >= since)
+    }
+
     /// `containers` are the component's, newest first.
     async fn inspect(
         &mut self,
@@ -237,6 +269,7 @@ impl Watched {
         mut containers: Vec<Container>,
     ) -> Result<()> {
         let newest = containers.first().map(|container| container.state);
+        self.note_predecessor(&containers);
         containers.retain(|container| was_seen_since(container, self.written));
         if containers.is_empty() && newest != Some(ContainerState::Running) {
             return self.ask_kubelet(host).await;
@@ -253,7 +286,7 @@ impl Watched {
             let never_ran = log.is_empty() && !container.message.is_empty();
             log.extend(never_ran.then(|| container.message.clone()));
             let words = LastWords::of(&log);
-            if never_ran || self.unblocked.is_some_and(|since| container.created >= since) {
+            if never_ran || self.had_its_chance(container) {
                 self.crashes.insert(container.id.clone());
             }
             let rival = words.taken_port().and_then(|port| Some((port, self.rival(host, port)?)));

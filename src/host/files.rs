@@ -95,7 +95,9 @@ impl Host {
         }
         let temporary = link.with_added_extension("kubestrap-partial");
         let _ = fs::remove_file(&temporary);
+        // A link cannot be opened, so it is synced through its folder.
         std::os::unix::fs::symlink(target, &temporary)
+            .and_then(|()| sync_folder_of(link))
             .and_then(|()| fs::rename(&temporary, link))
             .and_then(|()| sync_folder_of(link))
             .with_context(|| format!("cannot write {}", link.display()))

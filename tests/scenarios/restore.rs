@@ -132,8 +132,8 @@ fn a_blank_host_takes_the_only_ones_place(lab: &Lab) {
     let [cp, worker] = lab.hosts_from(20, ["lost", "w1"]);
     cp.write(KEYS, &keys("A"));
     cp.sh("install -m 750 /dev/null /etc/encryption/helper");
-    let older_image = json!({"etcd": {"local": {"imageTag": "3.5.16-no-etcdutl"}}});
-    worker.sh(&cp.init(&encrypted(&cp).cluster(older_image)).last_two_lines());
+    let unusual = json!({"certificatesDir": "/srv/pki", "etcd": {"local": {"imageTag": "3.5.16-no-etcdutl"}}});
+    worker.sh(&cp.init(&encrypted(&cp).cluster(unusual)).last_two_lines());
     cp.kubectl("create secret generic kept --from-literal word=before");
     cp.start_web_pod("web", &worker);
     let (archive, untouched) = (

@@ -38,7 +38,11 @@ fn durably_written(trace: &str) -> Vec<String> {
     let check = |(at, call): (usize, &&str)| {
         let quoted: Vec<_> = call.split('"').skip(1).step_by(2).collect();
         let folder = Path::new(quoted[1]).parent().expect("a folder").to_str().expect("text");
-        assert!(syncs(calls[at - 1], quoted[0]), "the file is not synced before {call}");
+        let is_link = quoted[1].ends_with("kubelet-client-current.pem");
+        assert!(
+            syncs(calls[at - 1], if is_link { folder } else { quoted[0] }),
+            "the file is not synced before {call}"
+        );
         assert!(syncs(calls[at + 1], folder), "the folder is not synced after {call}");
         quoted[1].to_owned()
     };
@@ -49,7 +53,7 @@ fn durably_written(trace: &str) -> Vec<String> {
 #[track_caller]
 fn assert_mode(host: &Host, path: &str) {
     let modes =
-        host.sh(&format!("[ ! -e '{path}' ] || stat -c %a '{path}' \"$(dirname '{path}')\""));
+        host.sh(&format!("[ ! -e '{path}' ] || stat -L -c %a '{path}' \"$(dirname '{path}')\""));
     let Some((file, folder)) = modes.split_once('\n') else { return };
     let is_public = [".crt", "config.yaml", "flags.env"].iter().any(|end| path.ends_with(end));
     assert!(file == "600" || is_public && file == "644", "{path} has mode {file}");
@@ -98,6 +102,10 @@ fn no_secret_is_printed_unasked_and_every_file_is_tight_and_synced() {
         "upgrade diff v1.34.3",
         "certs check-expiration",
         "certs renew all",
+        "config view",
+        "reconfigure --dry-run",
+        "etcd snapshot /root/cluster.tar",
+        "node remove w1 --dry-run",
         &format!("token create ghijkl.{TOKEN_SECRET} --dry-run --print-join-command"),
         &format!("token delete abcdef.{TOKEN_SECRET}"),
         "reset --dry-run",

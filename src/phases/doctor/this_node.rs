@@ -7,13 +7,16 @@ use crate::health::{ComponentWatch, KubeletWatch, REMOVED_FROM_ETCD};
 use crate::host::paths;
 use crate::preflight::Checks;
 use crate::static_pods::{self, Component};
-use crate::workflow::Record;
+use crate::workflow::{Operation, Record};
 use crate::{kubelet, node};
 
 pub async fn host(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
     let record = Record::load(host)?;
-    if let Some(operation) = record.half_done().or(record.unfinished) {
+    // Only a whole init notes that it has stored the configuration. Single phases have no last one.
+    let is_made_of_phases = !record.configuration_is_stored && context.input.cluster.is_ok();
+    let unfinished = record.unfinished.filter(|it| !(*it == Operation::Init && is_made_of_phases));
+    if let Some(operation) = record.half_done().or(unfinished) {
         let command = operation.command();
         match host.is_locked(paths::LOCK.as_ref()) {
             true => context.warns(

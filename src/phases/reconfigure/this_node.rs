@@ -40,7 +40,9 @@ pub async fn back_up(context: &Context) -> Result<()> {
         );
         rollout.begin(&plan.node.needed(), &files).await?;
     }
-    Record::update(&context.host, |record| record.unfinished = Some(Operation::Reconfigure))
+    Record::update(&context.host, |record| {
+        record.unfinished = record.unfinished.or(Some(Operation::Reconfigure))
+    })
 }
 
 /// The question, or the turn, may have taken a while.

@@ -174,7 +174,8 @@ async fn renew(context: &Context) -> Result<()> {
         }
         backup.complete(host)?;
         Record::update(host, |record| {
-            (record.unfinished, record.rollout) = (Some(Operation::Renew), None)
+            (record.unfinished, record.rollout) =
+                (record.unfinished.or(Some(Operation::Renew)), None)
         })?;
     }
     for &what in chosen {

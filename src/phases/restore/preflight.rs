@@ -8,7 +8,7 @@ use crate::cluster::{Http, Trust};
 use crate::config::NodeRegistration;
 use crate::error::{Code, Failure};
 use crate::etcd::{Peer, PeerAccess};
-use crate::host::paths;
+use crate::pki::Authority;
 use crate::preflight::{self, Checks, Occupancy};
 use crate::static_pods;
 use crate::upgrade::etcd_guard;
@@ -97,7 +97,8 @@ fn check_endpoint(context: &Context, others: &[Peer], checks: &mut Checks<'_>) -
 async fn refuse_a_living_cluster(context: &Context) -> Result<()> {
     let Restore { archive, site, .. } = &context.input;
     let url = site.cluster.endpoint(&site.endpoint).url();
-    if !Http::new(&url, Trust::Ca(archive.file(paths::CLUSTER_CA)?.to_owned()))?.is_ready().await {
+    let ca = archive.file(Authority::Cluster.paths(&site.cluster.certificates_dir).certificate)?;
+    if !Http::new(&url, Trust::Ca(ca.to_owned()))?.is_ready().await {
         return Ok(());
     }
     bail!(Failure::new(Code::Preflight, format!("the cluster is alive: another control plane is ready at {url}")).next_step(

@@ -15,7 +15,7 @@ use crate::config::{ApiEndpoint, ClusterConfiguration, Sources};
 use crate::error::{Code, Failure};
 use crate::etcd::Peer;
 use crate::host::{Host, paths};
-use crate::pki::{Certificate, KeyPool, Pki};
+use crate::pki::{Authority, Certificate, KeyPool, Pki};
 use crate::release::Version;
 use crate::static_pods::{self, Component};
 use crate::upgrade::Backup;
@@ -40,13 +40,13 @@ pub struct Site {
 impl Site {
     /// `backup` has the node's own manifests if an interrupted restore has taken them away.
     pub fn survey(host: &Host, archive: &Archive, backup: &Backup) -> Result<Self> {
-        refuse_another_cluster(host, archive)?;
         let own = |component: Component| {
             let path = component.manifest_path();
             anyhow::Ok(host.read(&path)?.or(backup.saved(host, &path)?))
         };
         let path = Component::ApiServer.manifest_path();
         let saved_api_server = static_pods::parse(&path, archive.file(&path)?)?;
+        refuse_another_cluster(host, archive, &configuration(archive, &saved_api_server))?;
         let own_endpoint = own(Component::ApiServer)?
             .and_then(|it| node::endpoint_in(&static_pods::parse(&path, &it).ok()?));
         let saved_endpoint = node::endpoint_in(&saved_api_server)
@@ -175,19 +175,25 @@ fn from_another_node(
     }
 }
 
-fn refuse_another_cluster(host: &Host, archive: &Archive) -> Result<()> {
+fn refuse_another_cluster(
+    host: &Host,
+    archive: &Archive,
+    cluster: &ClusterConfiguration,
+) -> Result<()> {
     let pins = |pem: &[u8]| {
         Certificate::parse_bundle(pem).iter().flatten().map(Certificate::pin).collect::<Vec<_>>()
     };
-    let Some(own) = host.read(paths::CLUSTER_CA)? else { return Ok(()) };
-    let saved = archive.file(paths::CLUSTER_CA).map(pins).unwrap_or_default();
-    if pins(&own).iter().any(|pin| saved.contains(pin)) {
+    let path = Authority::Cluster.paths(&cluster.certificates_dir).certificate;
+    let saved = pins(archive.file(&path)?);
+    // One that is damaged tells nothing, and the archive's takes its place.
+    let own = [host.read(&path)?, host.read(paths::CLUSTER_CA)?]
+        .into_iter()
+        .flatten()
+        .map(|pem| pins(&pem));
+    if own.into_iter().all(|own| own.is_empty() || own.iter().any(|pin| saved.contains(pin))) {
         return Ok(());
     }
-    let message = format!(
-        "this host belongs to another cluster than the archive: {} differs",
-        paths::CLUSTER_CA
-    );
+    let message = "this host belongs to another cluster than the archive: its ca.crt differs";
     bail!(Failure::new(Code::NodeInUse, message).next_step(
         "check that it is the right archive; `kubestrap reset` discards this host's cluster"
     ))
