@@ -5,6 +5,7 @@ A host owns one folder in each hierarchy; its child `host` is the root that the 
 
 import errno
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from .system import LabError, attempt, wait_for
@@ -114,10 +115,24 @@ def removed(folder):
     return not folder.exists()
 
 
+def thaw(folders):
+    """runc freezes a container for a moment now and then, and under cgroup v1 it cannot die like that."""
+    for folder in folders:
+        for group, _, files in os.walk(folder):
+            if "freezer.state" in files:
+                with suppress(OSError):
+                    Path(group, "freezer.state").write_text("THAWED")
+
+
 def release(folders):
     """Removes the groups, which the kernel allows once their last process has ended."""
+
+    def is_gone(folder):
+        thaw(folders)
+        return removed(folder)
+
     for folder in folders:
-        wait_for(f"the processes in {folder} to end", lambda folder=folder: removed(folder))
+        wait_for(f"the processes in {folder} to end", lambda folder=folder: is_gone(folder))
         if folder.suffix == ".scope" and Path("/run/systemd/system").exists():
             # The unit's name must be free for the next boot.
             attempt("systemctl", "stop", folder.name)
