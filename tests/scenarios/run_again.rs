@@ -30,7 +30,8 @@ fn init_outlasts_a_bad_disk_and_reuses_only_what_is_still_valid() {
 
     let held = cp.spawn_in_lockstep(&format!("exec {INIT} -o json"));
     held.run_until(|line| line.contains("phase-started")).expect("a first phase");
-    let holder = format!("`init`, process {}", cp.sh("pidof kubestrap"));
+    // A child has the same name between its fork and its exec.
+    let holder = format!("`init`, process {}", cp.sh("pgrep --oldest -x kubestrap"));
     cp.run("kubestrap reset --force").fails_with(1, &holder);
     let first = held.finish().succeeds().stdout;
 
