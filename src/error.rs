@@ -2,10 +2,10 @@
 
 use std::{fmt, io};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Why a command failed. Scripts match on these names, so they never change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     Failed,
@@ -26,6 +26,8 @@ pub enum Code {
     RollbackFailed,
     /// A check that changes nothing has found a problem.
     Unhealthy,
+    /// By SIGINT or SIGTERM.
+    Interrupted,
 }
 
 impl Code {
@@ -38,17 +40,40 @@ impl Code {
     }
 }
 
+/// What a failed command has left behind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Unchanged,
+    RolledBack,
+    HalfDone,
+}
+
 /// The root of an error chain, where a code or a next step is known.
 #[derive(Debug)]
 pub struct Failure {
     code: Code,
+    cause: Code,
+    /// Set by the code that has dealt with the cause, and so knows.
+    outcome: Option<Outcome>,
     message: String,
     next_step: Option<String>,
 }
 
 impl Failure {
     pub fn new(code: Code, message: impl fmt::Display) -> Self {
-        Self { code, message: message.to_string(), next_step: None }
+        Self { code, cause: code, outcome: None, message: message.to_string(), next_step: None }
+    }
+
+    /// `cause`, with a line on what was done about it.
+    pub fn after(cause: &Report, code: Code, outcome: Outcome, line: impl fmt::Display) -> Self {
+        Self {
+            code,
+            cause: cause.cause,
+            outcome: Some(outcome),
+            message: format!("{}\n{line}", cause.message),
+            next_step: cause.next_step.clone(),
+        }
     }
 
     pub fn next_step(mut self, step: impl fmt::Display) -> Self {
@@ -66,13 +91,44 @@ impl fmt::Display for Failure {
 impl std::error::Error for Failure {}
 
 /// An error as the user sees it.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub code: Code,
+    /// Differs from `code` where that tells of the outcome.
+    pub cause: Code,
+    pub outcome: Outcome,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_step: Option<String>,
+}
+
+impl Report {
+    /// For the end of a command, when it is known whether anything was changed.
+    pub fn at_exit(error: &anyhow::Error, has_changed: bool) -> Self {
+        let mut report = Self::from(error);
+        let is_stated = error.downcast_ref::<Failure>().is_some_and(|it| it.outcome.is_some());
+        if has_changed && !is_stated {
+            report.outcome = Outcome::HalfDone;
+        }
+        // Exit status 2 promises that nothing was changed.
+        if report.outcome != Outcome::Unchanged && report.code.exit_status() == 2 {
+            report.code = Code::Failed;
+        }
+        if report.cause == Code::Interrupted && report.next_step.is_none() {
+            report.next_step = Some("run this command again".to_owned());
+        }
+        report
+    }
+
+    /// The outcome for people. A plain refusal needs none.
+    pub fn outcome_text(&self) -> Option<&'static str> {
+        match self.outcome {
+            Outcome::Unchanged => (self.cause == Code::Interrupted).then_some("nothing changed"),
+            Outcome::RolledBack => Some("rolled back"),
+            Outcome::HalfDone => Some("half done"),
+        }
+    }
 }
 
 impl From<&anyhow::Error> for Report {
@@ -80,6 +136,8 @@ impl From<&anyhow::Error> for Report {
         let failure = error.downcast_ref::<Failure>();
         Self {
             code: failure.map_or(Code::Failed, |failure| failure.code),
+            cause: failure.map_or(Code::Failed, |failure| failure.cause),
+            outcome: failure.and_then(|failure| failure.outcome).unwrap_or(Outcome::Unchanged),
             message: describe(error.as_ref()),
             next_step: failure.map_or_else(|| step_for_disk(error), |it| it.next_step.clone()),
         }
@@ -118,6 +176,24 @@ mod tests {
         assert_eq!(report.code.exit_status(), 2);
         assert_eq!(report.message, "phase preflight: port in use");
         assert_eq!(report.next_step.as_deref(), Some("stop it"));
+    }
+
+    #[test]
+    fn exit_status_two_is_only_for_a_refusal_before_any_change() {
+        let refusal = anyhow::Error::new(Failure::new(Code::NodeInUse, "taken"));
+        let fields = |report: Report| (report.code.exit_status(), report.cause, report.outcome);
+        assert_eq!(
+            fields(Report::at_exit(&refusal, false)),
+            (2, Code::NodeInUse, Outcome::Unchanged)
+        );
+        assert_eq!(
+            fields(Report::at_exit(&refusal, true)),
+            (1, Code::NodeInUse, Outcome::HalfDone)
+        );
+        let undone =
+            Failure::after(&Report::from(&refusal), Code::RolledBack, Outcome::RolledBack, "back");
+        let report = Report::at_exit(&undone.into(), true);
+        assert_eq!(fields(report), (1, Code::NodeInUse, Outcome::RolledBack));
     }
 
     #[test]

@@ -14,6 +14,7 @@ mod events;
 mod grpc;
 mod health;
 mod host;
+mod io;
 #[cfg(test)]
 mod kubeadm_fixtures;
 mod kubelet;
@@ -24,6 +25,7 @@ mod pki;
 mod preflight;
 mod redaction;
 mod release;
+mod rollout;
 #[cfg(test)]
 mod seeded;
 mod shared_certificates;

@@ -55,7 +55,11 @@ impl Wait {
         self
     }
 
-    pub async fn until<T>(self, mut look: impl AsyncFnMut() -> Result<Seen<T>>) -> Result<T> {
+    pub async fn until<T>(self, look: impl AsyncFnMut() -> Result<Seen<T>>) -> Result<T> {
+        self.events.interrupt().or_cancel(self.poll(look)).await
+    }
+
+    async fn poll<T>(&self, mut look: impl AsyncFnMut() -> Result<Seen<T>>) -> Result<T> {
         let started = Instant::now();
         let left = || self.limit.saturating_sub(started.elapsed());
         let mut last_seen = "no answer".to_owned();

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::kube_proxy::{self, CONFIG_KEY, NAME};
 use crate::cluster::{Cluster, SYSTEM};
 use crate::config::{InitConfig, yaml};
-use crate::error::{Code, Failure, Report};
+use crate::error::{Code, Failure, Outcome, Report};
 use crate::health::quote;
 use crate::wait::{Seen, Wait};
 
@@ -36,6 +36,7 @@ pub async fn apply(cluster: &Cluster, config: &InitConfig, limit: Duration) -> R
         return Ok(());
     }
     let outcome = await_first_pod(cluster, &mark, limit).await;
+    let _deferral = cluster.events().interrupt().defer();
     if outcome.is_err() {
         hand_out(cluster, &previous).await?;
     }
@@ -45,12 +46,10 @@ pub async fn apply(cluster: &Cluster, config: &InitConfig, limit: Duration) -> R
     };
     cluster.modify(SYSTEM, NAME, settle).await?;
     let Err(error) = outcome else { return Ok(()) };
-    let message = format!(
-        "{}\nRolled back: kube-proxy has its previous settings. The file's other changes so far stay.",
-        Report::from(&error).message
-    );
+    let line =
+        "Rolled back: kube-proxy has its previous settings. The file's other changes so far stay.";
     bail!(
-        Failure::new(Code::RolledBack, message)
+        Failure::after(&Report::from(&error), Code::RolledBack, Outcome::HalfDone, line)
             .next_step("correct the KubeProxyConfiguration, and run this command again")
     )
 }

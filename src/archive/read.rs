@@ -28,7 +28,7 @@ pub struct Archive {
 #[derive(Clone)]
 pub struct SavedFile {
     pub content: Vec<u8>,
-    mode: u32,
+    pub mode: u32,
 }
 
 impl SavedFile {
@@ -68,6 +68,17 @@ impl Archive {
             )
             .into()
         })
+    }
+
+    /// For a snapshot that is a file of its own. The tool that restores it compares its checksum.
+    pub fn from_parts(
+        index: Index,
+        files: BTreeMap<PathBuf, SavedFile>,
+        snapshot: File,
+    ) -> Result<Self> {
+        let configuration = index.recorded_configuration.clone().unwrap_or_default();
+        let snapshot_bytes = snapshot.metadata()?.len();
+        Ok(Self { index, configuration, files, snapshot_bytes, snapshot_start: 0, file: snapshot })
     }
 
     pub fn file(&self, path: impl AsRef<Path>) -> Result<&[u8]> {

@@ -11,10 +11,9 @@ use crate::cluster::{Cluster, Kubeconfig};
 use crate::config::{InitConfig, Kind, Sources, Timeouts};
 use crate::error::{Code, Failure};
 use crate::host::{Host, paths};
+use crate::node::record::{ChangeKind, Record};
 use crate::patches::Patches;
-use crate::phases::Rollout;
-use crate::upgrade::{Backup, Swapper};
-use crate::workflow::{Operation, Record};
+use crate::workflow::{Command, Session};
 use crate::{etcd, kubelet, node, stored_config};
 
 /// `--kubeconfig`; else admin.conf towards this node's own API server; else, on a worker, kubelet.conf.
@@ -97,24 +96,29 @@ pub fn patches(call: &Call, host: &Host, folder: Option<&Path>) -> Result<Patche
     Ok(remembered)
 }
 
-/// Deals with an interrupted rollout before the API is needed, since it may have left that down.
-/// Returns the backup for this run: the interrupted one's, or a new one.
-pub async fn resume(
-    call: &Call,
-    host: &Host,
-    operation: Operation,
-    timeouts: &Timeouts,
-) -> Result<Backup> {
-    let record = Record::load(host)?;
-    record.make_way_for(operation)?;
-    let Some(unfinished) = record.rollout else { return Ok(Backup::new(operation.backups())) };
-    let backup = Backup::open(host, &unfinished.backup)?;
-    if host.is_dry_run() {
-        return Ok(backup);
+impl Call {
+    /// For a command that plans no transaction, and gets a dry run's host only from its configuration.
+    pub(super) async fn in_session(
+        &self,
+        command: Command,
+        is_dry_run: bool,
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        if is_dry_run {
+            Session::check(&self.events, command)?;
+            return work.await;
+        }
+        Session::run(&self.host, command, None, async |_| work.await).await
     }
-    let (admin, socket) = (kubeconfig(call, host)?, node::cri_socket(host)?);
-    let swapper =
-        Swapper { host, socket: &socket, admin: &admin, limit: timeouts.upgrade_manifests.into() };
-    let goes_on = Rollout { operation, swapper, backup: &backup }.recover(&unfinished).await?;
-    Ok(if goes_on { backup } else { Backup::new(operation.backups()) })
+
+    /// Runs `work` in the session of a command that plans a transaction.
+    pub(super) async fn change(
+        &self,
+        host: &Host,
+        kind: ChangeKind,
+        work: impl AsyncFnOnce(&Session) -> Result<()>,
+    ) -> Result<()> {
+        let given = self.arguments.path(KUBECONFIG).map(|_| kubeconfig(self, host)).transpose()?;
+        Session::run(host, Command::Change(kind), given, work).await
+    }
 }

@@ -56,6 +56,7 @@ fn is_workflow(words: &[&str]) -> bool {
     matches!(
         words,
         ["init" | "join" | "reset" | "reconfigure" | "doctor" | "etcd" | "node", ..]
+            | ["restart" | "abandon", ..]
             | ["upgrade", "apply" | "node", ..]
             | ["certs" | "certificates", "renew", ..]
     )

@@ -9,10 +9,11 @@ use super::{Call, certs, stored};
 use crate::config::{Duration, InitConfig, Kind, Sources, Timeouts};
 use crate::error::{Code, Failure};
 use crate::host::paths;
+use crate::node::record::Record;
 use crate::phases::doctor::{self, Doctor};
 use crate::preflight::Checks;
 use crate::static_pods::Component;
-use crate::workflow::{Context, Record, Selection};
+use crate::workflow::{Context, Selection};
 
 pub fn command() -> Command {
     whole_command(
@@ -33,7 +34,7 @@ pub async fn run(call: &Call) -> Result<()> {
     checks.root();
     checks.finish()?;
     let is_control_plane = Component::ALL[1..].iter().any(|it| host.exists(it.manifest_path()));
-    let is_begun = Record::load(&host).map_or(true, |it| it.unfinished.is_some());
+    let is_begun = Record::load(&host).map_or(true, |it| it.in_progress.is_some());
     if !(is_control_plane || is_begun || host.exists(paths::KUBELET_KUBECONFIG)) {
         let step = "`kubestrap init phase preflight` checks whether it is fit to be";
         bail!(Failure::new(Code::Unhealthy, "this host is not part of a cluster").next_step(step));

@@ -8,20 +8,26 @@ use serde_json::json;
 
 use super::current::Current;
 use super::display::RESULT_FORMAT;
-use super::flag::{self, group, operands};
+use super::flag::{self, Flag, group, operands};
 use super::flags::{CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES};
 use super::phase_commands::whole_command;
 use super::table::table;
 use super::{Call, doctor, reconfigure, stored};
 use crate::archive::Archive;
 use crate::error::{Code, Failure};
-use crate::etcd::{Etcd, MemberHealth};
-use crate::host::paths;
+use crate::etcd::{Etcd, MemberState};
+use crate::host::{Host, paths};
 use crate::node;
+use crate::node::record::ChangeKind;
 use crate::phases::restore::{self, Restore, Site};
 use crate::phases::snapshot::{self, Snapshot};
-use crate::upgrade::Backup;
-use crate::workflow::{Context, Operation, Record, Selection};
+use crate::rollout::Backup;
+use crate::workflow::{self, Context, Selection, Session};
+
+const ASSUME_MEMBERS_STOPPED: Flag = Flag::switch(
+    "assume-members-stopped",
+    "Go on although other members cannot be asked. If they still run, there will be two clusters",
+);
 
 pub fn command() -> Command {
     let file = operands("FILE", "The archive").required(true).value_hint(clap::ValueHint::FilePath);
@@ -41,10 +47,10 @@ pub fn command() -> Command {
         whole_command(
             "restore",
             "Bring the cluster back from an archive, here or on a blank host",
-            &[CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES],
+            &[ASSUME_MEMBERS_STOPPED, CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES],
             &restore::workflow(),
         )
-        .arg(file),
+        .arg(file.help("The archive, or the backup directory of an upgrade on this node")),
     ];
     group("etcd", "Back up, restore and look at etcd", members)
 }
@@ -74,15 +80,18 @@ fn no_control_plane() -> Failure {
 
 async fn members(call: &Call) -> Result<()> {
     let etcd = Etcd::of_this_control_plane(&call.host)?.ok_or_else(no_control_plane)?;
-    let answers = etcd.answers().await;
+    let answers = etcd.observe().await.if_answered().map(|it| it.members);
     let mut answers = answers.map_err(|error| {
         Failure::new(Code::Failed, format!("{error:#}"))
             .next_step("`kubestrap doctor` looks for the cause")
     })?;
     answers.sort_by_key(|it| it.member.handle());
-    let fault = |it: &MemberHealth| it.clone().judged().status.err();
-    let fields = |it: &MemberHealth| {
-        let status = it.status.as_ref().ok();
+    let fault = |it: &MemberState| {
+        let alarms = it.status().map(|status| status.alarms.join(", ")).filter(|it| !it.is_empty());
+        it.problem().map(String::from).or(alarms.map(|it| format!("it has raised the alarm {it}")))
+    };
+    let fields = |it: &MemberState| {
+        let status = it.status();
         json!({
             "name": it.member.name,
             "id": format!("{:x}", it.member.id),
@@ -97,8 +106,8 @@ async fn members(call: &Call) -> Result<()> {
         })
     };
     call.events.facts(json!({"members": answers.iter().map(fields).collect::<Vec<_>>()}));
-    let row = |it: &MemberHealth| {
-        let status = it.status.as_ref().ok();
+    let row = |it: &MemberState| {
+        let status = it.status();
         let role = match status {
             _ if it.member.is_learner => "learner",
             Some(status) if status.is_leader => "leader",
@@ -135,7 +144,11 @@ async fn take_snapshot(call: &Call) -> Result<()> {
         }
         None => bail!(no_control_plane()),
     };
-    let _lock = host.lock("etcd snapshot")?;
+    let work = async |_: &Session| save(call, host.clone(), etcd, file).await;
+    Session::run(&host, workflow::Command::Snapshot, None, work).await
+}
+
+async fn save(call: &Call, host: Host, etcd: Etcd, file: PathBuf) -> Result<()> {
     let configuration = match Current::ask(call, &host, &doctor::impatient()).await {
         Ok(current) => reconfigure::view(call, &current).await?,
         Err(error) => {
@@ -151,23 +164,32 @@ async fn take_snapshot(call: &Call) -> Result<()> {
 }
 
 async fn restore(call: &Call) -> Result<()> {
-    let file = file(call)?;
-    let opened =
-        call.host.open(&file).map_err(|error| Failure::new(Code::Usage, format!("{error:#}")))?;
-    let archive = Archive::verify(opened, &file)?;
-    let host = call.host_or_dry_run(Path::new(paths::PKI))?;
-    let _lock = host.lock("etcd restore")?;
-    let backup = match Record::load(&host)?.restore_backup {
-        Some(folder) => Backup::open(&host, &folder)?,
-        None => Backup::new(Operation::Restore.backups()),
+    let (file, host) = (file(call)?, call.host_or_dry_run(Path::new(paths::PKI))?);
+    let archive = if host.is_folder(&file) {
+        restore::archive_from_backup(&host, &file)?
+    } else {
+        let opened =
+            host.open(&file).map_err(|error| Failure::new(Code::Usage, format!("{error:#}")))?;
+        Archive::verify(opened, &file)?
     };
-    let input = Restore {
-        site: Site::survey(&host, &archive, &backup)?,
-        archive,
-        socket: call.arguments.parsed(CRI_SOCKET)?.map_or_else(|| node::cri_socket(&host), Ok)?,
-        is_confirmed: call.arguments.is_on(YES),
-        ignored_checks: call.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
-        backup,
+    let work = async |session: &Session| {
+        let attempt = session.found_transaction().filter(|it| it.data_swap().is_some());
+        let backup = attempt.map_or_else(|| Backup::new(ChangeKind::Restore), Backup::of);
+        let input = Restore {
+            site: Site::survey(&host, &archive, &backup)?,
+            archive,
+            socket: call
+                .arguments
+                .parsed(CRI_SOCKET)?
+                .map_or_else(|| node::cri_socket(&host), Ok)?,
+            is_confirmed: call.arguments.is_on(YES),
+            assumes_members_stopped: call.arguments.is_on(ASSUME_MEMBERS_STOPPED),
+            ignored_checks: call.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
+            backup,
+            interrupted_attempt: attempt.cloned(),
+            rollout: session.rollout.clone(),
+        };
+        restore::workflow().run(&Context::new(host.clone(), Selection::default(), input)).await
     };
-    restore::workflow().run(&Context::new(host, Selection::default(), input)).await
+    Session::run(&host, workflow::Command::Change(ChangeKind::Restore), None, work).await
 }

@@ -15,10 +15,11 @@ use crate::config::{Kind, Sources};
 use crate::error::{Code, Failure};
 use crate::host::paths;
 use crate::node;
+use crate::node::record::Record;
 use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::phases::join::{self, Join};
-use crate::workflow::{Context, Operation, Record};
+use crate::workflow::{self, Context};
 
 const TOKEN: Flag =
     Flag::one("token", "TOKEN", "The token for both discovery and the TLS bootstrap");
@@ -120,11 +121,13 @@ pub async fn run(call: &Call) -> Result<()> {
     let only = named_phase(&call.arguments);
     let mut sources = call.sources(BINDINGS)?;
     add_endpoint_and_token(call, &mut sources);
-    let _lock =
-        if call.is_dry_run(&sources, Kind::Join) { None } else { call.host.lock("join")? };
+    let is_dry_run = call.is_dry_run(&sources, Kind::Join);
+    call.in_session(workflow::Command::Join, is_dry_run, run_phases(call, sources, only)).await
+}
 
+async fn run_phases(call: &Call, mut sources: Sources, only: Option<String>) -> Result<()> {
     let reader = call.reader();
-    let stage = Stage::of(&reader, Operation::Join)?;
+    let stage = Stage::of_join(&reader)?;
     // Some of kubeadm's phases have no --control-plane, so there the node's files tell the role.
     let implied = only.is_some() && node::is_control_plane(&reader);
     let is_control_plane = settle_role(call, &mut sources, implied)?;

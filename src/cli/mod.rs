@@ -1,6 +1,7 @@
 //! The command line. Each command turns flags and files into one validated configuration, and
 //! hands it to a workflow or a subject.
 
+mod abandon;
 mod certs;
 mod command_line;
 mod config;
@@ -23,6 +24,7 @@ mod phase_commands;
 mod reconfigure;
 mod removed;
 mod reset;
+mod restart;
 mod stored;
 mod table;
 mod token;
@@ -59,7 +61,9 @@ fn root(program: &'static str) -> Command {
         join::command(),
         upgrade::command(),
         reconfigure::command(),
+        restart::command(),
         reset::command(),
+        abandon::command(),
         node::command(),
         etcd::command(),
         doctor::command(),
@@ -97,9 +101,12 @@ pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
         }
         anyhow::Ok(())
     };
-    let failure = outcome.await.err().map(|error| match error.is::<Problems>() {
-        true => Report { code: Code::InvalidConfiguration, ..Report::from(&error) },
-        false => Report::from(&error),
+    let failure = outcome.await.err().map(|error| {
+        let mut report = Report::at_exit(&error, events.has_changed());
+        if error.is::<Problems>() {
+            (report.code, report.cause) = (Code::InvalidConfiguration, Code::InvalidConfiguration);
+        }
+        report
     });
     let status = failure.as_ref().map_or(0, |report| report.code.exit_status());
     events.emit(Event::Ended(failure));
@@ -120,6 +127,8 @@ async fn dispatch(call: &Call) -> Result<()> {
         ["upgrade", verb, ..] => upgrade::run(call, verb).await,
         ["reset", ..] => reset::run(call).await,
         ["reconfigure"] => reconfigure::run(call).await,
+        ["restart"] => restart::run(call).await,
+        ["abandon"] => abandon::run(call).await,
         ["node", "remove"] => node::remove(call).await,
         ["etcd", verb] => etcd::run(call, verb).await,
         ["doctor"] => doctor::run(call).await,

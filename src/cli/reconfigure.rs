@@ -17,9 +17,10 @@ use crate::addons::manifests;
 use crate::config::{Addon, InitConfig, InitConfiguration, Kind, Sources, Timeouts};
 use crate::error::{Code, Failure};
 use crate::host::{Host, paths};
+use crate::node::record::ChangeKind;
 use crate::phases::reconfigure::{self, Reconfigure};
 use crate::stored_config;
-use crate::workflow::{Context, Operation, Selection};
+use crate::workflow::{Context, Selection, Session};
 
 pub fn command() -> Command {
     let about = "Apply --config to this node and the cluster; without it, bring this node in line";
@@ -43,8 +44,11 @@ pub async fn run(call: &Call) -> Result<()> {
         );
     }
     let host = call.host_or_dry_run(Path::new(paths::PKI))?;
-    let _lock = host.lock("reconfigure")?;
-    let backup = current::resume(call, &host, Operation::Reconfigure, &Timeouts::default()).await?;
+    let work = async |session: &Session| apply(call, host.clone(), session, file).await;
+    call.change(&host, ChangeKind::Reconfigure, work).await
+}
+
+async fn apply(call: &Call, host: Host, session: &Session, file: Option<Sources>) -> Result<()> {
     let current = Current::read(call, &host, &Timeouts::default()).await?;
     let wanted = match file {
         Some(file) => Some(wanted(call, &host, &current, file).await?),
@@ -69,9 +73,11 @@ pub async fn run(call: &Call) -> Result<()> {
         ignored_checks: call.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
         kubeconfig,
         cluster,
-        backup,
+        rollout: session.rollout.clone(),
         plan: Default::default(),
-        has_begun: Default::default(),
+        is_resumed: session
+            .found_transaction()
+            .is_some_and(|it| it.kind == ChangeKind::Reconfigure),
     };
     reconfigure::run(&Context::new(host, Selection::default(), input)).await
 }

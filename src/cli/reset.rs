@@ -11,11 +11,16 @@ use super::phase_commands::{PhasedCommand, named_phase};
 use crate::config::Kind;
 use crate::host::{Host, paths};
 use crate::kubelet;
+use crate::node::record::Record;
 use crate::phases::reset::{self, Reset};
 use crate::static_pods::{self, Component};
-use crate::workflow::{Context, Record};
+use crate::workflow::{Context, Session};
 
 const FORCE: Flag = Flag::switch("force", "Do not ask first").short('f');
+const ALLOW_QUORUM_LOSS: Flag = Flag::switch(
+    "allow-quorum-loss",
+    "Go on although this node's etcd member cannot be removed, and move its data aside",
+);
 const CLEANUP_TMP_DIR: Flag =
     Flag::switch("cleanup-tmp-dir", "Also delete the backups in /etc/kubernetes/tmp");
 
@@ -33,10 +38,16 @@ pub fn command() -> Command {
     PhasedCommand {
         name: "reset",
         about: "Undo what init or join did to this host",
-        flags: BINDINGS.iter().map(|binding| binding.0).chain([KUBECONFIG]).collect(),
+        flags: BINDINGS
+            .iter()
+            .map(|binding| binding.0)
+            .chain([KUBECONFIG, ALLOW_QUORUM_LOSS])
+            .collect(),
         flags_of_phase: |path| match path {
-            "preflight" => vec![FORCE, IGNORE_PREFLIGHT_ERRORS],
-            "remove-etcd-member" => vec![KUBECONFIG, CRI_SOCKET, CERT_DIR, FORCE],
+            "preflight" => vec![ALLOW_QUORUM_LOSS, FORCE, IGNORE_PREFLIGHT_ERRORS],
+            "remove-etcd-member" => {
+                vec![ALLOW_QUORUM_LOSS, KUBECONFIG, CRI_SOCKET, CERT_DIR, FORCE]
+            }
             _ => vec![CERT_DIR, CLEANUP_TMP_DIR, CRI_SOCKET],
         },
         operands: None,
@@ -62,9 +73,13 @@ pub async fn run(call: &Call) -> Result<()> {
         workflow.select(named_phase(&call.arguments).as_deref(), &config.skip_phases)?;
     let host =
         call.host_to_change(config.dry_run, "KUBEADM_RESET_DRYRUN_DIR", &config.certificates_dir)?;
-    let _lock = host.lock("reset")?;
     let kubeconfig = call.arguments.path(KUBECONFIG).unwrap_or(paths::ADMIN_KUBECONFIG.into());
-    workflow.run(&Context::new(host, selection, Reset::new(config, kubeconfig))).await
+    let work = async |session: &Session| {
+        let allows_quorum_loss = call.arguments.is_on(ALLOW_QUORUM_LOSS);
+        let input = Reset::new(config, kubeconfig, allows_quorum_loss, session.found.as_ref());
+        workflow.run(&Context::new(host.clone(), selection, input)).await
+    };
+    Session::run(&host, crate::workflow::Command::Reset, None, work).await
 }
 
 /// The folder that this node's API server uses. The record outlives the manifest in a killed reset.

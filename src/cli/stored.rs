@@ -11,8 +11,8 @@ use super::flags::KUBECONFIG;
 use crate::cluster::status_of;
 use crate::config::{Kind, Sources};
 use crate::host::{Host, paths};
+use crate::node::record::Record;
 use crate::pki::KubeconfigFile;
-use crate::workflow::{Operation, Record};
 use crate::{kubelet, node, stored_config};
 
 /// Origins and texts.
@@ -48,12 +48,13 @@ impl Call {
 
 /// The node's record, without a configuration that an upgrade has since left behind.
 pub fn current_record(host: &Host) -> Result<Record> {
-    let mut record = Record::load(host)?;
+    // A session refuses an unusable record where that matters, and `doctor` reports it.
+    let mut record = Record::load(host).unwrap_or_default();
     let mut recorded = Sources::new();
     add_documents(&mut recorded, &Documents::new(), &record);
     let version =
         recorded.get(Kind::Cluster, "kubernetesVersion").and_then(|text| text.parse().ok());
-    if record.unfinished != Some(Operation::Init)
+    if record.init_progress().is_none()
         && node::version(host)?.is_some_and(|running| Some(running) != version)
     {
         record.configuration = None;

@@ -11,7 +11,8 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::config::KubeConfigOptions;
 use url::{Position, Url};
 
-use super::{Kubeconfig, proxy_for};
+use super::Kubeconfig;
+use super::proxy::route_to;
 use crate::error::describe;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -48,10 +49,15 @@ pub struct Http {
 impl Http {
     /// A client that carries no credentials.
     pub fn new(url: &str, trust: Trust) -> Result<Self> {
+        Self::from_config(Self::trusting(url, trust)?, url, route_to(url), ANONYMOUS_BODY_LIMIT)
+    }
+
+    /// Like [`Self::new`], for a probe whose failure must be the server's and not a proxy's.
+    pub fn direct(url: &str, trust: Trust) -> Result<Self> {
         Self::from_config(Self::trusting(url, trust)?, url, None, ANONYMOUS_BODY_LIMIT)
     }
 
-    /// A client that shows a certificate. It and its key are PEM.
+    /// A client for etcd, which is never reached through a proxy. Its certificate and key are PEM.
     pub fn with_identity(url: &str, trust: Trust, certificate: &[u8], key: &[u8]) -> Result<Self> {
         use base64::prelude::{BASE64_STANDARD, Engine};
         let mut config = Self::trusting(url, trust)?;
@@ -80,7 +86,8 @@ impl Http {
         let options = KubeConfigOptions::default();
         let config = kube::Config::from_custom_kubeconfig(kubeconfig.for_client()?, &options).await;
         let config = config.with_context(|| format!("cannot use {}", kubeconfig.origin()))?;
-        let (server, proxy) = (kubeconfig.server()?, kubeconfig.proxy_url());
+        let server = kubeconfig.server()?;
+        let proxy = kubeconfig.proxy_url().map(str::to_owned).or_else(|| route_to(server));
         Self::from_config(config, server, proxy, AUTHENTICATED_BODY_LIMIT)
             .with_context(|| format!("cannot use {}", kubeconfig.origin()))
     }
@@ -88,11 +95,10 @@ impl Http {
     fn from_config(
         mut config: kube::Config,
         server: &str,
-        proxy: Option<&str>,
+        proxy: Option<String>,
         body_limit: usize,
     ) -> Result<Self> {
         // kube's own reading of NO_PROXY differs from Go's, which the rest of the node follows.
-        let proxy = proxy.map(str::to_owned).or_else(|| proxy_for(server));
         let proxy = proxy.map(|url| url.parse::<Uri>()).transpose();
         config.proxy_url = proxy.context("the proxy setting is not a URL")?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
@@ -230,7 +236,7 @@ impl UnreachableKind {
     fn of(cause: &(dyn Error + 'static)) -> Option<Self> {
         match cause.downcast_ref::<io::Error>().map(io::Error::kind) {
             Some(ErrorKind::ConnectionRefused) => Some(Self::Refused),
-            Some(ErrorKind::TimedOut) => Some(Self::Silent),
+            Some(ErrorKind::TimedOut | ErrorKind::HostUnreachable) => Some(Self::Silent),
             _ if cause.is::<rustls::Error>() => Some(Self::Tls),
             _ if cause.is::<LengthLimitError>() => Some(Self::Oversize),
             // hyper's connector has no public error type to match on.

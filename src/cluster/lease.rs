@@ -1,4 +1,4 @@
-//! The cluster-wide turn to restart control-plane components: one node at a time keeps the quorum.
+//! The Lease for restarting components or changing etcd's members: one node at a time keeps the quorum.
 
 use std::time::Duration;
 
@@ -13,9 +13,14 @@ use crate::wait::{Seen, Wait};
 const NAME: &str = "kubestrap-control-plane";
 
 impl Cluster {
-    /// Takes the turn for `length`, or extends it, waiting as long for another holder to finish.
-    /// The holder's API server is away for part of its turn, so a turn is long and not kept alive.
-    pub async fn take_turn(&self, node: &str, length: Duration) -> Result<()> {
+    /// Acquires the Lease for `length`, or renews it, waiting up to `timeout` for another holder.
+    /// The holder's API server is away at times, so the Lease is long and not kept alive.
+    pub async fn acquire_lease(
+        &self,
+        node: &str,
+        length: Duration,
+        timeout: Duration,
+    ) -> Result<()> {
         if self.is_dry_run() {
             return Ok(());
         }
@@ -43,22 +48,22 @@ impl Cluster {
                 other => Seen::pending(format!("{} has it", other.unwrap_or("another node"))),
             })
         };
-        Wait::new(&self.events, "the turn to restart control-plane components", length)
-            .next_step(format!("finish the run on that node; if it is gone, `kubectl -n {SYSTEM} delete lease {NAME}`"))
+        Wait::new(&self.events, format!("the Lease {NAME}"), timeout)
+            .next_step(format!("let the run on that node finish, or run `kubestrap abandon` there; if it is gone, `kubectl -n {SYSTEM} delete lease {NAME}`"))
             .until(look)
             .await
     }
 
-    pub async fn end_turn_or_warn(&self, node: &str) {
-        if let Err(error) = self.end_turn(node).await {
+    pub async fn release_lease_or_warn(&self, node: &str) {
+        if let Err(error) = self.release_lease(node).await {
             self.events.warn(
                 "turn-not-ended",
-                format!("other nodes have to wait until this node's turn runs out: {error:#}"),
+                format!("other nodes have to wait until this node's Lease expires: {error:#}"),
             );
         }
     }
 
-    pub async fn end_turn(&self, node: &str) -> Result<()> {
+    pub async fn release_lease(&self, node: &str) -> Result<()> {
         let release = |lease: &mut Lease| {
             if holder(lease, Timestamp::now()) == Some(node) {
                 lease.spec = Some(LeaseSpec::default());
@@ -81,7 +86,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_turn_ends_by_itself() {
+    fn a_lease_expires_by_itself() {
         let spec = LeaseSpec {
             holder_identity: Some("cp1".to_owned()),
             lease_duration_seconds: Some(60),

@@ -20,6 +20,22 @@ pub fn proxy_for(url: &str) -> Option<String> {
     choose(url, &proxy_environment())
 }
 
+/// The proxy for a request of ours. This machine's own addresses never need one, and a proxy's
+/// failure would be taken for that of a component here.
+pub(super) fn route_to(url: &str) -> Option<String> {
+    proxy_for(url).filter(|_| !is_this_machine(url))
+}
+
+fn is_this_machine(url: &str) -> bool {
+    let wanted = Url::parse(url).ok().and_then(|url| address(&url.host()?));
+    let sockets = nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|it| it.address);
+    sockets.into_iter().any(|socket| match wanted {
+        Some(IpAddr::V4(ip)) => socket.as_sockaddr_in().is_some_and(|own| own.ip() == ip),
+        Some(IpAddr::V6(ip)) => socket.as_sockaddr_in6().is_some_and(|own| own.ip() == ip),
+        None => false,
+    })
+}
+
 fn choose(url: &str, environment: &[(String, String)]) -> Option<String> {
     let variable = |lower: &str| {
         let named = |wanted: &str| environment.iter().find(|(name, _)| name == wanted);

@@ -92,7 +92,13 @@ impl Cluster {
             let rejection = Rejection::from(&answer);
             if passing { Ok(Seen::pending(rejection)) } else { Err(rejection.into()) }
         };
-        let answer = Wait::new(&self.events, "the API server", self.timeout).until(attempt).await?;
+        let answer = Wait::new(&self.events, "the API server", self.timeout).until(attempt).await;
+        // A write that got no answer may have been made. Holding the Lease is no change.
+        let is_rejected = answer.as_ref().is_err_and(|error| error.is::<Rejection>());
+        if method != Method::GET && !is_rejected && !path.contains("/leases") {
+            self.events.set_changed(true);
+        }
+        let answer = answer?;
         serde_json::from_slice(&answer.body).context("the API server's answer is not JSON")
     }
 }

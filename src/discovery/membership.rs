@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::by_file;
 use crate::cluster::{Http, Kubeconfig, Trust, UnreachableKind};
-use crate::config::{CaPin, JoinConfiguration};
+use crate::config::JoinConfiguration;
 use crate::host::Host;
 use crate::pki::Certificate;
 
@@ -16,21 +16,20 @@ pub async fn leads_to(host: &Host, join: &JoinConfiguration, own: &Kubeconfig) -
         (None, Some(file)) => {
             let given =
                 by_file::load(host, &file.kube_config_path, join.timeouts.discovery.into()).await?;
-            (given.ca()?.as_deref().map(pins).unwrap_or_default(), given.server()?.to_owned())
+            (
+                given.ca()?.as_deref().map(Certificate::pins).unwrap_or_default(),
+                given.server()?.to_owned(),
+            )
         }
         // A phase run alone, with no word about the cluster, means the one that the node is in.
         (None, None) => return Ok(true),
     };
     if !wanted.is_empty() {
-        return Ok(pins(&own_ca).iter().any(|pin| wanted.contains(pin)));
+        return Ok(Certificate::pins(&own_ca).iter().any(|pin| wanted.contains(pin)));
     }
     match Http::new(&server, Trust::Ca(own_ca))?.get("/livez").await {
         Ok(_) => Ok(true),
         Err(error) if error.kind == UnreachableKind::Tls => Ok(false),
         Err(error) => Err(error.into()),
     }
-}
-
-fn pins(pem: &[u8]) -> Vec<CaPin> {
-    Certificate::parse_bundle(pem).iter().flatten().map(Certificate::pin).collect()
 }

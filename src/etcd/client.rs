@@ -1,5 +1,6 @@
 //! Reaching etcd's members over gRPC, with a client certificate.
 
+use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use prost::Message;
 use tonic::Request;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 
-use super::PeerAccess;
+use super::data::StoredData;
+use super::{Credentials, Member};
 use crate::config::ExternalEtcd;
 use crate::grpc;
 use crate::host::{Host, paths};
@@ -20,10 +22,19 @@ const CERTIFICATES_VOLUME: &str = "etcd-certs";
 
 pub struct Etcd {
     tls: ClientTlsConfig,
+    /// `None` for an external etcd, whose peer ports are not ours to ask.
+    pub(super) credentials: Option<Credentials>,
     /// The client URLs to start from. The member list names the others.
     pub(super) seeds: Vec<String>,
-    /// Where this node's own member meets its peers.
-    pub(super) local_peer_url: Option<String>,
+    pub(super) own: OwnMember,
+}
+
+/// What tells this node's member from the others.
+#[derive(Default)]
+pub(super) struct OwnMember {
+    pub data: Option<StoredData>,
+    pub peer_url: Option<String>,
+    pub addresses: Vec<IpAddr>,
 }
 
 impl Etcd {
@@ -41,25 +52,66 @@ impl Etcd {
             urls.map(String::from).with_context(|| format!("{} has no --{flag}", path.display()))
         };
         let certificates = folder.parent().unwrap_or(Path::new(paths::PKI));
-        let (client, peer) =
-            (first_url("advertise-client-urls")?, first_url("initial-advertise-peer-urls")?);
-        Self::stacked(host, certificates, vec![client], peer).map(Some)
+        let etcd = Self::stacked(host, certificates)?
+            .also_at([first_url("advertise-client-urls")?])
+            .with_peer_url(first_url("initial-advertise-peer-urls")?);
+        Ok(Some(match static_pods::data_folder(&manifest) {
+            Some(directory) => etcd.with_data(host, directory.as_ref()),
+            None => etcd,
+        }))
     }
 
-    /// The stacked etcd that serves at `seeds`, for a node that may not be a member yet.
-    pub fn stacked(
+    /// The stacked etcd, for a node whose own member may be down, or have lost its manifest.
+    /// `announced` are client URLs that the cluster names.
+    pub fn through_any_member(
         host: &Host,
         certificates: &Path,
-        seeds: Vec<String>,
-        local_peer_url: String,
+        data_directory: &Path,
+        announced: Vec<String>,
     ) -> Result<Self> {
-        let files =
-            PeerAccess::from_files(|name| host.require(certificates.join("etcd").join(name)))?;
-        let identity = Identity::from_pem(files.certificate, files.key);
+        let mut etcd = match Self::on_this_node(host)? {
+            Some(etcd) => etcd,
+            None => Self::stacked(host, certificates)?.with_data(host, data_directory),
+        };
+        etcd.own.addresses = host.addresses()?;
+        let stored = etcd.own.data.iter().flat_map(|data| &data.members);
+        let stored: Vec<_> = stored.flat_map(|member| member.client_urls.clone()).collect();
+        Ok(etcd.also_at(stored).also_at(announced))
+    }
+
+    /// With this node's client certificate, and as yet no member to ask.
+    pub fn stacked(host: &Host, certificates: &Path) -> Result<Self> {
+        let read = |name: &str| host.require(certificates.join("etcd").join(name));
+        Credentials::from_files(read).map(Self::with_credentials)
+    }
+
+    pub fn with_credentials(credentials: Credentials) -> Self {
         let tls = ClientTlsConfig::new()
-            .ca_certificate(Certificate::from_pem(files.ca))
-            .identity(identity);
-        Ok(Self { tls, seeds, local_peer_url: Some(local_peer_url) })
+            .ca_certificate(Certificate::from_pem(&credentials.ca))
+            .identity(Identity::from_pem(&credentials.certificate, &credentials.key));
+        Self { tls, credentials: Some(credentials), seeds: Vec::new(), own: OwnMember::default() }
+    }
+
+    /// Also asks at these client URLs who the members are.
+    pub fn also_at(mut self, urls: impl IntoIterator<Item = String>) -> Self {
+        for url in urls {
+            if !self.seeds.contains(&url) {
+                self.seeds.push(url);
+            }
+        }
+        self
+    }
+
+    /// Where this node's member meets its peers, or is going to.
+    pub fn with_peer_url(mut self, url: String) -> Self {
+        self.own.peer_url = Some(url);
+        self
+    }
+
+    /// Takes the member whose data is in `directory` for this node's, and only its cluster for ours.
+    pub fn with_data(mut self, host: &Host, directory: &Path) -> Self {
+        self.own.data = StoredData::read(host, directory);
+        self
     }
 
     /// The etcd that this node's API server uses, stacked or not. `None` on a worker.
@@ -94,12 +146,22 @@ impl Etcd {
         if let (Some(certificate), Some(key)) = (&etcd.cert_file, &etcd.key_file) {
             tls = tls.identity(Identity::from_pem(host.require(certificate)?, host.require(key)?));
         }
-        Ok(Self { tls, seeds: etcd.endpoints.clone(), local_peer_url: None })
+        Ok(Self {
+            tls,
+            credentials: None,
+            seeds: etcd.endpoints.clone(),
+            own: OwnMember::default(),
+        })
     }
 
-    /// Where this node's own member meets its peers.
-    pub fn peer_url(&self) -> Option<&str> {
-        self.local_peer_url.as_deref()
+    /// As this node's data has them, so that no member needs to answer.
+    pub fn addresses_of_others(&self) -> Vec<IpAddr> {
+        let members = self.own.data.iter().flat_map(|data| &data.members);
+        members.filter(|it| !self.is_local(it)).flat_map(Member::addresses).collect()
+    }
+
+    pub fn is_stacked(&self) -> bool {
+        self.credentials.is_some()
     }
 
     pub(super) fn channel(&self, url: &str) -> Result<Channel> {

@@ -13,10 +13,6 @@ use crate::wait::{Seen, Wait};
 /// For a killed etcd to let go of its files.
 const LONGEST_EXIT: Duration = Duration::from_secs(5);
 
-pub fn has_data(host: &Host, folder: &Path) -> bool {
-    host.exists(folder.join("member"))
-}
-
 /// Returns once nothing holds the database in `folder`. The caller keeps the kubelet from
 /// starting it again.
 pub async fn stop(host: &Host, socket: &CriSocket, folder: &Path) -> Result<()> {
@@ -25,7 +21,7 @@ pub async fn stop(host: &Host, socket: &CriSocket, folder: &Path) -> Result<()> 
     if host.is_dry_run() {
         return Ok(());
     }
-    let database = folder.join("member/snap/db");
+    let database = super::data::database(folder);
     let seen =
         format!("a process still holds {}{}", database.display(), trouble.unwrap_or_default());
     let look =

@@ -1,108 +1,173 @@
-//! Changing who etcd's members are. Each call is one attempt, which etcd may turn down for now.
+//! One observation of etcd: who its members are, which is this node's, and how each is doing.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::fmt;
 
-use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Pod;
-use prost::Message;
+use super::Member;
+use crate::release::Version;
 
-use super::client::{QUICK, first_answer};
-use super::messages::{
-    ById, MemberAddRequest, MemberAddResponse, MemberList, MemberListRequest, MemberUpdateRequest,
-};
-use super::{Etcd, Member, MemberHealth};
-use crate::cluster::{Cluster, SYSTEM};
-use crate::static_pods::CLIENT_URLS_ANNOTATION;
+/// The alarm of a database that has reached its quota.
+pub const NO_SPACE: &str = "NOSPACE";
 
-/// Longer than etcd's own limit for a proposal, so that its reason arrives.
-const LONGEST_CHANGE: Duration = Duration::from_secs(10);
-
-/// The client URLs that the members' mirror Pods announce. Those of departed nodes may linger.
-pub async fn announced_urls(api: &Cluster) -> Result<Vec<String>> {
-    let selector = [("labelSelector", "component=etcd,tier=control-plane")];
-    let pods = api.list::<Pod>(SYSTEM, &selector).await?.into_iter();
-    let lists = pods.filter_map(|pod| pod.metadata.annotations?.remove(CLIENT_URLS_ANNOTATION));
-    Ok(lists.filter_map(|urls| urls.split(',').next().map(String::from)).collect())
+#[derive(Clone, Debug)]
+pub struct Status {
+    pub version: Version,
+    pub database_bytes: u64,
+    pub is_leader: bool,
+    pub has_leader: bool,
+    pub revision: u64,
+    /// They concern all members.
+    pub alarms: Vec<String>,
 }
 
-impl Etcd {
-    /// Also asks at these client URLs who the members are.
-    pub fn also_at(mut self, urls: impl IntoIterator<Item = String>) -> Self {
-        for url in urls {
-            if !self.seeds.contains(&url) {
-                self.seeds.push(url);
-            }
+/// What came of asking one member.
+#[derive(Clone, Debug)]
+pub enum Probe {
+    Answers(Status),
+    /// Only its peer port answers, as when it has started without a quorum.
+    Running(String),
+    /// Its host answers, and no member listens there.
+    Stopped(String),
+    /// Its address serves another cluster under the same CA, as after a restore there.
+    OtherCluster,
+    /// It may be switched off, or only cut off from this node.
+    Silent(String),
+    /// The question never left this node.
+    NotMade(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct MemberState {
+    pub member: Member,
+    pub is_local: bool,
+    pub probe: Probe,
+}
+
+/// Where the list of members comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    /// A quorum has just confirmed it. This is the only meaning of "etcd has a quorum".
+    Quorum,
+    /// One member has told it, and may be behind.
+    OneMember,
+    /// No member tells it, for this reason, so it is read from data on this node.
+    Stored(String),
+    Unknown(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Membership {
+    pub source: Source,
+    pub members: Vec<MemberState>,
+    /// The data on this node names its member, so a list without that id is proof that it has left.
+    pub knows_own_id: bool,
+}
+
+impl Membership {
+    pub fn unknown(reason: impl fmt::Display) -> Self {
+        Self {
+            source: Source::Unknown(reason.to_string()),
+            members: Vec::new(),
+            knows_own_id: false,
         }
-        self
     }
 
-    /// The members as a quorum confirms them, with every change so far.
-    pub async fn agreed_members(&self) -> Result<Vec<Member>> {
-        let request = || MemberListRequest { linearizable: true };
-        let list = async |url: &str| self.call(url, "Cluster/MemberList", request(), QUICK).await;
-        Ok(first_answer::<MemberList>(&self.seeds, list).await?.members)
+    /// An alarm does not end it.
+    pub fn has_quorum(&self) -> bool {
+        self.source == Source::Quorum
     }
 
-    /// Returns all members, the new one included.
-    pub async fn add_self_as_learner(&self, health: &[MemberHealth]) -> Result<Vec<Member>> {
-        let peer_urls = self.local_peer_url.iter().cloned().collect();
-        let request = MemberAddRequest { peer_urls, is_learner: true };
-        Ok(self.change::<MemberAddResponse>(health, "Add", request).await?.members)
-    }
-
-    pub async fn promote(&self, health: &[MemberHealth], member: &Member) -> Result<()> {
-        self.change(health, "Promote", ById { id: member.id }).await
-    }
-
-    pub async fn remove(&self, health: &[MemberHealth], member: &Member) -> Result<()> {
-        // A member that removes itself stops before it answers.
-        let others: Vec<_> =
-            health.iter().filter(|it| it.member.id != member.id).cloned().collect();
-        self.change(&others, "Remove", ById { id: member.id }).await
-    }
-
-    /// etcd reads its peer URL from its flags only at the first start. Returns whether a sole
-    /// member still had another one, at which no joining node would have found it.
-    pub async fn correct_sole_member(&self) -> Result<bool> {
-        let members = self.members().await?;
-        let ([member], Some(wanted)) = (&members[..], &self.local_peer_url) else {
-            return Ok(false);
-        };
-        if self.is_local(member) {
-            return Ok(false);
+    /// Why no member has told who the members are, if none has.
+    pub fn silence(&self) -> Option<&str> {
+        match &self.source {
+            Source::Quorum | Source::OneMember => None,
+            Source::Stored(reason) | Source::Unknown(reason) => Some(reason),
         }
-        let request = MemberUpdateRequest { id: member.id, peer_urls: vec![wanted.clone()] };
-        self.call::<()>(&self.seeds[0], "Cluster/MemberUpdate", request, LONGEST_CHANGE).await?;
-        Ok(true)
     }
 
-    /// Goes through the leader, or else through any healthy voter.
-    async fn change<Answer: Message + Default + 'static>(
-        &self,
-        health: &[MemberHealth],
-        verb: &str,
-        request: impl Message + 'static,
-    ) -> Result<Answer> {
-        let voters = health.iter().filter(|it| !it.member.is_learner && it.status.is_ok());
-        let voter = voters.max_by_key(|it| it.status.as_ref().is_ok_and(|status| status.is_leader));
-        let url = voter.and_then(|voter| voter.member.client_urls.first());
-        let url = url.context("no other voting member is healthy")?;
-        self.call(url, &format!("Cluster/Member{verb}"), request, LONGEST_CHANGE).await
+    /// For a caller that has no use for a list that no member has told.
+    pub fn if_answered(self) -> anyhow::Result<Self> {
+        match self.silence() {
+            Some(reason) => anyhow::bail!("{reason}"),
+            None => Ok(self),
+        }
+    }
+
+    pub fn own(&self) -> Option<&MemberState> {
+        self.members.iter().find(|it| it.is_local)
+    }
+
+    pub fn get(&self, id: u64) -> Option<&MemberState> {
+        self.members.iter().find(|it| it.member.id == id)
+    }
+
+    pub fn voters(&self) -> impl Iterator<Item = &MemberState> + Clone {
+        self.members.iter().filter(|it| !it.member.is_learner)
+    }
+
+    pub fn other_voters(&self) -> impl Iterator<Item = &MemberState> + Clone {
+        self.voters().filter(|it| !it.is_local)
+    }
+
+    pub fn alarms(&self) -> BTreeSet<&str> {
+        let answers = self.members.iter().filter_map(MemberState::status);
+        answers.flat_map(|it| &it.alarms).map(String::as_str).collect()
+    }
+
+    /// Names each voter on another node that is not healthy, and why. `None` if they all are.
+    pub fn unhealthy_voters(&self) -> Option<String> {
+        Some(problems(self.other_voters())).filter(|lines| !lines.is_empty())
     }
 }
 
-impl MemberHealth {
-    pub fn is_other_voter(&self) -> bool {
-        !self.is_local && !self.member.is_learner
-    }
-}
-
-/// Names each voter on another node that is not healthy, and why. `None` if they all are.
-pub fn ailing_voters(health: &[MemberHealth]) -> Option<String> {
-    let describe = |it: &MemberHealth| {
-        Some(format!("etcd member {} is not healthy: {}", it.member, it.status.as_ref().err()?))
+/// A line for each of these that is not healthy.
+pub(super) fn problems<'a>(members: impl Iterator<Item = &'a MemberState>) -> String {
+    let describe = |it: &MemberState| {
+        Some(format!("etcd member {} is not healthy: {}", it.member, it.problem()?))
     };
-    let lines: Vec<_> =
-        health.iter().filter(|it| it.is_other_voter()).filter_map(describe).collect();
-    (!lines.is_empty()).then(|| lines.join("\n"))
+    members.filter_map(describe).collect::<Vec<_>>().join("\n")
+}
+
+impl MemberState {
+    pub fn status(&self) -> Option<&Status> {
+        match &self.probe {
+            Probe::Answers(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    /// Whether it answers and has a leader, and so counts towards the quorum.
+    pub fn is_healthy(&self) -> bool {
+        self.problem().is_none()
+    }
+
+    pub fn problem(&self) -> Option<&str> {
+        match &self.probe {
+            Probe::Answers(status) if status.has_leader => None,
+            Probe::Answers(_) => Some("it has no leader, so etcd has no quorum"),
+            Probe::OtherCluster => Some("its address now serves another etcd cluster"),
+            Probe::Running(why)
+            | Probe::Stopped(why)
+            | Probe::Silent(why)
+            | Probe::NotMade(why) => Some(why),
+        }
+    }
+}
+
+impl Member {
+    pub fn whereabouts(&self) -> String {
+        format!("{} ({})", self.handle(), self.peer_urls.join(","))
+    }
+
+    /// What `node remove` takes for it.
+    pub fn handle(&self) -> String {
+        if self.name.is_empty() { format!("{:x}", self.id) } else { self.name.clone() }
+    }
+}
+
+impl fmt::Display for Member {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = if self.name.is_empty() { "unnamed" } else { &self.name };
+        write!(out, "{name} (id {:x}, {})", self.id, self.peer_urls.join(","))
+    }
 }

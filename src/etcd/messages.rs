@@ -4,6 +4,8 @@ use prost::Message;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Header {
+    #[prost(uint64, tag = "1")]
+    pub cluster_id: u64,
     #[prost(uint64, tag = "2")]
     pub member_id: u64,
     #[prost(uint64, tag = "3")]
@@ -33,6 +35,8 @@ pub struct MemberListRequest {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct MemberList {
+    #[prost(message, optional, tag = "1")]
+    pub header: Option<Header>,
     #[prost(message, repeated, tag = "2")]
     pub members: Vec<Member>,
 }
@@ -85,4 +89,29 @@ pub struct StatusResponse {
 pub struct SnapshotPart {
     #[prost(bytes = "vec", tag = "3")]
     pub blob: Vec<u8>,
+}
+
+/// Without an action, it asks for the list.
+#[derive(Clone, PartialEq, Message)]
+pub struct AlarmRequest {
+    #[prost(int32, tag = "1")]
+    pub action: i32,
+    #[prost(uint64, tag = "2")]
+    pub member_id: u64,
+    #[prost(int32, tag = "3")]
+    pub kind: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Alarm {
+    #[prost(uint64, tag = "1")]
+    pub member_id: u64,
+    #[prost(int32, tag = "2")]
+    pub kind: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct AlarmList {
+    #[prost(message, repeated, tag = "2")]
+    pub alarms: Vec<Alarm>,
 }

@@ -1,22 +1,31 @@
-//! etcd: its members, their health, and snapshots.
+//! etcd: its members, what may be done to them, and its data.
 
+mod alarms;
+mod bolt;
+mod changes;
 mod client;
+mod data;
+mod decisions;
 mod local;
-mod members;
 mod membership;
 mod messages;
+mod observe;
 mod peers;
 mod quorum;
 mod restore;
 mod snapshot;
-mod standing;
 
+pub use alarms::is_full;
+pub use changes::announced_urls;
 pub use client::Etcd;
-pub use local::{has_data, stop};
-pub use members::MemberHealth;
-pub use membership::{ailing_voters, announced_urls};
+pub use data::{MEMBER_DIRECTORY, STAGING_DIRECTORY, database, has_data, holds_key, staged_data};
+pub use decisions::{Leaving, Request, Verdict};
+pub use local::stop;
+pub use membership::{MemberState, Membership, NO_SPACE, Probe};
+#[cfg(test)]
+pub use membership::{Source, Status};
 pub use messages::Member;
-pub use peers::{Peer, PeerAccess};
-pub use quorum::{SHORT_OUTAGE, require_quorum};
+pub use peers::{Credentials, Peer};
+pub use quorum::{RECOVER_MEMBER, SHORT_OUTAGE, await_own_member, require_quorum};
 pub use restore::Rebuild;
-pub use standing::{Standing, standing};
+pub use snapshot::require_space;

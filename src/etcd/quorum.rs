@@ -1,41 +1,74 @@
-//! Saying that etcd has no quorum, instead of waiting for an API server that cannot work.
+//! Waiting out an election, and saying that etcd has no quorum instead of waiting for an API server.
 
-use std::fmt;
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::time::Instant;
 
-use super::{Etcd, ailing_voters};
+use super::{Etcd, Membership, Request, Verdict};
+use crate::events::Events;
 use crate::host::Host;
 use crate::wait::{Seen, Wait};
 
+pub const RECOVER_MEMBER: &str =
+    "bring that member back, or take it out with `kubestrap node remove NAME`";
 /// Long enough for an election or a restart. A member that is away for longer needs its operator.
 pub const SHORT_OUTAGE: Duration = Duration::from_secs(12);
+/// For the last observation, which unanswered probes make slow.
+const LONGEST_OBSERVATION: Duration = Duration::from_secs(20);
 
-#[derive(Debug)]
-pub(super) struct NoLeader;
+impl Etcd {
+    pub async fn observe_until_it_may_stop(&self, events: &Events) -> Result<Membership> {
+        let may_stop = |it: &Membership| it.may(Request::Stop) == Verdict::Allowed;
+        self.observe_until(events, "etcd's other members", may_stop).await
+    }
 
-impl fmt::Display for NoLeader {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("it has no leader, so etcd has no quorum")
+    /// Observes until `is_good` accepts what it sees, or else for as long as a short outage lasts.
+    pub async fn observe_until(
+        &self,
+        events: &Events,
+        what: &str,
+        is_good: impl Fn(&Membership) -> bool,
+    ) -> Result<Membership> {
+        let started = Instant::now();
+        let look = async || {
+            let membership = self.observe().await;
+            if is_good(&membership) || started.elapsed() >= SHORT_OUTAGE {
+                return Ok(Seen::Ready(membership));
+            }
+            let problem = membership.unhealthy_voters().or(membership.silence().map(String::from));
+            Ok(Seen::Pending(problem.unwrap_or("no quorum confirms its members".to_owned())))
+        };
+        Wait::new(events, what, SHORT_OUTAGE + LONGEST_OBSERVATION).until(look).await
     }
 }
 
-impl std::error::Error for NoLeader {}
+/// Waits until this node's member has a leader. Another member's trouble is no fault of this one.
+pub async fn await_own_member(host: &Host, timeout: Duration) -> Result<()> {
+    let Some(etcd) = Etcd::on_this_node(host)? else { return Ok(()) };
+    let look = async || {
+        Ok(match etcd.own_status().await {
+            Ok(status) if !status.has_leader => Seen::pending("it has no leader"),
+            answer => Seen::for_now(answer.map(drop)),
+        })
+    };
+    Wait::new(host.events(), "this node's etcd member", timeout).until(look).await
+}
 
-/// Fails only if this node has a member that runs, and stays without a leader.
+/// Fails only if this node has a member that answers, and stays without a quorum.
 pub async fn require_quorum(host: &Host) -> Result<()> {
     let Ok(Some(etcd)) = Etcd::on_this_node(host) else { return Ok(()) };
-    let mut absent = None;
+    // Asking a dead member takes seconds, so the others are only asked if this one has no leader.
+    if !etcd.own_status().await.is_ok_and(|status| !status.has_leader) {
+        return Ok(());
+    }
     let look = async || {
-        if !etcd.status(&etcd.seeds[0]).await.is_err_and(|error| error.is::<NoLeader>()) {
+        let membership = etcd.observe().await;
+        if membership.has_quorum() || membership.silence().is_some() {
             return Ok(Seen::Ready(()));
         }
-        // Asking a dead member takes seconds, so it is done once.
-        if absent.is_none() {
-            absent = etcd.health().await.ok().as_deref().and_then(ailing_voters);
-        }
-        Ok(Seen::Pending(format!("etcd has no quorum\n{}", absent.as_deref().unwrap_or_default())))
+        let unhealthy = membership.unhealthy_voters().unwrap_or_default();
+        Ok(Seen::Pending(format!("etcd has no quorum\n{unhealthy}")))
     };
     Wait::new(host.events(), "an etcd leader", SHORT_OUTAGE)
         .next_step("bring those members back; if they are gone for good, `kubestrap etcd restore` a snapshot")

@@ -4,23 +4,45 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 use tonic::Request;
 
 use super::Etcd;
 use super::messages::SnapshotPart;
+use crate::error::{Code, Failure};
 use crate::grpc;
 use crate::host::{Host, Visibility};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 const DIGEST_BYTES: usize = 32;
 
+/// Left free beyond the snapshot, since etcd is often on the same disk.
+const SPARE_BYTES: u64 = 256 << 20;
+
+/// Fails unless `directory` has room for a snapshot of this size.
+pub fn require_space(host: &Host, bytes: u64, directory: &Path) -> Result<()> {
+    let (needed, free) = (bytes + SPARE_BYTES, host.free_bytes(directory)?);
+    if free >= needed {
+        return Ok(());
+    }
+    let message = format!(
+        "a snapshot of etcd needs {} MiB in {}, which has {} MiB free",
+        needed >> 20,
+        directory.display(),
+        free >> 20
+    );
+    bail!(
+        Failure::new(Code::Preflight, message)
+            .next_step("free some space, old backups there first")
+    )
+}
+
 impl Etcd {
     /// Writes a file that `etcdutl snapshot restore` takes.
     pub async fn save_snapshot(&self, host: &Host, path: &Path) -> Result<()> {
         let mut staged = host.stage(path, Visibility::Private)?;
-        self.snapshot(&mut staged.file).await?;
+        host.events().interrupt().or_cancel(self.snapshot(&mut staged.file)).await?;
         staged.commit()
     }
 

@@ -2,11 +2,14 @@
 
 use std::cell::OnceCell;
 use std::io::{self, IsTerminal, Write};
-use std::sync::mpsc;
-use std::time::Duration;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use crate::io::Interrupt;
 
 /// A script's answer is in the pipe from the start. One that never comes must not hang the run.
 const PIPED_ANSWER: Duration = Duration::from_secs(2);
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A reader that went away (`| head`, a dropped SSH session) must not stop work on a node halfway.
 pub fn to_stderr(text: &str) {
@@ -44,22 +47,26 @@ pub fn indent(message: &str) -> String {
     message.trim_end().replace('\n', "\n  ")
 }
 
-pub fn ask(question: &str) -> bool {
+pub fn ask(question: &str, interrupt: &Interrupt) -> bool {
     to_stderr(&format!("{question} [y/N] "));
-    let is_yes = read_yes();
-    if !io::stdin().is_terminal() {
+    let is_yes = read_yes(interrupt);
+    if !io::stdin().is_terminal() || interrupt.is_received() {
         say("");
     }
     is_yes
 }
 
-pub fn read_yes() -> bool {
+pub fn read_yes(interrupt: &Interrupt) -> bool {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || sender.send(io::stdin().lines().next()));
-    let answer = if io::stdin().is_terminal() {
-        receiver.recv().ok()
-    } else {
-        receiver.recv_timeout(PIPED_ANSWER).ok()
+    let (asked, is_terminal) = (Instant::now(), io::stdin().is_terminal());
+    let keeps_waiting =
+        || !interrupt.is_received() && (is_terminal || asked.elapsed() < PIPED_ANSWER);
+    let answer = loop {
+        match receiver.recv_timeout(SIGNAL_INTERVAL) {
+            Err(RecvTimeoutError::Timeout) if keeps_waiting() => {}
+            answer => break answer.ok(),
+        }
     };
     let answer = answer.flatten().and_then(Result::ok).unwrap_or_default();
     matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::pace::Pace;
 use super::{Event, Sink, console};
 use crate::error::Report;
+use crate::io::Interrupt;
 
 pub struct JsonSink {
     verbose: bool,
@@ -101,9 +102,9 @@ impl Sink for JsonSink {
         self.stdout.has_failed()
     }
 
-    fn confirm(&self, question: &str) -> bool {
+    fn confirm(&self, question: &str, interrupt: &Interrupt) -> bool {
         self.line("question", json!({"message": question}));
-        console::read_yes()
+        console::read_yes(interrupt)
     }
 }
 

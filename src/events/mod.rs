@@ -6,11 +6,13 @@ mod pace;
 mod terminal;
 mod text;
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::rc::Rc;
 use std::time::Duration;
 
 use crate::error::Report;
+use crate::io::Interrupt;
 pub use json::JsonSink;
 pub use terminal::TerminalSink;
 pub use text::TextSink;
@@ -61,20 +63,37 @@ pub trait Sink {
     }
 
     /// Asks a yes-or-no question.
-    fn confirm(&self, question: &str) -> bool;
+    fn confirm(&self, question: &str, interrupt: &Interrupt) -> bool;
 }
 
-/// A cheap handle on the run's sink.
+/// A cheap handle on the run: its sink, its signals, and whether it has changed anything.
 #[derive(Clone)]
-pub struct Events(Rc<dyn Sink>);
+pub struct Events {
+    sink: Rc<dyn Sink>,
+    interrupt: Rc<Interrupt>,
+    has_changed: Rc<Cell<bool>>,
+}
 
 impl Events {
     pub fn new(sink: Rc<dyn Sink>) -> Self {
-        Self(sink)
+        Self { sink, interrupt: Rc::default(), has_changed: Rc::default() }
+    }
+
+    pub fn interrupt(&self) -> &Rc<Interrupt> {
+        &self.interrupt
+    }
+
+    /// Whether a file, a service, a container, an object or etcd's membership was changed.
+    pub fn has_changed(&self) -> bool {
+        self.has_changed.get()
+    }
+
+    pub fn set_changed(&self, has_changed: bool) {
+        self.has_changed.set(has_changed);
     }
 
     pub fn emit(&self, event: Event) {
-        self.0.emit(event);
+        self.sink.emit(event);
     }
 
     pub fn step(&self, message: impl Display) {
@@ -104,11 +123,11 @@ impl Events {
     }
 
     pub fn has_lost_output(&self) -> bool {
-        self.0.has_lost_output()
+        self.sink.has_lost_output()
     }
 
     pub fn confirm(&self, question: impl Display) -> bool {
-        self.0.confirm(&question.to_string())
+        self.sink.confirm(&question.to_string(), &self.interrupt)
     }
 }
 
@@ -142,7 +161,7 @@ mod recorder {
             self.0.borrow_mut().push(event);
         }
 
-        fn confirm(&self, _question: &str) -> bool {
+        fn confirm(&self, _question: &str, _interrupt: &Interrupt) -> bool {
             false
         }
     }

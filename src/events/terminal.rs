@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::console::{self, indent, to_stderr};
 use super::{Event, Sink};
+use crate::io::Interrupt;
 
 const ERASE_LINE: &str = "\r\x1b[2K";
 const PHASE_WIDTH: usize = 22;
@@ -172,6 +173,7 @@ impl Sink for TerminalSink {
                 self.release_step();
                 self.end_phase("✗", Style::Red);
                 self.remark("error:", Style::Red, &report.message);
+                report.outcome_text().inspect(|text| self.remark("outcome:", Style::Red, text));
                 report.next_step.inspect(|step| self.remark("next:", Style::Cyan, step));
             }
             Event::Ended(None) => to_stderr(ERASE_LINE),
@@ -184,9 +186,9 @@ impl Sink for TerminalSink {
         self.stdout.has_failed()
     }
 
-    fn confirm(&self, question: &str) -> bool {
+    fn confirm(&self, question: &str, interrupt: &Interrupt) -> bool {
         self.release_step();
         to_stderr(ERASE_LINE);
-        console::ask(question)
+        console::ask(question, interrupt)
     }
 }

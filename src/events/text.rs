@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use super::console::{self, indent, say};
 use super::pace::Pace;
 use super::{Event, Sink};
+use crate::io::Interrupt;
 
 #[derive(Default)]
 pub struct TextSink {
@@ -51,6 +52,7 @@ impl Sink for TextSink {
             Event::Output(text) => self.stdout.print(&text),
             Event::Ended(Some(report)) => {
                 say(&format!("error: {}", indent(&report.message)));
+                report.outcome_text().inspect(|text| say(&format!("outcome: {text}")));
                 if let Some(step) = report.next_step {
                     say(&format!("next: {}", indent(&step)));
                 }
@@ -67,7 +69,7 @@ impl Sink for TextSink {
         self.stdout.has_failed()
     }
 
-    fn confirm(&self, question: &str) -> bool {
-        console::ask(question)
+    fn confirm(&self, question: &str, interrupt: &Interrupt) -> bool {
+        console::ask(question, interrupt)
     }
 }

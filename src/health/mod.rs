@@ -6,11 +6,13 @@ mod kubelet;
 mod last_words;
 mod no_container;
 mod served;
+mod started;
 
 pub use components::ComponentWatch;
 pub use kubelet::KubeletWatch;
 pub use last_words::{REMOVED_FROM_ETCD, quote};
 pub use served::await_served_certificates;
+pub use started::may_have_served;
 
 use crate::cluster::Http;
 

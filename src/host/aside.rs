@@ -1,12 +1,15 @@
 //! Moving data out of the way without copying or losing it.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use jiff::civil::DateTime;
+use jiff::{SignedDuration, Timestamp};
 
-use super::{Host, files};
+use super::{Host, files, mounts};
+
+const LABEL: &str = "kept-%Y%m%d-%H%M%S";
 
 impl Host {
     /// Within one file system, and only once all that is on it has reached the disk.
@@ -21,26 +24,42 @@ impl Host {
             .with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
     }
 
-    /// Moves `entry` of `folder` into a new dated folder, and returns that. It lies beside
-    /// `folder`, or within it if `folder` is a filesystem of its own.
-    pub fn move_aside(&self, folder: &Path, entry: &str) -> Result<PathBuf> {
-        let label = jiff::Timestamp::now().strftime("kept-%Y%m%d-%H%M%S").to_string();
-        let (source, beside) = (folder.join(entry), folder.with_added_extension(&label));
-        if self.only_reports(format_args!("move {} into {}", source.display(), beside.display())) {
-            return Ok(beside);
-        }
-        let move_into = |place: PathBuf| {
-            files::create_folders(&place, 0o700)?;
-            fs::rename(&source, place.join(entry)).inspect_err(|_| drop(fs::remove_dir(&place)))?;
-            files::sync_folder_of(&place.join(entry))?;
-            files::sync_folder_of(&source).map(|()| place)
+    /// A new dated directory for what `directory` holds. It lies beside `directory`, or within it
+    /// if that is a file system of its own.
+    pub fn place_aside(&self, directory: &Path) -> Result<PathBuf> {
+        let real = self.real_folder(directory)?.unwrap_or(directory.to_owned());
+        let parent = directory.parent().unwrap_or(directory);
+        let parent = self.real_folder(parent)?.unwrap_or(parent.to_owned());
+        let is_apart = mounts::mount_point_of(&real)? != mounts::mount_point_of(&parent)?;
+        let place = |seconds| {
+            let label = (Timestamp::now() + SignedDuration::from_secs(seconds)).strftime(LABEL);
+            let label = label.to_string();
+            if is_apart { directory.join(label) } else { directory.with_added_extension(label) }
         };
-        match move_into(beside) {
-            Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-                move_into(folder.join(label))
-            }
-            result => result,
-        }
-        .with_context(|| format!("cannot move {} aside", source.display()))
+        (0..60).map(place).find(|place| !place.exists()).context("no free name for the old data")
     }
+
+    /// Moves `source` into `place`, which [`Self::place_aside`] has named.
+    pub fn move_into(&self, source: &Path, place: &Path) -> Result<()> {
+        if self.only_reports(format_args!("move {} into {}", source.display(), place.display())) {
+            return Ok(());
+        }
+        let target = place.join(source.file_name().unwrap_or_default());
+        files::create_folders(place, 0o700)
+            .and_then(|()| fs::rename(source, &target).inspect_err(|_| drop(fs::remove_dir(place))))
+            .and_then(|()| files::sync_folder_of(&target))
+            .and_then(|()| files::sync_folder_of(source))
+            .with_context(|| format!("cannot move {} aside", source.display()))
+    }
+
+    /// Moves `entry` of `directory` into a new dated directory, and returns that.
+    pub fn move_aside(&self, directory: &Path, entry: &str) -> Result<PathBuf> {
+        let place = self.place_aside(directory)?;
+        self.move_into(&directory.join(entry), &place).map(|()| place)
+    }
+}
+
+/// Whether `path` is what [`Host::place_aside`] names within a directory.
+pub fn is_kept_data(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| DateTime::strptime(LABEL, name.as_encoded_bytes()).is_ok())
 }

@@ -7,13 +7,35 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
 use super::{Host, bounded};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+const PARTIAL: &str = "kubestrap-partial";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Visibility {
     Public,
     Private,
+}
+
+/// A file that is rendered now and written later.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PlannedFile {
+    pub path: PathBuf,
+    pub content: String,
+    pub visibility: Visibility,
+}
+
+impl PlannedFile {
+    pub fn new(
+        path: impl Into<PathBuf>,
+        content: impl Into<String>,
+        visibility: Visibility,
+    ) -> Self {
+        Self { path: path.into(), content: content.into(), visibility }
+    }
 }
 
 impl Visibility {
@@ -93,7 +115,7 @@ impl Host {
         if self.only_reports(format_args!("point {} at {}", link.display(), target.display())) {
             return Ok(());
         }
-        let temporary = link.with_added_extension("kubestrap-partial");
+        let temporary = link.with_added_extension(PARTIAL);
         let _ = fs::remove_file(&temporary);
         // A link cannot be opened, so it is synced through its folder.
         std::os::unix::fs::symlink(target, &temporary)
@@ -139,11 +161,30 @@ impl Host {
         if changed || self.is_dry_run() {
             self.write_with(path, visibility, |file| file.write_all(content))?;
         }
+        if changed && !self.is_dry_run() {
+            self.events.set_changed(true);
+        }
         if changed {
             let verb = if self.is_dry_run() { "would write" } else { "wrote" };
             self.events.detail(format!("{verb} {}", path.display()));
         }
         Ok(changed)
+    }
+
+    pub fn write_all(&self, files: &[PlannedFile]) -> Result<()> {
+        files.iter().try_for_each(|it| self.write(&it.path, &it.content, it.visibility).map(drop))
+    }
+
+    /// The files that killed runs have left half written in `directory`. Links are left out, and
+    /// so is a file that a run on another machine still holds.
+    pub fn partial_files(&self, directory: &Path) -> Result<Vec<PathBuf>> {
+        let mut entries = self.list(directory)?;
+        entries.retain(|path| {
+            path.extension().is_some_and(|ending| ending == PARTIAL)
+                && path.symlink_metadata().is_ok_and(|it| it.is_file())
+                && !self.is_locked(path)
+        });
+        Ok(entries)
     }
 
     fn write_with(
@@ -185,6 +226,7 @@ impl Host {
         match fs::remove_file(path).and_then(|()| sync_folder_of(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             result => {
+                self.events.set_changed(true);
                 result.map(|()| true).with_context(|| format!("cannot remove {}", path.display()))
             }
         }
@@ -234,7 +276,7 @@ impl Staged {
         // The kubelet ignores dot-files. The name is fixed so that the next run replaces a leftover.
         let mut name = OsString::from(".");
         name.push(target.file_name().unwrap_or_default());
-        name.push(".kubestrap-partial");
+        name.push(format!(".{PARTIAL}"));
         let temporary = target.with_file_name(name);
         let _ = fs::remove_file(&temporary);
         let file = OpenOptions::new()
@@ -243,6 +285,8 @@ impl Staged {
             .create_new(true)
             .mode(0o600)
             .open(&temporary)?;
+        // Only tells a file in use from a stale one, so a file system without locks is no obstacle.
+        let _ = file.try_lock();
         let staged = Self { file, temporary, target };
 
         let mut mode = visibility.file_mode();

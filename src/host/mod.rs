@@ -22,8 +22,10 @@ mod services;
 mod system;
 
 use std::path::Path;
+use std::rc::Rc;
 
-pub use files::{Staged, Visibility};
+pub use aside::is_kept_data;
+pub use files::{PlannedFile, Staged, Visibility};
 pub use listeners::Process;
 pub use network::InterfaceAddress;
 pub use overlay::Overlay;
@@ -34,9 +36,10 @@ pub use system::Cgroups;
 
 use crate::events::Events;
 
+#[derive(Clone)]
 pub struct Host {
     events: Events,
-    overlay: Option<Overlay>,
+    overlay: Option<Rc<Overlay>>,
     forgiving: bool,
 }
 
@@ -46,7 +49,7 @@ impl Host {
     }
 
     pub fn dry_run(events: &Events, overlay: Overlay) -> Self {
-        Self { events: events.clone(), overlay: Some(overlay), forgiving: true }
+        Self { events: events.clone(), overlay: Some(Rc::new(overlay)), forgiving: true }
     }
 
     /// Reads what this user may, and takes the rest as absent. It is for reading only.
@@ -63,13 +66,16 @@ impl Host {
     }
 
     pub fn dry_run_folder(&self) -> Option<&Path> {
-        self.overlay.as_ref().map(Overlay::folder)
+        self.overlay.as_deref().map(Overlay::folder)
     }
 
     /// In a dry run, reports `action` and returns true: the caller then leaves it undone.
+    /// Otherwise the run counts as having changed the node.
     fn only_reports(&self, action: std::fmt::Arguments<'_>) -> bool {
         if self.is_dry_run() {
             self.events.step(format!("would {action}"));
+        } else {
+            self.events.set_changed(true);
         }
         self.is_dry_run()
     }

@@ -79,8 +79,17 @@ fn parse_flags(names: &[String]) -> Result<UnmountFlags> {
 
 /// The mount points strictly below the real path `folder`, oldest first.
 pub(super) fn mounts_below(folder: &Path) -> Result<Vec<PathBuf>> {
-    let table = fs::read("/proc/thread-self/mountinfo").context("cannot read the mount table")?;
+    let table = mount_table()?;
     Ok(mount_points(&table).filter(|path| path.starts_with(folder) && path != folder).collect())
+}
+
+/// The mount that holds the real path `path`.
+pub(super) fn mount_point_of(path: &Path) -> Result<Option<PathBuf>> {
+    Ok(mount_points(&mount_table()?).filter(|point| path.starts_with(point)).max())
+}
+
+fn mount_table() -> Result<Vec<u8>> {
+    fs::read("/proc/thread-self/mountinfo").context("cannot read the mount table")
 }
 
 fn mount_points(table: &[u8]) -> impl Iterator<Item = PathBuf> {

@@ -10,7 +10,7 @@ use nix::net::if_::InterfaceFlags;
 use super::{Host, blocking};
 use crate::error::{Code, Failure};
 
-/// A lookup only ever feeds a warning, so a silent name server is not waited for.
+/// Where a lookup only feeds a warning, a silent name server is not waited for.
 const LONGEST_LOOKUP: Duration = Duration::from_millis(500);
 const ROUTE_REJECTS: u32 = 0x200;
 
@@ -84,10 +84,14 @@ impl Host {
 
     /// What `name` resolves to, which may be nothing; `None` if the answer is slow to come.
     pub async fn resolve(&self, name: &str) -> Option<Vec<IpAddr>> {
+        self.resolve_within(name, LONGEST_LOOKUP).await
+    }
+
+    pub async fn resolve_within(&self, name: &str, limit: Duration) -> Option<Vec<IpAddr>> {
         let query = (name.to_owned(), 0);
         let lookup =
             move || query.to_socket_addrs().into_iter().flatten().map(|it| it.ip()).collect();
-        blocking::within(LONGEST_LOOKUP, lookup).await
+        blocking::within(limit, lookup).await
     }
 }
 

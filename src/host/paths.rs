@@ -17,4 +17,6 @@ pub const KUBELET_INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml
 pub const KUBELET_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
 pub const STATE: &str = "/var/lib/kubestrap";
+/// Ties the record to this node. `kubeadm reset` deletes it, and a change of CA does not.
+pub const NODE_ID: &str = "/var/lib/kubelet/kubestrap-node-id";
 pub const LOCK: &str = "/run/kubestrap.lock";

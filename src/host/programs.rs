@@ -13,6 +13,8 @@ use crate::release::Version;
 pub(super) async fn output_of(program: &str, arguments: &[&str]) -> Result<Option<String>> {
     let line = || format!("{program} {}", arguments.join(" "));
     let mut command = Command::new(program);
+    // In a group of its own, it gets none of the signals that a terminal sends to ours.
+    command.process_group(0);
     let output = match command.args(arguments).stdin(Stdio::null()).output().await {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         result => result.with_context(|| format!("cannot run `{}`", line()))?,

@@ -63,14 +63,22 @@ impl Host {
         Ok(kept)
     }
 
-    /// Empties `folder` and removes it too, unless it is a link or a mount point.
+    /// Empties `folder` and removes it too, unless it is a mount point. A link is not followed.
     pub fn remove_folder(&self, folder: &Path) -> Result<Vec<Kept>> {
+        if folder.is_symlink() {
+            let reason = "is a link, which is not followed".to_owned();
+            return Ok(vec![Kept { path: folder.to_owned(), reason }]);
+        }
         let kept = self.empty_folder(folder)?;
         if !self.is_dry_run() && fs::remove_dir(folder).is_ok() {
             files::sync_folder_of(folder)
                 .with_context(|| format!("cannot remove {}", folder.display()))?;
         }
         Ok(kept)
+    }
+
+    pub fn is_link(&self, path: &Path) -> bool {
+        path.is_symlink()
     }
 
     /// Whether some process holds `file` with flock(2), as etcd holds its database.
@@ -219,6 +227,15 @@ mod tests {
         assert_eq!(host.list(root.join("link")).unwrap(), [root.join("link/lost+found")]);
         assert!(root.join("outside/precious").exists());
         assert_eq!(host.empty_folder(&root.join("absent")).unwrap(), []);
+    }
+
+    #[test]
+    fn removing_a_link_to_a_directory_leaves_what_it_leads_to() {
+        let (scratch, host) = (tree(&["keep/precious"]), Host::new(&Recorder::start().0));
+        let link = scratch.path().join("link");
+        symlink(scratch.path().join("keep"), &link).unwrap();
+        assert_eq!(host.remove_folder(&link).unwrap()[0].path, link);
+        assert!(link.join("precious").exists());
     }
 
     #[test]

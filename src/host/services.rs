@@ -66,6 +66,15 @@ impl Host {
         log.lines().map(str::to_owned).collect()
     }
 
+    /// The last line of a unit's latest start that matches the regular expression.
+    pub async fn last_log_match(&self, state: &ServiceState, pattern: &str) -> Option<String> {
+        let (filter, pattern) =
+            (format!("_SYSTEMD_INVOCATION_ID={}", state.invocation), format!("--grep={pattern}"));
+        let arguments =
+            ["--no-pager", "--output=cat", "--lines=1", "--since=-1d", &pattern, &filter];
+        output_of("journalctl", &arguments).await.ok().flatten()
+    }
+
     pub async fn restart_service(&self, unit: &str) -> Result<()> {
         self.control_service("restart", unit).await
     }

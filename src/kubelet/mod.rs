@@ -18,8 +18,8 @@ pub use node_files::{
     DERIVED_FLAGS, FILES, health_url, keep_name, live_document, patched, stored_node, write_files,
 };
 pub use service::{
-    CURRENT_CERTIFICATE, UNIT, client_certificate_path, install_certificate, log_since,
-    own_certificate, restart, start_if_stopped,
+    CURRENT_CERTIFICATE, UNIT, awaits_first_sync, client_certificate_path, log_since,
+    own_certificate, restart, start_if_stopped, write_credential,
 };
 pub use settings::SettingsChange;
 pub use upgrade::{point_at_local_api_server, upgrade_files};

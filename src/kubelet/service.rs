@@ -37,6 +37,15 @@ pub async fn log_since(host: &Host, moment: Timestamp) -> Vec<String> {
     }
 }
 
+/// Until it has listed its Node once, a kubelet stops no Pod, and so replaces none. Only its log
+/// shows that. A log that says nothing of it is taken for a long-running kubelet's.
+pub async fn awaits_first_sync(host: &Host) -> bool {
+    const WAITING: &str = "Waiting for node sync before watching apiserver pods";
+    let Ok(Some(state)) = host.service_state(UNIT).await else { return false };
+    let last = host.last_log_match(&state, &format!("{WAITING}|Watching apiserver")).await;
+    last.is_some_and(|line| line.contains(WAITING))
+}
+
 /// The link to the client certificate and key that the kubelet renews by itself.
 pub fn client_certificate_path(args: &ExtraArgs) -> PathBuf {
     let folder = args.get("cert-dir").map_or(Path::new(paths::KUBELET).join("pki"), PathBuf::from);
@@ -48,8 +57,16 @@ pub fn own_certificate(host: &Host) -> Result<PathBuf> {
     Ok(client_certificate_path(&read_flags(host)?))
 }
 
+/// Writes any file, and the kubelet's own certificate in the way that the kubelet needs.
+pub fn write_credential(host: &Host, path: &Path, content: &[u8], mode: Visibility) -> Result<()> {
+    match path.ends_with(CURRENT_CERTIFICATE) {
+        true => install_certificate(host, path, content),
+        false => host.write(path, content, mode).map(drop),
+    }
+}
+
 /// As the kubelet does it: a dated file, and the link. It could not renew a plain file in that place.
-pub fn install_certificate(host: &Host, link: &Path, certificate_and_key: &[u8]) -> Result<()> {
+fn install_certificate(host: &Host, link: &Path, certificate_and_key: &[u8]) -> Result<()> {
     let name = Timestamp::now().strftime("kubelet-client-%Y-%m-%d-%H-%M-%S.pem").to_string();
     let file = link.with_file_name(name);
     host.write(&file, certificate_and_key, Visibility::Private)?;

@@ -7,7 +7,7 @@ use super::node_files::{SOCKET_FIELD, live_document, local_document, runs_system
 use crate::component_config::without_fillers;
 use crate::config::{InitConfig, yaml};
 use crate::difference::{self, Difference};
-use crate::host::{Host, Visibility, paths};
+use crate::host::{Host, PlannedFile, Visibility, paths};
 use crate::patches::Patches;
 
 pub struct SettingsChange {
@@ -34,10 +34,10 @@ impl SettingsChange {
         Ok(Self { differences, next })
     }
 
-    pub fn write(&self, host: &Host) -> Result<()> {
-        if !self.differences.is_empty() {
-            host.write(paths::KUBELET_CONFIG, yaml::to_string(&self.next)?, Visibility::Public)?;
-        }
-        Ok(())
+    /// `None` if nothing differs.
+    pub fn file(&self) -> Result<Option<PlannedFile>> {
+        let text = yaml::to_string(&self.next)?;
+        let file = PlannedFile::new(paths::KUBELET_CONFIG, text, Visibility::Public);
+        Ok((!self.differences.is_empty()).then_some(file))
     }
 }

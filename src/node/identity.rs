@@ -25,6 +25,11 @@ pub fn has_joined(host: &Host) -> bool {
     host.exists(paths::KUBELET_KUBECONFIG) && host.exists(kubelet::client_certificate_path(&args))
 }
 
+/// Whether either tool has made this host a node, or has begun to.
+pub fn is_in_use(host: &Host) -> bool {
+    Component::ALL.iter().any(|it| host.exists(it.manifest_path())) || has_joined(host)
+}
+
 /// The name in the kubelet's certificate, else the one in its flags. `None` means the host name.
 pub fn name(host: &Host) -> Result<Option<String>> {
     let certified = || {

@@ -1,5 +1,6 @@
 //! The ordered phases of each command.
 
+pub mod abandon;
 pub mod doctor;
 pub mod init;
 pub mod join;
@@ -7,11 +8,10 @@ pub mod reconfigure;
 pub mod remove_node;
 pub mod renew;
 pub mod reset;
+pub mod restart;
 pub mod restore;
-mod rollout;
 pub mod snapshot;
 mod stage;
 pub mod upgrade;
 
-pub use rollout::Rollout;
 pub use stage::Stage;

@@ -8,16 +8,21 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 use crate::cluster::Cluster;
-use crate::config::nearest;
+use crate::config::{Endpoint, nearest};
 use crate::error::{Code, Failure};
-use crate::etcd::{self, Etcd, Member, MemberHealth, Standing};
+use crate::etcd::{Etcd, Member, Membership, NO_SPACE, Request, Verdict};
+use crate::node;
 use crate::upgrade::skew;
 use crate::wait::{Seen, Wait};
 use crate::workflow::{Phase, Workflow};
-use crate::{node, stored_config};
 
 /// etcd removes a member only once the rest have been connected for five seconds.
 const LONGEST_REMOVAL: Duration = Duration::from_secs(60);
+
+const LEASE_LENGTH: Duration = Duration::from_secs(5 * 60);
+const LONGEST_LOOKUP: Duration = Duration::from_secs(15);
+const NO_QUORUM_STEP: &str = "bring the unhealthy members back, or remove them first; \
+    with no quorum left, `kubestrap etcd restore` a snapshot";
 
 pub struct RemoveNode {
     /// Of the Node, or the name or id of an etcd member.
@@ -26,6 +31,8 @@ pub struct RemoveNode {
     pub drains: bool,
     pub drain_limit: Duration,
     pub is_confirmed: bool,
+    pub allows_endpoint_loss: bool,
+    pub endpoint: Option<Endpoint>,
     pub cluster: Cluster,
     /// `None` where etcd is external.
     pub etcd: Option<Etcd>,
@@ -94,13 +101,22 @@ async fn preflight(context: &Context) -> Result<()> {
         );
     }
     context.events.facts(json!({"node": name, "found": node.is_some() || member.is_some(), "etcdMember": member.as_ref().map(|it| format!("{:x}", it.id))}));
+    if let (Some(etcd), Some(member)) = (etcd, member) {
+        let request = Request::Remove(member.id);
+        let is_allowed = |it: &Membership| it.may(request) == Verdict::Allowed;
+        let membership = etcd.observe_until(&context.events, "etcd's members", is_allowed).await?;
+        membership.may(request).require(NO_QUORUM_STEP)?;
+    }
+    check_endpoint(context).await?;
     let mut steps = Vec::new();
     if let Some(node) = node {
-        warn_of_losses(context, node).await?;
-        steps.extend((context.input.drains && !node::is_lost(node)).then(|| "drain it".to_owned()));
+        warn_of_unmanaged_pods(context).await?;
+        if context.input.drains && !node::is_lost(node) {
+            refuse_to_drain_under_alarm(context).await?;
+            steps.push("drain it".to_owned());
+        }
     }
-    if let (Some(etcd), Some(member)) = (etcd, member) {
-        obstacle(&etcd.health().await?, member).map_or(Ok(()), |it| Err(costs_quorum(&it)))?;
+    if let Some(member) = member {
         steps.push(format!("remove etcd member {member}"));
     } else if etcd.is_some() && node.as_ref().is_some_and(node::is_marked) {
         context
@@ -127,7 +143,7 @@ async fn preflight(context: &Context) -> Result<()> {
     )?)
 }
 
-async fn warn_of_losses(context: &Context, node: &Node) -> Result<()> {
+async fn warn_of_unmanaged_pods(context: &Context) -> Result<()> {
     let RemoveNode { name, cluster, .. } = &context.input;
     let tenants = node::tenants(cluster, name).await?;
     let unmanaged: Vec<_> =
@@ -138,34 +154,62 @@ async fn warn_of_losses(context: &Context, node: &Node) -> Result<()> {
             format!("no controller will make these Pods again: {}", unmanaged.join(", ")),
         );
     }
-    let endpoint = stored_config::load(cluster).await.ok().and_then(|it| it.control_plane_endpoint);
-    if endpoint.is_some_and(|it| {
-        node::internal_addresses(node).any(|address| address.to_string() == it.host.to_string())
-    }) {
-        context.events.warn("endpoint-removed", format!("controlPlaneEndpoint is an address of {name}: workers reach the cluster only while something serves there"));
+    Ok(())
+}
+
+async fn refuse_to_drain_under_alarm(context: &Context) -> Result<()> {
+    let Some(etcd) = &context.input.etcd else { return Ok(()) };
+    if etcd.observe().await.alarms().contains(NO_SPACE) {
+        bail!(
+            Failure::new(
+                Code::Preflight,
+                "etcd is full (alarm NOSPACE), so no node can be drained"
+            )
+            .next_step(
+                "see `kubestrap doctor`; or pass --drain=false, which leaves its Pods running"
+            )
+        );
     }
     Ok(())
 }
 
-/// Why the member may not go, if it may not.
-fn obstacle(health: &[MemberHealth], member: &Member) -> Option<String> {
-    let is_leaving = |it: &MemberHealth| it.member.id == member.id;
-    let ailing = health.iter().filter_map(|it| {
-        Some(format!("\netcd member {} is not healthy: {}", it.member, it.status.as_ref().err()?))
-    });
-    let ailing: String = ailing.collect();
-    match etcd::standing(health, is_leaving) {
-        Standing::Indispensable => Some(format!(
-            "without {}, etcd would lose its quorum and the cluster would stop:{ailing}",
-            member.handle()
-        )),
-        Standing::NoQuorum => Some(format!("etcd has no quorum to remove a member with:{ailing}")),
-        Standing::Free | Standing::Removable { .. } => None,
+/// Workers and admin.conf reach the cluster only through the endpoint.
+async fn check_endpoint(context: &Context) -> Result<()> {
+    let RemoveNode { name, endpoint: Some(endpoint), allows_endpoint_loss, .. } = &context.input
+    else {
+        return Ok(());
+    };
+    let Found { node, member } = context.found().await?;
+    // A worker at that address only runs a load balancer, which does not need its Node.
+    let control_plane = node.iter().filter(|node| member.is_some() || node::is_marked(node));
+    let mut own: Vec<_> = control_plane.flat_map(node::internal_addresses).collect();
+    own.extend(member.iter().flat_map(Member::addresses));
+    let here = context.host.addresses()?;
+    own.retain(|address| !here.contains(address));
+    if own.is_empty() {
+        return Ok(());
     }
-}
-
-fn costs_quorum(message: &str) -> Failure {
-    Failure::new(Code::Preflight, message).next_step("bring the unhealthy members back, or remove them first; with no quorum left, `kubestrap etcd restore` a snapshot")
+    let host = endpoint.host.to_string();
+    let addresses = context.host.resolve_within(&host, LONGEST_LOOKUP).await.unwrap_or_default();
+    let problem = if addresses.is_empty() {
+        format!(
+            "controlPlaneEndpoint {host} cannot be resolved here, so it may be an address of {name}"
+        )
+    } else if addresses.iter().any(|address| own.contains(address)) {
+        format!("controlPlaneEndpoint {host} is an address of {name}")
+    } else {
+        return Ok(());
+    };
+    let message = format!(
+        "{problem}: workers and admin.conf reach the cluster only while an API server answers there"
+    );
+    if *allows_endpoint_loss {
+        context.events.warn("endpoint-removed", message);
+        return Ok(());
+    }
+    bail!(Failure::new(Code::Preflight, message).next_step(
+        "first move that name or address to a control-plane node that stays; or pass --allow-endpoint-loss, as when a new machine is to take its address"
+    ))
 }
 
 async fn drain(context: &Context) -> Result<()> {
@@ -187,25 +231,31 @@ async fn remove_member(context: &Context) -> Result<()> {
         context.events.step(format!("would remove etcd member {member}"));
         return Ok(());
     }
-    // A machine that died in its turn would hold it for a long time.
-    let is_down = |it: &MemberHealth| it.member.id == member.id && it.status.is_err();
-    if etcd.health().await?.iter().any(is_down) {
-        cluster.end_turn(name).await?;
+    let membership = etcd.observe().await;
+    let takes_writes = !membership.alarms().contains(NO_SPACE);
+    // A machine that died with the Lease would hold it for a long time.
+    if takes_writes && membership.get(member.id).is_some_and(|it| it.status().is_none()) {
+        cluster.release_lease(name).await?;
     }
-    cluster.take_turn(own_name, 5 * LONGEST_REMOVAL).await?;
     let look = async || {
-        let health = etcd.health().await?;
-        if health.iter().all(|it| it.member.id != member.id) {
+        let membership = etcd.observe().await;
+        if membership.has_quorum() && membership.get(member.id).is_none() {
             return Ok(Seen::Ready(()));
         }
-        Ok(match obstacle(&health, member) {
-            Some(obstacle) => Seen::Pending(obstacle),
-            None => Seen::for_now(etcd.remove(&health, member).await),
-        })
+        context.events.set_changed(true);
+        Ok(Seen::for_now(etcd.remove(&membership, member.id).await))
     };
-    let outcome =
-        Wait::new(&context.events, "etcd to let the member go", LONGEST_REMOVAL).until(look).await;
-    cluster.end_turn_or_warn(own_name).await;
+    let removal = async {
+        if takes_writes {
+            cluster.acquire_lease(own_name, LEASE_LENGTH, LEASE_LENGTH).await?;
+        }
+        Wait::new(&context.events, "etcd to let the member go", LONGEST_REMOVAL).until(look).await
+    };
+    let outcome = removal.await;
+    if takes_writes {
+        let _deferral = context.events.interrupt().defer();
+        cluster.release_lease_or_warn(own_name).await;
+    }
     outcome.inspect(|()| context.events.step(format!("removed etcd member {member}")))
 }
 

@@ -9,12 +9,12 @@ use serde_json::json;
 
 use crate::archive::{self, Archive, Index, Writer};
 use crate::error::{Code, Failure};
-use crate::etcd::{Etcd, Peer};
+use crate::etcd::{self, Etcd, Peer};
 use crate::host::{Staged, Visibility};
 use crate::node;
+use crate::node::record::Record;
 use crate::static_pods::{self, Component};
-use crate::upgrade::etcd_guard;
-use crate::workflow::{Phase, Record, Workflow};
+use crate::workflow::{Phase, Workflow};
 
 pub struct Snapshot {
     /// Absolute.
@@ -62,12 +62,14 @@ async fn preflight(context: &Context) -> Result<()> {
         }
         context.events.warn("archive-flawed", message);
     }
-    if !etcd.own_answer().await.context("this node's etcd does not answer")?.has_leader {
+    let status = etcd.own_status().await.context("this node's etcd does not answer")?;
+    if !status.has_leader {
         context
             .events
             .warn("etcd-no-quorum", "etcd has no quorum, so this member may lack the last writes");
     }
-    etcd_guard::check_space(host, etcd, folder).await?;
+    remove_partial_archives(context, folder)?;
+    etcd::require_space(host, status.database_bytes, folder)?;
     Ok(context.confirm(
         format!("Replace {}", file.display()),
         "--yes",
@@ -75,22 +77,36 @@ async fn preflight(context: &Context) -> Result<()> {
     )?)
 }
 
+/// A killed run leaves one, under a hidden name, and it holds Secrets.
+fn remove_partial_archives(context: &Context, directory: &Path) -> Result<()> {
+    for path in context.host.partial_files(directory)? {
+        context.host.remove(&path)?;
+        context
+            .events
+            .note(format!("{} was left by an interrupted run, and is deleted", path.display()));
+    }
+    Ok(())
+}
+
 fn flaw(context: &Context) -> Result<Option<String>> {
     let host = &context.host;
     let etcd = static_pods::read(host, Component::Etcd)?.unwrap_or_default();
     let missing = Component::ALL.into_iter().find(|it| !host.exists(it.manifest_path()));
-    Ok((Record::load(host)?.half_done().map(|it| it.refusal().to_string()))
+    let record = Record::load(host).unwrap_or_default();
+    let open = record.transaction().filter(|it| !it.is_committed() && !it.kind.only_restarts());
+    Ok(open
+        .map(|it| format!("`{}` has not finished on this node", it.kind.command()))
         .or(missing.map(|it| format!("{it} has no manifest")))
         .or(static_pods::flag_value(&etcd, "wal-dir").map(|_| "etcd has a --wal-dir".to_owned())))
 }
 
 async fn save(context: &Context) -> Result<()> {
     let (host, Snapshot { file, etcd, .. }) = (&context.host, &context.input);
-    let (record, members) = (Record::load(host)?, etcd.members().await?);
+    let (record, members) = (Record::load(host).unwrap_or_default(), etcd.members().await?);
     let index = Index {
         taken: Timestamp::now(),
         node: node::own_name(host)?,
-        revision: etcd.own_answer().await?.revision,
+        revision: etcd.own_status().await?.revision,
         members: members
             .into_iter()
             .map(|it| Peer { name: it.handle(), urls: it.peer_urls })
@@ -112,11 +128,16 @@ async fn save(context: &Context) -> Result<()> {
         return Ok(());
     }
     let mut staged = host.stage(file, Visibility::Private)?;
-    write(context, &mut staged, &index, files.iter())
+    let written = write(context, &mut staged, &index, files.iter());
+    context
+        .events
+        .interrupt()
+        .or_cancel(written)
         .await
         .with_context(|| format!("cannot write {}", file.display()))?;
     Archive::verify(staged.file.try_clone()?, file)?;
     let bytes = staged.file.metadata()?.len();
+    context.events.interrupt().check()?;
     staged.commit()?;
     context.events.facts(json!({"bytes": bytes}));
     context.events.output(format!(

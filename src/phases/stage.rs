@@ -4,9 +4,8 @@ use anyhow::Result;
 
 use crate::host::Host;
 use crate::node;
+use crate::node::record::{InProgress, Record};
 use crate::preflight::Occupancy;
-use crate::static_pods::Component;
-use crate::workflow::{Operation, Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -18,16 +17,22 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub fn of(host: &Host, operation: Operation) -> Result<Self> {
-        let has_manifests =
-            Component::ALL.iter().any(|component| host.exists(component.manifest_path()));
-        Ok(if Record::load(host)?.unfinished == Some(operation) {
+    pub fn of_init(host: &Host) -> Result<Self> {
+        Ok(Self::of(host, Record::load(host)?.init_progress().is_some()))
+    }
+
+    pub fn of_join(host: &Host) -> Result<Self> {
+        Ok(Self::of(host, matches!(Record::load(host)?.in_progress, Some(InProgress::Join))))
+    }
+
+    fn of(host: &Host, is_unfinished: bool) -> Self {
+        if is_unfinished {
             Self::Unfinished
-        } else if has_manifests || node::has_joined(host) {
+        } else if node::is_in_use(host) {
             Self::Finished
         } else {
             Self::Fresh
-        })
+        }
     }
 
     pub fn occupancy(self) -> Occupancy {

@@ -52,6 +52,11 @@ impl Certificate {
         })
     }
 
+    /// Of each certificate in a bundle. A damaged bundle has none.
+    pub fn pins(pem: &[u8]) -> Vec<CaPin> {
+        Self::parse_bundle(pem).iter().flatten().map(Self::pin).collect()
+    }
+
     pub fn pin(&self) -> CaPin {
         self.pin
     }

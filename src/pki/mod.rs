@@ -23,7 +23,7 @@ pub use certificate::Certificate;
 pub use expiry::Expiry;
 pub use key_pool::KeyPool;
 pub use names::NameChange;
-pub use renewal::Renewable;
+pub use renewal::{Renewable, Renewal};
 pub use users::Proof;
 
 use crate::config::ClusterConfiguration;

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail};
 
 use super::files::must_be_supplied;
 use super::profile::{AltName, Profile};
-use super::{Leaf, Pki};
+use super::{Leaf, Pki, Renewal};
 use crate::config::{ApiEndpoint, ClusterConfiguration};
-use crate::host::Visibility;
+use crate::host::{PlannedFile, Visibility};
 
 pub struct NameChange {
     pub leaf: Leaf,
@@ -63,15 +63,16 @@ impl Pki<'_> {
     }
 
     /// The key stays, so that a server which reloads the files never finds half a pair.
-    pub fn apply(&self, change: &NameChange) -> Result<()> {
+    pub fn reissue(&self, change: &NameChange) -> Result<Renewal> {
         let paths = change.leaf.paths(self.folder());
         let key = self
             .read_key(&paths.key)?
             .with_context(|| format!("{} is missing", paths.key.display()))?;
         let pem = self.issue(&self.authority(change.leaf.authority())?, &change.next, &key)?;
-        self.host.write(&paths.certificate, pem, Visibility::Public)?;
-        self.host.events().step(format!("reissued {}: {change}", paths.certificate.display()));
-        Ok(())
+        Ok(Renewal {
+            summary: format!("reissued {}: {change}", paths.certificate.display()),
+            files: vec![PlannedFile::new(paths.certificate, pem, Visibility::Public)],
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::ca::Ca;
 use super::files::cannot_use;
 use super::{Authority, Certificate, KubeconfigFile, Leaf, Pki};
-use crate::host::Visibility;
+use crate::host::{PlannedFile, Visibility};
 use crate::kubelet;
 use crate::static_pods::Component;
 
@@ -94,6 +94,14 @@ impl Renewable {
     }
 }
 
+/// A new certificate and key that are not yet in place.
+pub struct Renewal {
+    /// In the order in which to write them.
+    pub files: Vec<PlannedFile>,
+    /// What to say once they are written.
+    pub summary: String,
+}
+
 impl Pki<'_> {
     /// Returns whether it was renewed; if not, an event says why.
     pub async fn renew(
@@ -101,8 +109,24 @@ impl Pki<'_> {
         what: Renewable,
         kubeconfig_folder: impl AsRef<Path>,
     ) -> Result<bool> {
-        if self.leaves_to_external_etcd(what.authority(), what.name()) {
+        let Some(renewal) = self.plan_renewal(what, kubeconfig_folder).await? else {
             return Ok(false);
+        };
+        for PlannedFile { path, content, visibility } in &renewal.files {
+            kubelet::write_credential(self.host, path, content.as_bytes(), *visibility)?;
+        }
+        self.host.events().step(renewal.summary);
+        Ok(true)
+    }
+
+    /// `None` if it cannot be renewed here; an event then says why.
+    pub async fn plan_renewal(
+        &self,
+        what: Renewable,
+        kubeconfig_folder: impl AsRef<Path>,
+    ) -> Result<Option<Renewal>> {
+        if self.leaves_to_external_etcd(what.authority(), what.name()) {
+            return Ok(None);
         }
         match what {
             Renewable::Leaf(leaf) => self.renew_leaf(leaf).await,
@@ -122,22 +146,28 @@ impl Pki<'_> {
     }
 
     /// The old key is never read, so a run killed between the two files is mended by the next.
-    async fn renew_leaf(&self, leaf: Leaf) -> Result<bool> {
+    async fn renew_leaf(&self, leaf: Leaf) -> Result<Option<Renewal>> {
         let paths = leaf.paths(self.folder());
         let Some(pem) = self.host.read(&paths.certificate)? else {
             return Ok(self.not_renewed(&paths.certificate, "it is missing"));
         };
         let Some((ca, old)) = self.signer_for(leaf.authority(), &paths.certificate, &pem)? else {
-            return Ok(false);
+            return Ok(None);
         };
         let key = self.keys.take().await?;
         let pem = self.issue(&ca, &old.profile, &key)?;
-        self.host.write(&paths.key, key.pem(), Visibility::Private)?;
-        self.host.write(&paths.certificate, &pem, Visibility::Public)?;
-        self.renewed(&paths.certificate, &pem)
+        let files = vec![
+            PlannedFile::new(&paths.key, std::str::from_utf8(key.pem())?, Visibility::Private),
+            PlannedFile::new(&paths.certificate, &pem, Visibility::Public),
+        ];
+        renewal(&paths.certificate, &pem, files)
     }
 
-    async fn renew_kubeconfig(&self, file: KubeconfigFile, folder: &Path) -> Result<bool> {
+    async fn renew_kubeconfig(
+        &self,
+        file: KubeconfigFile,
+        folder: &Path,
+    ) -> Result<Option<Renewal>> {
         let path = file.path(folder);
         let Some(mut kubeconfig) = self.host.kubeconfig_as_written(&path)? else {
             // Operators are told to move the one somewhere safe, and a folder of their own lacks the other.
@@ -145,7 +175,7 @@ impl Pki<'_> {
                 self.host
                     .events()
                     .step(format!("left out {}: it is not on this node", path.display()));
-                return Ok(false);
+                return Ok(None);
             }
             return Ok(self.not_renewed(&path, "it is missing"));
         };
@@ -162,26 +192,26 @@ impl Pki<'_> {
             return Ok(self.not_renewed(&path, "it has no client certificate"));
         };
         let Some((ca, old)) = self.signer_for(Authority::Cluster, &path, &pem)? else {
-            return Ok(false);
+            return Ok(None);
         };
         let key = self.keys.take().await?;
         let pem = self.issue(&ca, &old.profile, &key)?;
         kubeconfig.replace_client_certificate(pem.as_bytes(), key.pem());
-        self.host.write(&path, kubeconfig.to_yaml()?, Visibility::Private)?;
-        self.renewed(&path, &pem)
+        let file = PlannedFile::new(&path, kubeconfig.to_yaml()?, Visibility::Private);
+        renewal(&path, &pem, vec![file])
     }
 
-    async fn renew_kubelets_own(&self, link: &Path) -> Result<bool> {
+    async fn renew_kubelets_own(&self, link: &Path) -> Result<Option<Renewal>> {
         let Some(pem) = self.host.read(link)? else {
             return Ok(self.not_renewed(link, "it is missing; join this node again, with a token"));
         };
         let Some((ca, old)) = self.signer_for(Authority::Cluster, link, &pem)? else {
-            return Ok(false);
+            return Ok(None);
         };
         let key = self.keys.take().await?;
         let pem = self.issue(&ca, &old.profile, &key)?;
-        kubelet::install_certificate(self.host, link, &[pem.as_bytes(), key.pem()].concat())?;
-        self.renewed(link, &pem)
+        let both = [&pem, std::str::from_utf8(key.pem())?].concat();
+        renewal(link, &pem, vec![PlannedFile::new(link, both, Visibility::Private)])
     }
 
     /// The CA and the old certificate, if this node can issue its like.
@@ -203,15 +233,17 @@ impl Pki<'_> {
         Ok(None)
     }
 
-    fn renewed(&self, file: &Path, pem: &str) -> Result<bool> {
-        let expiry = Certificate::parse_bundle(pem.as_bytes())?[0].not_after;
-        self.host.events().step(format!("renewed {}, valid until {expiry}", file.display()));
-        Ok(true)
-    }
-
-    fn not_renewed(&self, file: &Path, reason: &str) -> bool {
+    fn not_renewed(&self, file: &Path, reason: &str) -> Option<Renewal> {
         let message = format!("did not renew {}: {reason}", file.display());
         self.host.events().warn("certificate-not-renewed", message);
-        false
+        None
     }
+}
+
+fn renewal(file: &Path, pem: &str, files: Vec<PlannedFile>) -> Result<Option<Renewal>> {
+    let expiry = Certificate::parse_bundle(pem.as_bytes())?[0].not_after;
+    Ok(Some(Renewal {
+        files,
+        summary: format!("renewed {}, valid until {expiry}", file.display()),
+    }))
 }

@@ -18,7 +18,8 @@ pub async fn serves(host: &Host, external: &ExternalEtcd) -> Vec<Finding> {
         Ok(etcd) => etcd,
         Err(error) => return vec![Finding::of_error(CHECK, &error)],
     };
-    let by_grpc = external.endpoints.iter().map(async |url| Ok(etcd.status(url).await?.version));
+    let by_grpc =
+        external.endpoints.iter().map(async |url| Ok(etcd.writable_status(url).await?.version));
     let by_http = external.http_endpoints.iter().map(|url| version_by_http(host, external, url));
     let (by_grpc, by_http) = futures::join!(join_all(by_grpc), join_all(by_http));
     let mut findings = judge(external, &external.endpoints, by_grpc);

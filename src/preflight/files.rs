@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::finding::{Finding, name_for_path};
 use crate::config::ExternalEtcd;
-use crate::host::Host;
+use crate::host::{Host, is_kept_data};
 
 const RESET: &str = "run `kubestrap reset` if this node is to leave the cluster it was in";
 
@@ -17,13 +17,18 @@ pub fn etcd_folder_available(host: &Host, folder: &Path) -> Option<Finding> {
     let name = name_for_path("DirAvailable", folder);
     match host.list(folder) {
         Err(error) => Some(Finding::of_error(name, &error)),
-        // A filesystem of its own for etcd is good practice, and comes with this folder.
-        Ok(entries) if entries.iter().all(|entry| entry.ends_with("lost+found")) => None,
-        Ok(_) => {
+        Ok(entries) if entries.iter().any(|entry| entry.ends_with("member")) => {
             let folder = folder.display();
             let message = format!(
                 "{folder} is not empty and may hold a cluster's data; move it aside, or {RESET}"
             );
+            Some(Finding::failure(name, message))
+        }
+        Ok(entries) => {
+            // On a file system of its own, it comes with the one, and is the only place for the other.
+            let is_expected = |entry: &Path| entry.ends_with("lost+found") || is_kept_data(entry);
+            let foreign = entries.iter().find(|entry| !is_expected(entry))?.display();
+            let message = format!("{} is not empty; move {foreign} elsewhere", folder.display());
             Some(Finding::failure(name, message))
         }
     }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use anyhow::Result;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 
 use super::Checks;
 use super::finding::Finding;
@@ -36,7 +36,8 @@ pub async fn pull_images(
             let silent = RefCell::default();
             let pulls = images.iter().map(|image| provide(host, &runtime, image, policy, &silent));
             let at_once = if serial { 1 } else { images.len().max(1) };
-            let findings: Vec<_> = futures::stream::iter(pulls).buffered(at_once).collect().await;
+            let pulls = futures::stream::iter(pulls).buffered(at_once).collect();
+            let findings: Vec<_> = host.events().interrupt().or_cancel(pulls.map(Ok)).await?;
             checks.add(findings.into_iter().flatten());
         }
     }

@@ -157,6 +157,7 @@ fn a_busy_port_names_its_process_and_is_fine_only_when_it_is_ours() {
 fn lost_and_found_is_not_etcd_data() {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("lost+found")).unwrap();
+    fs::create_dir_all(folder.path().join("kept-20300101-120000/member")).unwrap();
     assert_eq!(files::etcd_folder_available(&host(), folder.path()), None);
     fs::create_dir(folder.path().join("member")).unwrap();
     let found = files::etcd_folder_available(&host(), folder.path()).unwrap();

@@ -15,10 +15,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use api_server::ENDPOINT_ANNOTATION;
-pub use etcd::{CLIENT_URLS_ANNOTATION, client_url, data_folder, peer_url};
+pub use etcd::{CLIENT_URLS_ANNOTATION, data_folder, peer_url};
 pub use facts::NodeFacts;
 pub use probes::health_url;
 pub use volumes::OPTIONAL_CA_FOLDERS;
@@ -28,14 +29,21 @@ use crate::config::yaml::{self, Limits};
 use crate::host::{Host, Visibility, paths};
 use crate::patches::{Patches, Target};
 
+/// Put on a manifest only to make the kubelet restart its Pod.
+pub const HANDOVER_ANNOTATION: &str = "kubestrap.io/handover";
+pub const ENCRYPTION_FLAG: &str = "encryption-provider-config";
 /// On the Pod that stands for a static one in the API.
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Component {
+    #[serde(rename = "etcd")]
     Etcd,
+    #[serde(rename = "kube-apiserver")]
     ApiServer,
+    #[serde(rename = "kube-controller-manager")]
     ControllerManager,
+    #[serde(rename = "kube-scheduler")]
     Scheduler,
 }
 
@@ -43,6 +51,15 @@ impl Component {
     /// Each needs those before it.
     pub const ALL: [Self; 4] =
         [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Scheduler];
+
+    /// Those without which it cannot be healthy.
+    pub fn dependencies(self) -> &'static [Self] {
+        match self {
+            Self::Etcd => &[],
+            Self::ApiServer => &[Self::Etcd],
+            _ => &[Self::Etcd, Self::ApiServer],
+        }
+    }
 
     /// The name of its Pod, its container and its program.
     pub fn name(self) -> &'static str {
@@ -110,6 +127,12 @@ pub fn write(host: &Host, component: Component, manifest: &Value) -> Result<bool
     host.write(component.manifest_path(), yaml::to_string(manifest)?, Visibility::Private)
 }
 
+/// The kubelet takes the result for another Pod.
+pub fn mark_for_restart(manifest: &mut Value) {
+    manifest["metadata"]["annotations"][HANDOVER_ANNOTATION] =
+        jiff::Timestamp::now().to_string().into();
+}
+
 pub fn read(host: &Host, component: Component) -> Result<Option<Value>> {
     let path = component.manifest_path();
     let Some(bytes) = host.read(&path)? else { return Ok(None) };
@@ -156,6 +179,11 @@ pub fn path_on_host(manifest: &Value, inside: &str) -> Option<PathBuf> {
 
 pub fn image(manifest: &Value) -> Option<&str> {
     main_container(manifest)?["image"].as_str()
+}
+
+/// Where on the host the API server of this manifest has its encryption keys.
+pub fn encryption_config(manifest: &Value) -> Option<PathBuf> {
+    path_on_host(manifest, flag_value(manifest, ENCRYPTION_FLAG)?)
 }
 
 /// The folder of certificates that the API server of this manifest uses.

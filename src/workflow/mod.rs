@@ -1,17 +1,21 @@
-//! Ordered phases over one shared context, and what a node remembers between runs.
+//! Ordered phases over one shared context, and the session that a command runs them in.
 
+mod admission;
+#[cfg(test)]
+mod model;
 mod phase;
-mod record;
 mod selection;
+mod session;
 
 use std::fmt::Display;
 
 use anyhow::{Context as _, Result};
 use tokio::time::Instant;
 
+pub use admission::Command;
 pub use phase::{Phase, Workflow};
-pub use record::{IssuedToken, Operation, Record, UnfinishedRollout};
 pub use selection::Selection;
+pub use session::Session;
 
 use crate::error::{Code, Failure};
 use crate::events::{Event, Events};
@@ -40,6 +44,7 @@ impl<Input> Context<Input> {
         if is_given || self.host.is_dry_run() || self.events.confirm(format!("{question}?")) {
             return Ok(());
         }
+        self.events.interrupt().check()?;
         Err(Failure::new(Code::Declined, "not confirmed, so nothing was changed")
             .next_step(format!("answer y, or pass {flag}")))
     }
@@ -66,6 +71,7 @@ impl<Input> Workflow<Input> {
                 events.emit(Event::PhaseSkipped { phase: path, reason });
                 continue;
             }
+            events.interrupt().check()?;
             let started = Instant::now();
             events.emit(Event::PhaseStarted { phase: path.clone() });
             phase.run(context).await.with_context(|| format!("phase {path}"))?;

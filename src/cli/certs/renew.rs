@@ -1,6 +1,7 @@
 //! `certs renew`.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Result, bail};
 use clap::Command;
@@ -14,11 +15,13 @@ use crate::config::ClusterConfiguration;
 use crate::error::{Code, Failure};
 use crate::host::{Host, paths};
 use crate::node;
+use crate::node::record::ChangeKind;
 use crate::phases::renew::{self, Renew, Restart};
 use crate::pki::{KeyPool, Renewable};
+use crate::rollout::{Rollout, ThisNode};
 use crate::static_pods::{self, Component};
-use crate::upgrade::Backup;
-use crate::workflow::{Context, Operation, Record, Selection};
+use crate::workflow::Command::{Change, RenewFiles};
+use crate::workflow::{Context, Selection, Session};
 
 const RESTART: Flag = Flag::switch(
     "restart",
@@ -44,19 +47,34 @@ pub fn command() -> Command {
 }
 
 pub async fn run(call: &Call, name: &str) -> Result<()> {
-    let is_elsewhere = call.arguments.path(CERT_DIR).is_some_and(|it| it != Path::new(paths::PKI));
     let restarts = call.arguments.is_on(RESTART);
-    let needs_lock = (restarts || !is_elsewhere) && !call.arguments.is_on(DRY_RUN);
-    let _lock = if needs_lock { call.host.lock("certs renew")? } else { None };
+    if is_elsewhere(call) && !restarts {
+        return renew(call, name, None).await;
+    }
+    let command = if restarts { Change(ChangeKind::Renew) } else { RenewFiles };
+    if call.arguments.is_on(DRY_RUN) {
+        Session::check(&call.events, command)?;
+        return renew(call, name, None).await;
+    }
+    let work = async |session: &Session| renew(call, name, Some(session)).await;
+    Session::run(&call.host, command, None, work).await
+}
+
+fn is_elsewhere(call: &Call) -> bool {
+    call.arguments.path(CERT_DIR).is_some_and(|it| it != Path::new(paths::PKI))
+}
+
+async fn renew(call: &Call, name: &str, session: Option<&Session>) -> Result<()> {
     let cluster = call.accept(settings::sources(call).await?.cluster())?;
     let host = call.host_or_dry_run(&cluster.certificates_dir)?;
+    let restarts = call.arguments.is_on(RESTART);
     let input = Renew {
         chosen: Renewable::all_and_the_kubelets()
             .filter(|what| name == "all" || name == what.name())
             .collect(),
         kubeconfig_folder: kubeconfig_folder(call),
-        may_mix_clusters: is_elsewhere && call.arguments.text(KUBECONFIG_DIR).is_none(),
-        restart: restarts.then(|| restart(call, &host, &cluster)).transpose()?,
+        may_mix_clusters: is_elsewhere(call) && call.arguments.text(KUBECONFIG_DIR).is_none(),
+        restart: restarts.then(|| restart(call, &host, &cluster, session)).transpose()?,
         keys: KeyPool::new(cluster.key_algorithm()),
         cluster,
         progress: Default::default(),
@@ -64,7 +82,12 @@ pub async fn run(call: &Call, name: &str) -> Result<()> {
     renew::run(&Context::new(host, Selection::default(), input)).await
 }
 
-fn restart(call: &Call, host: &Host, cluster: &ClusterConfiguration) -> Result<Restart> {
+fn restart(
+    call: &Call,
+    host: &Host,
+    cluster: &ClusterConfiguration,
+    session: Option<&Session>,
+) -> Result<Restart> {
     let manifest = static_pods::read(host, Component::ApiServer)?.unwrap_or_default();
     let in_use = static_pods::certificates_folder(&manifest).unwrap_or(Path::new(paths::PKI));
     if in_use != cluster.certificates_dir || kubeconfig_folder(call) != Path::new(paths::KUBERNETES)
@@ -76,11 +99,11 @@ fn restart(call: &Call, host: &Host, cluster: &ClusterConfiguration) -> Result<R
         );
         bail!(Failure::new(Code::Usage, message));
     }
-    Record::load(host)?.make_way_for(Operation::Renew)?;
+    // A dry run gets its host only from the configuration, and so has no session.
+    let own = || Rc::new(Rollout::new(ThisNode::new(host, None)));
     Ok(Restart {
         node: node::own_name(host)?,
-        socket: node::cri_socket(host)?,
         is_confirmed: call.arguments.is_on(YES),
-        backup: Backup::new(Operation::Renew.backups()),
+        rollout: session.map_or_else(own, |session| session.rollout.clone()),
     })
 }

@@ -13,11 +13,12 @@ use super::flag::Flag;
 use super::flags::*;
 use super::phase_commands::{PhasedCommand, named_phase};
 use crate::addons::manifests;
-use crate::config::{Addon, EXAMPLE_TOKEN, Kind};
+use crate::config::{Addon, EXAMPLE_TOKEN, Kind, Sources};
 use crate::host::paths;
+use crate::node::record::Record;
 use crate::patches::Patches;
 use crate::phases::init::{self, Init, Options};
-use crate::workflow::{Context, Record};
+use crate::workflow::Context;
 use resolve::Resolved;
 
 const EXTRA_SANS: Flag = Flag::many(
@@ -148,12 +149,16 @@ pub async fn run(call: &Call) -> Result<()> {
     let mut sources = call.sources(BINDINGS)?;
     extra_args::add(call, &mut sources)?;
     let dry_run = arguments.is_on(PRINT_MANIFEST) || call.is_dry_run(&sources, Kind::Init);
-    // People make certificates and kubeconfigs for other nodes side by side, in folders of their own.
-    let only_keys = only
-        .as_ref()
-        .is_some_and(|path| path.starts_with("certs") || path.starts_with("kubeconfig"));
-    let _lock = if dry_run || only_keys { None } else { call.host.lock("init")? };
+    let command = resolve::session_command(only.as_deref());
+    let work = run_phases(call, sources, only);
+    match command {
+        Some(command) => call.in_session(command, dry_run, work).await,
+        None => work.await,
+    }
+}
 
+async fn run_phases(call: &Call, sources: Sources, only: Option<String>) -> Result<()> {
+    let arguments = &call.arguments;
     let Resolved { mut config, stage, list_source, knowledge } =
         resolve::resolve(call, sources, only.as_deref()).await?;
     let selection = init::workflow().select(only.as_deref(), &config.init.skip_phases)?;

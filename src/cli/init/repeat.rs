@@ -9,10 +9,10 @@ use crate::addons::kube_proxy;
 use crate::cli::{Call, stored};
 use crate::config::{Document, InitConfig, Kind, Sources};
 use crate::error::{Code, Failure};
+use crate::node::record::Record;
 use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::phases::init::Knowledge;
-use crate::workflow::Record;
 use crate::{difference, kubelet, node};
 
 /// Returns the stage to go on from, and whether the cluster answered.
@@ -40,9 +40,10 @@ pub async fn check(
     if stage == Stage::Unfinished && is_member {
         refuse_another_service_range(call, &record, wanted)?;
     }
+    let is_stored = record.init_progress().is_some_and(|it| it.is_in_use(host, &record));
     match (stage, live.is_empty(), record.configuration.is_some()) {
         (Stage::Fresh, ..) => return Ok((stage, knowledge)),
-        (Stage::Unfinished, true, _) if !record.configuration_is_stored => {
+        (Stage::Unfinished, true, _) if !is_stored => {
             return Ok((stage, knowledge));
         }
         (Stage::Finished, true, false) if is_member => {

@@ -11,10 +11,11 @@ use crate::cli::stored::{self, Documents};
 use crate::config::{Addon, InitConfig, Kind, Sources, Timeouts};
 use crate::error::{Code, Failure};
 use crate::node;
+use crate::node::record::Record;
 use crate::phases::Stage;
 use crate::phases::init::Knowledge;
 use crate::stored_config::ListSource;
-use crate::workflow::{Operation, Record};
+use crate::workflow::Command;
 
 /// These work on the cluster, so they may as well wait for its stored settings.
 const API_PHASES: [&str; 5] =
@@ -29,6 +30,18 @@ const REPAIR_PHASES: [&str; 6] = [
     "show-join-command",
 ];
 
+/// What `init`, or its phase `only`, is to a session. `None` for one that only writes keys: people
+/// make those for other nodes side by side, in directories of their own.
+pub fn session_command(only: Option<&str>) -> Option<Command> {
+    let Some(path) = only else { return Some(Command::Init) };
+    match path.split('/').next().unwrap_or(path) {
+        "certs" | "kubeconfig" => None,
+        "preflight" | "wait-control-plane" | "show-join-command" => Some(Command::InitClusterPhase),
+        group if API_PHASES.contains(&group) => Some(Command::InitClusterPhase),
+        _ => Some(Command::InitNodePhase),
+    }
+}
+
 pub struct Resolved {
     pub config: InitConfig,
     pub stage: Stage,
@@ -38,7 +51,7 @@ pub struct Resolved {
 
 pub async fn resolve(call: &Call, mut sources: Sources, only: Option<&str>) -> Result<Resolved> {
     let host = &call.reader();
-    let (stage, record) = (Stage::of(host, Operation::Init)?, stored::current_record(host)?);
+    let (stage, record) = (Stage::of_init(host)?, stored::current_record(host)?);
     let list_source = match sources.get(Kind::Cluster, "addons") {
         Some(_) => ListSource::User,
         None => ListSource::Cluster,

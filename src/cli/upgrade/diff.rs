@@ -10,8 +10,8 @@ use crate::cli::current::{self, Current};
 use crate::cli::flag::{self, Flag};
 use crate::cli::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, KUBECONFIG, PATCHES};
 use crate::config::Kind;
+use crate::node::record::Record;
 use crate::upgrade::manifests;
-use crate::workflow::Record;
 
 const CONTEXT_LINES: Flag =
     Flag::one("context-lines", "COUNT", "Unchanged lines to show around each change [default: 3]")

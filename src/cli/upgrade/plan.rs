@@ -16,11 +16,11 @@ use crate::cli::table::table;
 use crate::cli::{Call, flag};
 use crate::config::Kind;
 use crate::error::{Code, Failure};
+use crate::node::record::Record;
 use crate::stored_config;
 use crate::upgrade::Survey;
 use crate::upgrade::plan::{Move, Offer, Plan, Planner, Situation};
 use crate::upgrade::skew::Allowed;
-use crate::workflow::Record;
 
 const BINDINGS: &[Binding] = &[
     (ALLOW_CANDIDATES, Kind::Upgrade, "plan.allowRCUpgrades"),

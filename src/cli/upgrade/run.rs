@@ -17,13 +17,14 @@ use crate::cli::flags::{DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, S
 use crate::cli::phase_commands::{PhasedCommand, named_phase};
 use crate::config::{Kind, Patches as PatchSettings, Timeouts};
 use crate::error::{Code, Failure};
-use crate::host::paths;
+use crate::host::{Host, paths};
 use crate::node;
+use crate::node::record::ChangeKind;
 use crate::phases::upgrade::{self, Options, Upgrade};
+use crate::pki::KeyPool;
 use crate::release::Version;
 use crate::upgrade::skew::Allowed;
-use crate::workflow::Operation;
-use crate::workflow::{Context, Workflow};
+use crate::workflow::{Context, Selection, Session, Workflow};
 
 const RENEWAL: Flag =
     Flag::switch("certificate-renewal", "Renew the node's certificates on the way [default: true]");
@@ -186,16 +187,25 @@ pub async fn node(call: &Call) -> Result<()> {
 }
 
 async fn run(call: &Call, request: Request) -> Result<()> {
-    let Request { workflow, version, options, timeouts, .. } = request;
     let selection =
-        workflow.select(named_phase(&call.arguments).as_deref(), &request.skip_phases)?;
+        request.workflow.select(named_phase(&call.arguments).as_deref(), &request.skip_phases)?;
     let host =
         call.host_to_change(request.dry_run, "KUBEADM_UPGRADE_DRYRUN_DIR", Path::new(paths::PKI))?;
-    let _lock = host.lock("upgrade")?;
-    let patches = current::patches(call, &host, request.patches.directory.as_deref())?;
-    let backup = current::resume(call, &host, Operation::Upgrade, &timeouts).await?;
+    let work =
+        async |session: &Session| upgrade(call, host.clone(), session, selection, request).await;
+    call.change(&host, ChangeKind::Upgrade, work).await
+}
 
-    let Current { kubeconfig, cluster, config: mut target, is_control_plane, .. } =
+async fn upgrade(
+    call: &Call,
+    host: Host,
+    session: &Session,
+    selection: Selection,
+    request: Request,
+) -> Result<()> {
+    let Request { workflow, version, options, timeouts, .. } = request;
+    let patches = current::patches(call, &host, request.patches.directory.as_deref())?;
+    let Current { cluster, config: mut target, is_control_plane, .. } =
         Current::read(call, &host, &timeouts).await?;
     let stored = target.cluster.kubernetes_version.clone();
     let running = node::version(&host)?;
@@ -224,13 +234,13 @@ async fn run(call: &Call, request: Request) -> Result<()> {
         call.events.output(target.cluster.to_stored_yaml()?);
     }
     let input = Upgrade {
+        keys: KeyPool::new(target.cluster.key_algorithm()),
         target,
         options,
         patches,
         is_control_plane,
-        kubeconfig,
         cluster,
-        backup,
+        rollout: session.rollout.clone(),
         changes: OnceCell::new(),
     };
     upgrade::run(&workflow, &Context::new(host, selection, input)).await

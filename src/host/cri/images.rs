@@ -27,7 +27,9 @@ impl Runtime<'_> {
     }
 
     pub async fn pull_image(&self, image: &str) -> Result<()> {
-        if self.host.only_reports(format_args!("pull {image}")) {
+        // A pulled image does not count as a change of the node.
+        if self.host.is_dry_run() {
+            self.host.events.step(format!("would pull {image}"));
             return Ok(());
         }
         let started = Instant::now();

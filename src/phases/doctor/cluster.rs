@@ -11,10 +11,10 @@ use crate::cluster::{Cluster, Http};
 use crate::config::Addon;
 use crate::etcd::Etcd;
 use crate::host::paths;
+use crate::node::record::Record;
 use crate::phases::reconfigure::NodeChanges;
 use crate::static_pods::Component;
 use crate::upgrade::{Survey, skew};
-use crate::workflow::Record;
 use crate::{addons, node, stored_config};
 
 const ENDPOINT_PATIENCE: Duration = Duration::from_secs(2);

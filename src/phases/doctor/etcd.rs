@@ -1,19 +1,18 @@
 //! etcd's members, quorum and alarms.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 
 use super::Context;
-use crate::etcd::{Etcd, MemberHealth};
+use crate::etcd::{Etcd, MemberState, NO_SPACE};
+use crate::rollout::RAISE_QUOTA;
 
 const RESTORE: &str =
     "bring the other members back; if they are gone for good, run `kubestrap etcd restore FILE`";
 
 pub async fn members(context: &Context) -> Result<()> {
     let Some(etcd) = Etcd::of_this_control_plane(&context.host)? else { return Ok(()) };
-    let members = match etcd.answers().await {
-        Ok(members) => members,
+    let membership = match etcd.observe().await.if_answered() {
+        Ok(membership) => membership,
         Err(error) => {
             let step = format!(
                 "mend any finding about etcd's certificates or container. A member that starts without a quorum does not answer: {RESTORE}"
@@ -22,43 +21,41 @@ pub async fn members(context: &Context) -> Result<()> {
             return Ok(());
         }
     };
-    let answers = || members.iter().filter_map(|it| it.status.as_ref().ok());
-    let has_quorum = answers().any(|it| it.has_leader);
+    let has_quorum = membership.has_quorum();
     if !has_quorum {
-        context.fails(
-            "EtcdQuorum",
-            "etcd has no leader, so it has no quorum and takes no writes",
-            RESTORE,
-        );
+        context.fails("EtcdQuorum", "etcd has no quorum, and takes no writes", RESTORE);
     }
-    for MemberHealth { member, status, .. } in &members {
-        let step = match has_quorum && etcd.peer_url().is_some() {
+    for state @ MemberState { member, .. } in &membership.members {
+        let step = match has_quorum && etcd.is_stacked() {
             true => format!(
                 "run `kubestrap doctor` on that node; if it is gone for good, run `kubestrap node remove {}`",
                 member.handle()
             ),
             false => "bring it back".to_owned(),
         };
-        match status {
+        match state.status() {
             _ if member.is_learner => context.warns(
                 "EtcdMember",
                 format!("etcd member {member} is a learner, which blocks other joins"),
                 format!("finish its join, or run `kubestrap node remove {}`", member.handle()),
             ),
-            Err(fault) => context.fails(
+            None => context.fails(
                 "EtcdMember",
-                format!("etcd member {member} does not answer: {fault}"),
+                format!(
+                    "etcd member {member} does not answer: {}",
+                    state.problem().unwrap_or_default()
+                ),
                 step,
             ),
-            Ok(status) if has_quorum && !status.has_leader => context.fails(
+            Some(status) if has_quorum && !status.has_leader => context.fails(
                 "EtcdMember",
                 format!("etcd member {member} is cut off from the others"),
                 step,
             ),
-            Ok(_) => {}
+            Some(_) => {}
         }
     }
-    for alarm in answers().flat_map(|it| &it.alarms).collect::<BTreeSet<_>>() {
+    for alarm in membership.alarms() {
         context.fails(
             "EtcdAlarm",
             format!("etcd has raised the alarm {alarm}, and takes no writes"),
@@ -76,9 +73,12 @@ fn remedy(context: &Context, alarm: &str) -> String {
         folder.display()
     );
     match alarm {
-        "NOSPACE" => format!(
-            "run `{etcdctl} defrag --cluster`, and the same with `alarm disarm`. If it returns, raise etcd's quota-backend-bytes"
-        ),
+        NO_SPACE if context.input.config.cluster.etcd.local().is_some() => {
+            format!("on each control-plane node, {RAISE_QUOTA}")
+        }
+        NO_SPACE => {
+            "compact and defragment it or raise its quota, and then disarm the alarm".to_owned()
+        }
         _ => format!(
             "`{etcdctl} alarm list` names the member; run the same with `member remove ID` and `alarm disarm`, then reset that node and join it again"
         ),

@@ -3,34 +3,17 @@
 use anyhow::Result;
 
 use super::Context;
+use crate::error::Report;
 use crate::health::{ComponentWatch, KubeletWatch, REMOVED_FROM_ETCD};
 use crate::host::paths;
+use crate::node::record::{InProgress, Record};
 use crate::preflight::Checks;
 use crate::static_pods::{self, Component};
-use crate::workflow::{Operation, Record};
 use crate::{kubelet, node};
 
 pub async fn host(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
-    let record = Record::load(host)?;
-    // Only a whole init notes that it has stored the configuration. Single phases have no last one.
-    let is_made_of_phases = !record.configuration_is_stored && context.input.cluster.is_ok();
-    let unfinished = record.unfinished.filter(|it| !(*it == Operation::Init && is_made_of_phases));
-    if let Some(operation) = record.half_done().or(unfinished) {
-        let command = operation.command();
-        match host.is_locked(paths::LOCK.as_ref()) {
-            true => context.warns(
-                "Unfinished",
-                format!("`{command}` is at work on this node"),
-                "let it finish, and run `kubestrap doctor` again",
-            ),
-            false => context.fails(
-                "Unfinished",
-                format!("`{command}` has not finished on this node"),
-                format!("run `kubestrap {command}` again, with the arguments that it had"),
-            ),
-        }
-    }
+    unfinished_operation(context);
     let document = kubelet::live_document(host)?;
     let findings = Checks::new(host, &[])
         .in_use(&config.init.node_registration, &config.cluster, &document)
@@ -40,6 +23,32 @@ pub async fn host(context: &Context) -> Result<()> {
         context.fails("Kubelet", fault, "mend any cause that `journalctl -u kubelet` shows, and run `systemctl restart kubelet`");
     }
     Ok(())
+}
+
+fn unfinished_operation(context: &Context) {
+    let in_progress = match Record::load(&context.host) {
+        Ok(record) => record.in_progress,
+        Err(error) => {
+            let Report { message, next_step, .. } = Report::from(&error);
+            return context.fails(
+                "Record",
+                message,
+                next_step.unwrap_or("correct that".to_owned()),
+            );
+        }
+    };
+    let Some(in_progress) = in_progress else { return };
+    let command = in_progress.command();
+    if context.host.is_locked(paths::LOCK.as_ref()) {
+        let step = "let it finish, and run `kubestrap doctor` again";
+        return context.warns("Unfinished", format!("`{command}` is at work on this node"), step);
+    }
+    // Single phases have no last one, and kubeadm may have run the rest.
+    let is_made_of_phases = matches!(in_progress, InProgress::Init(init) if !init.is_whole_run);
+    if !(is_made_of_phases && context.input.cluster.is_ok()) {
+        let message = format!("`{command}` has not finished on this node");
+        context.fails("Unfinished", message, in_progress.way_out());
+    }
 }
 
 pub async fn components(context: &Context) -> Result<()> {

@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use super::Init;
 use crate::config::{BootstrapToken, Token};
 use crate::discovery::cluster_info;
+use crate::node::record::{IssuedToken, Record};
 use crate::pki::Authority;
 use crate::static_pods::{self, Component};
 use crate::tokens::{self, StoredToken};
-use crate::workflow::{Context, IssuedToken, Phase, Record};
+use crate::workflow::{Context, Phase};
 
 pub fn phase() -> Phase<Init> {
     Phase::new("bootstrap-token", "Create the tokens, and what lets nodes join with them", run)

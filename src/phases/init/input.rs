@@ -12,12 +12,13 @@ use crate::addons::{coredns, kube_proxy};
 use crate::cluster::{Cluster, Kubeconfig, status_of};
 use crate::config::{CertificateKey, InitConfig, Token};
 use crate::error::{Code, Failure};
+use crate::node::record::Record;
 use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::pki::{Authority, KeyPool, KubeconfigFile, Pki};
 use crate::static_pods::{self, NodeFacts};
 use crate::stored_config::ListSource;
-use crate::workflow::{Context, Operation, Record};
+use crate::workflow::Context;
 use crate::{kubelet, node, tokens};
 
 /// What the configuration rests on.
@@ -143,7 +144,7 @@ impl Context<Init> {
         Record::update(&self.host, |record| {
             record.ca_file = Authority::Cluster.paths(&config.cluster.certificates_dir).certificate;
             if !self.input.is_finished() {
-                record.unfinished = Some(Operation::Init);
+                record.begin_init(self.selection.is_whole());
             }
             if !self.keeps_what_exists() {
                 // On a node that init did not set up, the configuration is mostly the cluster's own.

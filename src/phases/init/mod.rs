@@ -17,7 +17,8 @@ use serde_json::json;
 pub use input::{Init, Knowledge, Options};
 
 use crate::node;
-use crate::workflow::{Context, Phase, Record, Workflow};
+use crate::node::record::Record;
+use crate::workflow::{Context, Phase, Workflow};
 
 pub fn workflow() -> Workflow<Init> {
     Workflow::new(vec![
@@ -52,11 +53,8 @@ pub async fn run(context: &Context<Init>) -> Result<()> {
     {
         show_join_command::report(context)?;
     }
-    if selection.is_whole()
-        && selection.runs("upload-config/kubeadm")
-        && !context.input.is_finished()
-    {
-        Record::update(&context.host, |record| record.unfinished = None)?;
+    if selection.is_whole() && !context.input.is_finished() {
+        Record::update(&context.host, Record::end_whole_init)?;
     }
     Ok(())
 }

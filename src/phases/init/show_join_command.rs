@@ -7,9 +7,10 @@ use super::Init;
 use super::bootstrap_token::public_identity;
 use crate::cluster::{Http, Kubeconfig, Trust};
 use crate::config::{CertificateKey, Token};
+use crate::node::record::Record;
 use crate::pki::KubeconfigFile;
 use crate::tokens::{self, JoinCommand, Role};
-use crate::workflow::{Context, Phase, Record};
+use crate::workflow::{Context, Phase};
 
 pub fn phase() -> Phase<Init> {
     Phase::new("show-join-command", "Print how to use the cluster and how to join nodes to it", run)

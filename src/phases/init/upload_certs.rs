@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::Init;
+use crate::node::record::Record;
 use crate::shared_certificates;
-use crate::workflow::{Context, Phase, Record};
+use crate::workflow::{Context, Phase};
 
 pub fn phase() -> Phase<Init> {
     let about = "Store the CAs in the cluster, encrypted, for two hours";

@@ -3,6 +3,8 @@
 use anyhow::Result;
 
 use super::Init;
+use crate::node::record::Record;
+use crate::phases::Stage;
 use crate::pki::Authority;
 use crate::workflow::{Context, Phase};
 use crate::{kubelet, stored_config};
@@ -23,7 +25,9 @@ async fn upload_cluster(context: &Context<Init>) -> Result<()> {
     stored_config::upload(cluster, &context.input.config, context.input.options.list_source)
         .await?;
     if context.selection.is_whole() {
-        context.remember(|record| record.configuration_is_stored = true)?;
+        context.remember(Record::note_stored_configuration)?;
+    } else if context.input.stage == Stage::Unfinished {
+        Record::update(&context.host, Record::note_stored_configuration)?;
     }
     context.events.step(format!("the configuration is in {}", stored_config::ORIGIN));
     let mut flags = context.input.config.cluster.controller_manager.extra_args.iter();

@@ -1,13 +1,14 @@
 //! Making this node a member of the stacked etcd: added as a learner, started, then promoted.
 //! A learner has no vote, so until the last step nothing here can cost the others their quorum.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
 
 use super::{Join, control_plane};
 use crate::error::{Code, Failure};
-use crate::etcd::{self, Etcd, Member, MemberHealth, SHORT_OUTAGE};
+use crate::etcd::{self, Etcd, MEMBER_DIRECTORY, Member, MemberState, Membership, SHORT_OUTAGE};
 use crate::phases::Stage;
 use crate::static_pods::{self, Component};
 use crate::wait::{Seen, Wait};
@@ -20,14 +21,14 @@ pub async fn check(context: &Context<Join>) -> Result<()> {
     let Some(joiner) = Joiner::new(context).await? else { return Ok(()) };
     let limit = context.input.config.timeouts.etcd_api_call.to_std().min(SHORT_OUTAGE);
     let look = async || {
-        let health = match joiner.etcd.health().await {
-            Ok(health) => health,
+        let membership = match joiner.observe().await {
+            Ok(membership) => membership,
             Err(error) => return Ok(Seen::pending(format!("{error:#}"))),
         };
-        joiner.refuse_conflicts(&health)?;
+        joiner.refuse_conflicts(&membership)?;
         // etcd takes no new member while a voter is away, but one that it has may go on.
-        let obstacle = etcd::ailing_voters(&health).filter(|_| own(&health).is_none());
-        Ok(obstacle.map_or(Seen::Ready(()), Seen::Pending))
+        let problem = membership.unhealthy_voters().filter(|_| own(&membership).is_none());
+        Ok(problem.map_or(Seen::Ready(()), Seen::Pending))
     };
     Wait::new(&context.events, "a healthy etcd", limit).next_step(REMOVAL_STEP).until(look).await?;
     context.events.step("checked etcd");
@@ -40,8 +41,9 @@ pub async fn join(context: &Context<Join>) -> Result<()> {
         return joiner.pretend().await;
     }
     let outcome = joiner.become_voter().await;
+    let _deferral = context.events.interrupt().defer();
     if outcome.is_err()
-        && let Err(error) = joiner.withdraw().await
+        && let Err(error) = joiner.remove_learner().await
     {
         context.events.warn(
             "etcd-learner-left",
@@ -62,8 +64,12 @@ struct Joiner<'a> {
     folder: PathBuf,
 }
 
-fn own(health: &[MemberHealth]) -> Option<&Member> {
-    health.iter().find(|it| it.is_local).map(|it| &it.member)
+fn own(membership: &Membership) -> Option<&Member> {
+    membership.own().map(|it| &it.member)
+}
+
+fn members(membership: &Membership) -> Vec<Member> {
+    membership.members.iter().map(|it| it.member.clone()).collect()
 }
 
 impl<'a> Joiner<'a> {
@@ -97,7 +103,9 @@ impl<'a> Joiner<'a> {
                 Ok(if urls.is_empty() { Seen::pending(none) } else { Seen::Ready(urls) })
             })
             .await?;
-        let etcd = Etcd::stacked(host, &cluster.certificates_dir, seeds, peer_url.clone())?;
+        let etcd = Etcd::stacked(host, &cluster.certificates_dir)?
+            .also_at(seeds)
+            .with_peer_url(peer_url.clone());
         Ok(Some(Self { context, etcd, name, peer_url, folder }))
     }
 
@@ -109,21 +117,33 @@ impl<'a> Joiner<'a> {
         Wait::new(&self.context.events, what, self.context.input.config.timeouts.etcd_api_call)
     }
 
-    async fn health(&self) -> Result<Vec<MemberHealth>> {
-        self.wait("etcd").until(async || Ok(Seen::for_now(self.etcd.health().await))).await
+    /// A list that no quorum confirms may be behind, so nothing is decided by it.
+    async fn observe(&self) -> Result<Membership> {
+        let membership = self.etcd.observe().await.if_answered()?;
+        if !membership.has_quorum() {
+            bail!("etcd has no quorum\n{}", membership.unhealthy_voters().unwrap_or_default());
+        }
+        Ok(membership)
     }
 
     /// What no amount of waiting mends.
-    fn refuse_conflicts(&self, health: &[MemberHealth]) -> Result<()> {
+    fn refuse_conflicts(&self, membership: &Membership) -> Result<()> {
         let remove = |member: &Member| {
             format!(
                 "run `kubestrap node remove {}` on a control-plane node, then join again",
                 member.handle()
             )
         };
-        let namesake = health.iter().find(|it| !it.is_local && it.member.name == self.name);
-        let (message, step) = match (own(health), namesake) {
-            (None, Some(MemberHealth { member, .. })) => (
+        if own(membership).is_none() && membership.alarms().contains(etcd::NO_SPACE) {
+            bail!(
+                Failure::new(Code::Preflight, "etcd is full (alarm NOSPACE), and takes no writes")
+                    .next_step("run `kubestrap doctor` on a control-plane node, then join again")
+            );
+        }
+        let namesake =
+            membership.members.iter().find(|it| !it.is_local && it.member.name == self.name);
+        let (message, step) = match (own(membership), namesake) {
+            (None, Some(MemberState { member, .. })) => (
                 format!("etcd has a member of this node's name at another address: {member}"),
                 format!("choose another --node-name; or, if that node is gone, {}", remove(member)),
             ),
@@ -153,57 +173,63 @@ impl<'a> Joiner<'a> {
 
     async fn become_voter(&self) -> Result<()> {
         let (host, events) = (&self.context.host, &self.context.events);
-        let health = self.health().await?;
-        self.refuse_conflicts(&health)?;
-        match own(&health) {
+        let membership =
+            self.wait("etcd").until(async || Ok(Seen::for_now(self.observe().await))).await?;
+        self.refuse_conflicts(&membership)?;
+        match own(&membership) {
             Some(member) if !member.is_learner && host.exists(Component::Etcd.manifest_path()) => {
                 events.step(format!("etcd has this node as member {member}"));
                 return Ok(());
             }
             // etcd lets a member start from nothing only once.
-            Some(member) if !member.name.is_empty() && !self.has_data() => self.withdraw().await?,
+            Some(member) if !member.name.is_empty() && !self.has_data() => {
+                self.remove_learner().await?
+            }
             Some(member) => events.step(format!("adopted etcd member {member}")),
             None if self.has_data() => {
                 self.stop().await?;
-                let place = host.move_aside(&self.folder, "member")?;
+                let place = host.move_aside(&self.folder, MEMBER_DIRECTORY)?;
                 events.note(format!("moved an earlier attempt's etcd data to {}", place.display()));
             }
             None => {}
         }
         self.context.remember(|_| ())?;
-        self.write_manifest(&self.enrol().await?).await?;
-        self.promote().await?;
+        let mut members = Some(self.add_learner().await?);
+        while let Some(listed) = members {
+            self.write_manifest(&listed).await?;
+            members = self.promote(&listed).await?;
+        }
         events.step("this node is a voting member of etcd");
         Ok(())
     }
 
     /// etcd takes one learner at a time, which queues joins. The deadline starts afresh whenever
     /// the queue moves.
-    async fn enrol(&self) -> Result<Vec<Member>> {
+    async fn add_learner(&self) -> Result<Vec<Member>> {
         loop {
             let mut voters_at_first = None;
             let look = async || {
-                let health = match self.etcd.health().await {
-                    Ok(health) => health,
+                let membership = match self.observe().await {
+                    Ok(membership) => membership,
                     Err(error) => return Ok(Seen::pending(format!("{error:#}"))),
                 };
-                if own(&health).is_some() {
-                    return Ok(Seen::Ready(Some(health.into_iter().map(|it| it.member).collect())));
+                if own(&membership).is_some() {
+                    return Ok(Seen::Ready(Some(members(&membership))));
                 }
-                let voters = health.iter().filter(|it| it.is_other_voter()).count();
+                let voters = membership.other_voters().count();
                 if voters > *voters_at_first.get_or_insert(voters) {
                     return Ok(Seen::Ready(None));
                 }
                 // Where etcd is set to allow more learners, a second would spoil the first's list.
-                if let Some(other) = health.iter().find(|it| it.member.is_learner) {
+                if let Some(other) = membership.members.iter().find(|it| it.member.is_learner) {
                     let ahead =
                         format!("learner {} is ahead, and has not been promoted", other.member);
                     return Ok(Seen::Pending(ahead));
                 }
-                Ok(match self.etcd.add_self_as_learner(&health).await {
+                Ok(match self.etcd.add_self_as_learner(&membership).await {
                     Ok(members) => Seen::Ready(Some(members)),
                     Err(error) => {
-                        Seen::Pending(etcd::ailing_voters(&health).unwrap_or(format!("{error:#}")))
+                        Seen::Pending(membership.unhealthy_voters().unwrap_or(format!("{error:#}")))
                     }
                 })
             };
@@ -224,27 +250,40 @@ impl<'a> Joiner<'a> {
         control_plane::write(self.context, Component::Etcd, &manifest)
     }
 
-    async fn promote(&self) -> Result<()> {
+    /// etcd starts only if its manifest lists exactly the cluster's members. Returns them if they
+    /// are no longer the `listed` ones.
+    async fn promote(&self, listed: &[Member]) -> Result<Option<Vec<Member>>> {
+        let ids = |members: &[Member]| members.iter().map(|it| it.id).collect::<BTreeSet<_>>();
         let mut watch = control_plane::watch(self.context, &[Component::Etcd]).await?;
         let look = async || {
-            let container = match watch.look().await? {
+            let (container, observed) = (watch.look().await, self.observe().await);
+            if let Ok(now) = &observed
+                && own(now).is_some_and(|member| member.name.is_empty())
+                && ids(&members(now)) != ids(listed)
+            {
+                self.context
+                    .events
+                    .step("etcd's members have changed, so its manifest is written again");
+                return Ok(Seen::Ready(Some(members(now))));
+            }
+            let container = match container? {
                 Seen::Pending(seen) => format!(" ({seen})"),
                 Seen::Ready(()) => String::new(),
             };
-            let health = match self.etcd.health().await {
-                Ok(health) => health,
+            let membership = match observed {
+                Ok(membership) => membership,
                 Err(error) => return Ok(Seen::pending(format!("{error:#}"))),
             };
-            Ok(match own(&health) {
+            Ok(match own(&membership) {
                 None => Seen::pending("etcd does not list it"),
                 // A vote for a member that does not run would count against the quorum.
                 Some(member) if member.name.is_empty() => {
                     Seen::pending(format!("it has not reached the others{container}"))
                 }
                 Some(member) if member.is_learner => {
-                    Seen::for_now(self.etcd.promote(&health, member).await)
+                    Seen::for_now(self.etcd.promote(&membership, member.id).await.map(|()| None))
                 }
-                Some(_) => Seen::Ready(()),
+                Some(_) => Seen::Ready(None),
             })
         };
         self.wait("this node's etcd to catch up")
@@ -258,15 +297,15 @@ impl<'a> Joiner<'a> {
     }
 
     /// Leaves the cluster as it was, and this node ready for another try. A voter stays.
-    async fn withdraw(&self) -> Result<()> {
+    async fn remove_learner(&self) -> Result<()> {
         let (host, events) = (&self.context.host, &self.context.events);
         let mut was_learner = false;
         let mut attempt = async || {
-            let members = self.etcd.agreed_members().await?;
-            match members.iter().find(|member| self.etcd.is_local(member)) {
+            let membership = self.observe().await?;
+            match own(&membership) {
                 Some(member) if member.is_learner => {
                     was_learner = true;
-                    self.etcd.remove(&self.etcd.health().await?, member).await.map(|()| true)
+                    self.etcd.remove(&membership, member.id).await.map(|()| true)
                 }
                 Some(_) => Ok(false),
                 // The answer to an earlier attempt may have been lost.
@@ -276,7 +315,7 @@ impl<'a> Joiner<'a> {
         let wait = Wait::new(events, "etcd to remove the learner", SHORT_OUTAGE);
         if wait.until(async || Ok(Seen::for_now(attempt().await))).await? {
             self.stop().await?;
-            host.remove_folder(&self.folder.join("member"))?;
+            host.remove_folder(&self.folder.join(MEMBER_DIRECTORY))?;
             events.step("took this node's learner out of etcd again");
         }
         Ok(())

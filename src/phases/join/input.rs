@@ -10,11 +10,12 @@ use crate::cluster::{Cluster, Kubeconfig};
 use crate::config::{ApiEndpoint, ClusterConfiguration, JoinConfiguration};
 use crate::error::{Code, Failure};
 use crate::host::paths;
+use crate::node::record::{InProgress, Record};
 use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::pki::{Certificate, KeyPool};
 use crate::release::FeatureGate;
-use crate::workflow::{Context, Operation, Record};
+use crate::workflow::Context;
 use crate::{discovery, kubelet, stored_config};
 
 pub struct Join {
@@ -164,7 +165,7 @@ impl Context<Join> {
         Record::update(&self.host, |record| {
             record.ca_file = self.input.config.ca_cert_path.clone();
             if self.input.stage != Stage::Finished {
-                record.unfinished = Some(Operation::Join);
+                record.in_progress = Some(InProgress::Join);
             }
             record.patches = self.input.patches.clone();
             change(record);

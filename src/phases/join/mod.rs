@@ -12,8 +12,9 @@ use anyhow::Result;
 pub use input::Join;
 
 use super::Stage;
+use crate::node::record::Record;
 use crate::static_pods::Component;
-use crate::workflow::{Context, Phase, Record, Workflow};
+use crate::workflow::{Context, Phase, Workflow};
 
 const WAIT_BOOTSTRAP: &str = "kubelet-wait-bootstrap";
 const MARK: &str = "control-plane-join/mark-control-plane";
@@ -84,7 +85,7 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
         if context.is_control_plane() && !selection.is_whole() { MARK } else { WAIT_BOOTSTRAP };
     if selection.runs(is_last) && !context.host.is_dry_run() {
         if context.input.stage != Stage::Finished {
-            Record::update(&context.host, |record| record.unfinished = None)?;
+            Record::update(&context.host, |record| record.in_progress = None)?;
         }
         // Scripts look for the first words of this line.
         let (role, name) = (context.role(), context.node_name());

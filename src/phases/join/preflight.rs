@@ -11,10 +11,11 @@ use crate::addons::kube_proxy;
 use crate::config::Arg;
 use crate::error::{Code, Failure};
 use crate::host::paths;
+use crate::node::record::Record;
 use crate::phases::Stage;
 use crate::preflight::{self, Checks, Occupancy};
 use crate::static_pods::{self, NodeFacts};
-use crate::workflow::{Context, Record};
+use crate::workflow::Context;
 use crate::{kubelet, node, stored_config};
 
 pub async fn run(context: &Context<Join>) -> Result<()> {

@@ -11,8 +11,8 @@ use crate::config::{Addon, Kind, yaml};
 use crate::difference::Difference;
 use crate::error::{Code, Failure};
 use crate::host::Visibility;
+use crate::node::record::ChangeKind;
 use crate::stored_config;
-use crate::workflow::{Operation, Record};
 
 const RULES_LEFT: &str = "kube-proxy's rules stay on each node until its next reboot. To clear them now, \
     once something else implements Services, run on each node:\n  \
@@ -68,7 +68,7 @@ pub async fn plan(context: &Context, settings: &[Difference]) -> Result<Changes>
         return Ok(Changes::default());
     };
     let list = stored_config::require(cluster).await?.effective_list(cluster).await?;
-    let is_resumed = Record::load(&context.host)?.unfinished == Some(Operation::Reconfigure);
+    let is_resumed = context.input.is_resumed;
     let (mut changes, mut in_use) = (Changes::default(), Vec::new());
     for addon in wanted.cluster.addons.iter().flatten() {
         let (entry, files) =
@@ -156,8 +156,9 @@ pub async fn apply(context: &Context) -> Result<()> {
 }
 
 async fn remove(context: &Context, removal: &Removal) -> Result<()> {
-    let (host, Reconfigure { cluster, backup, .. }, name) =
+    let (host, Reconfigure { cluster, rollout, .. }, name) =
         (&context.host, &context.input, &removal.entry.name);
+    let backup = rollout.begin_without_steps(ChangeKind::Reconfigure)?;
     // They may hold what someone has edited, such as a Corefile.
     let copy = backup.folder().join(format!("addon-{name}.yaml"));
     if !host.is_dry_run() && !host.exists(&copy) {

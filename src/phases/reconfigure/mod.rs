@@ -1,13 +1,14 @@
 //! `reconfigure`: other settings for this node and, given a file, for the cluster.
 
 mod addons;
+mod full_etcd;
 mod node_changes;
 mod preflight;
 mod rules;
 mod store;
 mod this_node;
 
-use std::cell::Cell;
+use std::rc::Rc;
 
 use anyhow::Result;
 use serde_json::json;
@@ -16,15 +17,13 @@ use tokio::sync::OnceCell;
 pub use node_changes::NodeChanges;
 pub use store::view;
 
-use super::Rollout;
 use crate::addons::manifests::Manifests;
 use crate::cluster::{Cluster, Kubeconfig};
 use crate::config::InitConfig;
 use crate::difference::Difference;
-use crate::error::{Code, Report};
 use crate::patches::Patches;
-use crate::upgrade::{Backup, Swapper};
-use crate::workflow::{Operation, Phase, Record, Workflow};
+use crate::rollout::Rollout;
+use crate::workflow::{Phase, Workflow};
 
 pub struct Reconfigure {
     /// What the cluster has stored, with this node's facts.
@@ -39,10 +38,10 @@ pub struct Reconfigure {
     pub ignored_checks: Vec<String>,
     pub kubeconfig: Kubeconfig,
     pub cluster: Cluster,
-    pub backup: Backup,
+    pub rollout: Rc<Rollout>,
     pub plan: OnceCell<Plan>,
-    /// This run has got past its confirmation.
-    pub has_begun: Cell<bool>,
+    /// An earlier run was interrupted, perhaps after it had stored the configuration.
+    pub is_resumed: bool,
 }
 
 /// What preflight has found to do.
@@ -50,6 +49,7 @@ pub struct Plan {
     settings: Vec<Difference>,
     node: NodeChanges,
     addons: addons::Changes,
+    etcd_is_full: bool,
 }
 
 type Context = crate::workflow::Context<Reconfigure>;
@@ -66,17 +66,6 @@ impl Context {
     async fn plan(&self) -> Result<&Plan> {
         self.input.plan.get_or_try_init(|| preflight::plan(self)).await
     }
-
-    fn rollout(&self) -> Rollout<'_> {
-        let init = &self.target().init;
-        let swapper = Swapper {
-            host: &self.host,
-            socket: &init.node_registration.cri_socket,
-            admin: &self.input.kubeconfig,
-            limit: init.timeouts.upgrade_manifests.into(),
-        };
-        Rollout { operation: Operation::Reconfigure, swapper, backup: &self.input.backup }
-    }
 }
 
 pub fn workflow() -> Workflow<Reconfigure> {
@@ -92,7 +81,7 @@ pub fn workflow() -> Workflow<Reconfigure> {
         ),
         Phase::new(
             "backup",
-            "Take the cluster's turn, and save what will change",
+            "Acquire the cluster's Lease, and save what will change",
             this_node::back_up,
         ),
         Phase::new(
@@ -117,27 +106,16 @@ pub fn workflow() -> Workflow<Reconfigure> {
 }
 
 pub async fn run(context: &Context) -> Result<()> {
-    let Reconfigure { cluster, backup, is_control_plane, .. } = &context.input;
+    let Reconfigure { rollout, is_control_plane, .. } = &context.input;
     let role = if *is_control_plane { "control-plane" } else { "worker" };
     context.events.facts(
         json!({"node": context.node_name(), "role": role, "backup": null, "otherNodes": []}),
     );
-    let outcome = match workflow().run(context).await {
-        Err(error) if context.input.has_begun.get() && this_node::is_uncommitted(context)? => {
-            Err(context.rollout().roll_back(error).await)
-        }
-        outcome => outcome,
-    };
-    if *is_control_plane && context.input.has_begun.get() {
-        cluster.end_turn_or_warn(context.node_name()).await;
+    workflow().run(context).await?;
+    if context.host.is_dry_run() {
+        return Ok(());
     }
-    if outcome.as_ref().err().is_none_or(|error| Report::from(error).code == Code::RolledBack) {
-        Record::finish(&context.host, Operation::Reconfigure)?;
-    }
-    if outcome.is_err() || context.host.is_dry_run() {
-        return outcome;
-    }
-    if context.host.exists(backup.folder()) {
+    if let Some(backup) = rollout.backup().filter(|it| context.host.exists(it.folder())) {
         context.events.facts(json!({"backup": backup.folder().to_string_lossy()}));
     }
     context

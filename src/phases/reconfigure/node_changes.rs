@@ -6,11 +6,10 @@ use crate::config::{ClusterConfiguration, InitConfig};
 use crate::host::Host;
 use crate::kubelet::SettingsChange;
 use crate::node;
+use crate::node::record::Record;
 use crate::patches::Patches;
 use crate::pki::{KeyPool, NameChange, Pki};
-use crate::static_pods::{self, Component};
 use crate::upgrade::manifests::{self, Change};
-use crate::workflow::Record;
 
 pub struct NodeChanges {
     pub kubelet: SettingsChange,
@@ -32,17 +31,7 @@ impl NodeChanges {
             return Ok(Self { kubelet, names: Vec::new(), manifests: Vec::new() });
         }
         let (cluster, name) = (&target.cluster, &target.init.node_registration.name);
-        let Record { manifests: mut recorded, rollout, .. } = Record::load(host)?;
-        // What an interrupted run has put in place is no hand edit.
-        for (rollout, component) in
-            rollout.iter().flat_map(|it| Component::ALL.map(|component| (it, component)))
-        {
-            let (name, live) =
-                (component.name(), static_pods::read(host, component)?.unwrap_or_default());
-            if rollout.intended.get(name).is_some_and(|it| it["spec"] == live["spec"]) {
-                recorded.extend(rollout.rendered.get(name).map(|it| (name.to_owned(), it.clone())));
-            }
-        }
+        let recorded = Record::load(host)?.manifests;
         let keys = KeyPool::new(cluster.key_algorithm());
         Ok(Self {
             kubelet,

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::{Context, NodeChanges, Plan, Reconfigure, addons, rules};
+use super::{Context, NodeChanges, Plan, Reconfigure, addons, full_etcd, rules};
 use crate::error::{Code, Failure};
 use crate::health::{ComponentWatch, KubeletWatch};
+use crate::node::record::Record;
 use crate::pki::{KeyPool, Pki};
 use crate::preflight::{self, Checks};
 use crate::static_pods::{self, Component};
 use crate::upgrade::{etcd_guard, manifests};
-use crate::workflow::Record;
-use crate::{node, stored_config};
+use crate::{etcd, node, stored_config};
 
 const DIFF_CONTEXT: usize = 2;
 const RESTART_TIME: std::time::Duration = std::time::Duration::from_secs(30);
@@ -50,7 +50,7 @@ pub async fn plan(context: &Context) -> Result<Plan> {
         .iter()
         .try_for_each(|change| Pki::new(host, &target.cluster, &keys).require_signer(change))?;
     let addons = addons::plan(context, &settings).await?;
-    Ok(Plan { settings, node, addons })
+    Ok(Plan { settings, node, addons, etcd_is_full: etcd::is_full(host).await })
 }
 
 pub async fn run(context: &Context) -> Result<()> {
@@ -67,7 +67,11 @@ pub async fn run(context: &Context) -> Result<()> {
     }
     plan.node.needed().iter().for_each(|change| checks.mounts(&change.next));
     checks.finish()?;
-    refuse_what_is_unhealthy(context, plan).await?;
+    if plan.etcd_is_full {
+        full_etcd::check(context, plan).await?;
+    } else {
+        refuse_what_is_unhealthy(context, plan).await?;
+    }
     if context.input.patches != Record::load(host)?.patches {
         context.events.note("this node remembers these patches. Any for an addon apply from its next upgrade or `init phase addon`");
     }
@@ -108,7 +112,7 @@ async fn warn_of_overriding_flags(context: &Context, plan: &Plan) {
 
 /// A fault that the change cannot mend would be taken for its result, and no rollback could end it.
 async fn refuse_what_is_unhealthy(context: &Context, Plan { node, .. }: &Plan) -> Result<()> {
-    let (host, swapper) = (&context.host, context.rollout().swapper);
+    let (host, socket) = (&context.host, &context.target().init.node_registration.cri_socket);
     if node.summary().is_empty() {
         return Ok(());
     }
@@ -118,8 +122,8 @@ async fn refuse_what_is_unhealthy(context: &Context, Plan { node, .. }: &Plan) -
     }
     let mut staying = Component::ALL.to_vec();
     staying.retain(|it| node.needed().iter().all(|change| change.component != *it));
-    // One may just be restarting, as after another node's turn.
-    let watch = ComponentWatch::new(host, swapper.socket, &staying, swapper.admin).await?;
+    // One may just be restarting, as after a change on another node.
+    let watch = ComponentWatch::new(host, socket, &staying, &context.input.kubeconfig).await?;
     if faults.is_empty() {
         faults.extend(
             watch.until_healthy(RESTART_TIME).await.err().map(|error| format!("{error:#}")),

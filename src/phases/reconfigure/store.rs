@@ -7,9 +7,9 @@ use crate::addons::{StoredList, kube_proxy};
 use crate::component_config::without_fillers;
 use crate::config::{Addon, Document, InitConfig, Kind, Sources, yaml};
 use crate::kubelet;
+use crate::node::record::Record;
 use crate::stored_config::{self, ListSource};
 use crate::upgrade::Survey;
-use crate::workflow::Record;
 
 /// The cluster's configuration as a file for `reconfigure`, which would change nothing.
 pub fn view(config: &InitConfig, list: &StoredList) -> Result<String> {

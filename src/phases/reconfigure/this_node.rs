@@ -1,51 +1,73 @@
 //! The phases that change this node. They are one transaction, from `backup` to `commit`.
 
-use std::path::PathBuf;
-
 use anyhow::{Result, bail};
 
-use super::{Context, Reconfigure, rules};
+use super::{Context, Plan, Reconfigure, full_etcd, rules};
 use crate::config::Sources;
 use crate::error::{Code, Failure};
-use crate::host::paths;
+use crate::node::record::{Action, ChangeKind, Record, Settings, Step, Transaction};
 use crate::pki::{KeyPool, Pki};
-use crate::workflow::{Operation, Record};
-use crate::{health, kubelet, stored_config};
+use crate::rollout::Backup;
+use crate::static_pods::Component;
+use crate::upgrade::manifests;
+use crate::{health, stored_config};
 
-pub fn is_uncommitted(context: &Context) -> Result<bool> {
-    Ok(Record::load(&context.host)?.rollout.is_some())
-}
+const KUBELET: &str = "kubelet";
+const CERTIFICATES: &str = "certificates";
+const CONTROL_PLANE: &str = "control-plane";
 
 pub async fn back_up(context: &Context) -> Result<()> {
-    let (plan, rollout) = (context.plan().await?, context.rollout());
-    let changes_node = !plan.node.summary().is_empty();
-    if !changes_node
-        && plan.settings.is_empty()
-        && plan.addons.summary().is_empty()
-        && !is_uncommitted(context)?
-    {
+    let (plan, Reconfigure { rollout, is_control_plane, .. }) =
+        (context.plan().await?, &context.input);
+    let steps = steps(context, plan)?;
+    if steps.is_empty() && plan.settings.is_empty() && plan.addons.summary().is_empty() {
         return Ok(());
     }
-    context.input.has_begun.set(true);
-    if context.input.is_control_plane {
-        rollout.take_turn(&context.input.cluster, context.node_name()).await?;
+    let backup = Backup::new(ChangeKind::Reconfigure);
+    let transaction = Transaction {
+        takes_snapshot: plan.node.needed().iter().any(|it| it.component == Component::Etcd),
+        timeout: context.target().init.timeouts.upgrade_manifests,
+        on_commit: settings(context, plan)?,
+        ..Transaction::new(ChangeKind::Reconfigure, backup.folder(), steps)
+    };
+    if *is_control_plane {
+        rollout.hold_lease(&transaction).await?;
         refuse_if_overtaken(context).await?;
     }
-    if changes_node {
-        let folder = &context.target().cluster.certificates_dir;
-        let mut files: Vec<PathBuf> =
-            plan.node.names.iter().map(|it| it.leaf.paths(folder).certificate).collect();
-        files.extend(
-            (!plan.node.kubelet.differences.is_empty()).then(|| paths::KUBELET_CONFIG.into()),
-        );
-        rollout.begin(&plan.node.needed(), &files).await?;
+    rollout.begin(transaction).await
+}
+
+fn steps(context: &Context, Plan { node, .. }: &Plan) -> Result<Vec<Step>> {
+    let (cluster, mut steps) = (&context.target().cluster, Vec::new());
+    if let Some(file) = node.kubelet.file()? {
+        steps.push(Step::new(
+            KUBELET,
+            Action::WriteFiles { files: vec![file], summaries: Vec::new() },
+        ));
+        steps.push(Step::new(KUBELET, Action::RestartKubelet));
     }
-    Record::update(&context.host, |record| {
-        record.unfinished = record.unfinished.or(Some(Operation::Reconfigure))
+    let keys = KeyPool::new(cluster.key_algorithm());
+    let pki = Pki::new(&context.host, cluster, &keys);
+    let reissued = node.names.iter().map(|change| pki.reissue(change)).collect::<Result<_>>()?;
+    steps.extend(Step::renew(CERTIFICATES, reissued));
+    for change in node.needed() {
+        steps.push(Step::replace(CONTROL_PLANE, change.component, &change.live, &change.next));
+    }
+    if context.input.is_control_plane && !steps.is_empty() {
+        steps.push(Step::new(CONTROL_PLANE, Action::AwaitHealth));
+    }
+    Ok(steps)
+}
+
+fn settings(context: &Context, plan: &Plan) -> Result<Settings> {
+    Ok(Settings {
+        manifests: manifests::rendered_by_name(&plan.node.manifests),
+        patches: Some(context.input.patches.clone()),
+        configuration: super::store::for_the_record(context)?,
     })
 }
 
-/// The question, or the turn, may have taken a while.
+/// The question, or the Lease, may have taken a while.
 async fn refuse_if_overtaken(context: &Context) -> Result<()> {
     let Reconfigure { cluster, stored, .. } = &context.input;
     let mut sources = Sources::new();
@@ -71,46 +93,33 @@ async fn refuse_if_overtaken(context: &Context) -> Result<()> {
 }
 
 pub async fn kubelet(context: &Context) -> Result<()> {
-    let (host, change, rollout) =
-        (&context.host, &context.plan().await?.node.kubelet, context.rollout());
-    change.write(host)?;
-    // An interrupted run may have written the file and got no further.
-    if change.differences.is_empty() && !rollout.has_changed(paths::KUBELET_CONFIG)? {
-        return Ok(());
-    }
-    kubelet::restart(host).await?;
-    if !host.is_dry_run() {
-        health::KubeletWatch::new(host).until_proven(rollout.swapper.limit).await?;
-    }
-    Ok(())
+    context.input.rollout.run_phase(KUBELET).await
 }
 
 pub async fn certificates(context: &Context) -> Result<()> {
-    let cluster = &context.target().cluster;
-    let keys = KeyPool::new(cluster.key_algorithm());
-    let pki = Pki::new(&context.host, cluster, &keys);
-    context.plan().await?.node.names.iter().try_for_each(|change| pki.apply(change))
+    context.input.rollout.run_phase(CERTIFICATES).await
 }
 
 pub async fn control_plane(context: &Context) -> Result<()> {
-    let (node, rollout) = (&context.plan().await?.node, context.rollout());
-    if node.summary().is_empty() {
+    context.input.rollout.run_phase(CONTROL_PLANE).await?;
+    if context.plan().await?.node.names.is_empty() {
         return Ok(());
     }
-    rollout
-        .replace_all(&context.input.cluster, context.node_name(), &node.needed(), async |_| Ok(()))
-        .await?;
-    if !node.names.is_empty() {
-        health::await_served_certificates(&context.host, rollout.swapper.limit).await?;
-    }
-    Ok(())
+    let limit = context.target().init.timeouts.upgrade_manifests.into();
+    health::await_served_certificates(&context.host, limit).await
 }
 
 pub async fn commit(context: &Context) -> Result<()> {
-    let configuration = super::store::for_the_record(context)?;
-    Record::update(&context.host, |record| {
-        record.patches = context.input.patches.clone();
-        record.configuration = configuration;
-    })?;
-    context.rollout().commit(&context.plan().await?.node.manifests)
+    let (plan, rollout) = (context.plan().await?, &context.input.rollout);
+    if rollout.transaction().is_some_and(|it| !it.is_committed()) {
+        rollout.commit()?;
+    } else {
+        // Patches that change nothing on this node are remembered all the same.
+        let settings = settings(context, plan)?;
+        Record::update(&context.host, |record| settings.apply_to(record))?;
+    }
+    if plan.etcd_is_full {
+        full_etcd::disarm(context).await?;
+    }
+    Ok(())
 }

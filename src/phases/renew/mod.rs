@@ -1,21 +1,22 @@
-//! `certs renew`. It needs no API server, so it also revives a cluster whose certificates have expired.
+//! `certs renew`. It needs no API server, so it also recovers a cluster whose certificates have expired.
 
 mod restart;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde_json::json;
 
 use crate::cluster::{Http, Trust};
-use crate::config::{ClusterConfiguration, CriSocket};
-use crate::error::{Code, Failure, Report};
+use crate::config::ClusterConfiguration;
+use crate::error::{Code, Failure};
 use crate::pki::{Authority, KeyPool, KubeconfigFile, Pki, Renewable};
+use crate::rollout::Rollout;
 use crate::static_pods::Component;
-use crate::upgrade::Backup;
-use crate::workflow::{Operation, Phase, Record, Workflow};
+use crate::workflow::{Phase, Workflow};
 use crate::{kubelet, node};
 
 const SHORT_VALIDITY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -33,15 +34,16 @@ pub struct Renew {
 
 pub struct Restart {
     pub node: String,
-    pub socket: CriSocket,
     pub is_confirmed: bool,
-    pub backup: Backup,
+    pub rollout: Rc<Rollout>,
 }
 
 #[derive(Default)]
 pub struct Progress {
     renewed: Vec<Renewable>,
-
+    /// Those of the transaction, which count only once it is committed.
+    planned: Vec<Renewable>,
+    is_out_of_service: bool,
     lacks_quorum: bool,
 }
 
@@ -74,13 +76,6 @@ pub fn workflow() -> Workflow<Renew> {
 
 pub async fn run(context: &Context) -> Result<()> {
     let outcome = workflow().run(context).await;
-    if outcome.as_ref().is_err_and(|error| Report::from(error).code == Code::RolledBack) {
-        let backup = context.input.restart.as_ref().map(|it| &it.backup);
-        let was_saved = |what: &Renewable| {
-            backup.is_some_and(|it| context.host.exists(it.place_of(&context.files(*what)[0])))
-        };
-        context.input.progress.borrow_mut().renewed.retain(|what| !was_saved(what));
-    }
     // What was renewed before a failure needs its restart all the same.
     let renewed = &context.input.progress.borrow().renewed;
     context
@@ -154,30 +149,16 @@ async fn preflight(context: &Context) -> Result<()> {
         node::admin_kubeconfig(host)?,
         host.require(Authority::Cluster.paths(&cluster.certificates_dir).certificate)?,
     );
-    let is_dead = had_expired && !Http::new(server.server()?, Trust::Ca(ca))?.is_ready().await;
+    let is_dead = had_expired && !Http::direct(server.server()?, Trust::Ca(ca))?.is_ready().await;
     let question = format!("Renew the certificates of {} and restart what uses them", restart.node);
     Ok(context.confirm(question, "--yes", restart.is_confirmed || is_dead)?)
 }
 
 async fn renew(context: &Context) -> Result<()> {
-    let (host, pki, Renew { chosen, kubeconfig_folder: folder, restart, keys, progress, .. }) =
-        (&context.host, context.pki(), &context.input);
+    let (pki, Renew { chosen, kubeconfig_folder: folder, restart, keys, progress, .. }) =
+        (context.pki(), &context.input);
     keys.prepare(chosen.len());
-    if let Some(Restart { backup, .. }) = restart.as_ref().filter(|_| !host.is_dry_run()) {
-        backup.create(host)?;
-        // One that has expired must not come back with a rollback.
-        for what in chosen
-            .iter()
-            .filter(|what| **what != Renewable::KUBELET && !pki.has_expired(**what, folder))
-        {
-            context.files(*what).iter().try_for_each(|file| backup.save(host, file))?;
-        }
-        backup.complete(host)?;
-        Record::update(host, |record| {
-            (record.unfinished, record.rollout) =
-                (record.unfinished.or(Some(Operation::Renew)), None)
-        })?;
-    }
+    let mut planned = Vec::new();
     for &what in chosen {
         if let Renewable::Kubeconfig(file) = what
             && context.input.may_mix_clusters
@@ -188,9 +169,18 @@ async fn renew(context: &Context) -> Result<()> {
                 file.path(folder).display()
             );
             context.events.warn("certificate-not-renewed", message);
-        } else if pki.renew(what, folder).await? {
-            progress.borrow_mut().renewed.push(what);
+        } else if restart.is_none() || what == Renewable::KUBELET || pki.has_expired(what, folder) {
+            // No rollback may bring back one that has expired, or one that the kubelet has replaced.
+            if pki.renew(what, folder).await? {
+                progress.borrow_mut().renewed.push(what);
+            }
+        } else if let Some(renewal) = pki.plan_renewal(what, folder).await? {
+            progress.borrow_mut().planned.push(what);
+            planned.push(renewal);
         }
     }
-    Ok(())
+    match restart {
+        Some(restart) => restart::begin(context, restart, planned).await,
+        None => Ok(()),
+    }
 }

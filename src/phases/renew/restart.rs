@@ -8,122 +8,122 @@ use k8s_openapi::api::core::v1::Node;
 use super::{Context, Restart, components_using};
 use crate::cluster::Http;
 use crate::config::Timeouts;
-use crate::etcd::{self, Etcd, Peer, PeerAccess};
+use crate::error::{Code, Report};
+use crate::etcd::{Etcd, Membership, Request};
 use crate::health::{self, ComponentWatch, KubeletWatch};
 use crate::host::paths;
-use crate::phases::Rollout;
-use crate::pki::Renewable;
+use crate::node;
+use crate::node::record::{Action, ChangeKind, Step, Transaction};
+use crate::pki::{Renewable, Renewal};
+use crate::rollout::Backup;
 use crate::static_pods::{self, Component};
-use crate::upgrade::Swapper;
-use crate::upgrade::manifests::Change;
 use crate::wait::{Seen, Wait};
-use crate::workflow::{Operation, Record};
-use crate::{kubelet, node};
-use tokio::time::Instant;
 
-const LOG_REPLAY: Duration = Duration::from_secs(3);
+const RENEW: &str = "renew";
+const RESTART: &str = "restart";
+/// An API server that is not ready for this long is not merely slow.
+const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 
-pub async fn run(context: &Context) -> Result<()> {
-    let (host, Some(Restart { node, socket, backup, .. })) =
-        (&context.host, &context.input.restart)
-    else {
-        return Ok(());
+/// Plans the whole transaction, and writes the files.
+pub async fn begin(context: &Context, restart: &Restart, renewals: Vec<Renewal>) -> Result<()> {
+    let mut steps = Vec::from_iter(Step::renew(RENEW, renewals));
+    if is_out_of_service(context).await? {
+        context
+            .events
+            .step("the control plane is out of service, so all but etcd restart together");
+        context.input.progress.borrow_mut().is_out_of_service = true;
+        // etcd reads the new files by itself, and the other members may count on it.
+        steps.push(Step::new(RESTART, Action::RestartTogether));
+        steps = steps.into_iter().map(Step::with_nothing_to_undo).collect();
+    } else {
+        steps.extend(one_by_one(context).await?);
+    }
+    let backup = Backup::new(ChangeKind::Renew);
+    restart.rollout.begin(Transaction::new(ChangeKind::Renew, backup.folder(), steps)).await?;
+    restart.rollout.run_phase(RENEW).await
+}
+
+/// The probes go straight to this node's own API server.
+async fn is_out_of_service(context: &Context) -> Result<bool> {
+    let http = Http::for_kubeconfig(&node::admin_kubeconfig(&context.host)?).await?;
+    let had_expired =
+        context.input.progress.borrow().renewed.iter().any(|it| *it != Renewable::KUBELET);
+    let limit = if had_expired { Duration::ZERO } else { LONGEST_SILENCE };
+    let look = async || {
+        Ok(if http.is_ready().await { Seen::Ready(()) } else { Seen::pending("it is not ready") })
     };
-    let (admin, timeouts) = (node::admin_kubeconfig(host)?, Timeouts::default());
-    let swapper = Swapper { host, socket, admin: &admin, limit: timeouts.upgrade_manifests.into() };
-    let renewed = context.input.progress.borrow().renewed.clone();
-    if !Http::for_kubeconfig(&admin).await?.is_ready().await {
-        revive(context, &swapper, node).await?;
-        return Record::finish(host, Operation::Renew);
+    match Wait::new(&context.events, "this node's API server", limit).until(look).await {
+        Err(error) if Report::from(&error).code == Code::Timeout => Ok(true),
+        result => result.map(|()| false),
     }
+}
+
+async fn one_by_one(context: &Context) -> Result<Vec<Step>> {
+    let renewed = {
+        let progress = context.input.progress.borrow();
+        [&progress.renewed[..], &progress.planned].concat()
+    };
+    let mut steps = Vec::new();
     if renewed.contains(&Renewable::KUBELET) {
-        kubelet::restart(host).await?;
+        steps.push(Step::new(RESTART, Action::RestartKubelet).with_nothing_to_undo());
     }
-    if renewed.contains(&Renewable::KUBELET) || !components_using(&renewed).is_empty() {
-        swapper.await_kubelet_and_runtime().await?;
-    }
-    let mut changes = Vec::new();
     for component in components_using(&renewed) {
+        let Some(live) = static_pods::read(&context.host, component)? else { continue };
         if component == Component::Etcd && !may_stop_etcd(context).await? {
             context.events.step("etcd is not restarted, since another member is down; it reads the new files by itself");
             continue;
         }
-        changes.extend(
-            static_pods::read(host, component)?.map(|live| Change::restart(component, live)),
-        );
+        steps.push(Step::restart(RESTART, component, live));
     }
-    if !changes.is_empty() {
-        let cluster = host.connect(&admin, timeouts.kubernetes_api_call).await?;
-        let rollout = Rollout { operation: Operation::Renew, swapper, backup };
-        rollout
-            .run(&cluster, node, &changes.iter().collect::<Vec<_>>(), &[], async |_| Ok(()))
-            .await?;
-        rollout.commit(&changes)?;
+    if !steps.is_empty() {
+        steps.push(Step::new(RESTART, Action::AwaitHealth));
     }
-    Record::finish(host, Operation::Renew)
+    Ok(steps)
 }
 
 async fn may_stop_etcd(context: &Context) -> Result<bool> {
-    let Some(etcd) = Etcd::on_this_node(&context.host)? else { return Ok(true) };
-    Ok(etcd.health().await.is_ok_and(|it| etcd::ailing_voters(&it).is_none()))
+    let Some(etcd) = Etcd::on_this_node(&context.host)? else { return Ok(false) };
+    Ok(etcd.observe().await.may(Request::Stop).objection().is_none())
 }
 
-/// With the API away there is no turn to take. A new kubelet also forgets its pauses between crashes.
-async fn revive(context: &Context, swapper: &Swapper<'_>, node: &str) -> Result<()> {
-    let host = &context.host;
-    context.events.step("the control plane is out of service, so its components restart together");
-    // A member that works has read its new files by itself, and the others may count on it.
-    let etcd = Etcd::on_this_node(host)?;
-    let etcd_works = ComponentWatch::new(host, swapper.socket, &[Component::Etcd], swapper.admin)
-        .await?
-        .faults()
-        .await
-        .is_empty();
-    host.stop_service(kubelet::UNIT).await?;
-    let stopped =
-        Swapper::stop(host, swapper.socket, node, &Component::ALL[usize::from(etcd_works)..]).await;
-    kubelet::restart(host).await?;
-    stopped?;
-    if host.is_dry_run() {
+pub async fn run(context: &Context) -> Result<()> {
+    let (host, Some(Restart { rollout, .. })) = (&context.host, &context.input.restart) else {
+        return Ok(());
+    };
+    rollout.run_phase(RESTART).await?;
+    rollout.commit()?;
+    let is_out_of_service = {
+        let progress = &mut *context.input.progress.borrow_mut();
+        progress.renewed.append(&mut progress.planned);
+        progress
+            .renewed
+            .sort_by_key(|it| Renewable::all_and_the_kubelets().position(|one| one == *it));
+        progress.is_out_of_service
+    };
+    if !is_out_of_service || host.is_dry_run() {
         return Ok(());
     }
-    if let Some(others) = absent_quorum(context, etcd.as_ref()).await? {
+    if let Some(others) = absent_members(context).await? {
         context.input.progress.borrow_mut().lacks_quorum = true;
         context.events.warn("etcd-no-quorum", format!(
             "this node is renewed, but stays down until etcd has a quorum; run the same command on {others}, and then `kubestrap doctor` here"
         ));
         return Ok(());
     }
-    swapper.await_health().await
+    let (socket, admin) = (node::cri_socket(host)?, node::admin_kubeconfig(host)?);
+    let watch = ComponentWatch::new(host, &socket, &Component::ALL, &admin).await?;
+    watch.until_healthy(Timeouts::default().upgrade_manifests).await
 }
 
-/// The other members, if this one runs and too few of them let it in.
-async fn absent_quorum(context: &Context, etcd: Option<&Etcd>) -> Result<Option<String>> {
-    let (host, folder) = (&context.host, context.input.cluster.certificates_dir.join("etcd"));
-    let Some((etcd, own)) = etcd.and_then(|it| Some((it, it.peer_url()?))) else { return Ok(None) };
-    let access = PeerAccess::from_files(|name| host.require(folder.join(name)))?;
-    // It learns who the others are from its log, in the first moments after its start.
-    let mut answers_since = None;
-    let look = async || {
-        let members = access.members(own).await;
-        answers_since = members.is_ok().then(|| answers_since.unwrap_or_else(Instant::now));
-        Ok(match answers_since {
-            Some(since) if since.elapsed() < LOG_REPLAY => Seen::pending("it has just started"),
-            _ => Seen::for_now(members),
-        })
-    };
-    // If it does not start, the wait for the components says why.
-    let Ok(mut others) =
-        Wait::new(host.events(), "etcd to start", 2 * etcd::SHORT_OUTAGE).until(look).await
-    else {
-        return Ok(None);
-    };
-    others.retain(|peer| !peer.urls.iter().any(|url| url == own));
-    let accept = others.iter().filter_map(|peer| peer.urls.first()).map(|url| access.members(url));
-    let accepting = futures::future::join_all(accept).await.into_iter().flatten().count();
-    let has_quorum = 2 * (accepting + 1) > others.len() + 1
-        || etcd.own_answer().await.is_ok_and(|it| it.has_leader);
-    Ok((!has_quorum).then(|| Peer::list(&others)))
+/// The other members, if too few of them are there for a quorum. If this node's own member is the
+/// fault, the wait for the components says why.
+async fn absent_members(context: &Context) -> Result<Option<String>> {
+    let Some(etcd) = Etcd::on_this_node(&context.host)? else { return Ok(None) };
+    let is_settled = |it: &Membership| it.has_quorum() || it.is_only_voter();
+    let membership = etcd.observe_until(&context.events, "etcd's quorum", is_settled).await?;
+    let absent = membership.other_voters().filter(|it| !it.is_healthy());
+    let absent: Vec<_> = absent.map(|it| it.member.handle()).collect();
+    Ok((!membership.has_quorum() && !absent.is_empty()).then(|| absent.join(", ")))
 }
 
 pub async fn verify(context: &Context) -> Result<()> {

@@ -2,11 +2,14 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::leftovers::{self, Places};
 use super::{Context, disposable, pods};
+use crate::error::{Code, Failure};
 use crate::host::{Kept, paths};
+use crate::node;
+use crate::node::record::{Record, ResetProgress};
 use crate::pki::KubeconfigFile;
 
 pub async fn run(context: &Context) -> Result<()> {
@@ -14,6 +17,9 @@ pub async fn run(context: &Context) -> Result<()> {
     let folders = folders_to_empty(context)?;
     let places = Places::observe(host);
 
+    if node::is_in_use(host) {
+        context.note_progress(Some(ResetProgress::default()));
+    }
     if host.service_state("kubelet").await?.is_none_or(|unit| unit.installed) {
         host.stop_service("kubelet").await?;
     }
@@ -40,7 +46,12 @@ pub async fn run(context: &Context) -> Result<()> {
         context.events.detail(format!("{error:#}"));
     }
     let state = Path::new(paths::STATE);
-    note_kept(&mut kept, state, host.remove_folder(state));
+    // Behind a link, only the record is known to be ours.
+    let removed = match host.is_link(state) {
+        true => host.remove(Record::path()).map(|_| Vec::new()),
+        false => host.remove_folder(state),
+    };
+    note_kept(&mut kept, state, removed);
 
     context.events.note(places.left_alone(context));
     ensure!(kept.is_empty(), leftovers::incomplete(&kept));
@@ -57,9 +68,17 @@ pub fn folders_to_empty(context: &Context) -> Result<Vec<&Path>> {
         },
     )?;
     let mut folders = vec![Path::new(paths::MANIFESTS), Path::new(paths::KUBELET)];
-    folders.extend(config.cleanup_tmp_dir.then_some(Path::new(paths::BACKUPS)));
+    let backups = Path::new(paths::BACKUPS);
+    if config.cleanup_tmp_dir && host.is_link(backups) {
+        let message = format!("will not empty {}: it is a link", backups.display());
+        bail!(
+            Failure::new(Code::InvalidConfiguration, message)
+                .next_step("leave --cleanup-tmp-dir out, and delete those backups yourself")
+        );
+    }
+    folders.extend(config.cleanup_tmp_dir.then_some(backups));
     // Our own folders can be dangerous only as links to somewhere else.
-    for folder in folders.iter().copied().chain([Path::new(paths::STATE)]) {
+    for folder in folders.iter().copied() {
         if let Some(real) = host.real_folder(folder)?.filter(|real| real != folder) {
             disposable::require(host, &real, &format!("the target of {}", folder.display()))
                 .map_err(|refusal| refusal.next_step("remove that link, then reset again"))?;

@@ -17,6 +17,7 @@ use tokio::sync::OnceCell;
 
 use crate::cluster::Cluster;
 use crate::config::ResetConfiguration;
+use crate::node::record::{InProgress, Record, ResetProgress, Transaction};
 use crate::workflow::{Phase, Workflow};
 
 const REMOVE_ETCD_MEMBER: &str = "remove-etcd-member";
@@ -28,18 +29,42 @@ pub struct Reset {
     pub config: ResetConfiguration,
     /// Leads to the cluster's stored configuration, if the cluster still answers.
     kubeconfig: PathBuf,
+    allows_quorum_loss: bool,
+    /// What an interrupted reset or restore knew.
+    earlier: ResetProgress,
     etcd_folder: OnceCell<Option<PathBuf>>,
 }
 
 impl Reset {
-    pub fn new(config: ResetConfiguration, kubeconfig: PathBuf) -> Self {
-        Self { config, kubeconfig, etcd_folder: OnceCell::new() }
+    pub fn new(
+        config: ResetConfiguration,
+        kubeconfig: PathBuf,
+        allows_quorum_loss: bool,
+        unfinished: Option<&InProgress>,
+    ) -> Self {
+        let swap = unfinished.and_then(InProgress::transaction).and_then(Transaction::data_swap);
+        let earlier = match unfinished {
+            Some(InProgress::Reset(progress)) => progress.clone(),
+            _ => ResetProgress {
+                data_directory: swap.map(|(it, _)| it.clone()),
+                was_only_voter: false,
+            },
+        };
+        Self { config, kubeconfig, allows_quorum_loss, earlier, etcd_folder: OnceCell::new() }
     }
 }
 
 type Context = crate::workflow::Context<Reset>;
 
 impl Context {
+    /// A full disk must not stop the command that frees it.
+    fn note_progress(&self, progress: Option<ResetProgress>) {
+        let noted = Record::update(&self.host, |record| {
+            record.in_progress = progress.map(InProgress::Reset)
+        });
+        noted.unwrap_or_else(|error| self.events.detail(format!("{error:#}")));
+    }
+
     async fn api(&self) -> Option<Cluster> {
         let kubeconfig = self.host.kubeconfig(&self.input.kubeconfig).ok()??;
         let limit = self.input.config.timeouts.kubernetes_api_call.to_std().min(LONGEST_API_CALL);

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{
     CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, cleanup_node, membership, remove_etcd_member,
 };
+use crate::etcd::Leaving;
 use crate::preflight::Checks;
 
 pub async fn run(context: &Context) -> Result<()> {
@@ -22,8 +23,13 @@ pub async fn run(context: &Context) -> Result<()> {
         && let Some(folder) = remove_etcd_member::data_folder(context).await?
         && remove_etcd_member::is_in_use(host, &folder)
     {
-        membership::check(context).await?;
-        question += &format!(" and delete its etcd data in {}", folder.display());
+        question += &match membership::decide(context, &folder).await?.leaving {
+            Leaving::RemoveMember(_) | Leaving::DeleteData => {
+                format!(" and delete its etcd data in {}", folder.display())
+            }
+            Leaving::KeepData(_) | Leaving::StaysListed(_) => ", keeping any etcd data".to_owned(),
+            Leaving::Refused(_) => ", although etcd may lose its quorum for good".to_owned(),
+        };
     }
     confirm(context, &question)
 }

@@ -1,21 +1,20 @@
 //! Takes this node's member out of etcd, stops it, and deletes its data.
 //!
 //! The manifest goes before the data, or a reboot in between would start an empty cluster with
-//! valid certificates. The record tells a second run where the data is, and that the member has left.
+//! valid certificates. The record tells a second run where the data is; etcd is asked again.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
-use jiff::Timestamp;
+use anyhow::{Result, ensure};
 
-use super::membership::{self, Departure};
+use super::membership::{self, Decision};
 use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, disposable, leftovers, pods, preflight};
-use crate::config::{ClusterConfiguration, Sources};
-use crate::error::{Code, Failure};
+use crate::config::{ClusterConfiguration, LocalEtcd, Sources};
+use crate::etcd::{Leaving, MEMBER_DIRECTORY, STAGING_DIRECTORY};
 use crate::host::Host;
+use crate::node::record::{InProgress, Record, ResetProgress};
 use crate::static_pods::{self, Component};
-use crate::workflow::Record;
-use crate::{etcd, stored_config};
+use crate::{etcd, node, stored_config};
 
 pub async fn run(context: &Context) -> Result<()> {
     let host = &context.host;
@@ -23,44 +22,31 @@ pub async fn run(context: &Context) -> Result<()> {
         context.events.detail("this node has no etcd of its own");
         return Ok(());
     };
+    let decision = membership::remove_member(context, &folder).await?;
+    let was_only_voter =
+        decision.leaving == Leaving::DeleteData && decision.membership.is_only_voter();
     // Alone, this phase has no preflight to ask for it. Scripts use it to take one member of
     // several out, so it asks only where the data may be the last copy.
-    if context.selection.names(REMOVE_ETCD_MEMBER)
-        && is_in_use(host, &folder)
-        && !membership::has_peers(context).await
-    {
-        preflight::confirm(
-            context,
-            &format!("Stop this node's etcd and delete its data in {}", folder.display()),
-        )?;
+    if context.selection.names(REMOVE_ETCD_MEMBER) && was_only_voter {
+        let question = format!("Stop this node's etcd and delete its data in {}", folder.display());
+        preflight::confirm(context, &question)?;
     }
-    let departure = match noted_folder(host) {
-        Some(_) => Departure::Complete,
-        None => membership::leave(context).await?,
-    };
-    if matches!(departure, Departure::Complete) && is_in_use(host, &folder) {
-        // A full disk must not stop the command that frees it.
-        let noted = Record::update(host, |record| {
-            record.etcd_to_discard = Some((folder.clone(), Timestamp::now()))
-        });
-        noted.inspect_err(|error| context.events.detail(format!("{error:#}"))).ok();
-    }
-    if let Departure::Failed(reason) = &departure
-        && !context.input.config.force
-    {
-        let message = format!("cannot take this node's member out of etcd: {reason}");
-        let step =
-            "mend that and reset again, or pass --force, which goes on and moves the data aside";
-        bail!(Failure::new(Code::Failed, message).next_step(step));
-    }
+    let _deferral = context.events.interrupt().defer();
+    context.note_progress(Some(ResetProgress {
+        data_directory: Some(folder.clone()),
+        was_only_voter,
+    }));
     // The kubelet would start etcd again on half of its data.
     let kubelet = host.service_state("kubelet").await?.unwrap_or_default();
     if kubelet.installed {
         host.stop_service("kubelet").await?;
     }
-    let outcome = clear(context, &folder, departure).await;
+    let outcome = clear(context, &folder, decision).await;
     if kubelet.running && !context.selection.runs(CLEANUP_NODE) {
         host.restart_service("kubelet").await?;
+    }
+    if outcome.is_ok() {
+        context.note_progress(context.selection.runs(CLEANUP_NODE).then(ResetProgress::default));
     }
     outcome
 }
@@ -76,42 +62,48 @@ pub async fn data_folder(context: &Context) -> Result<Option<PathBuf>> {
     Ok(found.clone())
 }
 
-/// A manifest newer than the note belongs to an etcd that was set up since.
-fn noted_folder(host: &Host) -> Option<PathBuf> {
-    let (folder, noted) = Record::load(host).ok()?.etcd_to_discard?;
-    let is_stale =
-        host.modified(Component::Etcd.manifest_path()).is_ok_and(|written| written > noted);
-    (!is_stale).then_some(folder)
-}
-
 /// With the configuration unknown, only the API server's flags tell a stacked etcd from an external one.
-fn looks_stacked(host: &Host) -> bool {
+fn looks_stacked(host: &Host, record: &Record) -> bool {
+    let is_recorded = record.manifests.contains_key(Component::Etcd.name());
     let Ok(Some(manifest)) = static_pods::read(host, Component::ApiServer) else {
-        return Record::load(host).is_ok_and(|record| record.unfinished.is_some());
+        return record.in_progress.is_some() || is_recorded;
     };
-    static_pods::uses_local_etcd(&manifest)
-        || Record::load(host)
-            .is_ok_and(|record| record.manifests.contains_key(Component::Etcd.name()))
+    static_pods::uses_local_etcd(&manifest) || is_recorded
 }
 
 async fn find_folder(context: &Context) -> Result<Option<PathBuf>> {
     let host = &context.host;
-    if let Some(folder) = noted_folder(host) {
-        return Ok(Some(folder));
-    }
     let manifest = static_pods::read(host, Component::Etcd)
         .map_err(|error| error.context("mend or remove the manifest of etcd"))?;
+    let noted = context.input.earlier.data_directory.clone();
+    if manifest.is_none() && noted.is_some() {
+        return Ok(noted);
+    }
     let has_certificate = host.exists(context.input.config.certificates_dir.join("etcd/peer.crt"));
     if manifest.is_none() && !has_certificate {
         return Ok(None);
     }
-    let cluster = cluster_configuration(context).await;
+    let (cluster, record) =
+        (cluster_configuration(context).await, Record::load(host).unwrap_or_default());
     let named = manifest.as_ref().and_then(static_pods::data_folder).map(PathBuf::from);
     Ok(match cluster.as_ref().map(|cluster| cluster.etcd.local()) {
         // An external etcd may run here too, even from a manifest like ours.
         Some(None) => None,
         Some(Some(local)) => named.or(has_certificate.then(|| local.data_dir.clone())),
-        None => named.filter(|_| looks_stacked(host)),
+        None if manifest.is_some() => {
+            named.filter(|_| noted.is_some() || looks_stacked(host, &record))
+        }
+        None if node::is_control_plane(host) && !looks_stacked(host, &record) => None,
+        // Only the data itself can tell now, and etcd decides what becomes of it.
+        None => {
+            let recorded =
+                record.manifests.get(Component::Etcd.name()).and_then(static_pods::data_folder);
+            let folder = recorded.map_or(LocalEtcd::default().data_dir, PathBuf::from);
+            let is_joining = matches!(record.in_progress, Some(InProgress::Join));
+            (is_joining
+                || etcd::has_data(host, &folder) && !host.is_locked(&etcd::database(&folder)))
+            .then_some(folder)
+        }
     })
 }
 
@@ -129,7 +121,7 @@ async fn cluster_configuration(context: &Context) -> Option<ClusterConfiguration
     cluster.etcd.external().is_some().then_some(cluster)
 }
 
-async fn clear(context: &Context, folder: &Path, departure: Departure) -> Result<()> {
+async fn clear(context: &Context, folder: &Path, decision: Decision) -> Result<()> {
     let (host, socket) = (&context.host, &context.input.config.cri_socket);
     // Some CNI plugins need the API server to take a Pod's network down, and that may need this
     // etcd. cleanup-node tries again, and reports whatever resists.
@@ -140,40 +132,54 @@ async fn clear(context: &Context, folder: &Path, departure: Departure) -> Result
     {
         context.events.detail(format!("{error:#}"));
     }
-    // With neither manifest, note nor database, whatever the folder holds is someone else's.
-    let is_ours = is_in_use(host, folder) || noted_folder(host).is_some();
+    let had_joined = static_pods::read(host, Component::Etcd)?.is_some_and(|it| {
+        static_pods::flag_value(&it, "initial-cluster-state") == Some("existing")
+    });
     etcd::stop(host, socket, folder).await?;
     host.remove(Component::Etcd.manifest_path())?;
-    match departure {
-        Departure::Complete if !is_ours => {}
-        Departure::Complete => {
-            let kept = host.empty_folder(folder)?;
-            ensure!(kept.is_empty(), leftovers::incomplete(&kept));
+    let staging = folder.join(STAGING_DIRECTORY);
+    let mut kept = host.remove_folder(&staging)?;
+    match decision.leaving {
+        Leaving::DeleteData if etcd::has_data(host, folder) => {
+            // Half of a member's data would look like a member that cannot be identified.
+            host.move_into_place(&folder.join(MEMBER_DIRECTORY), &staging)?;
+            kept.extend(host.remove_folder(&staging)?);
+            if !host.is_dry_run() {
+                context.events.step(format!("deleted etcd's data in {}", folder.display()));
+            }
         }
-        Departure::Failed(reason) => keep_data(context, folder, &reason)?,
+        Leaving::DeleteData | Leaving::RemoveMember(_) => {}
+        Leaving::KeepData(why) => {
+            let message = format!("etcd's data is not deleted: {why}{}", keep_data(host, folder)?);
+            context.events.warn("etcd-member-not-removed", message);
+        }
+        // The first etcd of a cluster that never started has nobody to count on it.
+        Leaving::StaysListed(_) if !had_joined && decision.membership.members.is_empty() => {}
+        Leaving::StaysListed(why) | Leaving::Refused(why) => {
+            let message = format!(
+                "etcd may still count this node as a member: {why}\n\
+                 If the cluster lives on, run `kubestrap node remove NAME` on another control-plane node.{}",
+                keep_data(host, folder)?
+            );
+            context.events.warn("etcd-member-not-removed", message);
+        }
     }
-    match noted_folder(host) {
-        Some(_) => Record::update(host, |record| record.etcd_to_discard = None),
-        None => Ok(()),
-    }
+    ensure!(kept.is_empty(), leftovers::incomplete(&kept));
+    Ok(())
 }
 
 pub fn is_in_use(host: &Host, folder: &Path) -> bool {
     host.exists(Component::Etcd.manifest_path()) || etcd::has_data(host, folder)
 }
 
-fn keep_data(context: &Context, folder: &Path, reason: &str) -> Result<()> {
-    let mut message = format!(
-        "etcd may still count this node as a member: {reason}\n\
-         If the cluster lives on, run `kubestrap node remove NAME` on another control-plane node."
-    );
-    if etcd::has_data(&context.host, folder) {
-        let place = context.host.move_aside(folder, "member")?;
-        message += &format!(
-            "\nThe member's data is now in {}; delete it once no recovery can need it.",
-            place.display()
-        );
+/// Returns a line that says where it is, if there was any.
+fn keep_data(host: &Host, folder: &Path) -> Result<String> {
+    if !etcd::has_data(host, folder) {
+        return Ok(String::new());
     }
-    context.events.warn("etcd-member-not-removed", message);
-    Ok(())
+    let place = host.move_aside(folder, MEMBER_DIRECTORY)?;
+    Ok(format!(
+        "\nThe member's data is now in {}; delete it once no recovery can need it.",
+        place.display()
+    ))
 }

@@ -1,28 +1,28 @@
 //! `etcd restore`: the cluster as an archive has it, with this node as its only control plane.
-//!
-//! The manifests are out of place while the data changes, so a reboot at any moment starts either
-//! the old etcd, none, or the restored one, and never an empty one.
 
+mod from_backup;
 mod preflight;
 mod site;
 
-use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::Result;
 use serde_json::json;
 
+pub use from_backup::archive_from_backup;
 pub use site::Site;
 
 use crate::archive::Archive;
 use crate::config::{CriSocket, Timeouts};
-use crate::etcd::{self, Rebuild};
-use crate::health::KubeletWatch;
+use crate::etcd::{self, Rebuild, STAGING_DIRECTORY};
+use crate::health::{ComponentWatch, KubeletWatch};
 use crate::host::cri::CgroupDriver;
-use crate::host::{Visibility, paths};
+use crate::host::{PlannedFile, Visibility, paths};
+use crate::node::record::{Action, ChangeKind, Direction, Record, Step, Transaction};
 use crate::pki::{KeyPool, Pki, Renewable};
+use crate::rollout::{Backup, Rollout};
 use crate::static_pods::Component;
-use crate::upgrade::{Backup, Swapper};
-use crate::workflow::{Operation, Phase, Record, Workflow};
+use crate::workflow::{Phase, Workflow};
 use crate::{kubelet, node};
 
 pub struct Restore {
@@ -30,8 +30,12 @@ pub struct Restore {
     pub site: Site,
     pub socket: CriSocket,
     pub is_confirmed: bool,
+    pub assumes_members_stopped: bool,
     pub ignored_checks: Vec<String>,
+    /// The first attempt's, if this is a later one.
     pub backup: Backup,
+    pub interrupted_attempt: Option<Transaction>,
+    pub rollout: Rc<Rollout>,
 }
 
 type Context = crate::workflow::Context<Restore>;
@@ -43,9 +47,8 @@ pub fn workflow() -> Workflow<Restore> {
             "Check this host and the old members, ask, and pull the images",
             preflight::run,
         ),
-        Phase::new("unpack", "Make a new member's data from the snapshot, beside the old", unpack)
-            .unless_dry_run(),
-        Phase::new("stop", "Save this node's files, and stop its control plane", stop),
+        Phase::new("unpack", "Save this node's files, and make new data from the snapshot", unpack),
+        Phase::new("stop", "Take the manifests away, and stop the control plane", stop),
         Phase::new("data", "Move the old data aside, and the new into its place", swap_data),
         Phase::new(
             "files",
@@ -61,38 +64,59 @@ pub fn workflow() -> Workflow<Restore> {
     ])
 }
 
-impl Context {
-    /// Inside the data folder, which may be a file system of its own.
-    fn workshop(&self) -> PathBuf {
-        self.input.site.data_folder.join("kubestrap-restore")
+fn plan(context: &Context) -> Result<Transaction> {
+    let Restore { site, socket, backup, interrupted_attempt, .. } = &context.input;
+    let directory = || site.data_folder.clone();
+    let old_data = match interrupted_attempt.as_ref().and_then(Transaction::data_swap) {
+        Some((_, first_place)) => first_place.cloned(),
+        None if etcd::has_data(&context.host, &site.data_folder) => {
+            Some(context.host.place_aside(&site.data_folder)?)
+        }
+        None => None,
+    };
+    let mut manifests = Vec::new();
+    for (path, file) in site.files.iter().filter(|(path, _)| path.starts_with(paths::MANIFESTS)) {
+        manifests.push(PlannedFile::new(path, str::from_utf8(&file.content)?, Visibility::Private));
     }
+    let stop = Action::StopControlPlane {
+        node: site.node.clone(),
+        socket: socket.clone(),
+        data_directory: directory(),
+        replaced_files: site.files.keys().cloned().collect(),
+    };
+    let steps = vec![
+        // A kubelet would remove the container that unpacks the snapshot, since it does not know it.
+        Step::new("unpack", Action::StopKubelet),
+        Step::new("unpack", Action::CreateStaging { data_directory: directory() }),
+        Step::new("stop", stop),
+        Step::new("data", Action::SwapData { data_directory: directory(), old_data }),
+        Step::new("files", Action::WriteFiles { files: manifests, summaries: Vec::new() }),
+        Step::new("start", Action::StartKubelet),
+    ];
+    let mut transaction = Transaction::new(ChangeKind::Restore, backup.folder(), steps);
+    // Undoing this attempt would not undo the first.
+    if interrupted_attempt.is_some() {
+        transaction.direction = Direction::ForwardOnly;
+    }
+    Ok(transaction)
 }
 
 async fn unpack(context: &Context) -> Result<()> {
-    let host = &context.host;
-
-    // The containers go on running. A kubelet would only remove the one that it does not know.
-    host.stop_service(kubelet::UNIT).await?;
-    let outcome = rebuild(context).await;
-    if outcome.is_err() && Record::load(host)?.restore_backup.is_none() {
-        host.remove_folder(&context.workshop())?;
-
-        if host.exists(paths::KUBELET_KUBECONFIG) {
-            kubelet::restart(host).await?;
-        }
-        context.events.note("this node's files and data are as they were");
+    let Restore { backup, rollout, .. } = &context.input;
+    rollout.begin(plan(context)?).await?;
+    rollout.run_phase("unpack").await?;
+    if context.host.is_dry_run() {
+        return Ok(());
     }
-    outcome
+    context.events.facts(json!({"backup": backup.folder().to_string_lossy()}));
+    rebuild(context).await
 }
 
 async fn rebuild(context: &Context) -> Result<()> {
     let (host, Restore { archive, site, socket, .. }) = (&context.host, &context.input);
-    let (runtime, snapshot) =
-        (host.runtime(socket).await?, context.workshop().join("etcd.snapshot"));
+    let snapshot = site.data_folder.join(STAGING_DIRECTORY).join("etcd.snapshot");
+    let runtime = host.runtime(socket).await?;
     runtime.remove_jobs().await?;
-    host.remove_folder(&context.workshop())?;
-    host.create_folder(&site.data_folder, Visibility::Private)?;
-    host.create_folder(context.workshop(), Visibility::Private)?;
     let mut staged = host.stage(&snapshot, Visibility::Private)?;
     archive.copy_snapshot(&mut staged.file)?;
     staged.commit()?;
@@ -105,7 +129,7 @@ async fn rebuild(context: &Context) -> Result<()> {
         image: site.etcd_image(),
         cgroup_driver: runtime.status().await?.cgroup_driver.unwrap_or(configured),
         snapshot: &snapshot,
-        data: &context.workshop().join("data"),
+        data: &etcd::staged_data(&site.data_folder),
         revision: archive.index.revision,
         member: &site.member,
     };
@@ -115,48 +139,30 @@ async fn rebuild(context: &Context) -> Result<()> {
 }
 
 async fn stop(context: &Context) -> Result<()> {
-    let (host, Restore { site, socket, backup, .. }) = (&context.host, &context.input);
-    let manifests = Component::ALL.map(Component::manifest_path);
-    if !host.is_dry_run() {
-        backup.create(host)?;
-        manifests.iter().chain(site.files.keys()).try_for_each(|path| backup.save(host, path))?;
-        backup.complete(host)?;
-        Record::update(host, |record| {
-            record.unfinished = Some(Operation::Restore);
-            (record.restore_backup, record.rollout) = (Some(backup.folder().to_owned()), None)
-        })?;
-        context.events.facts(json!({"backup": backup.folder().to_string_lossy()}));
-    }
-    manifests.iter().rev().try_for_each(|path| host.remove(path).map(drop))?;
-    Swapper::stop(host, socket, &site.node, &Component::ALL).await?;
-    etcd::stop(host, socket, &site.data_folder).await
+    context.input.rollout.run_phase("stop").await
 }
 
 async fn swap_data(context: &Context) -> Result<()> {
-    let (host, folder) = (&context.host, &context.input.site.data_folder);
-    if etcd::has_data(host, folder) {
-        let place = host.move_aside(folder, "member")?;
+    let rollout = &context.input.rollout;
+    rollout.run_phase("data").await?;
+    let transaction = rollout.transaction().filter(|_| !context.host.is_dry_run());
+    if let Some((_, Some(place))) = transaction.as_ref().and_then(Transaction::data_swap) {
         context.events.facts(json!({"oldData": place.to_string_lossy()}));
         context.events.step(format!(
             "the old data is in {}; delete it once no recovery can need it",
             place.display()
         ));
     }
-    host.move_into_place(&context.workshop().join("data/member"), &folder.join("member"))?;
-    host.remove_folder(&context.workshop()).map(drop)
+    Ok(())
 }
 
+/// The archive is the store of these files, so the transaction holds only the manifests, which go last.
 async fn write_files(context: &Context) -> Result<()> {
     let (host, Restore { archive, site, .. }) = (&context.host, &context.input);
     host.create_folder(paths::KUBELET, Visibility::Private)?;
     host.create_folder(paths::MANIFESTS, Visibility::Private)?;
-    let (manifests, others): (Vec<_>, Vec<_>) =
-        site.files.iter().partition(|(path, _)| path.starts_with(paths::MANIFESTS));
-    for (path, file) in others {
-        match path.ends_with(kubelet::CURRENT_CERTIFICATE) {
-            true => kubelet::install_certificate(host, path, &file.content)?,
-            false => drop(host.write(path, &file.content, file.visibility())?),
-        }
+    for (path, file) in site.files.iter().filter(|(path, _)| !path.starts_with(paths::MANIFESTS)) {
+        kubelet::write_credential(host, path, &file.content, file.visibility())?;
         if file.is_executable() {
             host.make_executable(path)?;
         }
@@ -169,9 +175,7 @@ async fn write_files(context: &Context) -> Result<()> {
     {
         pki.renew(what, paths::KUBERNETES).await?;
     }
-    for (path, file) in manifests {
-        host.write(path, &file.content, Visibility::Private)?;
-    }
+    context.input.rollout.run_phase("files").await?;
     let index = archive.index.clone();
     Record::update(host, |record| {
         record.configuration = index.recorded_configuration.filter(|_| site.is_its_origin);
@@ -186,13 +190,13 @@ async fn write_files(context: &Context) -> Result<()> {
 async fn start(context: &Context) -> Result<()> {
     let (host, Restore { archive, site, socket, .. }, timeouts) =
         (&context.host, &context.input, Timeouts::default());
+    context.input.rollout.run_phase("start").await?;
     // The node is whole from here on, so whatever else it needs must not be refused.
-    Record::update(host, |record| (record.unfinished, record.restore_backup) = (None, None))?;
-    kubelet::restart(host).await?;
+    context.input.rollout.commit()?;
     KubeletWatch::new(host).until_healthy(timeouts.kubelet_health_check).await?;
-    let (admin, limit) =
-        (node::admin_kubeconfig(host)?, timeouts.control_plane_component_health_check.into());
-    Swapper { host, socket, admin: &admin, limit }.await_health().await?;
+    let watch =
+        ComponentWatch::new(host, socket, &Component::ALL, &node::admin_kubeconfig(host)?).await?;
+    watch.until_healthy(timeouts.control_plane_component_health_check).await?;
     let mut text = format!(
         "The cluster is back as it was at {:.0}, with {} as etcd's only member.",
         archive.index.taken, site.node

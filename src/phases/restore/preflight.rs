@@ -7,11 +7,13 @@ use super::{Context, Restore};
 use crate::cluster::{Http, Trust};
 use crate::config::NodeRegistration;
 use crate::error::{Code, Failure};
-use crate::etcd::{Peer, PeerAccess};
+use crate::etcd::{self, Credentials, Etcd, Member, Membership, Probe, Request, Verdict};
 use crate::pki::Authority;
 use crate::preflight::{self, Checks, Occupancy};
 use crate::static_pods;
-use crate::upgrade::etcd_guard;
+
+const STOP_MEMBERS: &str = "on each of them, run `systemctl stop kubelet; pkill -KILL -x 'etcd|kube-apiserver'`, \
+    which keeps its data. Then run this again";
 
 pub async fn run(context: &Context) -> Result<()> {
     let (host, Restore { archive, site, socket, ignored_checks, is_confirmed, .. }) =
@@ -35,24 +37,35 @@ pub async fn run(context: &Context) -> Result<()> {
     checks.ports_of_control_plane(&site.cluster, &site.endpoint, Occupancy::Ours);
     checks.finish()?;
     // Once unpacked, and once as the new database.
-    etcd_guard::require_space(host, 2 * archive.snapshot_bytes, &site.data_folder)?;
+    etcd::require_space(host, 2 * archive.snapshot_bytes, &site.data_folder)?;
 
-    let (silent, is_complete) = other_members(context).await?;
+    let (membership, is_complete) = old_members(context).await?;
+    let verdict = membership.may(Request::Restore);
+    if let Verdict::Refused(why) = &verdict {
+        bail!(Failure::new(Code::Preflight, why).next_step(STOP_MEMBERS));
+    }
     if !is_complete {
         refuse_a_living_cluster(context).await?;
-        context.events.warn("members-unknown", "with no etcd running here, only the archive's members are known. Any that joined after it must be stopped too");
+        context.events.warn("members-unknown", "this host has no data of the old etcd, so only the archive's members are known. Any that joined after it must be stopped too");
     }
+    let others: Vec<_> = membership.members.iter().filter(|it| !it.is_local).collect();
+    let members: Vec<_> = others.iter().map(|it| &it.member).collect();
     context
         .events
-        .facts(json!({"otherMembers": silent.iter().map(|it| &it.name).collect::<Vec<_>>()}));
+        .facts(json!({"otherMembers": members.iter().map(|it| it.handle()).collect::<Vec<_>>()}));
+    check_endpoint(context, &members, &mut checks)?;
+    checks.finish()?;
+    if !context.input.assumes_members_stopped {
+        verdict.require("make sure on each of those machines that its etcd is stopped, or that it is switched off; then pass --assume-members-stopped")?;
+    }
+    let silent = others.iter().filter(|it| !matches!(it.probe, Probe::Stopped(_)));
+    let silent: Vec<_> = silent.map(|it| it.member.whereabouts()).collect();
     if !silent.is_empty() {
         context.events.warn("members-unreachable", format!(
             "these members do not answer: {}. Make sure that they are stopped, and not only cut off from this host: \
-             if they run on, or come back before they are reset, there will be two clusters", Peer::list(&silent)
+             if they run on, or come back before they are reset, there will be two clusters", silent.join(", ")
         ));
     }
-    check_endpoint(context, &silent, &mut checks)?;
-    checks.finish()?;
     let stopped = if silent.is_empty() && is_complete {
         ""
     } else {
@@ -77,17 +90,17 @@ pub async fn run(context: &Context) -> Result<()> {
     .await
 }
 
-fn check_endpoint(context: &Context, others: &[Peer], checks: &mut Checks<'_>) -> Result<()> {
+fn check_endpoint(context: &Context, others: &[&Member], checks: &mut Checks<'_>) -> Result<()> {
     let site = &context.input.site;
     let Ok(address) = site.cluster.endpoint(&site.endpoint).host.to_string().parse() else {
         return Ok(());
     };
-    if let Some(holder) = others.iter().find(|it| it.urls.contains(&static_pods::peer_url(address)))
+    if let Some(holder) = others.iter().find(|it| it.addresses().any(|it| it == address))
         && !context.host.addresses()?.contains(&address)
     {
         checks.fail("ControlPlaneEndpoint", format!(
             "controlPlaneEndpoint is the address of {}, so workers, joins and admin.conf would not reach the restored cluster; \
-             restore on that node, or move {address} to this host", holder.name
+             restore on that node, or move {address} to this host", holder.handle()
         ));
     }
     Ok(())
@@ -98,7 +111,7 @@ async fn refuse_a_living_cluster(context: &Context) -> Result<()> {
     let Restore { archive, site, .. } = &context.input;
     let url = site.cluster.endpoint(&site.endpoint).url();
     let ca = archive.file(Authority::Cluster.paths(&site.cluster.certificates_dir).certificate)?;
-    if !Http::new(&url, Trust::Ca(ca.to_owned()))?.is_ready().await {
+    if !Http::direct(&url, Trust::Ca(ca.to_owned()))?.is_ready().await {
         return Ok(());
     }
     bail!(Failure::new(Code::Preflight, format!("the cluster is alive: another control plane is ready at {url}")).next_step(
@@ -106,35 +119,30 @@ async fn refuse_a_living_cluster(context: &Context) -> Result<()> {
     ))
 }
 
-/// Those of the archive's time, and whether today's could be added. Fails if one of them answers.
-async fn other_members(context: &Context) -> Result<(Vec<Peer>, bool)> {
+/// Today's members, or else those of the archive's time, and whether they are today's.
+async fn old_members(context: &Context) -> Result<(Membership, bool)> {
     let (host, Restore { archive, site, .. }) = (&context.host, &context.input);
     let folder = site.cluster.certificates_dir.join("etcd");
-    let access = PeerAccess::from_files(|name| host.require(folder.join(name))).or_else(|_| {
-        PeerAccess::from_files(|name| archive.file(folder.join(name)).map(Vec::from))
-    })?;
-    let mut members = archive.index.members.clone();
-    let today = access.members(&site.member.urls[0]).await.ok();
-    for member in today.iter().flatten().cloned() {
-        if members.iter().all(|it| it.urls != member.urls) {
-            members.push(member);
-        }
+    let client = || {
+        let credentials =
+            Credentials::from_files(|name| host.require(folder.join(name))).or_else(|_| {
+                Credentials::from_files(|name| archive.file(folder.join(name)).map(Vec::from))
+            })?;
+        anyhow::Ok(Etcd::with_credentials(credentials).with_peer_url(site.member.urls[0].clone()))
+    };
+    let archived = archive.index.members.iter().cloned().map(Member::from).collect();
+    let own_urls = Member::from(site.member.clone()).client_urls;
+    let (by_archive, by_data) =
+        (client()?, client()?.also_at(own_urls).with_data(host, &site.data_folder));
+    let (then, mut today) = futures::join!(by_archive.observe_listed(archived), by_data.observe());
+    // One that today's list lacks may still run: an earlier attempt's data has no other members.
+    if matches!(then.may(Request::Restore), Verdict::Refused(_)) || today.members.is_empty() {
+        return Ok((then, false));
     }
-    members.retain(|it| it.urls.iter().all(|url| !site.member.urls.contains(url)));
-    let asked = members.iter().flat_map(|it| it.urls.iter().map(move |url| (it, url)));
-    let answers = asked.map(async |(member, url)| {
-        anyhow::Ok(access.is_answering(url).await?.then(|| member.clone()))
-    });
-    let answering: Vec<_> =
-        futures::future::try_join_all(answers).await?.into_iter().flatten().collect();
-    if answering.is_empty() {
-        return Ok((members, today.is_some()));
+    // Before 3.5.20, etcd stores no names in its data.
+    for state in today.members.iter_mut().filter(|it| it.member.name.is_empty()) {
+        let same = then.members.iter().find(|it| it.member.peer_urls == state.member.peer_urls);
+        state.member.name = same.map(|it| it.member.name.clone()).unwrap_or_default();
     }
-    let message = format!(
-        "other members of the old etcd still answer, and would go on as a second cluster: {}",
-        Peer::list(&answering)
-    );
-    bail!(Failure::new(Code::Preflight, message).next_step(
-        "on each of them, run `systemctl stop kubelet; pkill -KILL -x 'etcd|kube-apiserver'`, which keeps its data. Then run this again"
-    ))
+    Ok((today, true))
 }

@@ -17,11 +17,9 @@ use crate::etcd::Peer;
 use crate::host::{Host, paths};
 use crate::pki::{Authority, Certificate, KeyPool, Pki};
 use crate::release::Version;
-use crate::static_pods::{self, Component};
-use crate::upgrade::Backup;
+use crate::rollout::Backup;
+use crate::static_pods::{self, Component, ENCRYPTION_FLAG};
 use crate::{component_config, kubelet, node};
-
-const ENCRYPTION_FLAG: &str = "encryption-provider-config";
 
 pub struct Site {
     /// This host is, or stands in for, the node that took the archive.
@@ -161,10 +159,7 @@ fn from_another_node(
             "this node runs another minor version than {origin} did when it took the archive"
         )));
     }
-    let keys = |manifest| {
-        static_pods::path_on_host(manifest, static_pods::flag_value(manifest, ENCRYPTION_FLAG)?)
-    };
-    match (keys(saved), keys(own)) {
+    match (static_pods::encryption_config(saved), static_pods::encryption_config(own)) {
         (None, _) => Ok(None),
         (Some(_), None) => bail!(refusal(format!(
             "the archive's Secrets are encrypted, and this node's API server has no --{ENCRYPTION_FLAG}"
@@ -180,16 +175,13 @@ fn refuse_another_cluster(
     archive: &Archive,
     cluster: &ClusterConfiguration,
 ) -> Result<()> {
-    let pins = |pem: &[u8]| {
-        Certificate::parse_bundle(pem).iter().flatten().map(Certificate::pin).collect::<Vec<_>>()
-    };
     let path = Authority::Cluster.paths(&cluster.certificates_dir).certificate;
-    let saved = pins(archive.file(&path)?);
+    let saved = Certificate::pins(archive.file(&path)?);
     // One that is damaged tells nothing, and the archive's takes its place.
     let own = [host.read(&path)?, host.read(paths::CLUSTER_CA)?]
         .into_iter()
         .flatten()
-        .map(|pem| pins(&pem));
+        .map(|pem| Certificate::pins(&pem));
     if own.into_iter().all(|own| own.is_empty() || own.iter().any(|pin| saved.contains(pin))) {
         return Ok(());
     }

@@ -1,77 +1,83 @@
 //! The `control-plane` phase.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 
 use super::{Context, Upgrade};
 use crate::host::paths;
-use crate::phases::Rollout;
-use crate::pki::{KeyPool, Pki, Renewable};
+use crate::node::record::{Action, ChangeKind, Record, Settings, Step, Transaction};
+use crate::pki::{Pki, Renewable, Renewal};
+use crate::rollout::Backup;
 use crate::static_pods::Component;
-use crate::upgrade::manifests::unified_diff;
-use crate::workflow::Operation;
-use crate::workflow::{Phase, Record};
+use crate::upgrade::manifests::{self, Change, unified_diff};
+use crate::workflow::Phase;
+
+const PHASE: &str = "control-plane";
 
 pub fn phase() -> Phase<Upgrade> {
-    Phase::new(
-        "control-plane",
-        "Replace this node's components one by one, or roll them all back",
-        run,
-    )
-    .unless(|context| (!context.input.is_control_plane).then_some("this node is a worker"))
+    Phase::new(PHASE, "Replace this node's components one by one, or roll them all back", run)
+        .unless(|context| (!context.input.is_control_plane).then_some("this node is a worker"))
 }
 
 async fn run(context: &Context) -> Result<()> {
-    let Upgrade { target, options, cluster, backup, .. } = &context.input;
-    let (changes, rollout) = (
-        context.changes().await?,
-        Rollout { operation: Operation::Upgrade, swapper: context.swapper(), backup },
-    );
+    let Upgrade { target, options, rollout, patches, .. } = &context.input;
+    let changes = context.changes().await?;
     let (needed, unchanged): (Vec<_>, Vec<_>) =
         changes.iter().partition(|change| change.is_needed());
     for change in &unchanged {
         context.events.step(format!("{} is unchanged, and is not restarted", change.component));
     }
-    let is_resumed = Record::load(&context.host)?.rollout.is_some();
-    if needed.is_empty() && !is_resumed {
-        return rollout.commit(changes);
+    let manifests = manifests::rendered_by_name(changes);
+    if needed.is_empty() {
+        return Record::update(&context.host, |record| record.manifests.extend(manifests));
     }
-
-    let keys = KeyPool::new(target.cluster.key_algorithm());
-    let pki = Pki::new(&context.host, &target.cluster, &keys);
-    let renewable: &[Renewable] = if options.renew_certificates { &Renewable::ALL } else { &[] };
-    let files = |item: &Renewable| item.files(&target.cluster.certificates_dir, paths::KUBERNETES);
-    let files: Vec<PathBuf> = renewable.iter().flat_map(files).collect();
-    keys.prepare(renewable.len());
-    let renew = async |chosen: &dyn Fn(&Renewable) -> bool| {
-        for item in renewable.iter().filter(|item| chosen(item)) {
-            pki.renew(*item, paths::KUBERNETES).await?;
-        }
-        anyhow::Ok(())
-    };
-
     if context.host.is_dry_run() {
         for change in &needed {
             context.events.output(unified_diff(change, options.diff_context)?);
         }
     }
-    context.begin()?;
-    let before_restart =
-        async |component| renew(&|item| Renewable::of(component).contains(item)).await;
-    rollout.run(cluster, context.node_name(), &needed, &files, before_restart).await?;
-    // These take effect without a restart: etcd reads its files at each connection.
-    let restarted = |component| needed.iter().any(|change| change.component == component);
-    let waits_for_restart = |item: &Renewable| {
-        let mut owners =
-            Component::ALL.into_iter().filter(|owner| Renewable::of(*owner).contains(item));
-        owners.any(|owner| owner != Component::Etcd || restarted(owner))
+    let backup = Backup::new(ChangeKind::Upgrade);
+    let plan = Transaction {
+        takes_snapshot: true,
+        timeout: target.init.timeouts.upgrade_manifests,
+        on_commit: Settings { manifests, patches: Some(patches.clone()), configuration: None },
+        ..Transaction::new(ChangeKind::Upgrade, backup.folder(), steps(context, &needed).await?)
     };
-    renew(&|item| !waits_for_restart(item)).await?;
-    context.remember_patches()?;
-    rollout.commit(changes)?;
+    rollout.begin(plan).await?;
+    rollout.run_phase(PHASE).await?;
+    rollout.commit()?;
     context
         .events
         .step(format!("this node's control plane is at {}", target.cluster.kubernetes_version));
     Ok(())
+}
+
+/// A component's certificates are renewed just before it restarts.
+async fn steps(context: &Context, needed: &[&Change]) -> Result<Vec<Step>> {
+    let mut steps = Vec::new();
+    for Change { component, live, next, .. } in needed {
+        steps.extend(renew(context, Renewable::of(*component)).await?);
+        steps.push(Step::replace(PHASE, *component, live, next));
+    }
+    // Those that were not replaced may have given up while the API was away.
+    steps.push(Step::new(PHASE, Action::AwaitHealth));
+
+    // These take effect without a restart: etcd reads its files at each connection.
+    let replaces_etcd = needed.iter().any(|change| change.component == Component::Etcd);
+    let mut others = Renewable::ALL.to_vec();
+    for component in Component::ALL.into_iter().filter(|it| *it != Component::Etcd || replaces_etcd)
+    {
+        others.retain(|item| !Renewable::of(component).contains(item));
+    }
+    steps.extend(renew(context, &others).await?);
+    Ok(steps)
+}
+
+async fn renew(context: &Context, items: &[Renewable]) -> Result<Option<Step>> {
+    let Upgrade { target, options, keys, .. } = &context.input;
+    let (pki, mut renewals) =
+        (Pki::new(&context.host, &target.cluster, keys), Vec::<Renewal>::new());
+    for item in items.iter().filter(|_| options.renew_certificates) {
+        renewals.extend(pki.plan_renewal(*item, paths::KUBERNETES).await?);
+    }
+    Ok(Step::renew(PHASE, renewals))
 }

@@ -1,17 +1,21 @@
 //! What the phases of an upgrade share.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 use tokio::sync::OnceCell;
 
 use super::Context;
-use crate::cluster::{Cluster, Kubeconfig};
+use crate::cluster::Cluster;
 use crate::config::{InitConfig, PullPolicy};
+use crate::node::record::Record;
 use crate::patches::Patches;
+use crate::pki::KeyPool;
+use crate::rollout::Rollout;
 use crate::static_pods::Component;
+use crate::upgrade::etcd_guard;
 use crate::upgrade::manifests::{self, Change};
 use crate::upgrade::skew::Allowed;
-use crate::upgrade::{Backup, Swapper, etcd_guard};
-use crate::workflow::{Operation, Record};
 
 pub struct Options {
     pub program: &'static str,
@@ -34,9 +38,9 @@ pub struct Upgrade {
     pub options: Options,
     pub patches: Patches,
     pub is_control_plane: bool,
-    pub kubeconfig: Kubeconfig,
     pub cluster: Cluster,
-    pub backup: Backup,
+    pub rollout: Rc<Rollout>,
+    pub keys: KeyPool,
     pub changes: OnceCell<Vec<Change>>,
 }
 
@@ -45,26 +49,9 @@ impl Context {
         &self.input.target.init.node_registration.name
     }
 
-    pub(super) fn swapper(&self) -> Swapper<'_> {
-        let init = &self.input.target.init;
-        Swapper {
-            host: &self.host,
-            socket: &init.node_registration.cri_socket,
-            admin: &self.input.kubeconfig,
-            limit: init.timeouts.upgrade_manifests.into(),
-        }
-    }
-
     /// What becomes of each manifest. Fails, before any change, if hand edits cannot be kept.
     pub(super) async fn changes(&self) -> Result<&[Change]> {
         self.input.changes.get_or_try_init(|| self.plan_changes()).await.map(Vec::as_slice)
-    }
-
-    pub(super) fn begin(&self) -> Result<()> {
-        let is_whole = self.selection.is_whole();
-        Record::update(&self.host, |record| {
-            record.unfinished = is_whole.then_some(Operation::Upgrade).or(record.unfinished)
-        })
     }
 
     /// Only once they have worked: patches that were rolled back must not return by themselves.

@@ -11,7 +11,7 @@ use serde_json::json;
 
 pub use input::{Options, Upgrade};
 
-use crate::workflow::{Operation, Record, Workflow};
+use crate::workflow::Workflow;
 
 type Context = crate::workflow::Context<Upgrade>;
 
@@ -38,7 +38,7 @@ pub fn node_workflow() -> Workflow<Upgrade> {
 }
 
 pub async fn run(workflow: &Workflow<Upgrade>, context: &Context) -> Result<()> {
-    let Upgrade { target, options, backup, is_control_plane, .. } = &context.input;
+    let Upgrade { target, options, rollout, is_control_plane, .. } = &context.input;
     let (version, program) = (&target.cluster.kubernetes_version, options.program);
     context.events.facts(json!({
         "node": context.node_name(),
@@ -50,8 +50,7 @@ pub async fn run(workflow: &Workflow<Upgrade>, context: &Context) -> Result<()> 
     if !context.selection.is_whole() || context.host.is_dry_run() {
         return Ok(());
     }
-    Record::finish(&context.host, Operation::Upgrade)?;
-    if context.host.exists(backup.folder()) {
+    if let Some(backup) = rollout.backup().filter(|it| context.host.exists(it.folder())) {
         context.events.facts(json!({"backup": backup.folder().to_string_lossy()}));
     }
     context.events.output(if options.leads {

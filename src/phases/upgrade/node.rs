@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{Context, Upgrade};
 use crate::host::paths;
 use crate::kubelet;
+use crate::node::record::ChangeKind;
 use crate::workflow::Phase;
 
 pub fn kubelet_config() -> Phase<Upgrade> {
@@ -20,8 +21,8 @@ pub fn post_upgrade() -> Phase<Upgrade> {
 }
 
 async fn rewrite(context: &Context) -> Result<()> {
-    let (host, Upgrade { cluster, target, patches, backup, .. }) = (&context.host, &context.input);
-    context.begin()?;
+    let (host, Upgrade { cluster, target, patches, rollout, .. }) = (&context.host, &context.input);
+    let backup = rollout.begin_without_steps(ChangeKind::Upgrade)?;
     context.remember_patches()?;
     let copies = backup.place_of(paths::KUBELET.as_ref());
     if kubelet::upgrade_files(host, cluster, &target.cluster, context.node_name(), patches, &copies)

@@ -5,8 +5,10 @@ use anyhow::Result;
 use super::{Context, Upgrade};
 use crate::error::Failure;
 use crate::kubelet;
+use crate::pki::Renewable;
 use crate::preflight::{self, Checks};
 use crate::static_pods;
+use crate::upgrade::manifests::Change;
 use crate::upgrade::{Survey, skew};
 use crate::workflow::Phase;
 
@@ -41,6 +43,10 @@ async fn run(context: &Context) -> Result<()> {
     for change in context.changes().await?.iter().filter(|change| change.is_needed()) {
         let image = static_pods::image(&change.next);
         images.extend(image.map(str::to_owned).filter(|image| !images.contains(image)));
+    }
+    // They take a while, and the question and the images can hide that.
+    if options.renew_certificates && context.changes().await?.iter().any(Change::is_needed) {
+        context.input.keys.prepare(Renewable::ALL.len());
     }
     confirm(context)?;
     preflight::pull_images(

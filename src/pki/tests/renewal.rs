@@ -103,7 +103,7 @@ async fn only_names_that_a_configuration_asked_for_are_ever_dropped() {
     let changes = || node.pki().name_changes(node.name, &node.local, &earlier).unwrap();
 
     assert_eq!(list(changes()), "+new.test -old.test");
-    node.pki().apply(&changes()[0]).unwrap();
+    node.host.write_all(&node.pki().reissue(&changes()[0]).unwrap().files).unwrap();
     assert!(changes().is_empty());
     assert!(list(first(&node.files()["apiserver.crt"]).profile.alt_names).contains("by-hand.test"));
 }

@@ -3,8 +3,9 @@
 
 use serde_json::{Map, Value};
 
-use super::{HANDOVER_ANNOTATION, flags, probe_port, quantity};
+use super::{flags, probe_port, quantity};
 use crate::static_pods::Component;
+use crate::static_pods::HANDOVER_ANNOTATION;
 
 const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
 pub const ITEM_LISTS: [&str; 4] = ["volumes", "env", "volumeMounts", "ports"];

@@ -29,9 +29,6 @@ use crate::host::Host;
 use crate::patches::Patches;
 use crate::static_pods::{self, Component};
 
-/// Put on a manifest only to make the kubelet restart its Pod, so it means nothing here.
-pub const HANDOVER_ANNOTATION: &str = "kubestrap.io/handover";
-
 #[derive(Clone, Debug)]
 pub struct Change {
     pub component: Component,
@@ -47,21 +44,6 @@ pub struct Change {
 }
 
 impl Change {
-    /// One that only has the kubelet start the component anew.
-    pub fn restart(component: Component, live: Value) -> Self {
-        let mut next = live.clone();
-        next["metadata"]["annotations"][HANDOVER_ANNOTATION] =
-            jiff::Timestamp::now().to_string().into();
-        Self {
-            component,
-            rendered: Value::Null,
-            live,
-            next,
-            edits: Vec::new(),
-            conflicts: Vec::new(),
-        }
-    }
-
     /// Whether the component would run any differently.
     pub fn is_needed(&self) -> bool {
         !Meaning::of(self.component, &self.live).equals(&Meaning::of(self.component, &self.next))
@@ -106,6 +88,11 @@ fn plan_for(
         change(node, component, target, recorded.get(component.name()), patches)
     };
     node.manifests.keys().map(change).collect()
+}
+
+/// As the node's record keeps them.
+pub fn rendered_by_name(changes: &[Change]) -> BTreeMap<String, Value> {
+    changes.iter().map(|it| (it.component.name().to_owned(), it.rendered.clone())).collect()
 }
 
 /// Fails if hand edits cannot be kept, and otherwise lists them.

@@ -147,9 +147,13 @@ fn a_named_probe_port_is_neither_an_edit_nor_a_reason_to_restart() {
         let Etcd::Local(etcd) = &mut upgrade.target.etcd else { unreachable!() };
         etcd.image_tag = Some("3.5.16-0".into());
         *upgrade.live(Component::Etcd) = manifests[&Component::Etcd].clone();
-        upgrade.live(Component::Etcd)["metadata"]["annotations"][HANDOVER_ANNOTATION] = json!("1");
+        upgrade.live(Component::Etcd)["metadata"]["annotations"]
+            [static_pods::HANDOVER_ANNOTATION] = json!("1");
         let change = upgrade.untouched(Component::Etcd);
-        assert!(!change.is_needed() && !change.next.to_string().contains(HANDOVER_ANNOTATION));
+        assert!(
+            !change.is_needed()
+                && !change.next.to_string().contains(static_pods::HANDOVER_ANNOTATION)
+        );
     }
 }
 

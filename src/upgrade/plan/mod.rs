@@ -21,7 +21,7 @@ use crate::addons::upgrade::{self as addon_upgrade, Outlook};
 use crate::cluster::Cluster;
 use crate::config::{Addon, ClusterConfiguration};
 use crate::error::Report;
-use crate::etcd::Etcd;
+use crate::etcd::{Etcd, RECOVER_MEMBER, Request};
 use crate::host::Host;
 use crate::patches::Patches;
 use crate::release::Version;
@@ -217,17 +217,10 @@ impl Planner<'_> {
             return Ok(self.situation.upgrade_etcd);
         }
         let Some(etcd) = Etcd::on_this_node(self.host)? else { return Ok(false) };
-        let (mut local, mut members) = (manifests::image_version(&change.live), Vec::new());
-        for health in etcd.health().await? {
-            match health.status {
-                Ok(status) if health.is_local => local = Some(status.version),
-                Ok(status) => members.push(status.version),
-                Err(fault) => offer.problems.push(Problem::firm(
-                    format!("etcd member {} is not healthy: {fault}", health.member),
-                    "bring that member back, or remove it",
-                )),
-            }
-        }
+        let membership = etcd.observe().await;
+        let objection = membership.may(Request::Stop).objection();
+        offer.problems.extend(objection.map(|it| Problem::firm(it, RECOVER_MEMBER)));
+        let (local, members) = super::etcd_guard::versions(&membership, change);
         let Some(local) = local else { return Ok(true) };
         let kubernetes = &self.situation.stored.kubernetes_version;
         match etcd_rules::check(&local, &members, &change.next, kubernetes) {

@@ -5,21 +5,19 @@
 //! then, once the predecessor is gone, as it should be. At no moment is there no manifest, and a run
 //! killed in between leaves one that works.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
 
-use super::manifests::HANDOVER_ANNOTATION;
 use crate::cluster::Kubeconfig;
 use crate::config::yaml::{self, Limits};
 use crate::config::{CriSocket, Duration as GoDuration};
 use crate::health::{ComponentWatch, KubeletWatch};
 use crate::host::cri::{Container, ContainerState, Runtime};
 use crate::host::{Host, Visibility};
-use crate::kubelet;
 use crate::static_pods::{self, Component};
 use crate::wait::{Seen, Wait};
+use crate::{kubelet, node};
 
 /// Time for requests in flight. Open watches never end, and would use up the whole 30 s.
 const API_SERVER_GRACE: Duration = Duration::from_secs(3);
@@ -30,120 +28,148 @@ const KUBELET_LETS_GO: Duration = Duration::from_millis(1600);
 const KUBELET_REPORTS: Duration = Duration::from_millis(300);
 /// What the kubelet would give it.
 const ETCD_GRACE: Duration = Duration::from_secs(30);
+/// Longer than the pause after which the kubelet looks at a waiting Pod again.
+const KUBELET_IS_STUCK: Duration = Duration::from_secs(25);
 const CGROUP_REMOVAL: Duration = Duration::from_secs(5);
 
 pub struct Swapper<'a> {
     pub host: &'a Host,
-    pub socket: &'a CriSocket,
+    pub socket: CriSocket,
     /// Opens the API server's health endpoint.
-    pub admin: &'a Kubeconfig,
+    pub admin: Kubeconfig,
     /// For each component.
     pub limit: Duration,
+    /// With etcd full, an API server that is stopped does not start again.
+    pub spares_api_server: bool,
+}
+
+/// Ends these components' Pods, clients first, for a caller that has stopped the kubelet.
+pub async fn stop_pods(
+    host: &Host,
+    socket: &CriSocket,
+    node: &str,
+    components: &[Component],
+) -> Result<()> {
+    let runtime = host.runtime(socket).await?;
+    for &component in components.iter().rev() {
+        let grace = if component == Component::Etcd { ETCD_GRACE } else { API_SERVER_GRACE };
+        runtime.stop_component(component.name(), grace).await?;
+        // With its Pod go its past crashes, which would otherwise be taken for new ones.
+        let pod = format!("kube-system/{component}-{node}");
+        for sandbox in
+            runtime.sandboxes().await?.iter().filter(|it| it.pod == pod && !host.is_dry_run())
+        {
+            runtime.remove_sandbox(sandbox).await?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn await_runtime(host: &Host, socket: &CriSocket, limit: Duration) -> Result<()> {
+    ask_runtime(host, socket, limit, async |runtime| runtime.status().await.map(drop)).await
+}
+
+/// A runtime that is slow or restarting is no reason to roll back.
+async fn ask_runtime<T>(
+    host: &Host,
+    socket: &CriSocket,
+    limit: Duration,
+    ask: impl AsyncFn(Runtime<'_>) -> Result<T>,
+) -> Result<T> {
+    let look = async || {
+        let answer = async { ask(host.runtime(socket).await?).await };
+        Ok(Seen::for_now(answer.await))
+    };
+    Wait::new(host.events(), "the container runtime", limit).until(look).await
 }
 
 impl Swapper<'_> {
-    /// Returns once a container made from `text` is healthy.
-    pub async fn replace(&self, component: Component, text: &[u8]) -> Result<()> {
-        self.install(component, text).await?;
+    /// Gives the component this manifest, and ends the container of its former one.
+    pub async fn install(&self, component: Component, text: &[u8]) -> Result<()> {
+        let path = component.manifest_path();
+        let write = || self.host.write(&path, text, Visibility::Private).map(drop);
+        if self.host.is_dry_run() || self.host.read(&path)?.as_deref() == Some(text) {
+            return write();
+        }
+        // Such a kubelet would never let go of the old Pod, and with the API server gone it never syncs.
+        if kubelet::awaits_first_sync(self.host).await {
+            self.restart_kubelet_without(&[component], write).await?;
+            return KubeletWatch::new(self.host).until_proven(self.limit).await;
+        }
+        let handed_over = self.hand_over(component, text).await;
+        write()?;
+        handed_over?;
         // Without its etcd, the API server lets the kubelet's report of the new Pod hang for half a
         // minute, and the kubelet starts nothing before that ends. It does restart the API server.
-        if component == Component::Etcd && !self.host.is_dry_run() {
+        if component == Component::Etcd && !self.spares_api_server {
             tokio::time::sleep(KUBELET_REPORTS).await;
             self.stop_api_server(self.drain_time()).await;
         }
-        self.await_successor(component).await
+        Ok(())
     }
 
-    async fn install(&self, component: Component, text: &[u8]) -> Result<()> {
-        let path = component.manifest_path();
-        let handed_over =
-            if self.host.is_dry_run() { Ok(()) } else { self.hand_over(component, text).await };
-        self.host.write(&path, text, Visibility::Private)?;
-        handed_over
+    /// A new kubelet starts these from their manifests, with no pause between crashes left to wait out.
+    pub async fn restart_kubelet_without(
+        &self,
+        components: &[Component],
+        meanwhile: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let node = node::own_name(self.host)?;
+        self.host.stop_service(kubelet::UNIT).await?;
+        let stopped = stop_pods(self.host, &self.socket, &node, components).await;
+        let done = stopped.and_then(|()| meanwhile());
+        kubelet::restart(self.host).await?;
+        done
     }
 
     /// Waits until the component is healthy, and runs from the manifest that it has now.
     pub async fn await_successor(&self, component: Component) -> Result<()> {
-        if self.host.is_dry_run() {
-            return Ok(());
-        }
-        let mut watch = self.watch(&[component]).await?;
-        Wait::new(self.host.events(), component, self.limit)
-            .until(async || watch.look_for_successor().await)
-            .await
-    }
-
-    pub async fn await_health(&self) -> Result<()> {
-        self.await_health_of(&Component::ALL).await
+        let written = self.host.modified(component.manifest_path())?;
+        let (mut watch, mut stuck_at) =
+            (self.watch(&[component]).await?, Some(Instant::now() + KUBELET_IS_STUCK));
+        let look = async || {
+            if stuck_at.take_if(|it| *it <= Instant::now()).is_some()
+                && self.containers(component).await?.iter().all(|it| it.created < written)
+            {
+                self.host
+                    .events()
+                    .step(format!("the kubelet has not started {component}, so it is restarted"));
+                self.restart_kubelet_without(&[component], || Ok(())).await?;
+            }
+            watch.look_for_successor().await
+        };
+        Wait::new(self.host.events(), component, self.limit).until(look).await
     }
 
     pub async fn await_health_of(&self, components: &[Component]) -> Result<()> {
-        if self.host.is_dry_run() {
+        if self.host.is_dry_run() || components.is_empty() {
             return Ok(());
         }
         self.watch(components).await?.until_healthy(self.limit).await
     }
 
-    /// Ends every component, its clients first, for a caller that has stopped the kubelet.
-    pub async fn stop(
-        host: &Host,
-        socket: &CriSocket,
-        node: &str,
-        components: &[Component],
-    ) -> Result<()> {
-        let runtime = host.runtime(socket).await?;
-        for &component in components.iter().rev() {
-            let grace = if component == Component::Etcd { ETCD_GRACE } else { API_SERVER_GRACE };
-            runtime.stop_component(component.name(), grace).await?;
-            // With its Pod go its past crashes, which would otherwise be taken for new ones.
-            let pod = format!("kube-system/{component}-{node}");
-            for sandbox in
-                runtime.sandboxes().await?.iter().filter(|it| it.pod == pod && !host.is_dry_run())
-            {
-                runtime.remove_sandbox(sandbox).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// After a power cut, these may still be starting.
-    pub async fn await_kubelet_and_runtime(&self) -> Result<()> {
-        if self.host.is_dry_run() {
-            return Ok(());
-        }
-        self.ask_runtime(async |runtime| runtime.status().await).await?;
-        kubelet::start_if_stopped(self.host).await?;
-        KubeletWatch::new(self.host).until_proven(self.limit).await
-    }
-
     async fn watch(&self, components: &[Component]) -> Result<ComponentWatch<'_>> {
-        self.ask_runtime(async |_| Ok(())).await?;
-        ComponentWatch::new(self.host, self.socket, components, self.admin).await
+        ask_runtime(self.host, &self.socket, self.limit, async |_| Ok(())).await?;
+        ComponentWatch::new(self.host, &self.socket, components, &self.admin).await
     }
 
-    /// A runtime that is slow or restarting is no reason to roll back.
-    async fn ask_runtime<T>(&self, ask: impl AsyncFn(Runtime<'_>) -> Result<T>) -> Result<T> {
-        let look = async || {
-            let answer = async { ask(self.host.runtime(self.socket).await?).await };
-            Ok(Seen::for_now(answer.await))
-        };
-        Wait::new(self.host.events(), "the container runtime", self.limit).until(look).await
+    async fn containers(&self, component: Component) -> Result<Vec<Container>> {
+        let list =
+            async |runtime: Runtime<'_>| runtime.static_pod_containers(component.name()).await;
+        ask_runtime(self.host, &self.socket, self.limit, list).await
     }
 
     /// Only hurries what the kubelet does anyway.
     async fn stop_api_server(&self, grace: Duration) {
         let stop = async {
-            let runtime = self.host.runtime(self.socket).await?;
+            let runtime = self.host.runtime(&self.socket).await?;
             runtime.stop_component(Component::ApiServer.name(), grace).await
         };
         stop.await.unwrap_or_else(|error| self.host.events().detail(format!("{error:#}")));
     }
 
     async fn hand_over(&self, component: Component, text: &[u8]) -> Result<()> {
-        let containers = async || {
-            self.ask_runtime(async |runtime| runtime.static_pod_containers(component.name()).await)
-                .await
-        };
+        let containers = async || self.containers(component).await;
         let (known, grace) = (containers().await?, API_SERVER_GRACE + self.drain_time());
         // A static Pod's UID is the hash of its manifest.
         let pods: Vec<_> = known
@@ -155,8 +181,7 @@ impl Swapper<'_> {
         let mut marked = marked
             .filter(|manifest| manifest["metadata"].is_object())
             .context("the manifest is no Pod")?;
-        marked["metadata"]["annotations"][HANDOVER_ANNOTATION] =
-            Timestamp::now().to_string().into();
+        static_pods::mark_for_restart(&mut marked);
         static_pods::write(self.host, component, &marked)?;
 
         // The others stop by themselves, and etcd must never be cut short.

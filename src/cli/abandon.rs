@@ -1,0 +1,31 @@
+//! `abandon`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Command;
+
+use super::Call;
+use super::flags::{DRY_RUN, YES};
+use super::phase_commands::whole_command;
+use crate::host::paths;
+use crate::phases::abandon::{self, Abandon};
+use crate::workflow::{self, Context, Selection, Session};
+
+pub fn command() -> Command {
+    let about = "Give up this node's unfinished operation, and say what that leaves";
+    whole_command("abandon", about, &[DRY_RUN, YES], &abandon::workflow())
+}
+
+pub async fn run(call: &Call) -> Result<()> {
+    let host = call.host_or_dry_run(Path::new(paths::PKI))?;
+    let work = async |session: &Session| {
+        let input = Abandon {
+            unfinished: session.found.clone(),
+            record_is_unusable: session.record_is_unusable,
+            is_confirmed: call.arguments.is_on(YES),
+        };
+        abandon::workflow().run(&Context::new(host.clone(), Selection::default(), input)).await
+    };
+    Session::run(&host, workflow::Command::Abandon, None, work).await
+}

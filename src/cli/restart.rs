@@ -1,0 +1,38 @@
+//! `restart`.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Command;
+
+use super::Call;
+use super::flag::operands;
+use super::flags::{DRY_RUN, YES};
+use super::phase_commands::whole_command;
+use crate::host::paths;
+use crate::node::record::ChangeKind;
+use crate::phases::restart::{self, Restart, Target};
+use crate::workflow::{self, Context, Selection, Session};
+
+pub fn command() -> Command {
+    let about = "Restart components of this node one by one, without costing etcd its quorum";
+    let help = "etcd, kube-apiserver, kube-controller-manager, kube-scheduler or kubelet";
+    whole_command("restart", about, &[DRY_RUN, YES], &restart::workflow())
+        .arg(operands("COMPONENT", help).num_args(1..).required(true))
+}
+
+pub async fn run(call: &Call) -> Result<()> {
+    let names = call.arguments.operands();
+    let targets = names.iter().map(|it| it.parse()).collect::<Result<BTreeSet<Target>, _>>()?;
+    let host = call.host_or_dry_run(Path::new(paths::PKI))?;
+    let work = async |session: &Session| {
+        let input = Restart {
+            targets: targets.into_iter().collect(),
+            is_confirmed: call.arguments.is_on(YES),
+            rollout: session.rollout.clone(),
+        };
+        restart::workflow().run(&Context::new(host.clone(), Selection::default(), input)).await
+    };
+    Session::run(&host, workflow::Command::Change(ChangeKind::Restart), None, work).await
+}

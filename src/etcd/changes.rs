@@ -1,0 +1,75 @@
+//! Changing who etcd's members are. Each call is one attempt, which etcd may turn down for now.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::core::v1::Pod;
+use prost::Message;
+
+use super::messages::{ById, MemberAddRequest, MemberAddResponse, MemberUpdateRequest};
+use super::{Etcd, Member, MemberState, Membership, Request};
+use crate::cluster::{Cluster, SYSTEM};
+use crate::static_pods::CLIENT_URLS_ANNOTATION;
+
+/// Longer than etcd's own limit for a proposal, so that its reason arrives.
+const LONGEST_CHANGE: Duration = Duration::from_secs(10);
+
+/// The client URLs that the members' mirror Pods announce. Those of departed nodes may linger.
+pub async fn announced_urls(api: &Cluster) -> Result<Vec<String>> {
+    let selector = [("labelSelector", "component=etcd,tier=control-plane")];
+    let pods = api.list::<Pod>(SYSTEM, &selector).await?.into_iter();
+    let lists = pods.filter_map(|pod| pod.metadata.annotations?.remove(CLIENT_URLS_ANNOTATION));
+    Ok(lists.filter_map(|urls| urls.split(',').next().map(String::from)).collect())
+}
+
+impl Etcd {
+    /// Returns all members, the new one included.
+    pub async fn add_self_as_learner(&self, membership: &Membership) -> Result<Vec<Member>> {
+        let peer_urls = self.own.peer_url.iter().cloned().collect();
+        let request = MemberAddRequest { peer_urls, is_learner: true };
+        Ok(self.change::<MemberAddResponse>(membership.voters(), "Add", request).await?.members)
+    }
+
+    pub async fn promote(&self, membership: &Membership, id: u64) -> Result<()> {
+        self.change(membership.voters(), "Promote", ById { id }).await
+    }
+
+    /// Fails unless `membership` allows it.
+    pub async fn remove(&self, membership: &Membership, id: u64) -> Result<()> {
+        if let Some(objection) = membership.may(Request::Remove(id)).objection() {
+            bail!(objection);
+        }
+        // A member that removes itself stops before it answers.
+        let others = membership.voters().filter(|it| it.member.id != id);
+        self.change(others, "Remove", ById { id }).await
+    }
+
+    /// etcd reads its peer URL from its flags only at the first start. Returns whether a sole
+    /// member still had another one, at which no joining node would have found it.
+    pub async fn correct_sole_member(&self) -> Result<bool> {
+        let members = self.members().await?;
+        let ([member], Some(wanted)) = (&members[..], &self.own.peer_url) else {
+            return Ok(false);
+        };
+        if member.peer_urls.contains(wanted) {
+            return Ok(false);
+        }
+        let request = MemberUpdateRequest { id: member.id, peer_urls: vec![wanted.clone()] };
+        self.call::<()>(&self.seeds[0], "Cluster/MemberUpdate", request, LONGEST_CHANGE).await?;
+        Ok(true)
+    }
+
+    /// Goes through the leader, or else through any healthy one of `voters`.
+    async fn change<Answer: Message + Default + 'static>(
+        &self,
+        voters: impl Iterator<Item = &MemberState>,
+        verb: &str,
+        request: impl Message + 'static,
+    ) -> Result<Answer> {
+        let healthy = voters.filter(|it| it.is_healthy());
+        let voter = healthy.max_by_key(|it| it.status().is_some_and(|status| status.is_leader));
+        let url = voter.and_then(|voter| voter.member.client_urls.first());
+        let url = url.context("no other voting member is healthy")?;
+        self.call(url, &format!("Cluster/Member{verb}"), request, LONGEST_CHANGE).await
+    }
+}

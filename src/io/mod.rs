@@ -1,0 +1,5 @@
+//! Effects of the process itself.
+
+mod interrupt;
+
+pub use interrupt::{Deferral, Interrupt};

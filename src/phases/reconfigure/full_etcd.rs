@@ -1,0 +1,53 @@
+//! Raising etcd's quota while its NOSPACE alarm is on, and the cluster takes no writes.
+
+use anyhow::{Result, bail};
+
+use super::{Context, Plan};
+use crate::error::{Code, Failure};
+use crate::etcd::{Etcd, Membership};
+use crate::rollout::RAISE_QUOTA;
+use crate::static_pods::Component;
+
+/// Refuses a run that can neither end the alarm nor work towards that.
+pub async fn check(context: &Context, plan: &Plan) -> Result<()> {
+    if plan.node.needed().iter().any(|change| change.component == Component::Etcd) {
+        return Ok(());
+    }
+    let Some(etcd) = Etcd::on_this_node(&context.host)? else { return Ok(()) };
+    let full = etcd.full_members(&etcd.observe().await).await;
+    if full.is_empty() {
+        return Ok(());
+    }
+    bail!(
+        Failure::new(Code::Preflight, still_full(&full))
+            .next_step(format!("on each of them, {RAISE_QUOTA}"))
+    )
+}
+
+/// The alarm would return at once while any member has no room.
+pub async fn disarm(context: &Context) -> Result<()> {
+    let Some(etcd) = Etcd::on_this_node(&context.host)? else { return Ok(()) };
+    if context.host.is_dry_run() {
+        context.events.step("would disarm etcd's NOSPACE alarm, if every member then has room");
+        return Ok(());
+    }
+    let membership = etcd.observe_until(&context.events, "etcd", Membership::has_quorum).await?;
+    let full = etcd.full_members(&membership).await;
+    if !full.is_empty() {
+        bail!(Failure::new(Code::Failed, still_full(&full)).next_step(
+            "run this command with the same file on each of them, one at a time, with a quota above the database's size; \
+             the last one disarms the alarm and stores the configuration. Then run it here again"
+        ));
+    }
+    etcd.disarm_no_space().await?;
+    context.events.set_changed(true);
+    context.events.step("every etcd member has room again, so the NOSPACE alarm is disarmed");
+    Ok(())
+}
+
+fn still_full(members: &[String]) -> String {
+    format!(
+        "etcd takes no writes (alarm NOSPACE): these members are full or do not answer: {}",
+        members.join(", ")
+    )
+}

@@ -1,0 +1,125 @@
+//! `restart`: the smallest transaction. It changes no setting, so it has nothing to undo.
+
+use std::fmt;
+use std::rc::Rc;
+use std::str::FromStr;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use crate::error::{Code, Failure};
+use crate::node::record::{Action, ChangeKind, Step, Transaction};
+use crate::preflight::Checks;
+use crate::rollout::{Backup, Rollout};
+use crate::static_pods::{self, Component};
+use crate::workflow::{Phase, Workflow};
+use crate::{kubelet, node};
+
+const PHASE: &str = "restart";
+
+/// In the order in which they restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Target {
+    Kubelet,
+    Component(Component),
+}
+
+pub struct Restart {
+    /// In order, and each once.
+    pub targets: Vec<Target>,
+    pub is_confirmed: bool,
+    pub rollout: Rc<Rollout>,
+}
+
+type Context = crate::workflow::Context<Restart>;
+
+pub fn workflow() -> Workflow<Restart> {
+    Workflow::new(vec![
+        Phase::new("preflight", "Check that this node runs them, and ask", preflight),
+        Phase::new(PHASE, "Restart each under the Lease, and wait until it is healthy", restart),
+    ])
+}
+
+async fn preflight(context: &Context) -> Result<()> {
+    let (host, Restart { targets, is_confirmed, .. }) = (&context.host, &context.input);
+    let mut checks = Checks::new(host, &[]);
+    checks.root();
+    checks.finish()?;
+    let name = node::own_name(host)?;
+    context.events.facts(json!({"node": name, "restarted": []}));
+    steps(context)?;
+    let question = format!("Restart {} on {name}", names(targets).join(", "));
+    Ok(context.confirm(question, "--yes", *is_confirmed)?)
+}
+
+async fn restart(context: &Context) -> Result<()> {
+    let (Restart { targets, rollout, .. }, backup) =
+        (&context.input, Backup::new(ChangeKind::Restart));
+    rollout.begin(Transaction::new(ChangeKind::Restart, backup.folder(), steps(context)?)).await?;
+    rollout.run_phase(PHASE).await?;
+    rollout.commit()?;
+    if !context.host.is_dry_run() {
+        context.events.facts(json!({"restarted": names(targets)}));
+        context.events.output(format!("Restarted and healthy: {}.", names(targets).join(", ")));
+    }
+    Ok(())
+}
+
+fn steps(context: &Context) -> Result<Vec<Step>> {
+    let (host, targets, mut steps) = (&context.host, &context.input.targets, Vec::new());
+    for target in targets {
+        let step = match *target {
+            Target::Kubelet => {
+                node::is_in_use(host).then(|| Step::new(PHASE, Action::RestartKubelet))
+            }
+            Target::Component(component) => static_pods::read(host, component)?
+                .map(|live| Step::restart(PHASE, component, live)),
+        };
+        let Some(step) = step else {
+            bail!(
+                Failure::new(Code::Preflight, format!("this host runs no {target} of a cluster"))
+                    .next_step("run this on the node that has it")
+            )
+        };
+        steps.push(step.with_nothing_to_undo());
+    }
+    // Their clients may have given up while the API was away.
+    let stops_api = [Component::Etcd, Component::ApiServer].map(Target::Component);
+    if targets.iter().any(|target| stops_api.contains(target)) {
+        steps.push(Step::new(PHASE, Action::AwaitHealth));
+    }
+    Ok(steps)
+}
+
+fn names(targets: &[Target]) -> Vec<String> {
+    targets.iter().map(Target::to_string).collect()
+}
+
+impl Target {
+    fn all() -> Vec<Self> {
+        Component::ALL.map(Self::Component).into_iter().chain([Self::Kubelet]).collect()
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Kubelet => out.write_str(kubelet::UNIT),
+            Self::Component(component) => component.fmt(out),
+        }
+    }
+}
+
+impl FromStr for Target {
+    type Err = Failure;
+
+    /// Also takes a name without `kube-`, as init's phases spell it.
+    fn from_str(text: &str) -> Result<Self, Failure> {
+        let is_named =
+            |it: &Self| [text.to_owned(), format!("kube-{text}")].contains(&it.to_string());
+        Self::all().into_iter().find(is_named).ok_or_else(|| {
+            Failure::new(Code::Usage, format!("{text:?} is no component"))
+                .next_step(format!("name any of {}", names(&Self::all()).join(", ")))
+        })
+    }
+}

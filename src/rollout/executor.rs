@@ -1,0 +1,259 @@
+//! The one executor of transactions. Each change of a step's state is stored before it is acted on.
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+
+use super::Backup;
+use super::effects::Effects;
+use crate::error::{Code, Failure, Outcome, Report};
+use crate::etcd::{RECOVER_MEMBER, Request};
+use crate::io::Deferral;
+use crate::node::record::{
+    Action, ChangeKind, Direction, InProgress, Reversibility, Settings, StepState, Transaction,
+};
+use crate::static_pods::Component;
+
+pub const RAISE_QUOTA: &str = "raise etcd's quota-backend-bytes with `kubestrap reconfigure --config FILE`, \
+    and change nothing else in that run; see \"A full etcd\" in docs/recovery.md";
+/// After a signal, the step in hand gets this long to finish before it is undone.
+const STEP_GRACE: Duration = Duration::from_secs(30);
+
+pub struct Executor<E> {
+    pub(super) effects: E,
+    /// As it is stored.
+    transaction: RefCell<Option<Transaction>>,
+    /// By this run, or by the interrupted one that it has taken over from.
+    may_hold_lease: Cell<bool>,
+    /// Whether the run had changed anything before its transaction began.
+    pub(super) had_changed: Cell<bool>,
+    /// Held once there is no way back, so that a signal cannot leave the node half way.
+    deferral: RefCell<Option<Deferral>>,
+}
+
+impl<E: Effects> Executor<E> {
+    pub fn new(effects: E) -> Self {
+        Self {
+            effects,
+            transaction: RefCell::default(),
+            may_hold_lease: Cell::default(),
+            had_changed: Cell::new(true),
+            deferral: RefCell::default(),
+        }
+    }
+
+    pub fn transaction(&self) -> Option<Transaction> {
+        self.transaction.borrow().clone()
+    }
+
+    /// Its directory exists only once something was saved.
+    pub fn backup(&self) -> Option<Backup> {
+        self.transaction.borrow().as_ref().filter(|it| it.backup.is_absolute()).map(Backup::of)
+    }
+
+    pub async fn hold_lease(&self, transaction: &Transaction) -> Result<()> {
+        self.may_hold_lease.set(true);
+        self.effects.hold_lease(transaction).await
+    }
+
+    /// Refuses what a step would refuse, saves what the steps replace, and stores the plan.
+    pub async fn begin(&self, mut plan: Transaction) -> Result<()> {
+        if plan.steps.iter().any(|step| step.action.needs_lease()) {
+            plan.etcd_is_full = self.effects.etcd_is_full().await;
+            refuse_under_alarm(&plan)?;
+            self.hold_lease(&plan).await?;
+        }
+        for step in &plan.steps {
+            self.require_quorum_without(&step.action).await?;
+        }
+        plan.previous = match self.effects.in_progress()? {
+            Some(InProgress::Change(earlier))
+                if earlier.kind == plan.kind && !earlier.is_committed() =>
+            {
+                earlier.previous
+            }
+            other => other,
+        };
+        let events = self.effects.events();
+        self.had_changed.set(events.has_changed());
+        events.interrupt().check()?;
+        self.effects
+            .back_up(&plan)
+            .await
+            .inspect_err(|_| events.set_changed(self.had_changed.get()))?;
+        self.store(plan, Settings::default())
+    }
+
+    /// For a command that has no steps to take on this node, but is unfinished until it ends.
+    /// Returns the backup that is its own.
+    pub fn begin_without_steps(&self, kind: ChangeKind) -> Result<Backup> {
+        if let Some(backup) = self.backup() {
+            return Ok(backup);
+        }
+        let backup = Backup::new(kind);
+        let empty = Transaction::new(kind, backup.folder(), Vec::new());
+        self.store(Transaction { direction: Direction::Committed, ..empty }, Settings::default())?;
+        Ok(backup)
+    }
+
+    /// Takes the steps that were planned for this phase.
+    pub async fn run_phase(&self, phase: &str) -> Result<()> {
+        self.run_steps(|name| name == phase).await
+    }
+
+    /// From here on nothing is rolled back. The steps go, since they may hold keys.
+    pub fn commit(&self) -> Result<()> {
+        let Some(mut transaction) = self.transaction().filter(|it| !it.is_committed()) else {
+            return Ok(());
+        };
+        let settings = std::mem::take(&mut transaction.on_commit);
+        transaction.direction = Direction::Committed;
+        transaction.steps.clear();
+        if !transaction.kind.only_restarts() {
+            transaction.previous = None;
+        }
+        self.store(transaction, settings)
+    }
+
+    /// Finishes an interrupted transaction in the direction that it was going.
+    pub async fn resume(&self, transaction: Transaction) -> Result<()> {
+        let (events, command) = (self.effects.events(), transaction.kind.command());
+        self.transaction.replace(Some(transaction.clone()));
+        self.may_hold_lease.set(transaction.is_committed());
+        if transaction.is_committed() {
+            return Ok(());
+        }
+        if self.effects.was_modified_externally(&transaction)? {
+            events.note(format!(
+                "the manifests have changed since `{command}` was interrupted here, so its remaining steps are dropped"
+            ));
+            return self.end(Settings::default()).await;
+        }
+        events.note(format!(
+            "`{command}` was interrupted on this node; going on from where it stopped"
+        ));
+        // Not being able to look is no sign that a step has failed.
+        if let Err(error) = self.effects.await_node(&transaction).await {
+            let (cause, line) = (Report::from(&error), format!("`{command}` is still unfinished."));
+            bail!(Failure::after(&cause, cause.code, Outcome::HalfDone, line));
+        }
+        self.may_hold_lease.set(true);
+        if let Direction::Back { cause, .. } = &transaction.direction {
+            return self.resume_rollback(cause).await;
+        }
+        match self.run_steps(|_| true).await.and_then(|()| self.commit()) {
+            Ok(()) => Ok(()),
+            Err(error) => Err(self.roll_back(error).await),
+        }
+    }
+
+    /// For the end of a command: rolls back what a failure has left open, and releases the Lease.
+    pub async fn close(&self, result: Result<()>) -> Result<()> {
+        let _deferral = self.effects.events().interrupt().defer();
+        let result = match (result, self.transaction()) {
+            (Err(error), Some(transaction)) if !transaction.is_committed() => {
+                Err(self.roll_back(error).await)
+            }
+            (Err(error), Some(transaction)) if transaction.kind.continues_after_commit() => {
+                Err(error)
+            }
+            (result, Some(transaction)) if transaction.is_committed() => {
+                result.and(self.end(Settings::default()).await)
+            }
+            (result, _) => result,
+        };
+        self.release_lease().await;
+        result
+    }
+
+    pub async fn release_lease(&self) {
+        let _deferral = self.effects.events().interrupt().defer();
+        if self.may_hold_lease.take() {
+            self.effects.release_lease().await;
+        }
+    }
+
+    async fn run_steps(&self, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
+        let steps = self.transaction().map(|it| it.steps).unwrap_or_default();
+        for (index, step) in steps.iter().enumerate() {
+            if is_chosen(&step.phase) && step.state != StepState::Done {
+                self.apply(index).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn apply(&self, index: usize) -> Result<()> {
+        let interrupt = self.effects.events().interrupt();
+        interrupt.check()?;
+        let mut transaction = self.current()?;
+        let action = transaction.steps[index].action.clone();
+        self.require_permission(&transaction, &action).await?;
+        if transaction.steps[index].reversibility == Reversibility::Never {
+            transaction.direction = Direction::ForwardOnly;
+            self.deferral.borrow_mut().get_or_insert_with(|| interrupt.defer());
+        }
+        if transaction.steps[index].state == StepState::Pending {
+            transaction.steps[index].state = StepState::Begun(Timestamp::now());
+        }
+        self.store(transaction.clone(), Settings::default())?;
+        let grace = interrupt.defer_for(STEP_GRACE);
+        self.effects.apply(&transaction, &action).await?;
+        drop(grace);
+        transaction.steps[index].state = StepState::Done;
+        self.store(transaction, Settings::default())
+    }
+
+    /// The same in both directions. The Lease comes first, since waiting for it can take a while.
+    pub(super) async fn require_permission(
+        &self,
+        transaction: &Transaction,
+        action: &Action,
+    ) -> Result<()> {
+        if action.needs_lease() {
+            self.hold_lease(transaction).await?;
+        }
+        self.require_quorum_without(action).await
+    }
+
+    async fn require_quorum_without(&self, action: &Action) -> Result<()> {
+        if action.component() != Some(Component::Etcd) {
+            return Ok(());
+        }
+        Ok(self.effects.observe_etcd().await?.may(Request::Stop).require(RECOVER_MEMBER)?)
+    }
+
+    /// The Lease goes first: once the transaction is forgotten, nothing says that it may be held.
+    pub(super) async fn end(&self, settings: Settings) -> Result<()> {
+        self.may_hold_lease.set(true);
+        self.release_lease().await;
+        self.effects.save(self.current()?.previous, settings)?;
+        self.transaction.replace(None);
+        Ok(())
+    }
+
+    pub(super) fn current(&self) -> Result<Transaction> {
+        self.transaction().context("no transaction has begun")
+    }
+
+    pub(super) fn store(&self, transaction: Transaction, settings: Settings) -> Result<()> {
+        self.effects.save(Some(InProgress::Change(Box::new(transaction.clone()))), settings)?;
+        self.transaction.replace(Some(transaction));
+        Ok(())
+    }
+}
+
+/// Each other component needs to write before it is healthy.
+fn refuse_under_alarm(plan: &Transaction) -> Result<(), Failure> {
+    let mut components = plan.steps.iter().filter_map(|step| step.action.component());
+    match components.find(|it| *it != Component::Etcd).filter(|_| plan.etcd_is_full) {
+        Some(component) => {
+            let message =
+                format!("etcd is full (alarm NOSPACE), so {component} would not start again");
+            Err(Failure::new(Code::Preflight, message).next_step(RAISE_QUOTA))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,21 @@
+//! Running a transaction: back up, take its steps in order, and on failure undo them.
+
+mod abandon;
+mod backup;
+mod data;
+mod effects;
+mod executor;
+mod lease;
+mod rollback;
+mod swap;
+mod this_node;
+
+pub use abandon::abandon;
+pub use backup::Backup;
+pub use effects::Effects;
+pub use executor::{Executor, RAISE_QUOTA};
+pub use lease::LeaseHolder;
+pub use swap::Swapper;
+pub use this_node::ThisNode;
+
+pub type Rollout = Executor<ThisNode>;

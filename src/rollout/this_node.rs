@@ -1,0 +1,278 @@
+//! What each step does on this machine. None needs the API server or the configuration.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::effects::Effects;
+use super::{Backup, LeaseHolder, Swapper, data};
+use crate::cluster::Kubeconfig;
+use crate::config::yaml;
+use crate::etcd::{self, Etcd, Membership};
+use crate::events::Events;
+use crate::health::KubeletWatch;
+use crate::host::{Host, paths};
+use crate::node::record::{
+    Action, Direction, InProgress, Record, Settings, Step, StepState, Transaction,
+};
+use crate::static_pods::{self, Component};
+use crate::{kubelet, node};
+
+/// In timeouts of one step: there are four components.
+const LEASE_LENGTH: u32 = 4;
+
+pub struct ThisNode {
+    host: Host,
+    lease: LeaseHolder,
+}
+
+impl ThisNode {
+    /// `kubeconfig` is `--kubeconfig`.
+    pub fn new(host: &Host, kubeconfig: Option<Kubeconfig>) -> Self {
+        Self { host: host.clone(), lease: LeaseHolder::new(host, kubeconfig) }
+    }
+
+    fn swapper(&self, transaction: &Transaction) -> Result<Swapper<'_>> {
+        Ok(Swapper {
+            host: &self.host,
+            socket: node::cri_socket(&self.host)?,
+            admin: self.lease.kubeconfig()?,
+            limit: transaction.timeout.into(),
+            spares_api_server: transaction.etcd_is_full,
+        })
+    }
+
+    async fn replace(
+        &self,
+        transaction: &Transaction,
+        component: Component,
+        manifest: &Value,
+        verb: &str,
+    ) -> Result<()> {
+        let (swapper, events) = (self.swapper(transaction)?, self.events());
+        // It would be blamed for an etcd or API server that is still on its way back.
+        swapper.await_health_of(component.dependencies()).await?;
+        if component == Component::Etcd {
+            self.announce_outage().await;
+        }
+        swapper.install(component, yaml::to_string(manifest)?.as_bytes()).await?;
+        if self.host.is_dry_run() {
+            events.step(format!("{component} would be {verb}"));
+            return Ok(());
+        }
+        swapper.await_successor(component).await?;
+        if component == Component::Etcd {
+            etcd::await_own_member(&self.host, swapper.limit).await?;
+        }
+        events.step(format!("{component} is {verb} and healthy"));
+        Ok(())
+    }
+
+    async fn announce_outage(&self) {
+        let Ok(Some(etcd)) = Etcd::on_this_node(&self.host) else { return };
+        let Ok(members) = etcd.members().await else { return };
+        let voters = members.iter().filter(|it| !it.is_learner).count();
+        if voters <= 2 {
+            self.events().note(format!(
+                "etcd has {voters} voting member(s), so the API is away while this one restarts"
+            ));
+        }
+    }
+
+    async fn await_kubelet(&self, transaction: &Transaction) -> Result<()> {
+        if self.host.is_dry_run() {
+            return Ok(());
+        }
+        KubeletWatch::new(&self.host).until_proven(transaction.timeout.into()).await
+    }
+
+    async fn await_health(&self, transaction: &Transaction) -> Result<()> {
+        if !node::is_control_plane(&self.host) {
+            return Ok(());
+        }
+        let watched =
+            if transaction.etcd_is_full { &[Component::Etcd][..] } else { &Component::ALL };
+        self.swapper(transaction)?.await_health_of(watched).await
+    }
+
+    fn saved_manifest(
+        &self,
+        transaction: &Transaction,
+        component: Component,
+    ) -> Result<Option<Vec<u8>>> {
+        Backup::of(transaction).saved(&self.host, &component.manifest_path())
+    }
+
+    fn is_modified(&self, transaction: &Transaction, step: &Step) -> Result<bool> {
+        let Action::ReplaceComponent { component, manifest, .. } = &step.action else {
+            return Ok(false);
+        };
+        let Some(live) = static_pods::read(&self.host, *component)? else { return Ok(false) };
+        let saved = self.saved_manifest(transaction, *component)?;
+        let saved =
+            saved.map(|it| static_pods::parse(&component.manifest_path(), &it)).transpose()?;
+        let must_be_new =
+            step.state == StepState::Done && matches!(transaction.direction, Direction::Forward);
+        let expected = saved.iter().filter(|_| !must_be_new).chain([manifest]);
+        Ok(!expected.into_iter().any(|it| it["spec"] == live["spec"]))
+    }
+}
+
+impl Effects for ThisNode {
+    fn events(&self) -> &Events {
+        self.host.events()
+    }
+
+    fn in_progress(&self) -> Result<Option<InProgress>> {
+        Ok(Record::load(&self.host)?.in_progress)
+    }
+
+    fn save(&self, in_progress: Option<InProgress>, settings: Settings) -> Result<()> {
+        if self.host.is_dry_run() {
+            return Ok(());
+        }
+        Record::update(&self.host, |record| {
+            record.in_progress = in_progress;
+            settings.apply_to(record);
+        })
+    }
+
+    async fn back_up(&self, transaction: &Transaction) -> Result<()> {
+        Backup::of(transaction).take(&self.host, transaction).await
+    }
+
+    async fn observe_etcd(&self) -> Result<Membership> {
+        let etcd = Etcd::on_this_node(&self.host)?;
+        let etcd = etcd.context("this node's etcd.yaml is not the cluster's own etcd")?;
+        etcd.observe_until_it_may_stop(self.events()).await
+    }
+
+    async fn etcd_is_full(&self) -> bool {
+        etcd::is_full(&self.host).await
+    }
+
+    async fn hold_lease(&self, transaction: &Transaction) -> Result<()> {
+        if !node::is_control_plane(&self.host) || transaction.etcd_is_full {
+            return Ok(());
+        }
+        let length = Duration::from(transaction.timeout) * LEASE_LENGTH;
+        self.lease.hold(length, length).await
+    }
+
+    async fn release_lease(&self) {
+        if node::is_control_plane(&self.host) && !self.host.is_dry_run() {
+            self.lease.release().await;
+        }
+    }
+
+    async fn await_node(&self, transaction: &Transaction) -> Result<()> {
+        let timeout = transaction.timeout.into();
+        super::swap::await_runtime(&self.host, &node::cri_socket(&self.host)?, timeout).await?;
+        // A kubelet that is part of the change is its step's to judge.
+        let is_changed = |step: &Step| match &step.action {
+            Action::WriteFiles { files, .. } => {
+                step.is_applied()
+                    && files.iter().any(|it| it.path == Path::new(paths::KUBELET_CONFIG))
+            }
+            Action::RestartKubelet => matches!(step.state, StepState::Begun(_)),
+            _ => false,
+        };
+        kubelet::start_if_stopped(&self.host).await?;
+        if transaction.steps.iter().any(is_changed) {
+            return Ok(());
+        }
+        self.await_kubelet(transaction).await
+    }
+
+    fn was_modified_externally(&self, transaction: &Transaction) -> Result<bool> {
+        for step in &transaction.steps {
+            if self.is_modified(transaction, step)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn apply(&self, transaction: &Transaction, action: &Action) -> Result<()> {
+        let host = &self.host;
+        match action {
+            Action::WriteFiles { files, summaries } => {
+                host.write_all(files)?;
+                summaries.iter().for_each(|summary| host.events().step(summary));
+                Ok(())
+            }
+            Action::RestartKubelet => {
+                kubelet::restart(host).await?;
+                self.await_kubelet(transaction).await
+            }
+            Action::ReplaceComponent { component, manifest, is_restart } => {
+                let verb = if *is_restart { "restarted" } else { "replaced" };
+                self.replace(transaction, *component, manifest, verb).await
+            }
+            Action::RestartTogether => {
+                let swapper = self.swapper(transaction)?;
+                swapper.restart_kubelet_without(&Component::ALL[1..], || Ok(())).await
+            }
+            Action::AwaitHealth => self.await_health(transaction).await,
+            Action::StopKubelet => host.stop_service(kubelet::UNIT).await,
+            Action::StartKubelet => kubelet::restart(host).await,
+            Action::CreateStaging { data_directory } => data::create_staging(host, data_directory),
+            Action::StopControlPlane { node, socket, data_directory, .. } => {
+                data::stop_control_plane(host, node, socket, data_directory).await
+            }
+            Action::SwapData { data_directory, old_data } => {
+                data::swap(host, data_directory, old_data.as_deref())
+            }
+        }
+    }
+
+    async fn undo(&self, transaction: &Transaction, action: &Action) -> Result<()> {
+        let (host, backup) = (&self.host, Backup::of(transaction));
+        match action {
+            Action::WriteFiles { files, .. } => {
+                backup.require_whole(host)?;
+                files.iter().try_for_each(|file| backup.restore(host, &file.path))
+            }
+            Action::RestartKubelet => kubelet::restart(host).await,
+            Action::ReplaceComponent { component, .. } => {
+                let saved = host.require(backup.place_of(&component.manifest_path()))?;
+                self.swapper(transaction)?.install(*component, &saved).await
+            }
+            Action::StopKubelet if host.exists(paths::KUBELET_KUBECONFIG) => {
+                kubelet::restart(host).await
+            }
+            Action::CreateStaging { data_directory } => data::remove_staging(host, data_directory),
+            Action::StopControlPlane { .. } => backup.restore_missing_manifests(host),
+            Action::StopKubelet
+            | Action::RestartTogether
+            | Action::AwaitHealth
+            | Action::StartKubelet
+            | Action::SwapData { .. } => Ok(()),
+        }
+    }
+
+    async fn await_undone(&self, transaction: &Transaction, action: &Action) -> Result<()> {
+        match action {
+            Action::RestartKubelet => self.await_kubelet(transaction).await,
+            Action::ReplaceComponent { component, .. } => {
+                self.swapper(transaction)?.await_successor(*component).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn may_have_started(&self, transaction: &Transaction, step: &Step) -> bool {
+        let (Some(component), StepState::Begun(since)) = (step.action.component(), step.state)
+        else {
+            return true;
+        };
+        let live = self.host.read(component.manifest_path()).ok().flatten();
+        if live.is_some() && live == self.saved_manifest(transaction, component).ok().flatten() {
+            return false;
+        }
+        let Ok(socket) = node::cri_socket(&self.host) else { return true };
+        crate::health::may_have_served(&self.host, &socket, component, since).await.unwrap_or(true)
+    }
+}
