@@ -17,7 +17,7 @@ pub fn table() -> String {
              --key healthcheck-client.key put /filler/{hundred}/$n </root/value; done"
         ));
     }
-    cp.await_clean_bill();
+    cp.await_doctor_ok();
     let bytes =
         cp.json("kubestrap etcd members")["members"][0]["databaseBytes"].as_f64().expect("a size");
     let quota = json!([{"name": "quota-backend-bytes", "value": "4000000000"}]);

@@ -13,7 +13,7 @@ fn doctor_is_clean_on_a_healthy_cluster_and_names_each_fault() {
     cp.run("kubestrap doctor").fails_with(1, "not part of a cluster");
     let join =
         cp.init(&ClusterConfig::new(&cp).addons(&["coredns", "kube-proxy"])).last_two_lines();
-    cp.await_clean_bill();
+    cp.await_doctor_ok();
     let files = cp.node_files();
     cp.run("kubestrap doctor").succeeds().stdout_has("No problems found");
     assert_eq!(cp.node_files(), files);

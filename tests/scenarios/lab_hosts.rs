@@ -59,3 +59,28 @@ fn a_signal_reaches_the_process_inside_the_host() {
     assert_eq!(job.finish().stderr_has("asleep").code, None);
     host.await_output("pgrep --count sleep || true", "0");
 }
+
+#[test]
+#[ignore = "needs root and lab hosts; see docs/testing.md"]
+fn a_signalled_command_ends_in_its_own_time_and_with_its_own_status() {
+    let lab = Lab::acquire();
+    let [host] = lab.hosts(["h1"]);
+    // Longer than `timeout` waits between passing a signal on and killing.
+    host.write(
+        "/root/slow",
+        "trap 'sleep 11; echo done >&2; exit 7' INT TERM HUP; echo ready >&2; sleep 600",
+    );
+    let runs = [("INT", ""), ("TERM", ""), ("HUP", ""), ("TERM", "exec")].map(|(signal, exec)| {
+        let run = host.spawn_in_lockstep(&format!("{exec} bash /root/slow"));
+        run.run_until(|line| line.contains("ready")).expect("a first line");
+        host.await_output("pgrep --count --full '^sleep 600'", "1");
+        run.job.signal(signal);
+        host.await_output("pgrep --count --full '^sleep 600' || true", "0");
+        run
+    });
+    std::thread::scope(|scope| {
+        for run in runs {
+            scope.spawn(|| run.finish().exits(7).stderr_has("ready").stderr_has("done"));
+        }
+    });
+}

@@ -57,8 +57,8 @@ fn settings_reach_both_of_kubeadms_control_planes(lab: &Lab) {
     cp2.sh(&init.control_plane_join().replacen("kubeadm", "kubestrap", 1));
     // With no record, it is what kubeadm's slower join would have left.
     cp2.sh("rm -r /var/lib/kubestrap");
-    cp1.await_clean_bill();
-    cp2.await_clean_bill();
+    cp1.await_doctor_ok();
+    cp2.await_doctor_ok();
     let state = || (cp1.node_files(), stored(&cp1));
     let before = state();
     edit(&cp1, json!({}));
@@ -104,7 +104,7 @@ fn settings_reach_both_of_kubeadms_control_planes(lab: &Lab) {
             &format!("get node {} -o 'jsonpath={{.status.capacity.pods}}'", cp.name()),
             "77",
         );
-        cp.await_clean_bill();
+        cp.await_doctor_ok();
     }
 
     let settings = || {
@@ -129,7 +129,7 @@ fn settings_reach_both_of_kubeadms_control_planes(lab: &Lab) {
     edit(&cp1, json!({"KubeletConfiguration": {"cpuManagerPolicy": "no-such-policy"}}));
     cp1.run(&format!("{APPLY} --yes")).fails_with(1, "no-such-policy").fails_with(1, "Rolled back");
     assert_eq!(settings(), before);
-    cp1.await_clean_bill();
+    cp1.await_doctor_ok();
 }
 
 const WIDGETS: &str = "

@@ -77,7 +77,7 @@ fn two_control_planes_renew_in_turn(lab: &Lab) {
     for (name, before) in names.iter().zip(containers) {
         assert_ne!(cp2.container_id(name), before, "{name}");
     }
-    cp2.await_clean_bill();
+    cp2.await_doctor_ok();
 
     for cp in [&cp1, &cp2] {
         config.clone().cluster(json!({"certificateValidityPeriod": "1s"})).write_to(cp);

@@ -162,7 +162,7 @@ fn a_blank_host_takes_the_only_ones_place(lab: &Lab) {
     assert_eq!((worker.node_files(), worker.running_processes()), untouched);
     blank.start_web_pod("new", &worker);
     assert_eq!(blank.kubectl("get nodes -o name"), "node/lost\nnode/w1");
-    blank.await_clean_bill();
+    blank.await_doctor_ok();
 
     // On a node that has data, no power cut may leave etcd to start without any.
     blank.interrupt_in(&restore, "data", true);

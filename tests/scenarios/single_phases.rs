@@ -58,7 +58,7 @@ fn workers_join_an_ipv6_cluster_built_from_single_phases_without_kube_proxy() {
     cp.sh("kubestrap init phase addon coredns");
     cp.assert_service_answers_by_name(&cp, &first);
 
-    cp.await_clean_bill();
+    cp.await_doctor_ok();
 
     // Now the Role is there and the answer is 404.
     cp.kubectl("-n kube-system delete configmap kube-proxy");

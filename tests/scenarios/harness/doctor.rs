@@ -25,7 +25,7 @@ impl Host<'_> {
 
     /// A Node's state, and a mirror Pod's, follow a moment after the fact.
     #[track_caller]
-    pub fn await_clean_bill(&self) {
+    pub fn await_doctor_ok(&self) {
         eventually("doctor finds nothing", PATIENCE, || match &self.findings()[..] {
             [] => Ok(()),
             findings => Err(findings.join("\n")),

@@ -81,7 +81,7 @@ impl<'lab> Host<'lab> {
         Job::start(self, line, Stdio::piped())
     }
 
-    /// Writes a file, making its folders.
+    /// Writes a file, making its directories.
     #[track_caller]
     pub fn write(&self, path: &str, contents: &str) {
         let line = format!("install -D -m 644 /dev/stdin {}", quote(path));

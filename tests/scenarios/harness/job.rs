@@ -12,7 +12,7 @@ pub struct Job<'host> {
     host: &'host Host<'host>,
     line: String,
     child: Child,
-    /// The job's process group, as the host numbers it.
+    /// The job's process group, as the host numbers it. Its leader is `timeout`.
     group: String,
     lines: Receiver<String>,
     stdout: JoinHandle<Vec<u8>>,
@@ -21,7 +21,9 @@ pub struct Job<'host> {
 
 impl<'host> Job<'host> {
     pub(super) fn start(host: &'host Host<'host>, line: &str, stderr: Stdio) -> Self {
-        let announced = format!("echo $PPID; {line}");
+        // The trap lets bash outlive a signal and report how the command took it. Unlike an
+        // ignored signal, it is not inherited.
+        let announced = format!("trap : INT TERM HUP; echo $PPID; {line}");
         let mut child = host.shell(&announced).stderr(stderr).spawn().expect("the host is on");
         let mut stdout = BufReader::new(child.stdout.take().expect("a piped stdout"));
         let stderr = child.stderr.take().map(BufReader::new);
@@ -50,10 +52,19 @@ impl<'host> Job<'host> {
         self.lines.iter()
     }
 
-    /// Sends a signal, such as `KILL` or `INT`, to the job's processes on the host, if any are left.
+    /// Sends a signal to the job's processes on the host, if any are left. `KILL` ends them all.
+    /// Any other spares `timeout`, which would repeat it and then kill a command that takes its
+    /// time to end.
     pub fn signal(&self, signal: &str) {
         let group = &self.group;
-        self.host.sh(&format!("kill -{signal} -- -{group} || ! kill -0 -- -{group}"));
+        self.host.sh(&match signal {
+            "KILL" => format!("kill -KILL -- -{group} || ! kill -0 -- -{group}"),
+            _ => format!(
+                "for pid in $(pgrep -g {group} | grep -vx {group}); do
+                   kill -{signal} $pid || ! kill -0 $pid
+                 done"
+            ),
+        });
     }
 
     #[must_use = "assert on the outcome"]

@@ -3,6 +3,7 @@
 //! Its standard error is a pipe that holds one write. While a line lies there unread, the command
 //! cannot write the next, so it cannot announce, let alone start, another phase.
 
+use std::cell::RefCell;
 use std::os::fd::OwnedFd;
 
 use rustix::io::read;
@@ -17,13 +18,19 @@ const PAGE: usize = 4096;
 pub struct Lockstep<'host> {
     pub job: Job<'host>,
     progress: OwnedFd,
+    /// What has been taken from the pipe so far.
+    stderr: RefCell<String>,
 }
 
 impl Host<'_> {
     pub fn spawn_in_lockstep(&self, line: &str) -> Lockstep<'_> {
         let (progress, stderr) = pipe_with(PipeFlags::DIRECT | PipeFlags::CLOEXEC).expect("a pipe");
         fcntl_setpipe_size(&progress, PAGE).expect("a pipe of one page");
-        Lockstep { job: Job::start(self, line, stderr.into()), progress }
+        Lockstep {
+            job: Job::start(self, line, stderr.into()),
+            progress,
+            stderr: RefCell::default(),
+        }
     }
 }
 
@@ -53,23 +60,25 @@ impl Lockstep<'_> {
     /// If it ends first, the error is all that it wrote.
     pub fn run_until(&self, is_last: impl Fn(&str) -> bool) -> Result<(), String> {
         let (copy, into_copy) = pipe_with(PipeFlags::CLOEXEC).expect("a pipe");
-        let (mut buffer, mut all) = ([0; PAGE], String::new());
+        let mut buffer = [0; PAGE];
         while tee(&self.progress, &into_copy, PAGE, SpliceFlags::empty()).expect("a peek") > 0 {
             let length = read(&copy, &mut buffer).expect("the copy");
             let line = String::from_utf8_lossy(&buffer[..length]).into_owned();
             if is_last(&line) {
                 return Ok(());
             }
-            all += &line;
+            self.stderr.borrow_mut().push_str(&line);
             read(&self.progress, &mut buffer).expect("the line");
         }
-        Err(all)
+        Err(self.stderr.borrow().clone())
     }
 
-    /// Reads on to the end, since even a killed command's `timeout` reports into the pipe.
+    /// Lets the command run to its end. The outcome has all of its standard error.
     #[must_use = "assert on the outcome"]
     pub fn finish(self) -> Outcome {
         let _ = self.run_until(|_| false);
-        self.job.finish()
+        let mut outcome = self.job.finish();
+        outcome.stderr = self.stderr.into_inner();
+        outcome
     }
 }

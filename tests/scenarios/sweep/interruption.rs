@@ -30,12 +30,12 @@ pub struct Interruption {
 }
 
 /// What an undisturbed run looks like.
-pub struct Rehearsal {
+pub struct Baseline {
     phases: Vec<String>,
     length: Duration,
 }
 
-impl Rehearsal {
+impl Baseline {
     #[track_caller]
     pub fn of(host: &Host, command: &str) -> Self {
         let started = Instant::now();
@@ -79,7 +79,7 @@ impl Interruption {
 
     /// Runs the command and cuts it short. Returns false if it was quicker, and succeeded.
     #[track_caller]
-    pub fn strike(&self, host: &Host, command: &str) -> bool {
+    pub fn interrupt(&self, host: &Host, command: &str) -> bool {
         let line = format!("exec {command} -o json");
         let held_after = |is_last: &dyn Fn(&str) -> bool, flags: &str| {
             let run = host.spawn_in_lockstep(&format!("{line} {flags}"));

@@ -7,7 +7,7 @@ use std::{env, thread};
 
 use serde_json::{Value, json};
 
-use self::interruption::{Interruption, Rehearsal, is_full};
+use self::interruption::{Baseline, Interruption, is_full};
 use crate::harness::Kubernetes::{V1_33, V1_34};
 use crate::harness::{ClusterConfig, Host, HostSpec, Lab};
 
@@ -54,7 +54,7 @@ impl Sweep {
         command: &str,
         between: impl FnOnce(),
     ) -> Value {
-        let hit = cut.strike(host, command);
+        let hit = cut.interrupt(host, command);
         let verb = command.split(' ').nth(1).expect("a command");
         println!("{verb} on {}: {cut}{}", host.name(), if hit { "" } else { " (too late)" });
         self.0.fetch_add(hit.into(), Ordering::Relaxed);
@@ -74,8 +74,8 @@ impl Sweep {
 
     fn init_and_reset(&self, host: &Host) {
         config(host).write_to(host);
-        let cuts = Rehearsal::of(host, INIT).interruptions(9, 2);
-        let mut reset_cuts = Rehearsal::of(host, RESET).interruptions(18, 1);
+        let cuts = Baseline::of(host, INIT).interruptions(9, 2);
+        let mut reset_cuts = Baseline::of(host, RESET).interruptions(18, 1);
         for cut in cuts {
             let (mut ca, mut wrote) = (String::new(), false);
             let result = self.cut_and_repeat(&cut, host, INIT, || {
@@ -102,15 +102,15 @@ impl Sweep {
         config(first).write_to(first);
         let init = first.json(INIT);
         first.kubectl("-n kube-system create configmap earlier");
-        // Until the controllers run, a rehearsal would mostly be a wait for them.
+        // Until the controllers run, a baseline would mostly be a wait for them.
         first.await_kubectl("get serviceaccount default -o name", "serviceaccount/default");
         for (node, command, random, members) in [
             (worker, "workerJoinCommand", 12, "cp1"),
             (second, "controlPlaneJoinCommand", 9, "cp1 cp2"),
         ] {
             let join = init[command].as_str().expect("a join command");
-            let cuts = Rehearsal::of(node, join).interruptions(random, 1);
-            let mut reset_cuts = Rehearsal::of(node, RESET).interruptions(6, 1);
+            let cuts = Baseline::of(node, join).interruptions(random, 1);
+            let mut reset_cuts = Baseline::of(node, RESET).interruptions(6, 1);
             for cut in cuts {
                 first.kubectl(&format!("delete node {}", node.name()));
                 self.cut_and_repeat(&cut, node, join, || ());
@@ -145,7 +145,7 @@ impl Sweep {
         if is_full() {
             gaps.extend(Interruption::after_line("wrote /etc/kubernetes/manifests/etcd.yaml"));
             let host = cluster();
-            others = Rehearsal::of(&host, &upgrade).interruptions(6, 0);
+            others = Baseline::of(&host, &upgrade).interruptions(6, 0);
             host.destroy();
         } else {
             gaps.truncate(1);

@@ -24,7 +24,7 @@ pub fn we_upgrade_kubeadms_twice_and_find_no_edits(lab: &Lab) {
     }
 
     cp.assert_service_answers_by_name(worker, cp);
-    cp.await_clean_bill();
+    cp.await_doctor_ok();
     hosts.into_iter().for_each(Host::destroy);
 }
 
