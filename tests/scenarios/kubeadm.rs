@@ -1,19 +1,6 @@
-//! One cluster, both tools.
+//! Our worker in kubeadm's cluster. bring_up.rs has the reverse.
 
 use crate::harness::{ClusterConfig, Lab};
-
-#[test]
-#[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn kubeadm_joins_a_worker_to_our_cluster() {
-    let lab = Lab::acquire();
-    let [cp, worker] = lab.hosts(["cp1", "w1"]);
-    let init = cp.init(&ClusterConfig::new(&cp).addons(&["coredns", "kube-proxy"]));
-
-    worker.sh(&init.last_two_lines().replacen("kubestrap", "kubeadm", 1));
-
-    cp.await_ready(&[&cp, &worker]);
-    cp.assert_service_answers_by_name(&worker, &cp);
-}
 
 #[test]
 #[ignore = "needs root and lab hosts; see docs/testing.md"]

@@ -1,6 +1,6 @@
 //! `reset` makes a host usable again, and destroys nothing else.
 
-use crate::harness::{ClusterConfig, Lab};
+use crate::harness::{ClusterConfig, Host, Lab};
 
 #[test]
 #[ignore = "needs root and lab hosts; see docs/testing.md"]
@@ -37,14 +37,11 @@ fn hosts_that_were_reset_join_and_init_again() {
     assert_eq!(cp.kubectl("get pods -o name"), "", "nothing is left of the old cluster");
     cp.await_ready(&[&cp, &worker]);
     cp.assert_service_answers_by_name(&cp, &worker);
+
+    reset_spares_the_data_of_a_volume_it_cannot_unmount(&cp);
 }
 
-#[test]
-#[ignore = "needs root and lab hosts; see docs/testing.md"]
-fn reset_spares_the_data_of_a_volume_it_cannot_unmount() {
-    let lab = Lab::acquire();
-    let [cp] = lab.hosts(["cp1"]);
-    cp.init(&ClusterConfig::new(&cp).addons(&[]));
+fn reset_spares_the_data_of_a_volume_it_cannot_unmount(cp: &Host) {
     // Bind mounts from the same filesystem, which a comparison of devices would not notice.
     // They are outside pods/, where the kubelet would clear them away as orphans.
     let volumes = "/var/lib/kubelet/plugins/lab.test";

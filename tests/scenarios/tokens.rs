@@ -1,6 +1,7 @@
 //! The `token` commands, with kubeadm as a second reader and writer of the same Secrets.
 
 use crate::harness::{ClusterConfig, Host, Lab};
+use crate::restart;
 
 fn is_token(text: &str) -> bool {
     let part = |part: &str, length| {
@@ -59,6 +60,8 @@ fn tokens_are_generated_created_listed_and_deleted() {
 
     worker.sh(&cp.join_command());
     cp.await_ready(&[&worker]);
+
+    restart::components_restart_and_an_unfinished_restart_is_abandoned(&cp, &worker);
 }
 
 fn renew_certificates_and_add_a_user(cp: &Host) {

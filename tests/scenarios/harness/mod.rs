@@ -10,6 +10,7 @@ mod faults;
 mod host;
 mod job;
 mod lab;
+mod lease;
 mod lockstep;
 pub mod outcome;
 mod spec;

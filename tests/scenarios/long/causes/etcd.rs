@@ -1,4 +1,4 @@
-//! An etcd without a quorum. high_availability.rs has the dead member that blocks a join.
+//! An etcd without a quorum. ../high_availability.rs has the dead member that blocks a join.
 
 use std::thread;
 

@@ -6,6 +6,7 @@ use crate::harness::Kubernetes::{V1_33, V1_34};
 use crate::harness::{ClusterConfig, Lab};
 
 /// Prints the name of each ConfigMap whose creation was acknowledged, until told to stop.
+/// `times` gets the moment of each, and of the end.
 const WRITER: &str = r#"
 cd /root
 field() { awk "/$1:/ {print \$2}" writer.conf; }
@@ -16,10 +17,16 @@ for ((i = 0; ; i++)); do
   [ ! -e stop ] || break
   if curl -sf -m 5 -o /dev/null --cacert certificate-authority --cert client-certificate --key client-key \
     --json "{\"metadata\": {\"name\": \"write-$i\"}}" "$(field server)/api/v1/namespaces/default/configmaps"
-  then echo configmap/write-$i; else echo write-$i >&2; fi
+  then echo $EPOCHSECONDS >>times; echo configmap/write-$i; else echo write-$i >&2; fi
   sleep 0.2
 done
+echo $EPOCHSECONDS >>times
 "#;
+
+/// Two API servers of three serve throughout, so only an election or the balancer's checks cost
+/// writes. Both limits leave room for a loaded machine. The upgrade takes over a minute.
+const LONGEST_GAP_SECONDS: u64 = 25;
+const FAILED_PERCENT: usize = 20;
 
 #[test]
 #[ignore = "needs root and lab hosts; see docs/testing.md"]
@@ -68,11 +75,18 @@ fn three_control_planes_upgrade_without_losing_a_write_or_restarting_a_pod() {
     let stored = cp1.kubectl("get configmaps -o name");
     let [acknowledged, stored] =
         [&writes.stdout, &stored].map(|names| names.lines().collect::<BTreeSet<_>>());
-    println!(
-        "{} writes were acknowledged, {} not",
-        acknowledged.len(),
-        writes.stderr.lines().count()
+    let failed = writes.stderr.lines().count();
+    let times: Vec<u64> =
+        worker.read("/root/times").lines().map(|it| it.parse().expect("seconds")).collect();
+    let gap =
+        times.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).max().expect("two times");
+    let summary = format!(
+        "{} writes were acknowledged, {failed} not; the longest gap was {gap} s",
+        acknowledged.len()
     );
+    println!("{summary}");
+    assert!(failed * 100 <= (failed + acknowledged.len()) * FAILED_PERCENT, "{summary}");
+    assert!(gap <= LONGEST_GAP_SECONDS, "{summary}");
     assert_eq!(acknowledged.difference(&stored).collect::<Vec<_>>(), [&""; 0], "lost");
     assert_eq!(cp1.etcd_members(), "cp1 cp2 cp3");
     cp1.assert_service_answers_by_name(&worker, &cp3);

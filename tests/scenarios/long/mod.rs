@@ -1,0 +1,12 @@
+//! The scenarios that only `tests/run --all`, or a filter, selects.
+
+mod bring_up;
+mod causes;
+mod discovery;
+mod external;
+mod high_availability;
+mod reconfigure;
+mod renewal;
+mod restore;
+mod run_again;
+mod upgrade;
