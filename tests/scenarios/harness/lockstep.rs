@@ -5,8 +5,10 @@
 
 use std::cell::RefCell;
 use std::os::fd::OwnedFd;
+use std::thread;
+use std::time::{Duration, Instant};
 
-use rustix::io::read;
+use rustix::io::{ioctl_fionread, read};
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, tee};
 
 use super::host::Host;
@@ -58,19 +60,44 @@ impl Host<'_> {
 impl Lockstep<'_> {
     /// Lets the command run until it has written a line that `is_last` accepts, and holds it there.
     /// If it ends first, the error is all that it wrote.
-    pub fn run_until(&self, is_last: impl Fn(&str) -> bool) -> Result<(), String> {
-        let (copy, into_copy) = pipe_with(PipeFlags::CLOEXEC).expect("a pipe");
-        let mut buffer = [0; PAGE];
-        while tee(&self.progress, &into_copy, PAGE, SpliceFlags::empty()).expect("a peek") > 0 {
-            let length = read(&copy, &mut buffer).expect("the copy");
-            let line = String::from_utf8_lossy(&buffer[..length]).into_owned();
+    pub fn run_until(&self, mut is_last: impl FnMut(&str) -> bool) -> Result<(), String> {
+        while let Some(line) = self.peek() {
             if is_last(&line) {
                 return Ok(());
             }
-            self.stderr.borrow_mut().push_str(&line);
-            read(&self.progress, &mut buffer).expect("the line");
+            self.consume(&line);
         }
         Err(self.stderr.borrow().clone())
+    }
+
+    /// The same, but returns after `limit` at the latest.
+    pub fn run_for(&self, limit: Duration, is_last: impl Fn(&str) -> bool) {
+        let started = Instant::now();
+        while started.elapsed() < limit {
+            if ioctl_fionread(&self.progress).expect("the pipe's content") == 0 {
+                thread::sleep(Duration::from_millis(2));
+            } else if let Some(line) = self.peek().filter(|line| !is_last(line)) {
+                self.consume(&line);
+            } else {
+                return;
+            }
+        }
+    }
+
+    /// Waits for the next line, and leaves it in the pipe.
+    fn peek(&self) -> Option<String> {
+        let (copy, into_copy) = pipe_with(PipeFlags::CLOEXEC).expect("a pipe");
+        let copied = tee(&self.progress, &into_copy, PAGE, SpliceFlags::empty()).expect("a peek");
+        (copied > 0).then(|| {
+            let mut buffer = [0; PAGE];
+            let length = read(&copy, &mut buffer).expect("the copy");
+            String::from_utf8_lossy(&buffer[..length]).into_owned()
+        })
+    }
+
+    fn consume(&self, line: &str) {
+        read(&self.progress, &mut [0; PAGE]).expect("the line");
+        self.stderr.borrow_mut().push_str(line);
     }
 
     /// Lets the command run to its end. The outcome has all of its standard error.

@@ -9,4 +9,5 @@ mod reconfigure;
 mod renewal;
 mod restore;
 mod run_again;
+mod sweep;
 mod upgrade;

@@ -12,7 +12,8 @@ const CA: &str = "cat /etc/kubernetes/pki/ca.crt 2>/dev/null || true";
 pub fn init_and_reset(lab: &Lab, inits: Plan, resets: Plan) -> usize {
     let [host] = &lab.hosts_from(10, ["solo"]);
     config(host).write_to(host);
-    let mut init = Sweep::new(host, INIT, inits.chains(&Baseline::of(host, INIT))).followed_by(RESET);
+    let mut init =
+        Sweep::new(host, INIT, inits.chains(&Baseline::of(host, INIT))).followed_by(RESET);
     let mut reset =
         Sweep::new(host, RESET, resets.chains(&Baseline::of(host, RESET))).followed_by(INIT);
     while init.has_cuts() || reset.has_cuts() {
@@ -35,7 +36,10 @@ pub fn init_and_reset(lab: &Lab, inits: Plan, resets: Plan) -> usize {
             host.kubectl("-n kube-system get configmap earlier");
         }
         assert_healthy(host, &[host]);
-        assert_eq!(host.kubectl("-n kube-system get daemonsets -o name"), "daemonset.apps/kube-proxy");
+        assert_eq!(
+            host.kubectl("-n kube-system get daemonsets -o name"),
+            "daemonset.apps/kube-proxy"
+        );
         let tokens = host.sh("kubeadm token list | awk '/signing/ {print $1}'");
         assert_eq!(tokens, result["token"], "one token, and the one that was printed");
         reset_round(&mut reset, host);
@@ -53,7 +57,13 @@ pub fn control_plane_join_and_reset(lab: &Lab, joins: Plan, resets: Plan) -> usi
     join_and_reset(first, node, true, joins, resets)
 }
 
-fn join_and_reset(first: &Host, node: &Host, control_plane: bool, joins: Plan, resets: Plan) -> usize {
+fn join_and_reset(
+    first: &Host,
+    node: &Host,
+    control_plane: bool,
+    joins: Plan,
+    resets: Plan,
+) -> usize {
     config(first).write_to(first);
     let (field, members) = if control_plane {
         ("controlPlaneJoinCommand", format!("{} {}", first.name(), node.name()))

@@ -1,130 +1,149 @@
-//! The ways and moments at which a run is cut short.
+//! Cutting one run of a command short.
 
-use std::time::{Duration, Instant};
-use std::{env, fmt, thread};
+use std::time::Duration;
 
-use fastrand::Rng;
+use serde_json::Value;
 
 use crate::harness::Host;
+use crate::harness::outcome::Outcome;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Means {
+pub enum Means {
     Kill,
+    Terminate,
     CtrlC,
+    HangUp,
     PowerCut,
 }
 
-/// What the run is cut short after.
 #[derive(Clone, Debug)]
-enum Moment {
-    Phase(String),
-    Time(Duration),
-    /// A line of progress with this text.
-    Line(&'static str),
+pub enum Moment {
+    AfterPhase(String),
+    /// This long into a phase, or at its end if that comes first.
+    InPhase(String, Duration),
+    /// At the first line of detailed progress with this text.
+    AtText(&'static str),
+    /// At the line of detailed progress with this index.
+    AtLine(usize),
 }
 
 #[derive(Clone, Debug)]
 pub struct Interruption {
-    moment: Moment,
-    means: Means,
+    pub moment: Moment,
+    pub means: Means,
 }
 
-/// What an undisturbed run looks like.
-pub struct Baseline {
-    phases: Vec<String>,
-    length: Duration,
+/// What became of a run that was to be cut short.
+pub struct Run {
+    /// Whether the command was still running at the moment.
+    pub hit: bool,
+    /// Null after a kill or a power cut.
+    pub result: Value,
 }
 
-impl Baseline {
-    #[track_caller]
-    pub fn of(host: &Host, command: &str) -> Self {
-        let started = Instant::now();
-        let result = host.json(command);
-        let phases = result["phases"].as_array().expect("phases").iter();
-        let phases = phases.map(|phase| phase["name"].as_str().expect("a name").to_owned());
-        Self { phases: phases.collect(), length: started.elapsed() }
-    }
-
-    /// With `LAB_SWEEP`, one at every phase boundary and `random` more. Otherwise `sample` of
-    /// those, a power cut first. `LAB_SEED` chooses other moments.
-    pub fn interruptions(&self, random: usize, sample: usize) -> Vec<Interruption> {
-        let seed = env::var("LAB_SEED").map_or(1, |seed| seed.parse().expect("LAB_SEED"));
-        let mut dice = Rng::with_seed(seed + self.phases.len() as u64);
-        let mut ways = [Means::PowerCut, Means::Kill, Means::CtrlC].into_iter().cycle();
-        let mut all = Vec::new();
-        for means in ways.by_ref().take(random) {
-            let moment = Moment::Time(self.length.mul_f64(dice.f64() * 0.8));
-            all.push(Interruption { moment, means });
-        }
-        for (phase, means) in self.phases.iter().zip(ways) {
-            all.push(Interruption { moment: Moment::Phase(phase.clone()), means });
-        }
-        if !is_full() {
-            dice.shuffle(&mut all[1..]);
-            all.truncate(sample);
-        }
-        all
+impl Run {
+    pub fn succeeded(&self) -> bool {
+        self.result["ok"] == true
     }
 }
 
-pub fn is_full() -> bool {
-    env::var("LAB_SWEEP").is_ok()
+impl Means {
+    /// Whether the command gets no chance to clean up.
+    pub fn is_abrupt(self) -> bool {
+        matches!(self, Self::Kill | Self::PowerCut)
+    }
 }
 
 impl Interruption {
-    /// By a kill, and by a power cut.
-    pub fn after_line(text: &'static str) -> [Self; 2] {
-        [Means::PowerCut, Means::Kill].map(|means| Self { moment: Moment::Line(text), means })
-    }
-
-    /// Runs the command and cuts it short. Returns false if it was quicker, and succeeded.
+    /// Runs the command, cuts it short, and asserts that it ends as it should after these means.
     #[track_caller]
-    pub fn interrupt(&self, host: &Host, command: &str) -> bool {
-        let line = format!("exec {command} -o json");
-        let held_after = |is_last: &dyn Fn(&str) -> bool, flags: &str| {
-            let run = host.spawn_in_lockstep(&format!("{line} {flags}"));
-            run.run_until(is_last)
-                .unwrap_or_else(|all| panic!("`{line}` ended before {self}: {all}"));
-            self.apply(host, |signal| run.job.signal(signal));
-            run.finish()
+    pub fn interrupt(&self, host: &Host, command: &str) -> Run {
+        let detail =
+            if matches!(self.moment, Moment::AtText(_) | Moment::AtLine(_)) { 1 } else { 0 };
+        let run = host.spawn_in_lockstep(&format!("exec {command} -o json -v {detail}"));
+        let is_event = |line: &str, event: &str, phase: &str| {
+            line.contains(&format!(r#""{event}""#))
+                && line.contains(&format!(r#""phase":"{phase}""#))
         };
-        let outcome = match &self.moment {
-            Moment::Phase(phase) => {
-                let name = format!(r#""phase":"{phase}""#);
-                held_after(&|line| line.contains(r#""phase-finished""#) && line.contains(&name), "")
+        let reached = match &self.moment {
+            Moment::AfterPhase(phase) => {
+                run.run_until(|line| is_event(line, "phase-finished", phase))
             }
-            Moment::Line(text) => held_after(&|line| line.contains(text), "-v 1"),
-            Moment::Time(delay) => {
-                let job = host.spawn(&line);
-                thread::sleep(*delay);
-                self.apply(host, |signal| job.signal(signal));
-                job.finish()
+            Moment::InPhase(phase, delay) => run
+                .run_until(|line| is_event(line, "phase-started", phase))
+                .map(|()| run.run_for(*delay, |line| is_event(line, "phase-finished", phase))),
+            Moment::AtText(text) => run.run_until(|line| line.contains(text)),
+            Moment::AtLine(index) => {
+                let mut indices = 0..;
+                run.run_until(|_| indices.next() == Some(*index))
             }
         };
-        assert!(!outcome.stdout.contains(r#""ok": false"#), "it failed before {self}: {outcome}");
-        outcome.code != Some(0)
-    }
-
-    fn apply(&self, host: &Host, signal: impl Fn(&str)) {
+        // Stopped, it cannot end between this proof that it runs and the cut.
+        let hit = reached.is_ok() && host.run("pkill -STOP --oldest -x kubestrap").code == Some(0);
+        if !hit {
+            return Run { hit, result: document(&run.finish().succeeds()) };
+        }
+        let signal = |name| {
+            run.job.signal(name);
+            run.job.signal("CONT");
+        };
         match self.means {
-            Means::Kill => signal("KILL"),
+            Means::Kill => run.job.signal("KILL"),
+            Means::Terminate => signal("TERM"),
             Means::CtrlC => signal("INT"),
+            Means::HangUp => signal("HUP"),
             Means::PowerCut => {
-                // Reaching the switch takes longer than some commands do.
-                host.sh("pkill -STOP -x kubestrap || true");
                 host.power_off();
                 host.power_on();
             }
         }
+        self.check_ending(run.finish())
+    }
+
+    #[track_caller]
+    fn check_ending(&self, outcome: Outcome) -> Run {
+        if self.means.is_abrupt() {
+            assert!(
+                !outcome.stdout.contains(r#""ok": false"#),
+                "it failed before {self:?}: {outcome}"
+            );
+            // With its result printed, it had nothing left to do.
+            let result: Value = serde_json::from_str(&outcome.stdout).unwrap_or_default();
+            return Run { hit: result.is_null(), result };
+        }
+        let result = document(&outcome);
+        let error = &result["error"];
+        let is_graceful = match outcome.code {
+            Some(0) => result["ok"] == true,
+            Some(1) if self.means != Means::HangUp => {
+                result["ok"] == false
+                    && error["cause"] == "interrupted"
+                    && matches!(
+                        error["outcome"].as_str(),
+                        Some("unchanged" | "rolled-back" | "half-done")
+                    )
+                    && error["nextStep"].is_string()
+            }
+            _ => false,
+        };
+        assert!(is_graceful, "no graceful end after {self:?}: {outcome}");
+        Run { hit: true, result }
+    }
+
+    /// Moves a cut that came too late towards the start.
+    pub fn advance(&mut self) {
+        match &mut self.moment {
+            Moment::AfterPhase(phase) | Moment::InPhase(phase, _) => {
+                // A command that is held at a phase's first line cannot write its last, and end.
+                self.moment = Moment::InPhase(phase.clone(), Duration::ZERO);
+            }
+            Moment::AtLine(index) => *index /= 2,
+            Moment::AtText(_) => {}
+        }
     }
 }
 
-impl fmt::Display for Interruption {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.moment {
-            Moment::Phase(phase) => write!(out, "{:?} after phase {phase}", self.means),
-            Moment::Time(delay) => write!(out, "{:?} after {delay:.2?}", self.means),
-            Moment::Line(text) => write!(out, "{:?} after {text:?}", self.means),
-        }
-    }
+#[track_caller]
+pub fn document(outcome: &Outcome) -> Value {
+    serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("no result from {outcome}"))
 }

@@ -110,7 +110,8 @@ impl Plan {
             moments.sort_by_key(|(place, _)| *place);
             let cuts = moments.iter().enumerate().map(|(index, (_, moment))| {
                 let hangs_up = number % 3 == 0 && index + 1 == self.cuts_per_chain;
-                let means = if hangs_up { Means::HangUp } else { means.pop().expect("enough means") };
+                let means =
+                    if hangs_up { Means::HangUp } else { means.pop().expect("enough means") };
                 Interruption { moment: moment.clone(), means }
             });
             Chain { cuts: cuts.collect(), then_other_command: number % 3 == 1 }

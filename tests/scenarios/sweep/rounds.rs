@@ -126,8 +126,17 @@ impl<'a> Sweep<'a> {
 
     /// It must succeed, or refuse and name a way out after which it does.
     fn run_other(&self, other: &str) {
+        // After a power cut, it could otherwise refuse only because the node is still booting.
+        if let Some(observer) = self.observer {
+            observer.await_kubectl("get --raw /readyz", "ok");
+        }
         let outcome = self.host.run(&format!("{other} -o json"));
-        println!("{} on {}: then another command, exit {:?}", self.name(), self.host.name(), outcome.code);
+        println!(
+            "{} on {}: then another command, exit {:?}",
+            self.name(),
+            self.host.name(),
+            outcome.code
+        );
         if outcome.code == Some(0) {
             return;
         }

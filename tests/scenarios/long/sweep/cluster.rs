@@ -1,0 +1,74 @@
+//! What the sweeps of a running cluster share.
+
+use crate::harness::Host;
+use crate::sweep::interruption::Means;
+use crate::sweep::plan::{Baseline, Plan};
+use crate::sweep::rounds::{After, Sweep};
+use crate::sweep::{assert_healthy, config};
+
+/// The scheduler is the cheapest component to restart, and nothing here depends on it.
+pub const RESTART: &str = "kubestrap restart kube-scheduler --yes";
+const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
+
+/// Makes a cluster that has the ConfigMap `earlier`.
+pub fn start(cp: &Host, workers: &[&Host]) {
+    let join = cp.init(&config(cp)).last_two_lines();
+    for worker in workers {
+        worker.sh(&join);
+    }
+    cp.await_ready(&[&[cp], workers].concat());
+    cp.kubectl("-n kube-system create configmap earlier");
+}
+
+#[track_caller]
+pub fn assert_intact(cp: &Host) {
+    assert_healthy(cp, &[cp]);
+    cp.kubectl("-n kube-system get configmap earlier");
+    assert_nothing_unfinished(cp);
+}
+
+#[track_caller]
+pub fn assert_nothing_unfinished(node: &Host) {
+    let findings = node.findings();
+    assert!(!findings.iter().any(|it| it.starts_with("Unfinished")), "{findings:?}");
+}
+
+/// A command that starts afresh may refuse a node that is still booting.
+pub fn await_boot(node: &Host, after: After) {
+    if matches!(after, After::Cut(cut) if cut.means == Means::PowerCut) {
+        await_kubelet(node);
+        if node.exists("/etc/kubernetes/admin.conf") {
+            node.await_kubectl("get --raw /readyz", "ok");
+            node.await_output("curl -fsk https://127.0.0.1:{10257,10259}/healthz", "okok");
+        }
+    }
+}
+
+/// A new kubelet forgets its growing pauses between the restarts of a container.
+pub fn clear_back_off(node: &Host) {
+    node.sh("systemctl restart kubelet");
+    await_kubelet(node);
+}
+
+pub fn await_kubelet(node: &Host) {
+    node.await_output("curl -fs 127.0.0.1:10248/healthz", "ok");
+}
+
+/// Sweeps a command that rebuilds a worker's kubelet configuration, and so drops a local edit.
+pub fn sweep_worker(cp: &Host, worker: &Host, command: &str, plan: Plan) -> usize {
+    let intended = worker.read(KUBELET_CONFIG);
+    let edit = || worker.sh(&format!("echo 'maxPods: 55' >>{KUBELET_CONFIG}"));
+    edit();
+    let mut sweep = Sweep::new(worker, command, plan.chains(&Baseline::by_lines(worker, command)))
+        .watching_the_lease_from(cp)
+        .followed_by("kubestrap restart kubelet --yes");
+    while sweep.has_cuts() {
+        edit();
+        sweep.round(|after| await_boot(worker, after));
+        assert_eq!(worker.read(KUBELET_CONFIG), intended);
+        await_kubelet(worker);
+        assert_nothing_unfinished(worker);
+    }
+    cp.await_lease_renewal(worker);
+    sweep.hits()
+}
