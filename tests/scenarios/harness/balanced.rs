@@ -58,7 +58,12 @@ impl Host<'_> {
     /// Runs etcdctl against this node's member.
     #[track_caller]
     pub fn etcdctl(&self, arguments: &str) -> String {
-        self.sh(&format!(
+        self.try_etcdctl(arguments).succeeds().stdout.trim().to_owned()
+    }
+
+    #[must_use = "assert on the outcome, or use `etcdctl`"]
+    pub fn try_etcdctl(&self, arguments: &str) -> Outcome {
+        self.run(&format!(
             "cd /etc/kubernetes/pki/etcd; etcdctl --endpoints https://127.0.0.1:2379 --cacert ca.crt \
              --cert healthcheck-client.crt --key healthcheck-client.key {arguments}"
         ))

@@ -32,6 +32,12 @@ impl Host<'_> {
         });
     }
 
+    #[track_caller]
+    pub fn assert_nothing_unfinished(&self) {
+        let findings = self.findings();
+        assert!(!findings.iter().any(|it| it.starts_with("Unfinished")), "{findings:#?}");
+    }
+
     /// For each list of words, one finding must have them all.
     #[track_caller]
     pub fn assert_findings(&self, expected: &[&[&str]]) {

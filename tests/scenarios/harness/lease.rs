@@ -12,6 +12,11 @@ impl Host<'_> {
         .result()
     }
 
+    #[track_caller]
+    pub fn assert_lease_is_free(&self) {
+        assert_eq!(self.lease_holder(), Ok(String::new()), "the Lease's holder");
+    }
+
     /// Kills a transaction at its first write of a manifest, which leaves it unfinished.
     #[track_caller]
     pub fn kill_holding_the_lease(&self, command: &str) {

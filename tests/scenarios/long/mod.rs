@@ -9,5 +9,7 @@ mod reconfigure;
 mod renewal;
 mod restore;
 mod run_again;
+mod safety;
+mod stored;
 mod sweep;
 mod upgrade;
