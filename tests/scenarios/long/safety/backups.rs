@@ -1,6 +1,7 @@
 //! The directory of backups, which the operator may use too.
 
 use super::cluster::Cluster;
+use super::inspect::{assert_node_runs, manifests};
 use super::steps::MANIFESTS;
 use crate::harness::Host;
 use crate::harness::Kubernetes::{V1_32, V1_33, V1_34};
@@ -43,6 +44,30 @@ pub fn pruning_spares_links_and_the_operators_directories(cluster: &Cluster) {
         assert!(node.exists(path), "{path} is gone after {upgrade}");
     }
     upgrade.succeeds();
+}
+
+pub fn an_upgrade_is_undone_from_its_backup(cluster: &Cluster) {
+    let [node] = cluster.nodes();
+    node.kubectl("create configmap before-the-upgrade");
+    let before = manifests(node);
+    let upgrade = node.json(&next_upgrade(node));
+    let backup = upgrade["backup"].as_str().unwrap_or_else(|| panic!("no backup in {upgrade}"));
+    node.assert_control_plane_runs(V1_34);
+    node.kubectl("delete configmap before-the-upgrade");
+    node.kubectl("create configmap after-the-upgrade");
+
+    node.sh(&format!("kubestrap etcd restore {backup} --yes"));
+
+    assert_eq!(manifests(node), before);
+    assert_node_runs(node);
+    node.assert_control_plane_runs(V1_33);
+    node.kubectl("get configmap before-the-upgrade");
+    assert_eq!(node.kubectl("get configmap after-the-upgrade --ignore-not-found -o name"), "");
+    let stored = node.sh("kubestrap config view");
+    assert!(stored.contains(&format!("kubernetesVersion: {}", V1_33.version())), "{stored}");
+    node.assert_nothing_unfinished();
+    // The snapshot was taken while the upgrade held the Lease.
+    node.assert_lease_is_free();
 }
 
 fn next_upgrade(node: &Host) -> String {

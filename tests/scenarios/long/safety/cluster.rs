@@ -95,8 +95,16 @@ impl<'lab> Cluster<'lab> {
         self.spare.as_ref().expect("a shape with a spare")
     }
 
-    pub fn into_hosts(self) -> impl Iterator<Item = Host<'lab>> {
-        self.nodes.into_iter().chain(self.spare)
+    pub fn first(&self) -> &Host<'lab> {
+        &self.nodes[0]
+    }
+
+    pub fn power_off(&self) {
+        self.nodes.iter().chain(&self.spare).for_each(Host::power_off);
+    }
+
+    pub fn destroy(self) {
+        self.nodes.into_iter().chain(self.spare).for_each(Host::destroy);
     }
 }
 

@@ -22,12 +22,13 @@ pub fn error_of(outcome: Outcome, code: i32) -> Value {
 #[track_caller]
 pub fn assert_refused(host: &Host, command: &str, words: &[&str]) -> Value {
     let before = host.node_files();
-    let error = error_of(host.run(&format!("{command} -o json")), 2);
+    let outcome = host.run(&format!("{command} -o json"));
+    assert!(host.node_files() == before, "the node's files were changed by {outcome}");
+    let error = error_of(outcome, 2);
     assert_eq!(error["outcome"], "unchanged", "{error}");
     for word in words {
         assert!(error.to_string().contains(word), "no {word:?} in {error}");
     }
-    assert_eq!(host.node_files(), before);
     error
 }
 

@@ -20,7 +20,7 @@ mod steps;
 use cluster::Shape;
 use runner::{checks, run};
 
-use crate::harness::Kubernetes::V1_32;
+use crate::harness::Kubernetes::{V1_32, V1_33};
 
 #[test]
 #[ignore = "needs root and lab hosts; see docs/testing.md"]
@@ -90,6 +90,7 @@ fn changes_to_one_node_lose_nothing() {
             backups::pruning_ignores_a_stray_file,
             backups::pruning_spares_links_and_the_operators_directories,
         ),
+        checks!(Shape::of(1).at(V1_33), backups::an_upgrade_is_undone_from_its_backup),
     ]);
 }
 

@@ -36,8 +36,10 @@ pub fn a_record_that_does_not_fit_is_reported_and_kept(cluster: &Cluster) {
     let before = node.read(RECORD);
     node.sh(&format!("cp /root/other.crt {CA}; if [ -e {NODE_ID} ]; then mv {NODE_ID} /root; fi"));
 
-    assert_refused(node, RECONFIGURE, &[RECORD, "kubestrap abandon"]);
+    let outcome = node.run(RECONFIGURE);
 
+    assert!(node.read(RECORD) == before, "the record was overwritten by {outcome}");
+    assert_refused(node, RECONFIGURE, &[RECORD, "kubestrap abandon"]);
     assert_eq!(node.read(RECORD), before);
     node.sh(&format!("cp /root/original.crt {CA}; mv /root/kubestrap-node-id {NODE_ID}"));
     await_serving(node);

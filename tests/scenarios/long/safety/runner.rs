@@ -2,7 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
-use std::time::Instant;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use super::cluster::{Cluster, Shape};
@@ -10,6 +11,7 @@ use crate::harness::Lab;
 
 /// More clusters than this starve each other on two cores.
 const CLUSTERS_AT_ONCE: usize = 3;
+const CHECK_LIMIT: Duration = Duration::from_secs(360);
 
 pub type Check = (&'static str, fn(&Cluster));
 pub type Checks = (Shape, Vec<Check>);
@@ -53,21 +55,38 @@ fn selected(lists: &[Checks]) -> Vec<Checks> {
 }
 
 fn first_failure(lab: &Lab, shape: Shape, checks: &[Check]) -> Option<&'static str> {
-    let cluster = Cluster::create(lab, shape);
-    let failure = checks.iter().find(|(name, check)| {
-        let started = Instant::now();
-        let passed = catch_unwind(AssertUnwindSafe(|| {
-            cluster.join_blank_nodes();
-            check(&cluster);
-        }))
-        .is_ok();
-        let verdict = if passed { "ok" } else { "FAILED" };
-        eprintln!("check {name}: {verdict} after {:.0} s", started.elapsed().as_secs_f64());
-        !passed
-    });
-    // Powering off frees the cores for the other lists, and keeps the disks for the logs.
-    for host in cluster.into_hosts() {
-        if failure.is_some() { host.power_off() } else { host.destroy() }
+    let Ok(cluster) = catch_unwind(AssertUnwindSafe(|| Cluster::create(lab, shape))) else {
+        eprintln!("check {}: FAILED to get a cluster", checks[0].0);
+        return Some(checks[0].0);
+    };
+    let failure = checks.iter().find(|check| !passes(&cluster, check));
+    match failure {
+        // This frees the cores for the other lists, and keeps the disks for the logs.
+        Some(_) => cluster.power_off(),
+        None => cluster.destroy(),
     }
     failure.map(|(name, _)| *name)
+}
+
+fn passes(cluster: &Cluster, (name, check): &Check) -> bool {
+    let started = Instant::now();
+    let (running, ended) = mpsc::channel::<()>();
+    let passed = thread::scope(|scope| {
+        // A panic's message starts with its thread's name.
+        let thread = thread::Builder::new().name(name.to_string()).spawn_scoped(scope, move || {
+            let _running = running;
+            cluster.join_blank_nodes();
+            check(cluster);
+        });
+        let is_late = ended.recv_timeout(CHECK_LIMIT) == Err(RecvTimeoutError::Timeout);
+        if is_late {
+            eprintln!("check {name}: not done after {CHECK_LIMIT:?}; cutting the power");
+            cluster.power_off();
+        }
+        thread.expect("a thread").join().is_ok() && !is_late
+    });
+    let verdict = if passed { "ok" } else { "FAILED" };
+    let (seconds, first) = (started.elapsed().as_secs(), cluster.first().name());
+    eprintln!("check {name}: {verdict} after {seconds} s, on the cluster of {first}");
+    passed
 }

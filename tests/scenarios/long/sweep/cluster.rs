@@ -24,13 +24,7 @@ pub fn start(cp: &Host, workers: &[&Host]) {
 pub fn assert_intact(cp: &Host) {
     assert_healthy(cp, &[cp]);
     cp.kubectl("-n kube-system get configmap earlier");
-    assert_nothing_unfinished(cp);
-}
-
-#[track_caller]
-pub fn assert_nothing_unfinished(node: &Host) {
-    let findings = node.findings();
-    assert!(!findings.iter().any(|it| it.starts_with("Unfinished")), "{findings:?}");
+    cp.assert_nothing_unfinished();
 }
 
 /// A command that starts afresh may refuse a node that is still booting.
@@ -67,7 +61,7 @@ pub fn sweep_worker(cp: &Host, worker: &Host, command: &str, plan: Plan) -> usiz
         sweep.round(|after| await_boot(worker, after));
         assert_eq!(worker.read(KUBELET_CONFIG), intended);
         await_kubelet(worker);
-        assert_nothing_unfinished(worker);
+        worker.assert_nothing_unfinished();
     }
     cp.await_lease_renewal(worker);
     sweep.hits()

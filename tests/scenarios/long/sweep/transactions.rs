@@ -83,7 +83,7 @@ fn restart_kubelet(cp: &Host, worker: &Host, plan: Plan) -> usize {
         sweep.round(|after| cluster::await_boot(worker, after));
         assert_ne!(invocation(), before);
         cluster::await_kubelet(worker);
-        cluster::assert_nothing_unfinished(worker);
+        worker.assert_nothing_unfinished();
     }
     cp.await_lease_renewal(worker);
     sweep.hits()
