@@ -23,6 +23,13 @@ impl Host<'_> {
         self.sh("kubestrap token create --print-join-command")
     }
 
+    /// The hash of the cluster CA's public key, as a join command has it.
+    #[track_caller]
+    pub fn ca_pin(&self) -> String {
+        self.sh("openssl x509 -in /etc/kubernetes/pki/ca.crt -noout -pubkey |
+            openssl pkey -pubin -outform der | sha256sum | sed 's/^/sha256:/; s/ .*//'")
+    }
+
     /// The names in the cluster's stored list of addons.
     #[track_caller]
     pub fn stored_addons(&self) -> Vec<String> {

@@ -31,18 +31,24 @@ pub fn the_record_outlives_a_change_of_ca(cluster: &Cluster) {
 
 pub fn a_record_that_does_not_fit_is_reported_and_kept(cluster: &Cluster) {
     let [node] = cluster.nodes();
-    make_another_ca(node);
     edit_configuration(node, json!({"scheduler": flag("v", "3")}));
-    let before = node.read(RECORD);
-    node.sh(&format!("cp /root/other.crt {CA}; if [ -e {NODE_ID} ]; then mv {NODE_ID} /root; fi"));
+    // The record changes, not the CA: the API server would reload that, and let nobody in.
+    let (own, pin) = (node.read(RECORD), node.ca_pin());
+    let foreign = own.replace(&pin, &format!("sha256:{}", "0".repeat(64)));
+    let install = |record: &str| {
+        node.write(RECORD, record);
+        node.sh(&format!("chmod 600 {RECORD}"));
+    };
+    install(&foreign);
+    node.sh(&format!("if [ -e {NODE_ID} ]; then mv {NODE_ID} /root; fi"));
 
     let outcome = node.run(RECONFIGURE);
 
-    assert!(node.read(RECORD) == before, "the record was overwritten by {outcome}");
+    assert!(node.read(RECORD) == foreign, "the record was overwritten by {outcome}");
     assert_refused(node, RECONFIGURE, &[RECORD, "kubestrap abandon"]);
-    assert_eq!(node.read(RECORD), before);
-    node.sh(&format!("cp /root/original.crt {CA}; mv /root/kubestrap-node-id {NODE_ID}"));
-    await_serving(node);
+    assert_eq!(node.read(RECORD), foreign);
+    install(&own);
+    node.sh(&format!("mv /root/kubestrap-node-id {NODE_ID}"));
 }
 
 pub fn init_refuses_another_version_after_single_phases(cluster: &Cluster) {

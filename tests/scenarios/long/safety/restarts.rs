@@ -1,16 +1,15 @@
 //! Restarting components while the node looks worse, or better, than it is.
 
-use std::thread;
-use std::time::Duration;
-
 use serde_json::json;
 
 use super::cluster::Cluster;
 use super::inspect::{LEASE, assert_members_with_quorum, running_flags};
 use super::steps::{DEAD_PROXY, MANIFESTS, RECONFIGURE, await_exit, edit_configuration, flag};
 
-/// After this long, the kubelet's pause between attempts to list Nodes is 30 to 60 seconds.
-const OUTAGE: Duration = Duration::from_secs(60);
+/// After so many failures to list Nodes, the kubelet pauses for at least 25 seconds.
+const FAILED_LISTS: &str = "6";
+const KUBELET_LOG: &str =
+    "journalctl _SYSTEMD_INVOCATION_ID=$(systemctl show -p InvocationID --value kubelet)";
 
 pub fn the_api_server_is_replaced_while_the_kubelet_backs_off(cluster: &Cluster) {
     let [node] = cluster.nodes();
@@ -21,9 +20,11 @@ pub fn the_api_server_is_replaced_while_the_kubelet_backs_off(cluster: &Cluster)
     ));
     await_exit(node, "kube-apiserver");
     node.sh("systemctl start kubelet");
-    thread::sleep(OUTAGE);
+    let count = |text: &str| format!("{KUBELET_LOG} | grep -cF '{text}' || true");
+    node.await_output(&count("failed to list *v1.Node:"), FAILED_LISTS);
     node.sh(&format!("mv /root/kube-apiserver.yaml {MANIFESTS}"));
     node.await_kubectl("get --raw /readyz", "ok");
+    assert_eq!(node.sh(&count("Watching apiserver")), "0", "the kubelet has synced too early");
 
     // A kubelet that is stuck would otherwise be waited for over several minutes.
     node.sh(&format!("timeout --signal KILL 120 {RECONFIGURE}"));

@@ -38,9 +38,7 @@ impl Fixture {
     /// Replaces the host's record, and whatever else a later format keeps.
     pub fn install_record(&self, host: &Host) {
         let mut record = self.record.clone();
-        let pin = host.sh("openssl x509 -in /etc/kubernetes/pki/ca.crt -noout -pubkey |
-            openssl pkey -pubin -outform der | sha256sum | cut -d' ' -f1");
-        record["ca"] = format!("sha256:{pin}").into();
+        record["ca"] = host.ca_pin().into();
         // The lab's clock is not that of the capture.
         if let Some(expires) = record.pointer_mut("/tokens/0/expires") {
             *expires = host.sh("date -u -d '23 hours' +%FT%TZ").into();
