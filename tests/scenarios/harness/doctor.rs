@@ -25,11 +25,17 @@ impl Host<'_> {
 
     /// A Node's state, and a mirror Pod's, follow a moment after the fact.
     #[track_caller]
-    pub fn await_clean_bill(&self) {
+    pub fn await_doctor_ok(&self) {
         eventually("doctor finds nothing", PATIENCE, || match &self.findings()[..] {
             [] => Ok(()),
             findings => Err(findings.join("\n")),
         });
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_unfinished(&self) {
+        let findings = self.findings();
+        assert!(!findings.iter().any(|it| it.starts_with("Unfinished")), "{findings:#?}");
     }
 
     /// For each list of words, one finding must have them all.
