@@ -16,7 +16,7 @@ use commands::Order;
 use run::{Cut, Run};
 use world::{NODES, World};
 
-const HISTORIES: u64 = 20_000;
+const HISTORIES: u64 = 12_000;
 const EVENTS: usize = 12;
 
 #[derive(Clone, Copy, Debug)]
