@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::{array, thread};
+use std::{array, env, thread};
 
 use super::host::Host;
 use super::outcome::Outcome;
@@ -11,7 +11,7 @@ use super::spec::HostSpec;
 
 const LAB_PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/lab");
 
-/// Only one exists at a time on a machine. Its hosts are destroyed when it is dropped, or when
+/// Only one of a `LAB_NAME` exists at a time. Its hosts are destroyed when it is dropped, or when
 /// the test process dies.
 pub struct Lab {
     guardian: Child,
@@ -110,7 +110,8 @@ impl Drop for Lab {
 
 fn lab_command(verb: &str) -> Command {
     let mut command = Command::new(LAB_PROGRAM);
-    command.args(["--name", "scenarios", verb]);
+    let name = env::var("LAB_NAME").unwrap_or("scenarios".to_owned());
+    command.args(["--name", &name, verb]);
     command
 }
 

@@ -47,10 +47,9 @@ fn three_control_planes_go_back_and_lose_a_machine() {
     let last_revision = revision(&cp1);
     cp2.sh("systemctl stop kubelet; pkill -KILL -x 'etcd|kube-apiserver'; pidwait -x etcd || true");
     cp3.power_off();
-    // For all that cp1 can tell, the two still have a quorum without it.
-    cp1.run(&format!("{RESTORE} --yes")).fails_with(2, ASSUME_STOPPED);
-    let restore = format!("{RESTORE} {ASSUME_STOPPED}");
-    cp1.run(&restore).fails_with(1, "not confirmed").warns(1, "cp3 (https");
+    // cp2 is seen to be stopped, and cp3 alone would have no quorum.
+    let restore = RESTORE;
+    cp1.run(restore).fails_with(1, "not confirmed").warns(1, "cp3 (https");
     cp1.sh(&format!("{restore} --dry-run"));
     assert_eq!(cp1.node_files(), before.0);
 
@@ -99,7 +98,7 @@ fn three_control_planes_go_back_and_lose_a_machine() {
     cp2.run(&format!("{restore} --yes")).fails_with(2, "move 192.0.2.10 to this host");
     cp2.sh("ip address add 192.0.2.10/24 dev eth0");
     cp2.run(&format!("{RESTORE} --yes")).fails_with(2, ASSUME_STOPPED);
-    cp2.sh(&format!("{restore} --yes"));
+    cp2.sh(&format!("{restore} --yes {ASSUME_STOPPED}"));
     assert_eq!(
         (cp2.etcd_members().as_str(), secrets(&cp2).as_str()),
         ("cp2", "changed=before deleted=before")

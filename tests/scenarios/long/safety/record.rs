@@ -40,7 +40,7 @@ pub fn a_record_that_does_not_fit_is_reported_and_kept(cluster: &Cluster) {
         node.sh(&format!("chmod 600 {RECORD}"));
     };
     install(&foreign);
-    node.sh(&format!("if [ -e {NODE_ID} ]; then mv {NODE_ID} /root; fi"));
+    node.sh(&format!("if [ -e {NODE_ID} ]; then mv {NODE_ID} /root; fi; echo another >{NODE_ID}"));
 
     let outcome = node.run(RECONFIGURE);
 

@@ -50,7 +50,10 @@ pub fn a_reconfigure_rolls_back_after_a_hangup(cluster: &Cluster) {
 }
 
 pub fn an_interrupted_reconfigure_rolls_back(cluster: &Cluster) {
-    assert_interrupted_and_rolled_back(&signal_a_bad_reconfigure(cluster, "TERM"));
+    // The step in hand gets time to finish, and so finds its own cause.
+    let error = signal_a_bad_reconfigure(cluster, "TERM");
+    assert_eq!(error["outcome"], "rolled-back", "{error}");
+    assert_eq!(error["cause"], "component-failed", "{error}");
 }
 
 pub fn snapshots_leave_no_partial_files(cluster: &Cluster) {
