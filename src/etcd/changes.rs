@@ -9,7 +9,9 @@ use prost::Message;
 use super::messages::{ById, MemberAddRequest, MemberAddResponse, MemberUpdateRequest};
 use super::{Etcd, Member, MemberState, Membership, Request};
 use crate::cluster::{Cluster, SYSTEM};
+use crate::events::Events;
 use crate::static_pods::CLIENT_URLS_ANNOTATION;
+use crate::wait::{Seen, Wait};
 
 /// Longer than etcd's own limit for a proposal, so that its reason arrives.
 const LONGEST_CHANGE: Duration = Duration::from_secs(10);
@@ -32,6 +34,31 @@ impl Etcd {
 
     pub async fn promote(&self, membership: &Membership, id: u64) -> Result<()> {
         self.change(membership.voters(), "Promote", ById { id }).await
+    }
+
+    /// Returns once a quorum confirms that the member is gone. Each attempt is decided on a new
+    /// observation.
+    pub async fn await_removal(
+        &self,
+        events: &Events,
+        member: &Member,
+        limit: Duration,
+    ) -> Result<()> {
+        let look = async || {
+            let membership = self.observe().await;
+            if membership.has_quorum() && membership.get(member.id).is_none() {
+                return Ok(Seen::Ready(()));
+            }
+            if let Some(objection) = membership.may(Request::Remove(member.id)).objection() {
+                return Ok(Seen::Pending(objection));
+            }
+            // A request that gets no answer may have been carried out.
+            events.set_changed(true);
+            Ok(Seen::for_now(self.remove(&membership, member.id).await))
+        };
+        Wait::new(events, "etcd to let the member go", limit).until(look).await?;
+        events.step(format!("removed etcd member {member}"));
+        Ok(())
     }
 
     /// Fails unless `membership` allows it.

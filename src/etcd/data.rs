@@ -1,5 +1,6 @@
 //! What a member's data directory tells while its etcd does not answer.
 
+use std::fs::File;
 use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -47,6 +48,17 @@ pub fn holds_key(host: &Host, directory: &Path, key: &str) -> Result<bool> {
         true => ControlFlow::Break(()),
         false => ControlFlow::Continue(()),
     })
+}
+
+/// Of a database or snapshot. Each entry's key starts with its revision.
+pub fn newest_revision(database: &File) -> Result<u64> {
+    let mut newest = 0;
+    bolt::walk(database, "key", &mut |key, _| {
+        newest = key.first_chunk().map_or(newest, |bytes| u64::from_be_bytes(*bytes).max(newest));
+        ControlFlow::Continue(())
+    })
+    .context("the snapshot is damaged")?;
+    Ok(newest)
 }
 
 impl StoredData {

@@ -18,7 +18,10 @@ mod snapshot;
 pub use alarms::is_full;
 pub use changes::announced_urls;
 pub use client::Etcd;
-pub use data::{MEMBER_DIRECTORY, STAGING_DIRECTORY, database, has_data, holds_key, staged_data};
+pub use data::{
+    MEMBER_DIRECTORY, STAGING_DIRECTORY, database, has_data, holds_key, newest_revision,
+    staged_data,
+};
 pub use decisions::{Leaving, Request, Verdict};
 pub use local::stop;
 pub use membership::{MemberState, Membership, NO_SPACE, Probe};

@@ -181,6 +181,7 @@ impl Host {
         let mut entries = self.list(directory)?;
         entries.retain(|path| {
             path.extension().is_some_and(|ending| ending == PARTIAL)
+                && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
                 && path.symlink_metadata().is_ok_and(|it| it.is_file())
                 && !self.is_locked(path)
         });

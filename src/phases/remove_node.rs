@@ -13,7 +13,6 @@ use crate::error::{Code, Failure};
 use crate::etcd::{Etcd, Member, Membership, NO_SPACE, Request, Verdict};
 use crate::node;
 use crate::upgrade::skew;
-use crate::wait::{Seen, Wait};
 use crate::workflow::{Phase, Workflow};
 
 /// etcd removes a member only once the rest have been connected for five seconds.
@@ -237,26 +236,18 @@ async fn remove_member(context: &Context) -> Result<()> {
     if takes_writes && membership.get(member.id).is_some_and(|it| it.status().is_none()) {
         cluster.release_lease(name).await?;
     }
-    let look = async || {
-        let membership = etcd.observe().await;
-        if membership.has_quorum() && membership.get(member.id).is_none() {
-            return Ok(Seen::Ready(()));
-        }
-        context.events.set_changed(true);
-        Ok(Seen::for_now(etcd.remove(&membership, member.id).await))
-    };
     let removal = async {
         if takes_writes {
             cluster.acquire_lease(own_name, LEASE_LENGTH, LEASE_LENGTH).await?;
         }
-        Wait::new(&context.events, "etcd to let the member go", LONGEST_REMOVAL).until(look).await
+        etcd.await_removal(&context.events, member, LONGEST_REMOVAL).await
     };
     let outcome = removal.await;
     if takes_writes {
         let _deferral = context.events.interrupt().defer();
         cluster.release_lease_or_warn(own_name).await;
     }
-    outcome.inspect(|()| context.events.step(format!("removed etcd member {member}")))
+    outcome
 }
 
 async fn delete_node(context: &Context) -> Result<()> {

@@ -85,6 +85,8 @@ fn remove_partial_archives(context: &Context, directory: &Path) -> Result<()> {
             .events
             .note(format!("{} was left by an interrupted run, and is deleted", path.display()));
     }
+    // They were no part of the node's state.
+    context.events.set_changed(false);
     Ok(())
 }
 

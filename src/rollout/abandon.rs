@@ -18,7 +18,7 @@ pub async fn abandon(host: &Host, transaction: &Transaction) -> Result<Settings>
         let Action::WriteFiles { files, .. } = &step.action else { continue };
         // A key and its certificate are of no use without each other.
         let may_be_half_written = match transaction.direction {
-            Direction::Back { kept, .. } => step.is_applied() && index >= kept.unwrap_or(0),
+            Direction::Back { kept, .. } => step.is_applied() && index >= kept,
             Direction::Forward => matches!(step.state, StepState::Begun(_)),
             _ => false,
         };
@@ -47,7 +47,7 @@ fn put_control_plane_back(
     directory: &Path,
     old_data: Option<&Path>,
 ) -> Result<()> {
-    data::remove_staging(host, directory)?;
+    data::remove_staging_or_warn(host, directory);
     let mut has_data = etcd::has_data(host, directory);
     if let Some(place) = old_data.filter(|place| !has_data && etcd::has_data(host, place)) {
         host.move_into_place(&place.join(MEMBER_DIRECTORY), &directory.join(MEMBER_DIRECTORY))?;

@@ -19,7 +19,15 @@ pub fn create_staging(host: &Host, directory: &Path) -> Result<()> {
     host.create_folder(directory.join(STAGING_DIRECTORY), Visibility::Private)
 }
 
-pub fn remove_staging(host: &Host, directory: &Path) -> Result<()> {
+/// What is left over must not keep the node from starting again.
+pub fn remove_staging_or_warn(host: &Host, directory: &Path) {
+    if let Err(error) = remove_staging(host, directory) {
+        host.events()
+            .warn("staging-not-removed", format!("cannot delete the unpacked snapshot: {error:#}"));
+    }
+}
+
+fn remove_staging(host: &Host, directory: &Path) -> Result<()> {
     let kept = host.remove_folder(&directory.join(STAGING_DIRECTORY))?;
     kept.first().map_or(Ok(()), |kept| Err(anyhow::anyhow!("{kept}")))
 }
@@ -46,10 +54,13 @@ pub fn swap(host: &Host, directory: &Path, old_data: Option<&Path>) -> Result<()
             None => {
                 let place = host.move_aside(directory, MEMBER_DIRECTORY)?;
                 let place = place.display();
-                host.events().note(format!("the data that an earlier attempt left is in {place}"));
+                host.events().note(format!(
+                    "the data that was in place after the interrupted attempt is now in {place}"
+                ));
             }
         }
     }
     host.move_into_place(&etcd::staged_data(directory).join(MEMBER_DIRECTORY), &member)?;
-    remove_staging(host, directory)
+    remove_staging_or_warn(host, directory);
+    Ok(())
 }

@@ -27,6 +27,7 @@ pub struct Executor<E> {
     transaction: RefCell<Option<Transaction>>,
     /// By this run, or by the interrupted one that it has taken over from.
     may_hold_lease: Cell<bool>,
+    is_single_phase: Cell<bool>,
     /// Whether the run had changed anything before its transaction began.
     pub(super) had_changed: Cell<bool>,
     /// Held once there is no way back, so that a signal cannot leave the node half way.
@@ -39,9 +40,19 @@ impl<E: Effects> Executor<E> {
             effects,
             transaction: RefCell::default(),
             may_hold_lease: Cell::default(),
+            is_single_phase: Cell::default(),
             had_changed: Cell::new(true),
             deferral: RefCell::default(),
         }
+    }
+
+    pub fn effects(&self) -> &E {
+        &self.effects
+    }
+
+    /// Such a run does not end what a whole run of its command has left unfinished.
+    pub fn set_single_phase(&self) {
+        self.is_single_phase.set(true);
     }
 
     pub fn transaction(&self) -> Option<Transaction> {
@@ -68,14 +79,15 @@ impl<E: Effects> Executor<E> {
         for step in &plan.steps {
             self.require_quorum_without(&step.action).await?;
         }
-        plan.previous = match self.effects.in_progress()? {
-            Some(InProgress::Change(earlier))
-                if earlier.kind == plan.kind && !earlier.is_committed() =>
+        plan.is_single_phase = self.has_no_whole_run();
+        match self.effects.in_progress()? {
+            Some(InProgress::Change(attempt))
+                if attempt.kind == plan.kind && !attempt.is_committed() =>
             {
-                earlier.previous
+                plan.take_over(*attempt);
             }
-            other => other,
-        };
+            other => plan.previous = other,
+        }
         let events = self.effects.events();
         self.had_changed.set(events.has_changed());
         events.interrupt().check()?;
@@ -94,7 +106,8 @@ impl<E: Effects> Executor<E> {
         }
         let backup = Backup::new(kind);
         let empty = Transaction::new(kind, backup.folder(), Vec::new());
-        self.store(Transaction { direction: Direction::Committed, ..empty }, Settings::default())?;
+        let (direction, is_single_phase) = (Direction::Committed, self.has_no_whole_run());
+        self.store(Transaction { direction, is_single_phase, ..empty }, Settings::default())?;
         Ok(backup)
     }
 
@@ -119,6 +132,14 @@ impl<E: Effects> Executor<E> {
 
     /// Finishes an interrupted transaction in the direction that it was going.
     pub async fn resume(&self, transaction: Transaction) -> Result<()> {
+        let result = self.finish(transaction).await;
+        if result.is_err() {
+            self.release_lease().await;
+        }
+        result
+    }
+
+    async fn finish(&self, transaction: Transaction) -> Result<()> {
         let (events, command) = (self.effects.events(), transaction.kind.command());
         self.transaction.replace(Some(transaction.clone()));
         self.may_hold_lease.set(transaction.is_committed());
@@ -159,6 +180,7 @@ impl<E: Effects> Executor<E> {
             (Err(error), Some(transaction)) if transaction.kind.continues_after_commit() => {
                 Err(error)
             }
+            (result, Some(_)) if self.is_single_phase.get() && !self.has_no_whole_run() => result,
             (result, Some(transaction)) if transaction.is_committed() => {
                 result.and(self.end(Settings::default()).await)
             }
@@ -168,7 +190,11 @@ impl<E: Effects> Executor<E> {
         result
     }
 
-    pub async fn release_lease(&self) {
+    fn has_no_whole_run(&self) -> bool {
+        self.is_single_phase.get() && self.transaction().is_none_or(|it| it.is_single_phase)
+    }
+
+    async fn release_lease(&self) {
         let _deferral = self.effects.events().interrupt().defer();
         if self.may_hold_lease.take() {
             self.effects.release_lease().await;

@@ -51,11 +51,11 @@ impl<E: Effects> Executor<E> {
         let events = self.effects.events();
         let _deferral = events.interrupt().defer();
         let mut transaction = self.current()?;
-        let kept = match transaction.direction {
-            Direction::Back { kept: Some(kept), .. } => kept,
-            _ => self.count_irreversible(&transaction).await,
-        };
-        transaction.direction = Direction::Back { cause: cause.clone(), kept: Some(kept) };
+        let mut kept = self.count_irreversible(&transaction).await;
+        if let Direction::Back { kept: earlier, .. } = transaction.direction {
+            kept = kept.max(earlier);
+        }
+        transaction.direction = Direction::Back { cause: cause.clone(), kept };
         self.store_if_possible(&transaction);
 
         let order = undo_order(&transaction.steps, kept);
@@ -67,6 +67,10 @@ impl<E: Effects> Executor<E> {
         for index in order {
             let action = transaction.steps[index].action.clone();
             self.require_permission(&transaction, &action).await?;
+            // It may have started while this waited for the Lease.
+            if action.component().is_some() && self.count_irreversible(&transaction).await > index {
+                break;
+            }
             self.effects.undo(&transaction, &action).await?;
             // With its files back, what is still wrong was wrong before, so the rest goes on.
             health = health.and(self.effects.await_undone(&transaction, &action).await);

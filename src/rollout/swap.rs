@@ -125,20 +125,25 @@ impl Swapper<'_> {
     /// Waits until the component is healthy, and runs from the manifest that it has now.
     pub async fn await_successor(&self, component: Component) -> Result<()> {
         let written = self.host.modified(component.manifest_path())?;
-        let (mut watch, mut stuck_at) =
-            (self.watch(&[component]).await?, Some(Instant::now() + KUBELET_IS_STUCK));
+        let (mut watch, started) = (self.watch(&[component]).await?, Instant::now());
         let look = async || {
-            if stuck_at.take_if(|it| *it <= Instant::now()).is_some()
-                && self.containers(component).await?.iter().all(|it| it.created < written)
-            {
-                self.host
-                    .events()
-                    .step(format!("the kubelet has not started {component}, so it is restarted"));
-                self.restart_kubelet_without(&[component], || Ok(())).await?;
-            }
-            watch.look_for_successor().await
+            let is_stuck = started.elapsed() >= KUBELET_IS_STUCK
+                && self.containers(component).await?.iter().all(|it| it.created < written);
+            Ok(match watch.look_for_successor().await? {
+                Seen::Ready(()) => Seen::Ready(true),
+                Seen::Pending(_) if is_stuck => Seen::Ready(false),
+                Seen::Pending(seen) => Seen::Pending(seen),
+            })
         };
-        Wait::new(self.host.events(), component, self.limit).until(look).await
+        let wait = || Wait::new(self.host.events(), component, self.limit);
+        if wait().until(look).await? {
+            return Ok(());
+        }
+        self.host
+            .events()
+            .step(format!("the kubelet has not started {component}, so it is restarted"));
+        self.restart_kubelet_without(&[component], || Ok(())).await?;
+        wait().until(async || watch.look_for_successor().await).await
     }
 
     pub async fn await_health_of(&self, components: &[Component]) -> Result<()> {

@@ -101,8 +101,10 @@ impl ThisNode {
         &self,
         transaction: &Transaction,
         component: Component,
-    ) -> Result<Option<Vec<u8>>> {
-        Backup::of(transaction).saved(&self.host, &component.manifest_path())
+    ) -> Result<Option<Value>> {
+        let path = component.manifest_path();
+        let saved = Backup::of(transaction).saved(&self.host, &path)?;
+        saved.map(|it| static_pods::parse(&path, &it)).transpose()
     }
 
     fn is_modified(&self, transaction: &Transaction, step: &Step) -> Result<bool> {
@@ -111,8 +113,6 @@ impl ThisNode {
         };
         let Some(live) = static_pods::read(&self.host, *component)? else { return Ok(false) };
         let saved = self.saved_manifest(transaction, *component)?;
-        let saved =
-            saved.map(|it| static_pods::parse(&component.manifest_path(), &it)).transpose()?;
         let must_be_new =
             step.state == StepState::Done && matches!(transaction.direction, Direction::Forward);
         let expected = saved.iter().filter(|_| !must_be_new).chain([manifest]);
@@ -243,7 +243,10 @@ impl Effects for ThisNode {
             Action::StopKubelet if host.exists(paths::KUBELET_KUBECONFIG) => {
                 kubelet::restart(host).await
             }
-            Action::CreateStaging { data_directory } => data::remove_staging(host, data_directory),
+            Action::CreateStaging { data_directory } => {
+                data::remove_staging_or_warn(host, data_directory);
+                Ok(())
+            }
             Action::StopControlPlane { .. } => backup.restore_missing_manifests(host),
             Action::StopKubelet
             | Action::RestartTogether
@@ -268,8 +271,9 @@ impl Effects for ThisNode {
         else {
             return true;
         };
-        let live = self.host.read(component.manifest_path()).ok().flatten();
-        if live.is_some() && live == self.saved_manifest(transaction, component).ok().flatten() {
+        let live = static_pods::read(&self.host, component).ok().flatten();
+        let saved = self.saved_manifest(transaction, component).ok().flatten();
+        if live.zip(saved).is_some_and(|(live, saved)| live["spec"] == saved["spec"]) {
             return false;
         }
         let Ok(socket) = node::cri_socket(&self.host) else { return true };

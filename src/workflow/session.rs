@@ -32,89 +32,89 @@ impl Session {
         let events = host.events();
         let _lock = host.lock(command.name())?;
         events.interrupt().listen()?;
-        let (found, admission) = Self::admit(events, command)?;
         let rollout = Rc::new(Executor::new(ThisNode::new(host, kubeconfig)));
-        let session =
-            Self { rollout, record_is_unusable: found.is_err(), found: found.ok().flatten() };
-        let transaction = session.found_transaction();
-        if host.is_dry_run() {
-            if let Some(open) =
-                transaction.filter(|it| !it.is_committed() && admission != Admission::Supersede)
-            {
-                let command = open.kind.command();
-                events.note(format!(
-                    "`{command}` is unfinished on this node, which a dry run leaves as it is"
-                ));
-            }
-            return Box::pin(work(&session)).await;
-        }
-        if let Some(transaction) = transaction {
-            Box::pin(recover(&session.rollout, events, transaction.clone(), admission)).await?;
+        let (mut found, record_is_unusable) = Self::load(events, command)?;
+        if !host.is_dry_run() && found.is_some() {
+            let reader = Host::forgiving(events);
+            found = Box::pin(recover(&rollout, command, |it| observe(&reader, it))).await?;
             // An error's outcome is about this command's own work.
             events.set_changed(false);
         }
+        let session = Self { rollout, found, record_is_unusable };
+        if host.is_dry_run() && session.found_transaction().is_some_and(|it| !it.is_committed()) {
+            events
+                .note("an operation is unfinished on this node, and a dry run does not resume it");
+        }
         let result = Box::pin(work(&session)).await;
+        if host.is_dry_run() {
+            return result;
+        }
         Box::pin(session.rollout.close(result)).await
     }
 
     /// Refuses what [`Self::run`] would, for a dry run that has no host yet.
     pub fn check(events: &Events, command: Command) -> Result<()> {
-        Self::admit(events, command).map(drop)
+        Self::load(events, command).map(drop)
     }
 
     pub fn found_transaction(&self) -> Option<&Transaction> {
         self.found.as_ref().and_then(InProgress::transaction)
     }
 
-    /// Fails if the command is refused. The inner error is that of an unusable record.
-    fn admit(events: &Events, command: Command) -> Result<(Result<Option<InProgress>>, Admission)> {
+    /// What is unfinished, and whether the record is unusable. Fails if the command is refused.
+    fn load(events: &Events, command: Command) -> Result<(Option<InProgress>, bool)> {
         // That only root can change the node is for preflight to say.
         let host = &Host::forgiving(events);
-        let record = match Record::load(host) {
-            Ok(record) => record,
-            Err(error) => {
-                let admission = admit(command, Unfinished::Unknown);
-                if admission == Admission::Refuse {
-                    return Err(error);
-                }
-                events.warn("record-unusable", Report::from(&error).message);
-                return Ok((Err(error), admission));
+        match Record::load(host).map(|record| record.in_progress) {
+            Ok(Some(found)) if admit(command, observe(host, &found)) == Admission::Refuse => {
+                bail!(refusal(&found))
             }
-        };
-        let Some(in_progress) = record.in_progress else {
-            return Ok((Ok(None), Admission::Proceed));
-        };
-        let admission = admit(command, observe(host, &in_progress));
-        if admission == Admission::Refuse {
-            bail!(refusal(&in_progress));
+            Ok(found) => Ok((found, false)),
+            Err(error) if admit(command, Unfinished::Unknown) == Admission::Refuse => Err(error),
+            Err(error) => {
+                events.warn("record-unusable", Report::from(&error).message);
+                Ok((None, true))
+            }
         }
-        Ok((Ok(Some(in_progress)), admission))
     }
 }
 
-/// Does with an interrupted transaction what the table has decided.
+/// Does what the table says about the unfinished operation, and about any that ending it uncovers.
+/// Returns the one that is left for the command.
 pub(super) async fn recover(
     executor: &Executor<impl Effects>,
-    events: &Events,
-    transaction: Transaction,
-    admission: Admission,
-) -> Result<()> {
-    if !matches!(admission, Admission::Resume | Admission::RecoverFirst) {
-        return Ok(());
+    command: Command,
+    observe: impl Fn(&InProgress) -> Unfinished,
+) -> Result<Option<InProgress>> {
+    while let Some(found) = executor.effects().in_progress()? {
+        match (admit(command, observe(&found)), found.transaction().cloned()) {
+            (Admission::Refuse, _) => bail!(refusal(&found)),
+            (Admission::RecoverFirst, Some(transaction)) => {
+                end_anothers(executor, transaction).await?
+            }
+            (Admission::Resume, Some(transaction)) => {
+                executor.resume(transaction).await?;
+                if executor.transaction().is_some() {
+                    return Ok(Some(found));
+                }
+            }
+            _ => return Ok(Some(found)),
+        }
     }
-    let is_anothers = admission == Admission::RecoverFirst;
-    let error = match executor.resume(transaction).await {
-        Ok(()) if is_anothers => return executor.close(Ok(())).await,
-        Ok(()) => return Ok(()),
-        Err(error) => error,
-    };
-    executor.release_lease().await;
-    // That one has ended, and this command may be the cure for its failure.
-    if is_anothers && executor.transaction().is_none() && !events.interrupt().is_received() {
-        events.warn("earlier-run-failed", Report::from(&error).message);
-        return Ok(());
+    Ok(None)
+}
+
+async fn end_anothers(executor: &Executor<impl Effects>, transaction: Transaction) -> Result<()> {
+    let events = executor.effects().events();
+    match executor.resume(transaction).await {
+        Ok(()) => executor.close(Ok(())).await,
+        // It has ended all the same, and this command may be the cure for its failure.
+        Err(error) if executor.transaction().is_none() && !events.interrupt().is_received() => {
+            events.warn("earlier-run-failed", Report::from(&error).message);
+            Ok(())
+        }
+        Err(error) => Err(error),
     }
-    Err(error)
 }
 
 fn observe(host: &Host, in_progress: &InProgress) -> Unfinished {

@@ -204,6 +204,9 @@ async fn upgrade(
     request: Request,
 ) -> Result<()> {
     let Request { workflow, version, options, timeouts, .. } = request;
+    if !selection.is_whole() {
+        session.rollout.set_single_phase();
+    }
     let patches = current::patches(call, &host, request.patches.directory.as_deref())?;
     let Current { cluster, config: mut target, is_control_plane, .. } =
         Current::read(call, &host, &timeouts).await?;

@@ -164,6 +164,11 @@ impl Membership {
     }
 
     fn may_restore(&self) -> Verdict {
+        if self.members.is_empty() {
+            return Verdict::Unknown(
+                "neither the snapshot nor this host names etcd's members".to_owned(),
+            );
+        }
         let named = |is_chosen: fn(&Probe) -> bool| {
             let chosen = self.members.iter().filter(|it| !it.is_local && is_chosen(&it.probe));
             chosen.map(|it| it.member.whereabouts()).collect::<Vec<_>>()

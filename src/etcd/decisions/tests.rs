@@ -127,6 +127,7 @@ fn a_member_stops_only_while_the_others_are_healthy_or_it_casts_no_vote() {
 #[test]
 fn a_restore_needs_to_know_that_no_second_cluster_can_go_on() {
     for (members, expected) in [
+        ("", "unknown"),
         ("-", "allowed"),
         ("0--", "allowed"),
         ("0-?", "allowed"),

@@ -13,8 +13,8 @@ use super::{
     Step, StepState, Transaction,
 };
 use crate::config::{CaPin, LocalEtcd};
-use crate::error::{Code, Failure, Report};
-use crate::host::{PlannedFile, Visibility, paths};
+use crate::etcd;
+use crate::host::{Host, PlannedFile, Visibility, paths};
 use crate::pki::Renewable;
 use crate::static_pods::{self, Component};
 
@@ -41,18 +41,27 @@ struct Rollout {
     etcd_is_settled: bool,
 }
 
-pub(super) fn migrate(tree: Value) -> Result<Record> {
+pub(super) fn migrate(host: &Host, tree: Value) -> Result<Record> {
     let old = Progress::deserialize(&tree)?;
     let mut record = Record::deserialize(&tree)?;
     record.ca_pins = old.ca.into_iter().collect();
+    // A manifest that is newer than the note belongs to an etcd that was set up since.
+    let written = host.modified(Component::Etcd.manifest_path()).ok();
+    let reset_note = old.etcd_to_discard.filter(|(_, noted)| written.is_none_or(|it| it <= *noted));
     let change = |transaction| InProgress::Change(Box::new(transaction));
     record.in_progress = if let Some(backup) = old.restore_backup {
-        Some(change(restore(backup, &record)))
-    } else if let Some((directory, _)) = old.etcd_to_discard {
+        Some(change(restore(host, backup, &record)?))
+    } else if let Some((directory, _)) = reset_note {
         let data_directory = Some(directory);
         Some(InProgress::Reset(ResetProgress { data_directory, was_only_voter: false }))
     } else if let Some(rollout) = old.rollout {
-        Some(change(rolling_back(rollout, &record)))
+        let is_in_place = |component, next: &Value| {
+            static_pods::read(host, component)
+                .ok()
+                .flatten()
+                .is_some_and(|it| it["spec"] == next["spec"])
+        };
+        Some(change(steps_in_place(rollout, &record, is_in_place)))
     } else {
         match old.unfinished.as_deref() {
             None => None,
@@ -73,42 +82,43 @@ pub(super) fn migrate(tree: Value) -> Result<Record> {
 }
 
 /// It did not record how far it had got, nor where the old data went.
-fn restore(backup: PathBuf, record: &Record) -> Transaction {
+fn restore(host: &Host, backup: PathBuf, record: &Record) -> Result<Transaction> {
     let recorded = record.manifests.get(Component::Etcd.name()).and_then(static_pods::data_folder);
     let data_directory = recorded.map_or(LocalEtcd::default().data_dir, PathBuf::from);
-    let swap = Step::new("data", Action::SwapData { data_directory, old_data: None });
+    let is_before_swap = etcd::has_data(host, &data_directory)
+        && etcd::has_data(host, &etcd::staged_data(&data_directory));
+    let old_data = is_before_swap.then(|| host.place_aside(&data_directory)).transpose()?;
+    let swap = Step::new("data", Action::SwapData { data_directory, old_data });
     let transaction = Transaction::new(ChangeKind::Restore, backup, vec![begun(swap)]);
-    Transaction { direction: Direction::ForwardOnly, ..transaction }
+    Ok(Transaction { direction: Direction::ForwardOnly, ..transaction })
 }
 
-/// It did not store the certificates that it was going to write, so it cannot be finished. It is
-/// undone, and its command then plans it anew.
-fn rolling_back(rollout: Rollout, record: &Record) -> Transaction {
-    let replace = |(component, next): (&Component, &Value)| {
-        let before = record.manifests.get(component.name()).unwrap_or(&Value::Null);
-        let step = begun(Step::replace(PHASE, *component, before, next));
-        match *component == Component::Etcd && rollout.etcd_is_settled {
-            true => {
-                Step { state: StepState::Done, reversibility: Reversibility::UntilHealthy, ..step }
-            }
-            false => step,
-        }
-    };
-    let (etcd, others): (Vec<_>, Vec<_>) = rollout
-        .intended
-        .iter()
-        .map(replace)
-        .partition(|step| step.action.component() == Some(Component::Etcd));
-    let mut steps = etcd;
-    steps.push(begun(Step::new(PHASE, possible_files(record))));
+/// It did not store the certificates that it was going to write. So the transaction has only the
+/// steps that it had begun, to be checked or undone, and its command then plans the rest anew.
+fn steps_in_place(
+    rollout: Rollout,
+    record: &Record,
+    is_in_place: impl Fn(Component, &Value) -> bool,
+) -> Transaction {
+    let mut steps =
+        vec![Step { state: StepState::Done, ..Step::new(PHASE, possible_files(record)) }];
     if rollout.operation == ChangeKind::Reconfigure {
         steps.push(begun(Step::new(PHASE, Action::RestartKubelet)));
     }
-    steps.extend(others);
-    let cause = Failure::new(Code::Interrupted, "an earlier release of kubestrap was interrupted");
+    for (&component, next) in rollout.intended.iter().filter(|(it, next)| is_in_place(**it, next)) {
+        let before = record.manifests.get(component.name()).unwrap_or(&Value::Null);
+        let step = begun(Step::replace(PHASE, component, before, next));
+        if component == Component::Etcd && rollout.etcd_is_settled {
+            let reversibility = Reversibility::UntilHealthy;
+            steps.insert(0, Step { state: StepState::Done, reversibility, ..step });
+        } else {
+            steps.push(step);
+        }
+    }
+    steps.push(Step::new(PHASE, Action::AwaitHealth));
     let mut transaction = Transaction::new(rollout.operation, rollout.backup, steps);
-    transaction.direction = Direction::Back { cause: Report::from(&cause.into()), kept: None };
     transaction.on_commit.manifests = rollout.rendered;
+    transaction.on_commit = transaction.settings_of(transaction.steps.iter());
     transaction
 }
 
@@ -125,4 +135,22 @@ fn possible_files(record: &Record) -> Action {
 
 fn begun(step: Step) -> Step {
     Step { state: StepState::Begun(Timestamp::UNIX_EPOCH), ..step }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rollout_keeps_only_the_steps_that_it_had_begun() {
+        let text = include_str!("../../../tests/fixtures/format-1/upgrade/record.json");
+        let (old, record): (Progress, Record) =
+            (serde_json::from_str(text).unwrap(), serde_json::from_str(text).unwrap());
+        let transaction =
+            steps_in_place(old.rollout.unwrap(), &record, |it, _| it == Component::ApiServer);
+        let components = transaction.steps.iter().filter_map(|step| step.action.component());
+        assert_eq!(components.collect::<Vec<_>>(), [Component::ApiServer]);
+        assert_eq!(Vec::from_iter(transaction.on_commit.manifests.keys()), ["kube-apiserver"]);
+        assert!(transaction.backup.ends_with("kubestrap-backup-20261229T124649.227Z"));
+    }
 }

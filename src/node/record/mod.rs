@@ -126,7 +126,8 @@ impl Record {
 
     fn load_own(host: &Host) -> Result<Option<Self>> {
         let Some(bytes) = host.read(Self::path())? else { return Ok(None) };
-        let mut record = Self::parse(&bytes).map_err(|error| unusable(&format!("{error:#}")))?;
+        let mut record =
+            Self::parse(host, &bytes).map_err(|error| unusable(&format!("{error:#}")))?;
         match Evidence::gather(host, &record)?.owner() {
             Owner::ThisNode => {}
             Owner::EarlierCluster => return Ok(None),
@@ -142,10 +143,10 @@ impl Record {
         Ok(Some(record))
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self> {
+    fn parse(host: &Host, bytes: &[u8]) -> Result<Self> {
         let tree: Value = serde_json::from_slice(bytes).context("it is damaged")?;
         match tree["formatVersion"].as_u64() {
-            Some(1) => format_one::migrate(tree).context("it is damaged"),
+            Some(1) => format_one::migrate(host, tree).context("it is damaged"),
             Some(FORMAT_VERSION) => serde_json::from_value(tree).context("it is damaged"),
             Some(newer) => bail!("its format is {newer}, which needs a newer kubestrap"),
             None => bail!("it has no formatVersion"),

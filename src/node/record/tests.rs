@@ -2,12 +2,17 @@ use serde_json::json;
 
 use super::ownership::Comparison::{Different, Missing, NotRecorded, Same};
 use super::*;
+use crate::events::Recorder;
 use crate::static_pods::Component;
+
+fn parse(bytes: &[u8]) -> Result<Record> {
+    Record::parse(&Host::new(&Recorder::start().0), bytes)
+}
 
 fn format_one(name: &str) -> (Value, Record) {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1");
     let bytes = std::fs::read(directory.join(name).join("record.json")).unwrap();
-    (serde_json::from_slice(&bytes).unwrap(), Record::parse(&bytes).unwrap())
+    (serde_json::from_slice(&bytes).unwrap(), parse(&bytes).unwrap())
 }
 
 #[test]
@@ -23,7 +28,7 @@ fn format_one_opens_whole_and_survives_being_written_again() {
     ] {
         let (old, migrated) = format_one(name);
         let record = Record { format_version: FORMAT_VERSION, ..migrated };
-        let record = Record::parse(&serde_json::to_vec(&record).unwrap()).unwrap();
+        let record = parse(&serde_json::to_vec(&record).unwrap()).unwrap();
         assert_eq!(record.in_progress.as_ref().map(InProgress::command), unfinished, "{name}");
         let new = serde_json::to_value(&record).unwrap();
         for field in ["caFile", "configuration", "tokens", "certificateKey", "patches", "manifests"]
@@ -35,18 +40,8 @@ fn format_one_opens_whole_and_survives_being_written_again() {
 }
 
 #[test]
-fn a_rollout_of_format_one_is_undone_from_its_backup() {
-    let (old, record) = format_one("upgrade");
-    let transaction = record.transaction().unwrap();
-    assert_eq!(transaction.backup.to_str(), old["rollout"]["backup"].as_str());
-    assert!(matches!(transaction.direction, Direction::Back { kept: None, .. }));
-    let components = transaction.steps.iter().filter_map(|step| step.action.component());
-    assert_eq!(components.collect::<Vec<_>>(), Component::ALL[1..]);
-}
-
-#[test]
 fn a_newer_format_is_refused_rather_than_misread() {
-    let error = Record::parse(br#"{"formatVersion": 3}"#).err().unwrap();
+    let error = parse(br#"{"formatVersion": 3}"#).err().unwrap();
     assert!(error.to_string().contains("newer kubestrap"));
 }
 

@@ -62,6 +62,8 @@ pub struct Transaction {
     pub timeout: Duration,
     /// etcd had its NOSPACE alarm on at the start, so nothing else that restarts would come back.
     pub etcd_is_full: bool,
+    /// No whole run of its command is waiting to be finished.
+    pub is_single_phase: bool,
     pub on_commit: Settings,
     /// What was unfinished before, and is so again unless this takes its place.
     pub previous: Option<InProgress>,
@@ -73,10 +75,10 @@ pub enum Direction {
     Forward,
     /// A step that can never be undone has begun.
     ForwardOnly,
-    /// `kept` is how many of the first steps stay, once that is decided.
+    /// `kept` is how many of the first steps are known to stay.
     Back {
         cause: Report,
-        kept: Option<usize>,
+        kept: usize,
     },
     /// The node's part is done, and is never rolled back.
     Committed,
@@ -167,9 +169,23 @@ impl Transaction {
             takes_snapshot: false,
             timeout: Timeouts::default().upgrade_manifests,
             etcd_is_full: false,
+            is_single_phase: false,
             on_commit: Settings::default(),
             previous: None,
         }
+    }
+
+    /// For a second attempt with the same steps: undoing it has to undo the first too.
+    pub fn take_over(&mut self, attempt: Self) {
+        if matches!(attempt.direction, Direction::ForwardOnly) {
+            self.direction = Direction::ForwardOnly;
+        }
+        for (step, earlier) in self.steps.iter_mut().zip(&attempt.steps) {
+            if earlier.is_applied() {
+                step.state = StepState::Begun(Timestamp::now());
+            }
+        }
+        self.previous = attempt.previous;
     }
 
     pub fn is_committed(&self) -> bool {
@@ -192,10 +208,8 @@ impl Transaction {
         let mut settings = Settings::default();
         for step in steps {
             let Some(component) = step.action.component() else { continue };
-            let holds_keys = component == Component::ApiServer
-                && step.reversibility == Reversibility::UntilStarted;
             if let Some(rendered) = self.on_commit.manifests.get(component.name())
-                && !holds_keys
+                && !step.brings_keys()
             {
                 settings.manifests.insert(component.name().to_owned(), rendered.clone());
             }
@@ -246,6 +260,12 @@ impl Step {
 
     pub fn with_nothing_to_undo(self) -> Self {
         Self { reversibility: Reversibility::NothingToUndo, ..self }
+    }
+
+    /// Whether it gives the API server another encryption configuration.
+    pub fn brings_keys(&self) -> bool {
+        self.action.component() == Some(Component::ApiServer)
+            && self.reversibility == Reversibility::UntilStarted
     }
 
     /// Whether any of it may be in effect.

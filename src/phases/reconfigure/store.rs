@@ -44,7 +44,7 @@ pub async fn upload(context: &Context) -> Result<()> {
     stored_config::keep_as_earlier(cluster).await?;
     stored_config::upload(cluster, &config, ListSource::User).await?;
     context.events.step(format!("the configuration is in {}", stored_config::ORIGIN));
-    Ok(())
+    super::this_node::record_settings(context).await
 }
 
 async fn changes(context: &Context, kind: Kind) -> Result<bool> {

@@ -3,12 +3,12 @@
 use anyhow::{Result, bail};
 
 use super::{Context, Plan, Reconfigure, full_etcd, rules};
-use crate::config::Sources;
+use crate::config::{InitConfig, Sources};
 use crate::error::{Code, Failure};
 use crate::node::record::{Action, ChangeKind, Record, Settings, Step, Transaction};
 use crate::pki::{KeyPool, Pki};
 use crate::rollout::Backup;
-use crate::static_pods::Component;
+use crate::static_pods::{Component, ENCRYPTION_FLAG};
 use crate::upgrade::manifests;
 use crate::{health, stored_config};
 
@@ -23,11 +23,19 @@ pub async fn back_up(context: &Context) -> Result<()> {
     if steps.is_empty() && plan.settings.is_empty() && plan.addons.summary().is_empty() {
         return Ok(());
     }
+    let mut on_commit = settings(context, plan)?;
+    // Until they are stored, new encryption flags count as a hand edit, which no command drops.
+    let keys = |config: &InitConfig| {
+        config.cluster.api_server.component.extra_args.get(ENCRYPTION_FLAG).map(String::from)
+    };
+    if keys(context.target()).is_some_and(|wanted| Some(wanted) != keys(&context.input.stored)) {
+        on_commit.manifests.remove(Component::ApiServer.name());
+    }
     let backup = Backup::new(ChangeKind::Reconfigure);
     let transaction = Transaction {
         takes_snapshot: plan.node.needed().iter().any(|it| it.component == Component::Etcd),
         timeout: context.target().init.timeouts.upgrade_manifests,
-        on_commit: settings(context, plan)?,
+        on_commit,
         ..Transaction::new(ChangeKind::Reconfigure, backup.folder(), steps)
     };
     if *is_control_plane {
@@ -92,6 +100,11 @@ async fn refuse_if_overtaken(context: &Context) -> Result<()> {
     Ok(())
 }
 
+pub async fn record_settings(context: &Context) -> Result<()> {
+    let settings = settings(context, context.plan().await?)?;
+    Record::update(&context.host, |record| settings.apply_to(record))
+}
+
 pub async fn kubelet(context: &Context) -> Result<()> {
     context.input.rollout.run_phase(KUBELET).await
 }
@@ -115,8 +128,7 @@ pub async fn commit(context: &Context) -> Result<()> {
         rollout.commit()?;
     } else {
         // Patches that change nothing on this node are remembered all the same.
-        let settings = settings(context, plan)?;
-        Record::update(&context.host, |record| settings.apply_to(record))?;
+        record_settings(context).await?;
     }
     if plan.etcd_is_full {
         full_etcd::disarm(context).await?;

@@ -34,7 +34,6 @@ pub async fn begin(context: &Context, restart: &Restart, renewals: Vec<Renewal>)
         context.input.progress.borrow_mut().is_out_of_service = true;
         // etcd reads the new files by itself, and the other members may count on it.
         steps.push(Step::new(RESTART, Action::RestartTogether));
-        steps = steps.into_iter().map(Step::with_nothing_to_undo).collect();
     } else {
         steps.extend(one_by_one(context).await?);
     }

@@ -10,7 +10,6 @@ use crate::error::{Code, Failure, Report};
 use crate::etcd::{self, Etcd, Leaving, Member, Membership, Peer};
 use crate::rollout::LeaseHolder;
 use crate::static_pods::{self, Component};
-use crate::wait::{Seen, Wait};
 
 /// etcd removes a member only once the rest have been connected for five seconds.
 const LONGEST_REMOVAL: Duration = Duration::from_secs(30);
@@ -60,7 +59,8 @@ pub async fn remove_member(context: &Context, directory: &Path) -> Result<Decisi
         if needs_lease && !context.input.allows_quorum_loss {
             lease.hold(LEASE_LENGTH, LONGEST_LEASE_WAIT).await?;
         }
-        await_removal(context, &etcd, &member).await
+        let limit = context.input.config.timeouts.etcd_api_call.to_std().min(LONGEST_REMOVAL);
+        etcd.await_removal(&context.events, &member, limit).await
     };
     let outcome = removal.await;
     if needs_lease {
@@ -74,24 +74,6 @@ pub async fn remove_member(context: &Context, directory: &Path) -> Result<Decisi
         Err(error) => bail!(refusal(&format!("{error:#}"))),
     };
     Ok(Decision { leaving, ..decision })
-}
-
-/// Each attempt is decided on a new observation.
-async fn await_removal(context: &Context, etcd: &Etcd, member: &Member) -> Result<()> {
-    let look = async || {
-        let membership = etcd.observe().await;
-        if membership.has_quorum() && membership.get(member.id).is_none() {
-            return Ok(Seen::Ready(()));
-        }
-        Ok(Seen::for_now(etcd.remove(&membership, member.id).await))
-    };
-    let limit = context.input.config.timeouts.etcd_api_call.to_std().min(LONGEST_REMOVAL);
-    let result = Wait::new(&context.events, "etcd to let this member go", limit).until(look).await;
-    // A request that was cut short may have been carried out.
-    if !result.as_ref().is_err_and(|error| Report::from(error).code == Code::Timeout) {
-        context.events.set_changed(true);
-    }
-    result.inspect(|()| context.events.step(format!("removed etcd member {member}")))
 }
 
 fn refusal(why: &str) -> Failure {

@@ -11,7 +11,7 @@ use super::membership::{self, Decision};
 use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, disposable, leftovers, pods, preflight};
 use crate::config::{ClusterConfiguration, LocalEtcd, Sources};
 use crate::etcd::{Leaving, MEMBER_DIRECTORY, STAGING_DIRECTORY};
-use crate::host::Host;
+use crate::host::{Host, paths};
 use crate::node::record::{InProgress, Record, ResetProgress};
 use crate::static_pods::{self, Component};
 use crate::{etcd, node, stored_config};
@@ -66,7 +66,8 @@ pub async fn data_folder(context: &Context) -> Result<Option<PathBuf>> {
 fn looks_stacked(host: &Host, record: &Record) -> bool {
     let is_recorded = record.manifests.contains_key(Component::Etcd.name());
     let Ok(Some(manifest)) = static_pods::read(host, Component::ApiServer) else {
-        return record.in_progress.is_some() || is_recorded;
+        // A host that only runs an external etcd has no admin.conf.
+        return record.in_progress.is_some() || is_recorded || host.exists(paths::ADMIN_KUBECONFIG);
     };
     static_pods::uses_local_etcd(&manifest) || is_recorded
 }

@@ -9,10 +9,10 @@ use anyhow::{Result, bail};
 use crate::archive::{self, Archive, Index, SavedFile};
 use crate::error::{Code, Failure};
 use crate::host::Host;
-use crate::node;
 use crate::node::record::Record;
 use crate::rollout::Backup;
 use crate::static_pods::Component;
+use crate::{etcd, node};
 
 pub fn archive_from_backup(host: &Host, directory: &Path) -> Result<Archive> {
     let backup = Backup::at(directory);
@@ -27,7 +27,7 @@ pub fn archive_from_backup(host: &Host, directory: &Path) -> Result<Archive> {
         ))
     };
     // An interrupted restore has the manifests in its own backup.
-    let record = Record::load(host)?;
+    let mut record = Record::load(host)?;
     let set_aside = record.transaction().filter(|it| it.data_swap().is_some()).map(Backup::of);
     let mut paths = archive::node_files(host)?;
     paths.extend(Component::ALL.map(Component::manifest_path));
@@ -43,14 +43,20 @@ pub fn archive_from_backup(host: &Host, directory: &Path) -> Result<Archive> {
         let mode = host.metadata(&path).map_or(0o600, |it| it.mode());
         files.insert(path, SavedFile { content: host.require(source)?, mode });
     }
+    // These were rendered for the manifests that the backup's take the place of.
+    let is_replaced = |it: &Component| host.exists(backup.place_of(&it.manifest_path()));
+    for component in Component::ALL.into_iter().filter(is_replaced) {
+        record.manifests.remove(component.name());
+    }
+    let snapshot = host.open(&backup.snapshot_path())?;
     let index = Index {
         taken,
         node: node::own_name(host)?,
-        revision: 0,
+        revision: etcd::newest_revision(&snapshot)?,
         members: Vec::new(),
         patches: record.patches,
         rendered_manifests: record.manifests,
         recorded_configuration: record.configuration,
     };
-    Archive::from_parts(index, files, host.open(&backup.snapshot_path())?)
+    Archive::from_parts(index, files, snapshot)
 }

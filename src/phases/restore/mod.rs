@@ -67,7 +67,9 @@ pub fn workflow() -> Workflow<Restore> {
 fn plan(context: &Context) -> Result<Transaction> {
     let Restore { site, socket, backup, interrupted_attempt, .. } = &context.input;
     let directory = || site.data_folder.clone();
-    let old_data = match interrupted_attempt.as_ref().and_then(Transaction::data_swap) {
+    let has_swapped =
+        interrupted_attempt.as_ref().filter(|it| matches!(it.direction, Direction::ForwardOnly));
+    let old_data = match has_swapped.and_then(Transaction::data_swap) {
         Some((_, first_place)) => first_place.cloned(),
         None if etcd::has_data(&context.host, &site.data_folder) => {
             Some(context.host.place_aside(&site.data_folder)?)
@@ -93,12 +95,7 @@ fn plan(context: &Context) -> Result<Transaction> {
         Step::new("files", Action::WriteFiles { files: manifests, summaries: Vec::new() }),
         Step::new("start", Action::StartKubelet),
     ];
-    let mut transaction = Transaction::new(ChangeKind::Restore, backup.folder(), steps);
-    // Undoing this attempt would not undo the first.
-    if interrupted_attempt.is_some() {
-        transaction.direction = Direction::ForwardOnly;
-    }
-    Ok(transaction)
+    Ok(Transaction::new(ChangeKind::Restore, backup.folder(), steps))
 }
 
 async fn unpack(context: &Context) -> Result<()> {

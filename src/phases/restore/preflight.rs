@@ -46,7 +46,7 @@ pub async fn run(context: &Context) -> Result<()> {
     }
     if !is_complete {
         refuse_a_living_cluster(context).await?;
-        context.events.warn("members-unknown", "this host has no data of the old etcd, so only the archive's members are known. Any that joined after it must be stopped too");
+        context.events.warn("members-unknown", "this host has no readable data of the old etcd, so only the archive's members are known. Any that joined after it must be stopped too");
     }
     let others: Vec<_> = membership.members.iter().filter(|it| !it.is_local).collect();
     let members: Vec<_> = others.iter().map(|it| &it.member).collect();

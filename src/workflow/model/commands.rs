@@ -8,12 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::run::{Run, manifest};
 use super::world::{Manifests, NODES, Node};
 use crate::etcd::{Leaving, Request};
-use crate::node::record::{
-    Action, ChangeKind, Direction, InProgress, ResetProgress, Step, Transaction,
-};
+use crate::node::record::{Action, ChangeKind, InProgress, ResetProgress, Step, Transaction};
 use crate::rollout::{Effects, Executor};
 use crate::static_pods::Component;
-use crate::workflow::admission::{Admission, Command, Unfinished, admit};
+use crate::workflow::admission::{Command, Unfinished};
 use crate::workflow::session::recover;
 
 const PHASE: &str = "all";
@@ -64,15 +62,9 @@ impl Order {
 }
 
 pub async fn execute(run: &Run<'_>, order: Order) -> Result<()> {
-    let (found, executor) = (run.in_progress()?, Executor::new(run));
-    if let Some(in_progress) = &found {
-        let unfinished = in_progress.transaction().map_or(Unfinished::Reset, Unfinished::of);
-        let admission = admit(order.command(), unfinished);
-        ensure!(admission != Admission::Refuse, "refused");
-        if let Some(transaction) = in_progress.transaction() {
-            recover(&executor, &run.events, transaction.clone(), admission).await?;
-        }
-    }
+    let executor = Executor::new(run);
+    let observe = |it: &InProgress| it.transaction().map_or(Unfinished::Reset, Unfinished::of);
+    let found = recover(&executor, order.command(), observe).await?;
     let result = match order {
         Order::Join => join(run),
         Order::Reset => reset(run, found).await,
@@ -188,11 +180,7 @@ async fn change(
             vec![Step::restart(PHASE, Component::Etcd, same).with_nothing_to_undo()]
         }
     };
-    let mut plan = Transaction::new(kind, "/backup", steps);
-    if is_second_restore {
-        plan.direction = Direction::ForwardOnly;
-    }
-    executor.begin(plan).await?;
+    executor.begin(Transaction::new(kind, "/backup", steps)).await?;
     executor.run_phase(PHASE).await?;
     executor.commit()?;
     run.step().await;

@@ -82,6 +82,7 @@ fn changes_to_one_node_lose_nothing() {
         checks!(
             Shape::of(1),
             restarts::the_api_server_is_replaced_while_the_kubelet_backs_off,
+            rollback::an_encryption_key_that_is_not_yet_stored_stays,
             full_etcd::the_quota_is_raised_on_one_member,
         ),
         checks!(

@@ -1,6 +1,6 @@
 //! Going back obeys the rules of going forward, and undoes nothing that data depends on.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::cluster::{Cluster, QUOTA};
 use super::inspect::{
@@ -9,12 +9,13 @@ use super::inspect::{
 use super::steps::{
     MANIFESTS, RECONFIGURE, bad_flag, edit_configuration, flag, hold_at, kill_at, wrote,
 };
+use crate::harness::Host;
 
 /// Without a file, so that it has nothing to do beyond what is unfinished.
 const FOLLOW: &str = "kubestrap reconfigure --yes";
 
-pub fn an_encryption_key_that_has_served_stays(cluster: &Cluster) {
-    let [node] = cluster.nodes();
+/// Writes the keys, and returns the API server's settings for them.
+fn encryption(node: &Host) -> Value {
     let provider = json!({"aescbc": {"keys": [{"name": "one", "secret": "A".repeat(43) + "="}]}});
     let keys = json!({
         "apiVersion": "apiserver.config.k8s.io/v1",
@@ -25,7 +26,27 @@ pub fn an_encryption_key_that_has_served_stays(cluster: &Cluster) {
     let mut api_server = flag("encryption-provider-config", "/keys/keys.yaml");
     api_server["extraVolumes"] =
         json!([{"name": "keys", "hostPath": "/etc/encryption", "mountPath": "/keys"}]);
-    edit_configuration(node, json!({"apiServer": api_server, "scheduler": bad_flag()}));
+    api_server
+}
+
+pub fn an_encryption_key_that_is_not_yet_stored_stays(cluster: &Cluster) {
+    let [node] = cluster.nodes();
+    edit_configuration(node, json!({"apiServer": encryption(node)}));
+    kill_at(node, RECONFIGURE, &["phase-finished", "\"commit\""]);
+    node.kubectl("create secret generic meanwhile --from-literal word=kept");
+
+    // Ending the restart must not let the upgrade past the reconfigure beneath it.
+    kill_at(node, "kubestrap restart kube-scheduler --yes", &[&wrote("kube-scheduler")]);
+    node.run("kubestrap upgrade node").fails_with(2, "`reconfigure` has not finished");
+    node.sh(FOLLOW);
+
+    node.kubectl("get secret meanwhile");
+    assert!(running_flags(node, "kube-apiserver").contains("--encryption-provider-config"));
+}
+
+pub fn an_encryption_key_that_has_served_stays(cluster: &Cluster) {
+    let [node] = cluster.nodes();
+    edit_configuration(node, json!({"apiServer": encryption(node), "scheduler": bad_flag()}));
 
     let outcome = hold_at(node, RECONFIGURE, &[&wrote("kube-scheduler")], || {
         node.kubectl("create secret generic meanwhile --from-literal word=kept");
