@@ -55,7 +55,9 @@ async fn preflight(context: &Context) -> Result<()> {
 async fn restart(context: &Context) -> Result<()> {
     let (Restart { targets, rollout, .. }, backup) =
         (&context.input, Backup::new(ChangeKind::Restart));
-    rollout.begin(Transaction::new(ChangeKind::Restart, backup.folder(), steps(context)?)).await?;
+    rollout
+        .begin(Transaction::new(ChangeKind::Restart, backup.directory(), steps(context)?))
+        .await?;
     rollout.run_phase(PHASE).await?;
     rollout.commit()?;
     if !context.host.is_dry_run() {

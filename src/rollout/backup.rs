@@ -21,7 +21,7 @@ const KEPT: usize = 3;
 
 #[derive(Clone)]
 pub struct Backup {
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 impl Backup {
@@ -43,18 +43,22 @@ impl Backup {
     }
 
     pub fn at(directory: impl Into<PathBuf>) -> Self {
-        Self { folder: directory.into() }
+        Self { directory: directory.into() }
     }
 
     pub fn require_whole(&self, host: &Host) -> Result<()> {
-        let format = host.require(self.folder.join("FORMAT"))?;
-        ensure!(format == FORMAT.as_bytes(), "{} needs a newer kubestrap", self.folder.display());
+        let format = host.require(self.directory.join("FORMAT"))?;
+        ensure!(
+            format == FORMAT.as_bytes(),
+            "{} needs a newer kubestrap",
+            self.directory.display()
+        );
         Ok(())
     }
 
     /// The start of its name and its time, if the name is exactly one that [`Self::new`] makes.
     pub fn series_and_time(&self) -> Option<(&str, Timestamp)> {
-        let (series, text) = self.folder.file_name()?.to_str()?.rsplit_once('-')?;
+        let (series, text) = self.directory.file_name()?.to_str()?.rsplit_once('-')?;
         let time = DateTime::strptime(TIME, text).ok()?.to_zoned(TimeZone::UTC).ok()?.timestamp();
         (time.strftime(TIME).to_string() == text).then_some((series, time))
     }
@@ -67,14 +71,14 @@ impl Backup {
             return Ok(());
         }
         if let Some(etcd) = &etcd {
-            etcd::require_space(host, etcd.own_status().await?.database_bytes, &self.folder)?;
+            etcd::require_space(host, etcd.own_status().await?.database_bytes, &self.directory)?;
         }
-        let place = self.folder.display();
+        let place = self.directory.display();
         if host.is_dry_run() {
             host.events().step(format!("would back up to {place}"));
             return Ok(());
         }
-        let is_new = !host.exists(&self.folder);
+        let is_new = !host.exists(&self.directory);
         if let Err(error) = self.fill(host, &files, etcd.as_ref()).await {
             if is_new {
                 self.remove_or_warn(host);
@@ -98,21 +102,21 @@ impl Backup {
         self.complete(host)
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    pub fn directory(&self) -> &Path {
+        &self.directory
     }
 
     pub fn snapshot_path(&self) -> PathBuf {
-        self.folder.join("etcd.snapshot")
+        self.directory.join("etcd.snapshot")
     }
 
     pub fn create(&self, host: &Host) -> Result<()> {
-        host.create_folder(&self.folder, Visibility::Private)
+        host.create_folder(&self.directory, Visibility::Private)
     }
 
     /// Marks the backup as whole, and only then deletes those that it makes needless.
     pub fn complete(&self, host: &Host) -> Result<()> {
-        host.write(self.folder.join("FORMAT"), FORMAT, Visibility::Private)?;
+        host.write(self.directory.join("FORMAT"), FORMAT, Visibility::Private)?;
         self.prune(host);
         Ok(())
     }
@@ -122,14 +126,15 @@ impl Backup {
         let Some((series, _)) = self.series_and_time() else { return };
         let is_ours = |other: &Self| {
             other.series_and_time().is_some_and(|(its_series, _)| its_series == series)
-                && other.folder != self.folder
-                && host.is_folder(&other.folder)
-                && !host.is_link(&other.folder)
+                && other.directory != self.directory
+                && host.is_folder(&other.directory)
+                && !host.is_link(&other.directory)
         };
-        let entries = host.list(self.folder.parent().unwrap_or(&self.folder)).unwrap_or_default();
+        let entries =
+            host.list(self.directory.parent().unwrap_or(&self.directory)).unwrap_or_default();
         let (mut newer, mut precedes_etcd_change) = (1, false);
         for other in entries.into_iter().rev().map(Self::at).filter(is_ours) {
-            let is_whole = host.exists(other.folder.join("FORMAT"));
+            let is_whole = host.exists(other.directory.join("FORMAT"));
             let has_etcd =
                 is_whole && host.exists(other.place_of(&Component::Etcd.manifest_path()));
             if !(is_whole && newer < KEPT || has_etcd && !precedes_etcd_change) {
@@ -141,12 +146,13 @@ impl Backup {
     }
 
     fn remove_or_warn(&self, host: &Host) {
-        let problem = match host.remove_folder(&self.folder) {
+        let problem = match host.remove_folder(&self.directory) {
             Ok(kept) => kept.first().map(ToString::to_string),
             Err(error) => Some(format!("{error:#}")),
         };
         if let Some(problem) = problem {
-            let message = format!("cannot delete the backup {}: {problem}", self.folder.display());
+            let message =
+                format!("cannot delete the backup {}: {problem}", self.directory.display());
             host.events().warn("backup-not-deleted", message);
         }
     }
@@ -166,12 +172,12 @@ impl Backup {
 
     /// The original paths of all copies.
     pub fn originals(&self, host: &Host) -> Result<Vec<PathBuf>> {
-        let root = self.folder.join("files");
-        let (mut folders, mut found) = (vec![root.clone()], Vec::new());
-        while let Some(folder) = folders.pop() {
-            for entry in host.list(folder)? {
+        let root = self.directory.join("files");
+        let (mut directories, mut found) = (vec![root.clone()], Vec::new());
+        while let Some(directory) = directories.pop() {
+            for entry in host.list(directory)? {
                 if host.is_folder(&entry) {
-                    folders.push(entry);
+                    directories.push(entry);
                 } else if entry.extension().is_none_or(|ending| ending != "kubestrap-partial") {
                     found.push(Path::new("/").join(entry.strip_prefix(&root)?));
                 }
@@ -195,7 +201,7 @@ impl Backup {
 
     /// Where the copy of `path` is kept.
     pub fn place_of(&self, path: &Path) -> PathBuf {
-        self.folder.join("files").join(path.strip_prefix("/").unwrap_or(path))
+        self.directory.join("files").join(path.strip_prefix("/").unwrap_or(path))
     }
 }
 
@@ -221,7 +227,7 @@ mod tests {
     fn the_first_copy_is_the_one_restored() {
         let (scratch, host) = (tempfile::tempdir().unwrap(), Host::new(&Recorder::start().0));
         let (backup, file) =
-            (Backup { folder: scratch.path().join("backup") }, scratch.path().join("key"));
+            (Backup { directory: scratch.path().join("backup") }, scratch.path().join("key"));
         for content in ["original", "half done"] {
             host.write(&file, content, Visibility::Private).unwrap();
             backup.save(&host, &file).unwrap();
@@ -235,7 +241,7 @@ mod tests {
     fn retries_evict_neither_whole_backups_for_broken_ones_nor_the_one_before_an_etcd_change() {
         let (scratch, host) = (tempfile::tempdir().unwrap(), Host::new(&Recorder::start().0));
         let backup = |number: u8| Backup {
-            folder: scratch.path().join(format!("kubestrap-backup-200{number}0101T000000.000Z")),
+            directory: scratch.path().join(format!("kubestrap-backup-200{number}0101T000000.000Z")),
         };
         host.write(backup(1).place_of(&Component::Etcd.manifest_path()), "", Visibility::Private)
             .unwrap();
@@ -247,7 +253,7 @@ mod tests {
         }
         assert_eq!(
             host.list(scratch.path()).unwrap(),
-            [1, 3, 4, 7].map(|number| backup(number).folder)
+            [1, 3, 4, 7].map(|number| backup(number).directory)
         );
     }
 

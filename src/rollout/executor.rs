@@ -105,7 +105,7 @@ impl<E: Effects> Executor<E> {
             return Ok(backup);
         }
         let backup = Backup::new(kind);
-        let empty = Transaction::new(kind, backup.folder(), Vec::new());
+        let empty = Transaction::new(kind, backup.directory(), Vec::new());
         let (direction, is_single_phase) = (Direction::Committed, self.has_no_whole_run());
         self.store(Transaction { direction, is_single_phase, ..empty }, Settings::default())?;
         Ok(backup)

@@ -15,7 +15,6 @@ pub use backup::Backup;
 pub use effects::Effects;
 pub use executor::{Executor, RAISE_QUOTA};
 pub use lease::LeaseHolder;
-pub use swap::Swapper;
 pub use this_node::ThisNode;
 
 pub type Rollout = Executor<ThisNode>;

@@ -32,7 +32,7 @@ const ETCD_GRACE: Duration = Duration::from_secs(30);
 const KUBELET_IS_STUCK: Duration = Duration::from_secs(25);
 const CGROUP_REMOVAL: Duration = Duration::from_secs(5);
 
-pub struct Swapper<'a> {
+pub struct StaticPodReplacer<'a> {
     pub host: &'a Host,
     pub socket: CriSocket,
     /// Opens the API server's health endpoint.
@@ -83,7 +83,7 @@ async fn ask_runtime<T>(
     Wait::new(host.events(), "the container runtime", limit).until(look).await
 }
 
-impl Swapper<'_> {
+impl StaticPodReplacer<'_> {
     /// Gives the component this manifest, and ends the container of its former one.
     pub async fn install(&self, component: Component, text: &[u8]) -> Result<()> {
         let path = component.manifest_path();

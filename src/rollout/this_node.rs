@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::effects::Effects;
-use super::{Backup, LeaseHolder, Swapper, data};
+use super::swap::StaticPodReplacer;
+use super::{Backup, LeaseHolder, data};
 use crate::cluster::Kubeconfig;
 use crate::config::yaml;
 use crate::etcd::{self, Etcd, Membership};
@@ -34,8 +35,8 @@ impl ThisNode {
         Self { host: host.clone(), lease: LeaseHolder::new(host, kubeconfig) }
     }
 
-    fn swapper(&self, transaction: &Transaction) -> Result<Swapper<'_>> {
-        Ok(Swapper {
+    fn replacer(&self, transaction: &Transaction) -> Result<StaticPodReplacer<'_>> {
+        Ok(StaticPodReplacer {
             host: &self.host,
             socket: node::cri_socket(&self.host)?,
             admin: self.lease.kubeconfig()?,
@@ -51,20 +52,20 @@ impl ThisNode {
         manifest: &Value,
         verb: &str,
     ) -> Result<()> {
-        let (swapper, events) = (self.swapper(transaction)?, self.events());
+        let (replacer, events) = (self.replacer(transaction)?, self.events());
         // It would be blamed for an etcd or API server that is still on its way back.
-        swapper.await_health_of(component.dependencies()).await?;
+        replacer.await_health_of(component.dependencies()).await?;
         if component == Component::Etcd {
             self.announce_outage().await;
         }
-        swapper.install(component, yaml::to_string(manifest)?.as_bytes()).await?;
+        replacer.install(component, yaml::to_string(manifest)?.as_bytes()).await?;
         if self.host.is_dry_run() {
             events.step(format!("{component} would be {verb}"));
             return Ok(());
         }
-        swapper.await_successor(component).await?;
+        replacer.await_successor(component).await?;
         if component == Component::Etcd {
-            etcd::await_own_member(&self.host, swapper.limit).await?;
+            etcd::await_own_member(&self.host, replacer.limit).await?;
         }
         events.step(format!("{component} is {verb} and healthy"));
         Ok(())
@@ -94,7 +95,7 @@ impl ThisNode {
         }
         let watched =
             if transaction.etcd_is_full { &[Component::Etcd][..] } else { &Component::ALL };
-        self.swapper(transaction)?.await_health_of(watched).await
+        self.replacer(transaction)?.await_health_of(watched).await
     }
 
     fn saved_manifest(
@@ -212,8 +213,8 @@ impl Effects for ThisNode {
                 self.replace(transaction, *component, manifest, verb).await
             }
             Action::RestartTogether => {
-                let swapper = self.swapper(transaction)?;
-                swapper.restart_kubelet_without(&Component::ALL[1..], || Ok(())).await
+                let replacer = self.replacer(transaction)?;
+                replacer.restart_kubelet_without(&Component::ALL[1..], || Ok(())).await
             }
             Action::AwaitHealth => self.await_health(transaction).await,
             Action::StopKubelet => host.stop_service(kubelet::UNIT).await,
@@ -238,7 +239,7 @@ impl Effects for ThisNode {
             Action::RestartKubelet => kubelet::restart(host).await,
             Action::ReplaceComponent { component, .. } => {
                 let saved = host.require(backup.place_of(&component.manifest_path()))?;
-                self.swapper(transaction)?.install(*component, &saved).await
+                self.replacer(transaction)?.install(*component, &saved).await
             }
             Action::StopKubelet if host.exists(paths::KUBELET_KUBECONFIG) => {
                 kubelet::restart(host).await
@@ -260,7 +261,7 @@ impl Effects for ThisNode {
         match action {
             Action::RestartKubelet => self.await_kubelet(transaction).await,
             Action::ReplaceComponent { component, .. } => {
-                self.swapper(transaction)?.await_successor(*component).await
+                self.replacer(transaction)?.await_successor(*component).await
             }
             _ => Ok(()),
         }

@@ -160,7 +160,7 @@ async fn remove(context: &Context, removal: &Removal) -> Result<()> {
         (&context.host, &context.input, &removal.entry.name);
     let backup = rollout.begin_without_steps(ChangeKind::Reconfigure)?;
     // They may hold what someone has edited, such as a Corefile.
-    let copy = backup.folder().join(format!("addon-{name}.yaml"));
+    let copy = backup.directory().join(format!("addon-{name}.yaml"));
     if !host.is_dry_run() && !host.exists(&copy) {
         let documents: Vec<_> = removal
             .goes

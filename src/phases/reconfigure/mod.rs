@@ -115,8 +115,8 @@ pub async fn run(context: &Context) -> Result<()> {
     if context.host.is_dry_run() {
         return Ok(());
     }
-    if let Some(backup) = rollout.backup().filter(|it| context.host.exists(it.folder())) {
-        context.events.facts(json!({"backup": backup.folder().to_string_lossy()}));
+    if let Some(backup) = rollout.backup().filter(|it| context.host.exists(it.directory())) {
+        context.events.facts(json!({"backup": backup.directory().to_string_lossy()}));
     }
     context
         .events

@@ -36,7 +36,7 @@ pub async fn back_up(context: &Context) -> Result<()> {
         takes_snapshot: plan.node.needed().iter().any(|it| it.component == Component::Etcd),
         timeout: context.target().init.timeouts.upgrade_manifests,
         on_commit,
-        ..Transaction::new(ChangeKind::Reconfigure, backup.folder(), steps)
+        ..Transaction::new(ChangeKind::Reconfigure, backup.directory(), steps)
     };
     if *is_control_plane {
         rollout.hold_lease(&transaction).await?;

@@ -38,7 +38,7 @@ pub async fn begin(context: &Context, restart: &Restart, renewals: Vec<Renewal>)
         steps.extend(one_by_one(context).await?);
     }
     let backup = Backup::new(ChangeKind::Renew);
-    restart.rollout.begin(Transaction::new(ChangeKind::Renew, backup.folder(), steps)).await?;
+    restart.rollout.begin(Transaction::new(ChangeKind::Renew, backup.directory(), steps)).await?;
     restart.rollout.run_phase(RENEW).await
 }
 

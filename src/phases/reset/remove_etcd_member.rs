@@ -18,22 +18,23 @@ use crate::{etcd, node, stored_config};
 
 pub async fn run(context: &Context) -> Result<()> {
     let host = &context.host;
-    let Some(folder) = data_folder(context).await? else {
+    let Some(directory) = data_folder(context).await? else {
         context.events.detail("this node has no etcd of its own");
         return Ok(());
     };
-    let decision = membership::remove_member(context, &folder).await?;
+    let decision = membership::remove_member(context, &directory).await?;
     let was_only_voter =
         decision.leaving == Leaving::DeleteData && decision.membership.is_only_voter();
     // Alone, this phase has no preflight to ask for it. Scripts use it to take one member of
     // several out, so it asks only where the data may be the last copy.
     if context.selection.names(REMOVE_ETCD_MEMBER) && was_only_voter {
-        let question = format!("Stop this node's etcd and delete its data in {}", folder.display());
+        let question =
+            format!("Stop this node's etcd and delete its data in {}", directory.display());
         preflight::confirm(context, &question)?;
     }
     let _deferral = context.events.interrupt().defer();
     context.note_progress(Some(ResetProgress {
-        data_directory: Some(folder.clone()),
+        data_directory: Some(directory.clone()),
         was_only_voter,
     }));
     // The kubelet would start etcd again on half of its data.
@@ -41,7 +42,7 @@ pub async fn run(context: &Context) -> Result<()> {
     if kubelet.installed {
         host.stop_service("kubelet").await?;
     }
-    let outcome = clear(context, &folder, decision).await;
+    let outcome = clear(context, &directory, decision).await;
     if kubelet.running && !context.selection.runs(CLEANUP_NODE) {
         host.restart_service("kubelet").await?;
     }
@@ -51,12 +52,12 @@ pub async fn run(context: &Context) -> Result<()> {
     outcome
 }
 
-/// The folder of this node's stacked etcd, if it has one, or was about to have one.
+/// The directory of this node's stacked etcd, if it has one, or was about to have one.
 pub async fn data_folder(context: &Context) -> Result<Option<PathBuf>> {
     let found = context.input.etcd_folder.get_or_try_init(|| find_folder(context)).await?;
-    if let Some(folder) = found {
+    if let Some(directory) = found {
         let step = format!("reset with --skip-phases={REMOVE_ETCD_MEMBER}, which keeps the data");
-        disposable::require(&context.host, folder, "etcd's data folder")
+        disposable::require(&context.host, directory, "etcd's data directory")
             .map_err(|refusal| refusal.next_step(step))?;
     }
     Ok(found.clone())
@@ -99,11 +100,11 @@ async fn find_folder(context: &Context) -> Result<Option<PathBuf>> {
         None => {
             let recorded =
                 record.manifests.get(Component::Etcd.name()).and_then(static_pods::data_folder);
-            let folder = recorded.map_or(LocalEtcd::default().data_dir, PathBuf::from);
+            let directory = recorded.map_or(LocalEtcd::default().data_dir, PathBuf::from);
             let is_joining = matches!(record.in_progress, Some(InProgress::Join));
             (is_joining
-                || etcd::has_data(host, &folder) && !host.is_locked(&etcd::database(&folder)))
-            .then_some(folder)
+                || etcd::has_data(host, &directory) && !host.is_locked(&etcd::database(&directory)))
+            .then_some(directory)
         }
     })
 }
@@ -118,11 +119,11 @@ async fn cluster_configuration(context: &Context) -> Option<ClusterConfiguration
     }
     let recorded = Record::load(&context.host).ok()?.configuration?;
     let cluster = Sources::new().stored("the node's record", &recorded).cluster().ok()?.value;
-    // The record may be stale, so it can spare a folder, but never name one.
+    // The record may be stale, so it can spare a directory, but never name one.
     cluster.etcd.external().is_some().then_some(cluster)
 }
 
-async fn clear(context: &Context, folder: &Path, decision: Decision) -> Result<()> {
+async fn clear(context: &Context, directory: &Path, decision: Decision) -> Result<()> {
     let (host, socket) = (&context.host, &context.input.config.cri_socket);
     // Some CNI plugins need the API server to take a Pod's network down, and that may need this
     // etcd. cleanup-node tries again, and reports whatever resists.
@@ -136,22 +137,23 @@ async fn clear(context: &Context, folder: &Path, decision: Decision) -> Result<(
     let had_joined = static_pods::read(host, Component::Etcd)?.is_some_and(|it| {
         static_pods::flag_value(&it, "initial-cluster-state") == Some("existing")
     });
-    etcd::stop(host, socket, folder).await?;
+    etcd::stop(host, socket, directory).await?;
     host.remove(Component::Etcd.manifest_path())?;
-    let staging = folder.join(STAGING_DIRECTORY);
+    let staging = directory.join(STAGING_DIRECTORY);
     let mut kept = host.remove_folder(&staging)?;
     match decision.leaving {
-        Leaving::DeleteData if etcd::has_data(host, folder) => {
+        Leaving::DeleteData if etcd::has_data(host, directory) => {
             // Half of a member's data would look like a member that cannot be identified.
-            host.move_into_place(&folder.join(MEMBER_DIRECTORY), &staging)?;
+            host.move_into_place(&directory.join(MEMBER_DIRECTORY), &staging)?;
             kept.extend(host.remove_folder(&staging)?);
             if !host.is_dry_run() {
-                context.events.step(format!("deleted etcd's data in {}", folder.display()));
+                context.events.step(format!("deleted etcd's data in {}", directory.display()));
             }
         }
         Leaving::DeleteData | Leaving::RemoveMember(_) => {}
         Leaving::KeepData(why) => {
-            let message = format!("etcd's data is not deleted: {why}{}", keep_data(host, folder)?);
+            let message =
+                format!("etcd's data is not deleted: {why}{}", keep_data(host, directory)?);
             context.events.warn("etcd-member-not-removed", message);
         }
         // The first etcd of a cluster that never started has nobody to count on it.
@@ -160,7 +162,7 @@ async fn clear(context: &Context, folder: &Path, decision: Decision) -> Result<(
             let message = format!(
                 "etcd may still count this node as a member: {why}\n\
                  If the cluster lives on, run `kubestrap node remove NAME` on another control-plane node.{}",
-                keep_data(host, folder)?
+                keep_data(host, directory)?
             );
             context.events.warn("etcd-member-not-removed", message);
         }
@@ -169,16 +171,16 @@ async fn clear(context: &Context, folder: &Path, decision: Decision) -> Result<(
     Ok(())
 }
 
-pub fn is_in_use(host: &Host, folder: &Path) -> bool {
-    host.exists(Component::Etcd.manifest_path()) || etcd::has_data(host, folder)
+pub fn is_in_use(host: &Host, directory: &Path) -> bool {
+    host.exists(Component::Etcd.manifest_path()) || etcd::has_data(host, directory)
 }
 
 /// Returns a line that says where it is, if there was any.
-fn keep_data(host: &Host, folder: &Path) -> Result<String> {
-    if !etcd::has_data(host, folder) {
+fn keep_data(host: &Host, directory: &Path) -> Result<String> {
+    if !etcd::has_data(host, directory) {
         return Ok(String::new());
     }
-    let place = host.move_aside(folder, MEMBER_DIRECTORY)?;
+    let place = host.move_aside(directory, MEMBER_DIRECTORY)?;
     Ok(format!(
         "\nThe member's data is now in {}; delete it once no recovery can need it.",
         place.display()

@@ -95,7 +95,7 @@ fn plan(context: &Context) -> Result<Transaction> {
         Step::new("files", Action::WriteFiles { files: manifests, summaries: Vec::new() }),
         Step::new("start", Action::StartKubelet),
     ];
-    Ok(Transaction::new(ChangeKind::Restore, backup.folder(), steps))
+    Ok(Transaction::new(ChangeKind::Restore, backup.directory(), steps))
 }
 
 async fn unpack(context: &Context) -> Result<()> {
@@ -105,7 +105,7 @@ async fn unpack(context: &Context) -> Result<()> {
     if context.host.is_dry_run() {
         return Ok(());
     }
-    context.events.facts(json!({"backup": backup.folder().to_string_lossy()}));
+    context.events.facts(json!({"backup": backup.directory().to_string_lossy()}));
     rebuild(context).await
 }
 

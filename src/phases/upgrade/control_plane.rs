@@ -40,7 +40,7 @@ async fn run(context: &Context) -> Result<()> {
         takes_snapshot: true,
         timeout: target.init.timeouts.upgrade_manifests,
         on_commit: Settings { manifests, patches: Some(patches.clone()), configuration: None },
-        ..Transaction::new(ChangeKind::Upgrade, backup.folder(), steps(context, &needed).await?)
+        ..Transaction::new(ChangeKind::Upgrade, backup.directory(), steps(context, &needed).await?)
     };
     rollout.begin(plan).await?;
     rollout.run_phase(PHASE).await?;
