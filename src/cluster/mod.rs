@@ -21,7 +21,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use self::http::{Answer, Http, Trust, Unreachable, UnreachableKind, download};
 pub use apply::ObjectId;
 pub use kubeconfig::{Credentials, Kubeconfig};
-pub use proxy::{proxy_environment, proxy_for};
+pub use proxy::{is_this_machine, proxy_environment, proxy_for};
 pub use requests::status_of;
 
 use crate::events::Events;

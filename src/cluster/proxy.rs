@@ -26,7 +26,7 @@ pub(super) fn route_to(url: &str) -> Option<String> {
     proxy_for(url).filter(|_| !is_this_machine(url))
 }
 
-fn is_this_machine(url: &str) -> bool {
+pub fn is_this_machine(url: &str) -> bool {
     let wanted = Url::parse(url).ok().and_then(|url| address(&url.host()?));
     let sockets = nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|it| it.address);
     sockets.into_iter().any(|socket| match wanted {

@@ -10,6 +10,7 @@ use super::client::{QUICK, first_answer};
 use super::membership::{Source, Status};
 use super::messages::{Header, MemberList, MemberListRequest, StatusResponse};
 use super::{Etcd, Member, MemberState, Membership, Probe};
+use crate::cluster;
 
 /// A member that serves its clients has answered by then, which spares it the second probe.
 const PEER_PROBE_DELAY: Duration = Duration::from_millis(300);
@@ -122,8 +123,15 @@ impl Etcd {
             Err(answer) => answer,
             Ok((why, Some(Probe::Running(_)))) => Probe::Running(why),
             Ok((why, None)) => Probe::Silent(why),
+            Ok((_, Some(Probe::Stopped(_)))) if self.has_taken_address_of(member) => {
+                Probe::Silent("its address is now this host's, so it cannot be asked".to_owned())
+            }
             Ok((_, Some(probe))) => probe,
         }
+    }
+
+    fn has_taken_address_of(&self, member: &Member) -> bool {
+        !self.is_local(member) && member.peer_urls.iter().any(|url| cluster::is_this_machine(url))
     }
 
     async fn status_at(&self, url: &str) -> Result<(Header, Status)> {

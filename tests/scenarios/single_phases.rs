@@ -9,18 +9,7 @@ fn workers_join_an_ipv6_cluster_built_from_single_phases_without_kube_proxy() {
     let [cp, first, second] =
         lab.hosts_with(["cp1", "w1", "w2"], |host| host.network(Network::Ipv6));
     ClusterConfig::new(&cp).write_to(&cp);
-    for phase in [
-        "certs all",
-        "kubeconfig all",
-        "control-plane all",
-        "etcd local",
-        "kubelet-start",
-        "upload-config all",
-        "mark-control-plane",
-        "bootstrap-token",
-    ] {
-        cp.sh(&format!("kubestrap init phase {phase} --config /root/init.yaml"));
-    }
+    cp.init_by_phases();
     assert_eq!(cp.kubectl("get daemonsets,deployments -A -o name"), "");
     assert!(cp.stored_addons().is_empty());
 

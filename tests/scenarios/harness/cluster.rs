@@ -10,6 +10,23 @@ use super::wait::{PATIENCE, eventually};
 const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
 
 impl Host<'_> {
+    /// Builds the cluster that /root/init.yaml describes, without addons.
+    #[track_caller]
+    pub fn init_by_phases(&self) {
+        for phase in [
+            "certs all",
+            "kubeconfig all",
+            "control-plane all",
+            "etcd local",
+            "kubelet-start",
+            "upload-config all",
+            "mark-control-plane",
+            "bootstrap-token",
+        ] {
+            self.sh(&format!("kubestrap init phase {phase} --config /root/init.yaml"));
+        }
+    }
+
     /// Runs `kubestrap init`, which must succeed.
     #[track_caller]
     pub fn init(&self, config: &ClusterConfig) -> Outcome {

@@ -115,18 +115,7 @@ fn boot(lab: &Lab, kubernetes: Kubernetes) -> Host<'_> {
 }
 
 fn init_by_phases(host: &Host) -> String {
-    for phase in [
-        "certs all",
-        "kubeconfig all",
-        "control-plane all",
-        "etcd local",
-        "kubelet-start",
-        "upload-config all",
-        "mark-control-plane",
-        "bootstrap-token",
-    ] {
-        host.sh(&format!("kubestrap init phase {phase} --config /root/init.yaml"));
-    }
+    host.init_by_phases();
     let key = host.sh("kubestrap init phase upload-certs --upload-certs | tail -1");
     host.sh(&format!("kubestrap token create --print-join-command --certificate-key {key}"))
 }
