@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal};
 
-use crate::error::{Code, Failure};
+use crate::error::{Code, Failure, Report};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -55,6 +55,13 @@ impl Interrupt {
 
     pub fn is_received(&self) -> bool {
         self.received.load(Ordering::Relaxed) != 0
+    }
+
+    /// Blames the signal if one has cut a wait short. Code that can do without that wait's answer
+    /// may have gone on regardless, or have reported something else.
+    pub fn attribute(&self, result: Result<()>) -> Result<()> {
+        let is_named = result.as_ref().is_err_and(|it| Report::from(it).cause == Code::Interrupted);
+        if self.is_delivered.get() && !is_named { Err(self.deliver().into()) } else { result }
     }
 
     /// For a point between two steps.

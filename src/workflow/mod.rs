@@ -74,7 +74,8 @@ impl<Input> Workflow<Input> {
             events.interrupt().check()?;
             let started = Instant::now();
             events.emit(Event::PhaseStarted { phase: path.clone() });
-            phase.run(context).await.with_context(|| format!("phase {path}"))?;
+            let result = phase.run(context).await;
+            events.interrupt().attribute(result).with_context(|| format!("phase {path}"))?;
             events.emit(Event::PhaseFinished { phase: path, took: started.elapsed() });
         }
         if let Some(folder) = context.host.dry_run_folder() {
@@ -152,6 +153,21 @@ mod tests {
     async fn a_named_phase_that_does_not_apply_says_so() {
         let (ran, said) = run(morning(), Some("shave"), &[]).await.unwrap();
         assert!(ran.is_empty() && said.contains("did nothing: no beard"), "{said}");
+    }
+
+    #[tokio::test]
+    async fn a_phase_that_swallows_a_signal_still_fails_as_interrupted() {
+        for ends_well in [true, false] {
+            let careless = Phase::new("careless", "", async move |context: &Context<Log>| {
+                let interrupt = context.events.interrupt();
+                interrupt.pretend_sigterm();
+                assert!(interrupt.or_cancel::<()>(std::future::pending()).await.is_err());
+                anyhow::ensure!(ends_well, "something else");
+                Ok(())
+            });
+            let error = run(Workflow::new(vec![careless]), None, &[]).await.unwrap_err();
+            assert_eq!(crate::error::Report::from(&error).cause, Code::Interrupted);
+        }
     }
 
     #[tokio::test]

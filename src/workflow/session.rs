@@ -45,7 +45,7 @@ impl Session {
             events
                 .note("an operation is unfinished on this node, and a dry run does not resume it");
         }
-        let result = Box::pin(work(&session)).await;
+        let result = events.interrupt().attribute(Box::pin(work(&session)).await);
         if host.is_dry_run() {
             return result;
         }

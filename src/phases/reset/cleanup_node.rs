@@ -17,6 +17,8 @@ pub async fn run(context: &Context) -> Result<()> {
     let folders = folders_to_empty(context)?;
     let places = Places::observe(host);
 
+    // Stopping half way would leave containers running on files that are gone.
+    let _deferral = context.events.interrupt().defer();
     if node::is_in_use(host) {
         context.note_progress(Some(ResetProgress::default()));
     }

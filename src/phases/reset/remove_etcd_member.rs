@@ -32,6 +32,7 @@ pub async fn run(context: &Context) -> Result<()> {
             format!("Stop this node's etcd and delete its data in {}", directory.display());
         preflight::confirm(context, &question)?;
     }
+    context.events.interrupt().check()?;
     let _deferral = context.events.interrupt().defer();
     context.note_progress(Some(ResetProgress {
         data_directory: Some(directory.clone()),
