@@ -6,6 +6,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use sha2::Digest;
 
 use super::{
     CONFIGURATION, FILES, FORMAT, INDEX, Index, MOST_SMALL_BYTES, SNAPSHOT, SUMS, Summing,
@@ -22,6 +23,8 @@ pub struct Archive {
     pub files: BTreeMap<PathBuf, SavedFile>,
     pub snapshot_bytes: u64,
     snapshot_start: u64,
+    /// A snapshot ends with one, and a member's database does not.
+    has_checksum: bool,
     file: File,
 }
 
@@ -70,15 +73,24 @@ impl Archive {
         })
     }
 
-    /// For a snapshot that is a file of its own. The tool that restores it compares its checksum.
+    /// For a snapshot that is a file of its own.
     pub fn from_parts(
         index: Index,
         files: BTreeMap<PathBuf, SavedFile>,
         snapshot: File,
+        has_checksum: bool,
     ) -> Result<Self> {
         let configuration = index.recorded_configuration.clone().unwrap_or_default();
         let snapshot_bytes = snapshot.metadata()?.len();
-        Ok(Self { index, configuration, files, snapshot_bytes, snapshot_start: 0, file: snapshot })
+        Ok(Self {
+            index,
+            configuration,
+            files,
+            snapshot_bytes,
+            snapshot_start: 0,
+            has_checksum,
+            file: snapshot,
+        })
     }
 
     pub fn file(&self, path: impl AsRef<Path>) -> Result<&[u8]> {
@@ -92,7 +104,13 @@ impl Archive {
     pub fn copy_snapshot(&self, out: &mut impl Write) -> Result<()> {
         let mut file = &self.file;
         file.seek(SeekFrom::Start(self.snapshot_start))?;
-        io::copy(&mut file.take(self.snapshot_bytes), out).context("cannot unpack the snapshot")?;
+        let mut summing = Summing::new(&mut *out);
+        io::copy(&mut file.take(self.snapshot_bytes), &mut summing)
+            .context("cannot unpack the snapshot")?;
+        if !self.has_checksum {
+            let checksum = summing.1.finalize();
+            out.write_all(&checksum).context("cannot unpack the snapshot")?;
+        }
         Ok(())
     }
 
@@ -139,7 +157,15 @@ impl Archive {
             );
             files.insert(Path::new("/").join(path), saved);
         }
-        Ok(Self { index, configuration, files, snapshot_bytes, snapshot_start, file })
+        Ok(Self {
+            index,
+            configuration,
+            files,
+            snapshot_bytes,
+            snapshot_start,
+            has_checksum: true,
+            file,
+        })
     }
 }
 

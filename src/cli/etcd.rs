@@ -31,27 +31,30 @@ const ASSUME_MEMBERS_STOPPED: Flag = Flag::switch(
 
 pub fn command() -> Command {
     let file = operands("FILE", "The archive").required(true).value_hint(clap::ValueHint::FilePath);
-    let members = [
-        flag::command(
-            "members",
-            "List etcd's members with their health, leader and size",
-            &[RESULT_FORMAT],
-        ),
-        whole_command(
-            "snapshot",
-            "Save etcd's data, the keys and the configuration in one archive",
-            &[DRY_RUN, YES],
-            &snapshot::workflow(),
-        )
-        .arg(file.clone()),
-        whole_command(
-            "restore",
-            "Bring the cluster back from an archive, here or on a blank host",
-            &[ASSUME_MEMBERS_STOPPED, CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES],
-            &restore::workflow(),
-        )
-        .arg(file.help("The archive, or the backup directory of an upgrade on this node")),
-    ];
+    let members =
+        [
+            flag::command(
+                "members",
+                "List etcd's members with their health, leader and size",
+                &[RESULT_FORMAT],
+            ),
+            whole_command(
+                "snapshot",
+                "Save etcd's data, the keys and the configuration in one archive",
+                &[DRY_RUN, YES],
+                &snapshot::workflow(),
+            )
+            .arg(file.clone()),
+            whole_command(
+                "restore",
+                "Bring the cluster back from an archive, here or on a blank host",
+                &[ASSUME_MEMBERS_STOPPED, CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES],
+                &restore::workflow(),
+            )
+            .arg(file.help(
+                "The archive; or, on this node, an upgrade's backup or etcd's data directory",
+            )),
+        ];
     group("etcd", "Back up, restore and look at etcd", members)
 }
 
@@ -166,7 +169,7 @@ async fn save(call: &Call, host: Host, etcd: Etcd, file: PathBuf) -> Result<()> 
 async fn restore(call: &Call) -> Result<()> {
     let (file, host) = (file(call)?, call.host_or_dry_run(Path::new(paths::PKI))?);
     let archive = if host.is_folder(&file) {
-        restore::archive_from_backup(&host, &file)?
+        restore::archive_from_directory(&host, &file)?
     } else {
         let opened =
             host.open(&file).map_err(|error| Failure::new(Code::Usage, format!("{error:#}")))?;

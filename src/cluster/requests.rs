@@ -13,6 +13,9 @@ use crate::wait::{Seen, Wait};
 /// An API server that has just started rejects good tokens until it has read their Secrets.
 const UNAUTHORIZED_GRACE: Duration = Duration::from_secs(3);
 
+/// It stays so until its operator acts.
+const ETCD_IS_FULL: &str = "database space exceeded";
+
 /// The API server said no.
 #[derive(Debug)]
 pub(super) struct Rejection {
@@ -33,7 +36,11 @@ impl Rejection {
 
 impl fmt::Display for Rejection {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "the API server answered {}: {}", self.status, self.message)
+        write!(out, "the API server answered {}: {}", self.status, self.message)?;
+        if self.message.contains(ETCD_IS_FULL) {
+            out.write_str("; see \"A full etcd\" in docs/recovery.md")?;
+        }
+        Ok(())
     }
 }
 
@@ -86,7 +93,7 @@ impl Cluster {
                 401 => started.elapsed() < UNAUTHORIZED_GRACE.min(self.timeout / 2),
                 403 => is_starting(http).await,
                 404 => method == Method::POST && is_in_system_namespace(path),
-                429 | 500.. => true,
+                429 | 500.. => !Rejection::from(&answer).message.contains(ETCD_IS_FULL),
                 _ => false,
             };
             let rejection = Rejection::from(&answer);

@@ -71,6 +71,9 @@ async fn run(context: &Context) -> Result<()> {
     }
     if *record_is_unusable {
         let place = Record::set_aside(host)?;
+        if host.is_dry_run() {
+            return Ok(());
+        }
         context.events.facts(json!({"recordSetAside": place.to_string_lossy()}));
         context.events.output(format!(
             "The record is set aside as {}. Pass --patches again to the next upgrade or reconfigure, if this node had any.",

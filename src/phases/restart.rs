@@ -120,8 +120,14 @@ impl FromStr for Target {
         let is_named =
             |it: &Self| [text.to_owned(), format!("kube-{text}")].contains(&it.to_string());
         Self::all().into_iter().find(is_named).ok_or_else(|| {
-            Failure::new(Code::Usage, format!("{text:?} is no component"))
-                .next_step(format!("name any of {}", names(&Self::all()).join(", ")))
+            Failure::new(
+                Code::Usage,
+                format!("{text:?} is not a component that kubestrap restarts"),
+            )
+            .next_step(format!(
+                "name any of {}; for an addon, use `kubectl rollout restart`",
+                names(&Self::all()).join(", ")
+            ))
         })
     }
 }

@@ -62,7 +62,18 @@ async fn preflight(context: &Context) -> Result<()> {
         }
         context.events.warn("archive-flawed", message);
     }
-    let status = etcd.own_status().await.context("this node's etcd does not answer")?;
+    let status = etcd.own_status().await.map_err(|error| {
+        Failure::new(Code::Failed, format!("this node's etcd does not answer: {error:#}")).next_step(
+            "see `kubestrap doctor`. A member that has lost its peers for good can be restored from its own data: see docs/backup.md",
+        )
+    })?;
+    if !status.alarms.is_empty() {
+        let message = format!(
+            "etcd has raised the alarm {}, which a restore of this archive brings back",
+            status.alarms.join(", ")
+        );
+        context.events.warn("etcd-alarm", message);
+    }
     if !status.has_leader {
         context
             .events

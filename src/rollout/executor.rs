@@ -27,6 +27,7 @@ pub struct Executor<E> {
     transaction: RefCell<Option<Transaction>>,
     /// By this run, or by the interrupted one that it has taken over from.
     may_hold_lease: Cell<bool>,
+    command_line: Option<String>,
     is_single_phase: Cell<bool>,
     /// Whether the run had changed anything before its transaction began.
     pub(super) had_changed: Cell<bool>,
@@ -40,10 +41,16 @@ impl<E: Effects> Executor<E> {
             effects,
             transaction: RefCell::default(),
             may_hold_lease: Cell::default(),
+            command_line: None,
             is_single_phase: Cell::default(),
             had_changed: Cell::new(true),
             deferral: RefCell::default(),
         }
+    }
+
+    /// It is stored with a transaction, for whoever has to run it again.
+    pub fn with_command_line(self, command_line: Option<String>) -> Self {
+        Self { command_line, ..self }
     }
 
     pub fn effects(&self) -> &E {
@@ -79,6 +86,7 @@ impl<E: Effects> Executor<E> {
         for step in &plan.steps {
             self.require_quorum_without(&step.action).await?;
         }
+        plan.command_line.clone_from(&self.command_line);
         plan.is_single_phase = self.has_no_whole_run();
         match self.effects.in_progress()? {
             Some(InProgress::Change(attempt))
@@ -107,7 +115,15 @@ impl<E: Effects> Executor<E> {
         let backup = Backup::new(kind);
         let empty = Transaction::new(kind, backup.directory(), Vec::new());
         let (direction, is_single_phase) = (Direction::Committed, self.has_no_whole_run());
-        self.store(Transaction { direction, is_single_phase, ..empty }, Settings::default())?;
+        self.store(
+            Transaction {
+                direction,
+                is_single_phase,
+                command_line: self.command_line.clone(),
+                ..empty
+            },
+            Settings::default(),
+        )?;
         Ok(backup)
     }
 
@@ -165,9 +181,10 @@ impl<E: Effects> Executor<E> {
             return self.resume_rollback(cause).await;
         }
         match self.run_steps(|_| true).await.and_then(|()| self.commit()) {
-            Ok(()) => Ok(()),
-            Err(error) => Err(self.roll_back(error).await),
+            Ok(()) => events.note(format!("the steps of the interrupted `{command}` are finished")),
+            Err(error) => return Err(self.roll_back(error).await),
         }
+        Ok(())
     }
 
     /// For the end of a command: rolls back what a failure has left open, and releases the Lease.
@@ -271,13 +288,14 @@ impl<E: Effects> Executor<E> {
     }
 }
 
-/// Each other component needs to write before it is healthy.
+/// Restarting another component cannot end the alarm, and it may need to write in order to start.
 fn refuse_under_alarm(plan: &Transaction) -> Result<(), Failure> {
     let mut components = plan.steps.iter().filter_map(|step| step.action.component());
     match components.find(|it| *it != Component::Etcd).filter(|_| plan.etcd_is_full) {
         Some(component) => {
-            let message =
-                format!("etcd is full (alarm NOSPACE), so {component} would not start again");
+            let message = format!(
+                "etcd is full (alarm NOSPACE), so the Lease cannot be taken and {component} may not start again"
+            );
             Err(Failure::new(Code::Preflight, message).next_step(RAISE_QUOTA))
         }
         None => Ok(()),

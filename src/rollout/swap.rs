@@ -39,7 +39,7 @@ pub struct StaticPodReplacer<'a> {
     pub admin: Kubeconfig,
     /// For each component.
     pub limit: Duration,
-    /// With etcd full, an API server that is stopped does not start again.
+    /// With etcd full, an API server that is stopped may not start again.
     pub spares_api_server: bool,
 }
 

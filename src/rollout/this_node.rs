@@ -74,11 +74,8 @@ impl ThisNode {
     async fn announce_outage(&self) {
         let Ok(Some(etcd)) = Etcd::on_this_node(&self.host) else { return };
         let Ok(members) = etcd.members().await else { return };
-        let voters = members.iter().filter(|it| !it.is_learner).count();
-        if voters <= 2 {
-            self.events().note(format!(
-                "etcd has {voters} voting member(s), so the API is away while this one restarts"
-            ));
+        if members.iter().filter(|it| !it.is_learner).count() < 3 {
+            self.events().note("etcd has fewer than three voting members, so the API is away while this one restarts");
         }
     }
 

@@ -45,7 +45,7 @@ impl<Input> Context<Input> {
             return Ok(());
         }
         self.events.interrupt().check()?;
-        Err(Failure::new(Code::Declined, "not confirmed, so nothing was changed")
+        Err(Failure::new(Code::Declined, "not confirmed, so this was not done")
             .next_step(format!("answer y, or pass {flag}")))
     }
 }

@@ -32,7 +32,9 @@ impl Session {
         let events = host.events();
         let _lock = host.lock(command.name())?;
         events.interrupt().listen()?;
-        let rollout = Rc::new(Executor::new(ThisNode::new(host, kubeconfig)));
+        let rollout = Rc::new(
+            Executor::new(ThisNode::new(host, kubeconfig)).with_command_line(command_line()),
+        );
         let (mut found, record_is_unusable) = Self::load(events, command)?;
         if !host.is_dry_run() && found.is_some() {
             let reader = Host::forgiving(events);
@@ -131,6 +133,12 @@ fn observe(host: &Host, in_progress: &InProgress) -> Unfinished {
         InProgress::Reset(_) => Unfinished::Reset,
         InProgress::Change(transaction) => Unfinished::of(transaction),
     }
+}
+
+fn command_line() -> Option<String> {
+    let words: Vec<_> =
+        std::env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()).collect();
+    shlex::try_join(words.iter().map(String::as_str)).ok()
 }
 
 fn refusal(in_progress: &InProgress) -> Failure {

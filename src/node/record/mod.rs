@@ -175,6 +175,6 @@ impl Record {
 fn unusable(reason: &str) -> Failure {
     let message = format!("cannot use the node's record {}: {reason}", Record::path().display());
     Failure::new(Code::NodeInUse, message).next_step(
-        "correct that; or run `kubestrap abandon`, which sets the record aside, with this node's patches and any unfinished operation",
+        "put the right record, id file or ca.crt back; or run `kubestrap abandon`, which sets the record aside, with this node's patches and any unfinished operation",
     )
 }

@@ -61,10 +61,13 @@ impl InProgress {
             Self::Init(_) | Self::Join => "`kubestrap reset` to start over",
             _ => "`kubestrap abandon` to give it up",
         };
-        format!(
-            "run `kubestrap {}` again, with the arguments that it had; or {other}",
-            self.command()
-        )
+        match self.transaction().and_then(|it| it.command_line.as_ref()) {
+            Some(line) => format!("run `kubestrap {line}` again; or {other}"),
+            None => format!(
+                "run `kubestrap {}` again, with the arguments that it had; or {other}",
+                self.command()
+            ),
+        }
     }
 }
 

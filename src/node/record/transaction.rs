@@ -53,6 +53,8 @@ impl ChangeKind {
 #[serde(rename_all = "camelCase")]
 pub struct Transaction {
     pub kind: ChangeKind,
+    /// Without the program's name. None of these commands takes a secret as an argument.
+    pub command_line: Option<String>,
     pub direction: Direction,
     pub steps: Vec<Step>,
     /// Holds what the steps replace.
@@ -163,6 +165,7 @@ impl Transaction {
     pub fn new(kind: ChangeKind, backup: impl Into<PathBuf>, steps: Vec<Step>) -> Self {
         Self {
             kind,
+            command_line: None,
             direction: Direction::Forward,
             steps,
             backup: backup.into(),

@@ -79,8 +79,9 @@ pub async fn remove_member(context: &Context, directory: &Path) -> Result<Decisi
 fn refusal(why: &str) -> Failure {
     let message = format!("this node cannot leave etcd safely: {why}");
     Failure::new(Code::Preflight, message).next_step(
-        "bring the other members or the network back, or remove those that are gone with `kubestrap node remove NAME`; \
-         then reset again. If the cluster is lost or is to go, pass --allow-quorum-loss, which moves this member's data aside",
+        "bring the other members or the network back, and reset again. While etcd has a quorum, `kubestrap node remove NAME` \
+         takes out a member that is gone; without one, `kubestrap etcd restore` recovers the cluster. \
+         If the cluster is to go, pass --allow-quorum-loss, which moves this member's data aside",
     )
 }
 

@@ -162,7 +162,8 @@ async fn clear(context: &Context, directory: &Path, decision: Decision) -> Resul
         Leaving::StaysListed(why) | Leaving::Refused(why) => {
             let message = format!(
                 "etcd may still count this node as a member: {why}\n\
-                 If the cluster lives on, run `kubestrap node remove NAME` on another control-plane node.{}",
+                 If the others have a quorum without it, run `kubestrap node remove NAME` on one of them. \
+                 If not, they need `kubestrap etcd restore`.{}",
                 keep_data(host, directory)?
             );
             context.events.warn("etcd-member-not-removed", message);

@@ -1,6 +1,6 @@
 //! `etcd restore`: the cluster as an archive has it, with this node as its only control plane.
 
-mod from_backup;
+mod from_directory;
 mod preflight;
 mod site;
 
@@ -9,7 +9,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use serde_json::json;
 
-pub use from_backup::archive_from_backup;
+pub use from_directory::archive_from_directory;
 pub use site::Site;
 
 use crate::archive::Archive;
@@ -20,7 +20,7 @@ use crate::host::cri::CgroupDriver;
 use crate::host::{PlannedFile, Visibility, paths};
 use crate::node::record::{Action, ChangeKind, Direction, Record, Step, Transaction};
 use crate::pki::{KeyPool, Pki, Renewable};
-use crate::rollout::{Backup, Rollout};
+use crate::rollout::{Backup, RAISE_QUOTA, Rollout};
 use crate::static_pods::Component;
 use crate::workflow::{Phase, Workflow};
 use crate::{kubelet, node};
@@ -194,6 +194,12 @@ async fn start(context: &Context) -> Result<()> {
     let watch =
         ComponentWatch::new(host, socket, &Component::ALL, &node::admin_kubeconfig(host)?).await?;
     watch.until_healthy(timeouts.control_plane_component_health_check).await?;
+    if etcd::is_full(host).await {
+        let message = format!(
+            "the snapshot is of a full etcd (alarm NOSPACE), so the cluster takes no writes; {RAISE_QUOTA}"
+        );
+        context.events.warn("etcd-alarm", message);
+    }
     let mut text = format!(
         "The cluster is back as it was at {:.0}, with {} as etcd's only member.",
         archive.index.taken, site.node
@@ -211,7 +217,7 @@ async fn start(context: &Context) -> Result<()> {
         .collect();
     if !others.is_empty() {
         text += &format!(
-            "\nThe archive's other control-plane nodes are {}. For one that will not return, run `kubestrap node remove NAME`.",
+            "\nThe archive's other control-plane nodes: {}. For one that will not return, run `kubestrap node remove NAME`.",
             others.join(", ")
         );
     }

@@ -30,6 +30,9 @@ pub fn node_remove_works_under_the_alarm(cluster: &Cluster) {
 pub fn the_quota_is_raised_on_one_member(cluster: &Cluster) {
     let [node] = cluster.nodes();
     fill(node);
+    node.run("kubestrap etcd snapshot /root/full.tar").succeeds().warns(1, "NOSPACE");
+    node.run("kubestrap token create").fails_with(1, "A full etcd");
+    node.run("kubestrap restart kube-scheduler --yes").fails_with(2, "quota-backend-bytes");
     ask_for_more(node);
 
     node.sh(RECONFIGURE);

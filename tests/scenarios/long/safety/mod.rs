@@ -56,6 +56,7 @@ fn restores_and_a_full_etcd_leave_a_way_out() {
         ),
         checks!(
             Shape::of(2),
+            restore::a_survivor_without_an_archive_is_restored_from_its_own_data,
             full_etcd::the_quota_is_raised_on_two_members,
             full_etcd::reset_removes_its_member_under_the_alarm,
         ),

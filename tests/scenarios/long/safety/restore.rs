@@ -6,7 +6,7 @@ use super::cluster::{Cluster, INIT};
 use super::inspect::{
     assert_members_with_quorum, assert_node_runs, assert_refused, kept_directories, manifests,
 };
-use super::steps::{DEAD_PROXY, RESTORE, kill_at, take_snapshot};
+use super::steps::{DEAD_PROXY, RESET, RESTORE, kill_at, stop_etcd, take_snapshot};
 
 pub fn a_proxy_hides_no_living_member(cluster: &Cluster) {
     let [first, second, third] = cluster.nodes();
@@ -73,4 +73,21 @@ pub fn a_killed_restore_blocks_other_commands_until_abandoned(cluster: &Cluster)
     node.kubectl("delete configmap before-the-kill");
     node.assert_nothing_unfinished();
     node.sh("kubestrap reconfigure --yes");
+}
+
+pub fn a_survivor_without_an_archive_is_restored_from_its_own_data(cluster: &Cluster) {
+    let [first, second] = cluster.nodes();
+    let restore = "kubestrap etcd restore /var/lib/etcd/ --yes";
+    first.kubectl("create configmap survives");
+    stop_etcd(second);
+    second.sh(&format!("{RESET} --allow-quorum-loss"));
+    assert_refused(first, restore, &["etcd still runs"]);
+    first.run("kubestrap etcd restore /root --yes").fails_with(3, "neither a backup");
+
+    stop_etcd(first);
+    first.sh(restore);
+
+    first.kubectl("delete configmap survives");
+    assert_members_with_quorum(&[first]);
+    second.sh("rm -r /var/lib/etcd.kept-*");
 }
