@@ -19,7 +19,7 @@ struct Witness {
 impl Witness {
     #[track_caller]
     fn run(&mut self, host: &Host, arguments: &str) {
-        let trace = "strace -o /root/trace -y -e trace=fsync,rename,renameat,renameat2";
+        let trace = "strace -o /root/trace -y -e trace=fsync,syncfs,rename,renameat,renameat2";
         let outcome =
             host.run(&format!("umask 000; {trace} kubestrap {arguments} -v 10")).succeeds();
         self.printed += &format!("{}{}", outcome.stdout, outcome.stderr);
@@ -32,8 +32,10 @@ impl Witness {
 /// A power cut in the lab keeps the page cache, so the system calls have to show it.
 fn durably_written(trace: &str) -> Vec<String> {
     let calls: Vec<_> = trace.lines().filter(|line| line.ends_with("= 0")).collect();
-    let syncs =
-        |call: &str, path: &str| call.starts_with("fsync") && call.contains(&format!("<{path}>"));
+    let syncs = |call: &str, path: &str| {
+        (call.starts_with("fsync") || call.starts_with("syncfs"))
+            && call.contains(&format!("<{path}>"))
+    };
     let renames = calls.iter().enumerate().filter(|(_, call)| call.starts_with("rename"));
     let check = |(at, call): (usize, &&str)| {
         let quoted: Vec<_> = call.split('"').skip(1).step_by(2).collect();
