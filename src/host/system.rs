@@ -6,6 +6,8 @@ use std::path::Path;
 
 use super::Host;
 
+const CGROUP_ROOTS: [&str; 3] = ["/sys/fs/cgroup", "/sys/fs/cgroup/cpu", "/sys/fs/cgroup/systemd"];
+
 const CGROUPS: &str = "/sys/fs/cgroup";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,10 +67,21 @@ impl Host {
             format!("kubepods/burstable/pod{uid}"),
             format!("kubepods/pod{uid}"),
         ];
-        let roots = ["/sys/fs/cgroup", "/sys/fs/cgroup/cpu", "/sys/fs/cgroup/systemd"];
-        roots
+        CGROUP_ROOTS
             .iter()
-            .any(|root| places.iter().any(|place| std::path::Path::new(root).join(place).exists()))
+            .any(|root| places.iter().any(|place| Path::new(root).join(place).exists()))
+    }
+
+    /// Whether any process is left in a Pod's cgroup, listed by the runtime or not.
+    pub fn has_pod_processes(&self) -> bool {
+        let tops = |root| ["kubepods.slice", "kubepods"].map(|top| Path::new(root).join(top));
+        CGROUP_ROOTS.into_iter().flat_map(tops).any(|top| self.has_processes_below(&top))
+    }
+
+    fn has_processes_below(&self, cgroup: &Path) -> bool {
+        let children = self.list(cgroup).unwrap_or_default();
+        fs::read(cgroup.join("cgroup.procs")).is_ok_and(|ids| !ids.is_empty())
+            || children.iter().any(|child| child.is_dir() && self.has_processes_below(child))
     }
 
     pub fn has_program(&self, name: &str) -> bool {
