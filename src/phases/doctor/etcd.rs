@@ -74,7 +74,9 @@ fn remedy(context: &Context, alarm: &str) -> String {
     );
     match alarm {
         NO_SPACE if context.input.config.cluster.etcd.local().is_some() => {
-            format!("on each control-plane node, {RAISE_QUOTA}")
+            format!(
+                "on each control-plane node, {RAISE_QUOTA}. If much was deleted, `{etcdctl} defrag --cluster` and the same with `alarm disarm` may be enough"
+            )
         }
         NO_SPACE => {
             "compact and defragment it or raise its quota, and then disarm the alarm".to_owned()
