@@ -1,8 +1,11 @@
 //! Facts about the machine and its kernel.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::Host;
 
@@ -72,16 +75,21 @@ impl Host {
             .any(|root| places.iter().any(|place| Path::new(root).join(place).exists()))
     }
 
-    /// Whether any process is left in a Pod's cgroup, listed by the runtime or not.
-    pub fn has_pod_processes(&self) -> bool {
+    /// Kills every process in a Pod's cgroup, and returns how many there were.
+    pub fn kill_pod_processes(&self) -> usize {
         let tops = |root| ["kubepods.slice", "kubepods"].map(|top| Path::new(root).join(top));
-        CGROUP_ROOTS.into_iter().flat_map(tops).any(|top| self.has_processes_below(&top))
-    }
-
-    fn has_processes_below(&self, cgroup: &Path) -> bool {
-        let children = self.list(cgroup).unwrap_or_default();
-        fs::read(cgroup.join("cgroup.procs")).is_ok_and(|ids| !ids.is_empty())
-            || children.iter().any(|child| child.is_dir() && self.has_processes_below(child))
+        let mut cgroups: Vec<_> = CGROUP_ROOTS.into_iter().flat_map(tops).collect();
+        let mut ids = BTreeSet::<i32>::new();
+        while let Some(cgroup) = cgroups.pop() {
+            cgroups.extend(self.list(&cgroup).into_iter().flatten().filter(|it| it.is_dir()));
+            let listed = fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
+            ids.extend(listed.lines().filter_map(|id| id.parse::<i32>().ok()));
+        }
+        if ids.is_empty() || self.only_reports(format_args!("kill any process left in a Pod")) {
+            return 0;
+        }
+        let processes = ids.into_iter().filter_map(Pid::from_raw);
+        processes.filter(|id| kill_process(*id, Signal::KILL).is_ok()).count()
     }
 
     pub fn has_program(&self, name: &str) -> bool {

@@ -38,17 +38,18 @@ fn hosts_that_were_reset_join_and_init_again() {
     cp.await_ready(&[&cp, &worker]);
     cp.assert_service_answers_by_name(&cp, &worker);
 
-    reset_waits_for_a_process_that_the_runtime_does_not_list(&worker);
+    reset_ends_a_process_that_the_runtime_does_not_list(&worker);
     reset_spares_the_data_of_a_volume_it_cannot_unmount(&cp);
 }
 
-fn reset_waits_for_a_process_that_the_runtime_does_not_list(host: &Host) {
-    host.sh("systemd-run --unit unlisted --slice kubepods.slice sleep 600");
-    let reset = host.spawn("kubestrap reset --force");
-    assert!(reset.line_with("the runtime does not list").is_some());
-    host.sh("systemctl stop unlisted");
-    reset.finish().succeeds().warns(0, "Containers may still be running");
-    host.assert_blank();
+fn reset_ends_a_process_that_the_runtime_does_not_list(node: &Host) {
+    let start = "systemd-run --collect --slice kubepods.slice sleep 600";
+    node.sh(start);
+    node.run("kubestrap reset --force").succeeds().stderr_has("the runtime did not list");
+    node.assert_blank();
+
+    node.sh(&format!("{start}; kubestrap reset --force"));
+    assert_eq!(node.sh("pgrep --count -x sleep"), "1", "this host is no node any more");
 }
 
 fn reset_spares_the_data_of_a_volume_it_cannot_unmount(cp: &Host) {

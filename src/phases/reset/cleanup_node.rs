@@ -1,7 +1,6 @@
 //! Stops the kubelet, and removes its Pods, its mounts and the node's files.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
@@ -12,9 +11,6 @@ use crate::host::{Kept, paths};
 use crate::node;
 use crate::node::record::{Record, ResetProgress};
 use crate::pki::KubeconfigFile;
-use crate::wait::{Seen, Wait};
-
-const LONGEST_UNLISTED: Duration = Duration::from_secs(90);
 
 pub async fn run(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
@@ -22,15 +18,21 @@ pub async fn run(context: &Context) -> Result<()> {
     let places = Places::observe(host);
 
     // Stopping half way would leave containers running on files that are gone.
-    let deferral = context.events.interrupt().defer();
-    if node::is_in_use(host) {
+    let _deferral = context.events.interrupt().defer();
+    let is_node = node::is_in_use(host);
+    if is_node {
         context.note_progress(Some(ResetProgress::default()));
     }
     if host.service_state("kubelet").await?.is_none_or(|unit| unit.installed) {
         host.stop_service("kubelet").await?;
     }
-    let pods_are_removed =
-        remove_pods(context).await.inspect_err(|it| warn_of_pods(context, it)).is_ok();
+    let removal = remove_pods(context).await;
+    let pods_are_removed = removal.is_ok();
+    if let Err(error) = removal {
+        let message =
+            format!("{error:#}\nContainers may still be running: fix that and reset again.");
+        context.events.warn("pods-not-removed", message);
+    }
     let mut kept = host.unmount_below(Path::new(paths::KUBELET), &config.unmount_flags).await?;
     for folder in folders {
         note_kept(&mut kept, folder, host.empty_folder(folder));
@@ -48,11 +50,15 @@ pub async fn run(context: &Context) -> Result<()> {
     {
         context.events.detail(format!("{error:#}"));
     }
-    drop(deferral);
-    if pods_are_removed && !host.is_dry_run() && host.has_pod_processes() {
-        let result = await_last_pods(context).await;
-        context.events.interrupt().check()?;
-        result.unwrap_or_else(|error| warn_of_pods(context, &error));
+    // containerd loses track of a Pod if it or the kubelet is stopped at the wrong moment.
+    // On a host that is no node of ours, such a process is another distribution's.
+    if is_node
+        && pods_are_removed
+        && let killed @ 1.. = host.kill_pod_processes()
+    {
+        context
+            .events
+            .step(format!("killed {killed} processes of Pods that the runtime did not list"));
     }
     let state = Path::new(paths::STATE);
     // Behind a link, only the record is known to be ours.
@@ -95,24 +101,6 @@ pub fn folders_to_empty(context: &Context) -> Result<Vec<&Path>> {
     }
     folders.push(&config.certificates_dir);
     Ok(folders)
-}
-
-/// If the kubelet was stopped in the middle of a Pod's start, containerd may leave that Pod running
-/// and list it only after a minute.
-async fn await_last_pods(context: &Context) -> Result<()> {
-    let look = async || {
-        remove_pods(context).await?;
-        Ok(match context.host.has_pod_processes() {
-            true => Seen::pending("a process runs in a Pod that the runtime does not list"),
-            false => Seen::Ready(()),
-        })
-    };
-    Wait::new(&context.events, "the last Pods to end", LONGEST_UNLISTED).until(look).await
-}
-
-fn warn_of_pods(context: &Context, error: &anyhow::Error) {
-    let message = format!("{error:#}\nContainers may still be running: fix that and reset again.");
-    context.events.warn("pods-not-removed", message);
 }
 
 /// Pods of the host's network go last, since taking the others' networks down may need them.
