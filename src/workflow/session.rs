@@ -38,9 +38,10 @@ impl Session {
         let (mut found, record_is_unusable) = Self::load(events, command)?;
         if !host.is_dry_run() && found.is_some() {
             let reader = Host::forgiving(events);
-            found = Box::pin(recover(&rollout, command, |it| observe(&reader, it))).await?;
-            // An error's outcome is about this command's own work.
+            let recovered = Box::pin(recover(&rollout, command, |it| observe(&reader, it))).await;
+            // An outcome is about this command's own work. A failed recovery states its own.
             events.set_changed(false);
+            found = recovered?;
         }
         let session = Self { rollout, found, record_is_unusable };
         if host.is_dry_run() && session.found_transaction().is_some_and(|it| !it.is_committed()) {
