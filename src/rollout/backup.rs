@@ -71,6 +71,8 @@ impl Backup {
             return Ok(());
         }
         if let Some(etcd) = &etcd {
+            // A kubelet that has just been upgraded starts every static Pod anew.
+            etcd::await_own_member(host, transaction.timeout.into()).await?;
             etcd::require_space(host, etcd.own_status().await?.database_bytes, &self.directory)?;
         }
         let place = self.directory.display();
