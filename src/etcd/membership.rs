@@ -114,6 +114,10 @@ impl Membership {
         answers.flat_map(|it| &it.alarms).map(String::as_str).collect()
     }
 
+    pub fn is_full(&self) -> bool {
+        self.alarms().contains(NO_SPACE)
+    }
+
     /// Names each voter on another node that is not healthy, and why. `None` if they all are.
     pub fn unhealthy_voters(&self) -> Option<String> {
         Some(problems(self.other_voters())).filter(|lines| !lines.is_empty())

@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use crate::cluster::Cluster;
 use crate::config::{Endpoint, nearest};
 use crate::error::{Code, Failure};
-use crate::etcd::{Etcd, Member, Membership, NO_SPACE, Request, Verdict};
+use crate::etcd::{Etcd, Member, Membership, Request, Verdict};
 use crate::node;
 use crate::upgrade::skew;
 use crate::workflow::{Phase, Workflow};
@@ -158,7 +158,7 @@ async fn warn_of_unmanaged_pods(context: &Context) -> Result<()> {
 
 async fn refuse_to_drain_under_alarm(context: &Context) -> Result<()> {
     let Some(etcd) = &context.input.etcd else { return Ok(()) };
-    if etcd.observe().await.alarms().contains(NO_SPACE) {
+    if etcd.observe().await.is_full() {
         bail!(
             Failure::new(
                 Code::Preflight,
@@ -231,7 +231,7 @@ async fn remove_member(context: &Context) -> Result<()> {
         return Ok(());
     }
     let membership = etcd.observe().await;
-    let takes_writes = !membership.alarms().contains(NO_SPACE);
+    let takes_writes = !membership.is_full();
     // A machine that died with the Lease would hold it for a long time.
     if takes_writes && membership.get(member.id).is_some_and(|it| it.status().is_none()) {
         cluster.release_lease(name).await?;

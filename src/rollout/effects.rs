@@ -27,8 +27,8 @@ pub trait Effects {
     async fn await_node(&self, transaction: &Transaction) -> Result<()>;
     fn was_modified_externally(&self, transaction: &Transaction) -> Result<bool>;
 
-    /// Each of these two may be repeated after an interruption.
-    async fn apply(&self, transaction: &Transaction, action: &Action) -> Result<()>;
+    /// Takes these at the same time. It may be repeated after an interruption, as `undo` may.
+    async fn apply(&self, transaction: &Transaction, actions: &[Action]) -> Result<()>;
     async fn undo(&self, transaction: &Transaction, action: &Action) -> Result<()>;
     /// Waits until what `undo` has put back is healthy.
     async fn await_undone(&self, transaction: &Transaction, action: &Action) -> Result<()>;

@@ -220,32 +220,42 @@ impl<E: Effects> Executor<E> {
 
     async fn run_steps(&self, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
         let steps = self.transaction().map(|it| it.steps).unwrap_or_default();
-        for (index, step) in steps.iter().enumerate() {
-            if is_chosen(&step.phase) && step.state != StepState::Done {
-                self.apply(index).await?;
-            }
+        let is_due = |index: &usize| {
+            is_chosen(&steps[*index].phase) && steps[*index].state != StepState::Done
+        };
+        let due: Vec<_> = (0..steps.len()).filter(is_due).collect();
+        for together in due.chunk_by(|_, next| steps[*next].runs_with_previous) {
+            self.apply(together).await?;
         }
         Ok(())
     }
 
-    async fn apply(&self, index: usize) -> Result<()> {
+    async fn apply(&self, indices: &[usize]) -> Result<()> {
         let interrupt = self.effects.events().interrupt();
         interrupt.check()?;
         let mut transaction = self.current()?;
-        let action = transaction.steps[index].action.clone();
-        self.require_permission(&transaction, &action).await?;
-        if transaction.steps[index].reversibility == Reversibility::Never {
-            transaction.direction = Direction::ForwardOnly;
-            self.deferral.borrow_mut().get_or_insert_with(|| interrupt.defer());
+        let actions: Vec<_> =
+            indices.iter().map(|it| transaction.steps[*it].action.clone()).collect();
+        for action in &actions {
+            self.require_permission(&transaction, action).await?;
         }
-        if transaction.steps[index].state == StepState::Pending {
-            transaction.steps[index].state = StepState::Begun(Timestamp::now());
+        for &index in indices {
+            let step = &mut transaction.steps[index];
+            if step.reversibility == Reversibility::Never {
+                transaction.direction = Direction::ForwardOnly;
+                self.deferral.borrow_mut().get_or_insert_with(|| interrupt.defer());
+            }
+            if step.state == StepState::Pending {
+                step.state = StepState::Begun(Timestamp::now());
+            }
         }
         self.store(transaction.clone(), Settings::default())?;
         let grace = interrupt.defer_for(STEP_GRACE);
-        self.effects.apply(&transaction, &action).await?;
+        self.effects.apply(&transaction, &actions).await?;
         drop(grace);
-        transaction.steps[index].state = StepState::Done;
+        for &index in indices {
+            transaction.steps[index].state = StepState::Done;
+        }
         self.store(transaction, Settings::default())
     }
 

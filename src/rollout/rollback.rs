@@ -81,7 +81,7 @@ impl<E: Effects> Executor<E> {
         let checks_health =
             transaction.steps.iter().any(|it| matches!(it.action, Action::AwaitHealth));
         if has_undone && checks_health && health.is_ok() {
-            health = self.effects.apply(&transaction, &Action::AwaitHealth).await;
+            health = self.effects.apply(&transaction, &[Action::AwaitHealth]).await;
         }
         let stays = |step: &&Step| step.is_applied() && !matches!(step.action, Action::AwaitHealth);
         let kept: Vec<_> = transaction.steps.iter().filter(stays).cloned().collect();

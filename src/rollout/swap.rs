@@ -8,6 +8,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use futures::future::join_all;
 
 use crate::cluster::Kubeconfig;
 use crate::config::yaml::{self, Limits};
@@ -84,20 +85,35 @@ async fn ask_runtime<T>(
 }
 
 impl StaticPodReplacer<'_> {
-    /// Gives the component this manifest, and ends the container of its former one.
-    pub async fn install(&self, component: Component, text: &[u8]) -> Result<()> {
-        let path = component.manifest_path();
-        let write = || self.host.write(&path, text, Visibility::Private).map(drop);
-        if self.host.is_dry_run() || self.host.read(&path)?.as_deref() == Some(text) {
-            return write();
+    /// Gives each component its manifest, and ends the container of its former one.
+    pub async fn install(&self, manifests: Vec<(Component, Vec<u8>)>) -> Result<()> {
+        let mut changed = Vec::new();
+        for (component, text) in manifests {
+            let live = self.host.read(component.manifest_path())?;
+            if self.host.is_dry_run() || live.as_ref() == Some(&text) {
+                self.write(component, &text)?;
+            } else {
+                changed.push((component, text));
+            }
         }
         // Such a kubelet would never let go of the old Pod, and with the API server gone it never syncs.
-        if kubelet::awaits_first_sync(self.host).await {
-            self.restart_kubelet_without(&[component], write).await?;
+        if !changed.is_empty() && kubelet::awaits_first_sync(self.host).await {
+            let components: Vec<_> = changed.iter().map(|(component, _)| *component).collect();
+            let write = || changed.iter().try_for_each(|(it, text)| self.write(*it, text));
+            self.restart_kubelet_without(&components, write).await?;
             return KubeletWatch::new(self.host).until_proven(self.limit).await;
         }
+        let swaps = changed.iter().map(|(component, text)| self.swap(*component, text));
+        join_all(swaps).await.into_iter().collect()
+    }
+
+    fn write(&self, component: Component, text: &[u8]) -> Result<()> {
+        self.host.write(component.manifest_path(), text, Visibility::Private).map(drop)
+    }
+
+    async fn swap(&self, component: Component, text: &[u8]) -> Result<()> {
         let handed_over = self.hand_over(component, text).await;
-        write()?;
+        self.write(component, text)?;
         handed_over?;
         // Without its etcd, the API server lets the kubelet's report of the new Pod hang for half a
         // minute, and the kubelet starts nothing before that ends. It does restart the API server.

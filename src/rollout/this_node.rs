@@ -1,9 +1,10 @@
 //! What each step does on this machine. None needs the API server or the configuration.
 
 use std::path::Path;
+use std::slice;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::effects::Effects;
@@ -45,29 +46,66 @@ impl ThisNode {
         })
     }
 
-    async fn replace(
-        &self,
-        transaction: &Transaction,
-        component: Component,
-        manifest: &Value,
-        verb: &str,
-    ) -> Result<()> {
+    async fn apply_alone(&self, transaction: &Transaction, action: &Action) -> Result<()> {
+        let host = &self.host;
+        match action {
+            Action::WriteFiles { files, summaries } => {
+                host.write_all(files)?;
+                summaries.iter().for_each(|summary| host.events().step(summary));
+                Ok(())
+            }
+            Action::RestartKubelet => {
+                kubelet::restart(host).await?;
+                self.await_kubelet(transaction).await
+            }
+            Action::ReplaceComponent { .. } => {
+                self.replace(transaction, slice::from_ref(action)).await
+            }
+            Action::RestartTogether => {
+                let replacer = self.replacer(transaction)?;
+                replacer.restart_kubelet_without(&Component::ALL[1..], || Ok(())).await
+            }
+            Action::AwaitHealth => self.await_health(transaction).await,
+            Action::StopKubelet => host.stop_service(kubelet::UNIT).await,
+            Action::StartKubelet => kubelet::restart(host).await,
+            Action::CreateStaging { data_directory } => data::create_staging(host, data_directory),
+            Action::StopControlPlane { node, socket, data_directory, .. } => {
+                data::stop_control_plane(host, node, socket, data_directory).await
+            }
+            Action::SwapData { data_directory, old_data } => {
+                data::swap(host, data_directory, old_data.as_deref())
+            }
+        }
+    }
+
+    /// None of these components may depend on another of them.
+    async fn replace(&self, transaction: &Transaction, actions: &[Action]) -> Result<()> {
         let (replacer, events) = (self.replacer(transaction)?, self.events());
-        // It would be blamed for an etcd or API server that is still on its way back.
-        replacer.await_health_of(component.dependencies()).await?;
-        if component == Component::Etcd {
-            self.announce_outage().await;
+        let (mut manifests, mut verbs) = (Vec::new(), Vec::new());
+        for action in actions {
+            let Action::ReplaceComponent { component, manifest, is_restart } = action else {
+                bail!("{action} cannot be taken together with another step");
+            };
+            // It would be blamed for an etcd or API server that is still on its way back.
+            replacer.await_health_of(component.dependencies()).await?;
+            if *component == Component::Etcd {
+                self.announce_outage().await;
+            }
+            manifests.push((*component, yaml::to_string(manifest)?.into_bytes()));
+            verbs.push((*component, if *is_restart { "restarted" } else { "replaced" }));
         }
-        replacer.install(component, yaml::to_string(manifest)?.as_bytes()).await?;
-        if self.host.is_dry_run() {
-            events.step(format!("{component} would be {verb}"));
-            return Ok(());
+        replacer.install(manifests).await?;
+        for (component, verb) in verbs {
+            if self.host.is_dry_run() {
+                events.step(format!("{component} would be {verb}"));
+                continue;
+            }
+            replacer.await_successor(component).await?;
+            if component == Component::Etcd {
+                etcd::await_own_member(&self.host, replacer.limit).await?;
+            }
+            events.step(format!("{component} is {verb} and healthy"));
         }
-        replacer.await_successor(component).await?;
-        if component == Component::Etcd {
-            etcd::await_own_member(&self.host, replacer.limit).await?;
-        }
-        events.step(format!("{component} is {verb} and healthy"));
         Ok(())
     }
 
@@ -193,36 +231,10 @@ impl Effects for ThisNode {
         Ok(false)
     }
 
-    async fn apply(&self, transaction: &Transaction, action: &Action) -> Result<()> {
-        let host = &self.host;
-        match action {
-            Action::WriteFiles { files, summaries } => {
-                host.write_all(files)?;
-                summaries.iter().for_each(|summary| host.events().step(summary));
-                Ok(())
-            }
-            Action::RestartKubelet => {
-                kubelet::restart(host).await?;
-                self.await_kubelet(transaction).await
-            }
-            Action::ReplaceComponent { component, manifest, is_restart } => {
-                let verb = if *is_restart { "restarted" } else { "replaced" };
-                self.replace(transaction, *component, manifest, verb).await
-            }
-            Action::RestartTogether => {
-                let replacer = self.replacer(transaction)?;
-                replacer.restart_kubelet_without(&Component::ALL[1..], || Ok(())).await
-            }
-            Action::AwaitHealth => self.await_health(transaction).await,
-            Action::StopKubelet => host.stop_service(kubelet::UNIT).await,
-            Action::StartKubelet => kubelet::restart(host).await,
-            Action::CreateStaging { data_directory } => data::create_staging(host, data_directory),
-            Action::StopControlPlane { node, socket, data_directory, .. } => {
-                data::stop_control_plane(host, node, socket, data_directory).await
-            }
-            Action::SwapData { data_directory, old_data } => {
-                data::swap(host, data_directory, old_data.as_deref())
-            }
+    async fn apply(&self, transaction: &Transaction, actions: &[Action]) -> Result<()> {
+        match actions {
+            [action] => self.apply_alone(transaction, action).await,
+            _ => self.replace(transaction, actions).await,
         }
     }
 
@@ -236,7 +248,7 @@ impl Effects for ThisNode {
             Action::RestartKubelet => kubelet::restart(host).await,
             Action::ReplaceComponent { component, .. } => {
                 let saved = host.require(backup.place_of(&component.manifest_path()))?;
-                self.replacer(transaction)?.install(*component, &saved).await
+                self.replacer(transaction)?.install(vec![(*component, saved)]).await
             }
             Action::StopKubelet if host.exists(paths::KUBELET_KUBECONFIG) => {
                 kubelet::restart(host).await

@@ -101,6 +101,9 @@ pub struct Step {
     pub action: Action,
     pub reversibility: Reversibility,
     pub state: StepState,
+    /// It is taken at the same time as the step before it.
+    #[serde(default)]
+    pub runs_with_previous: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -240,7 +243,13 @@ impl Step {
             }
             _ => Reversibility::Always,
         };
-        Self { phase: phase.to_owned(), action, reversibility, state: StepState::Pending }
+        Self {
+            phase: phase.to_owned(),
+            action,
+            reversibility,
+            state: StepState::Pending,
+            runs_with_previous: false,
+        }
     }
 
     /// `None` if there is nothing to write.

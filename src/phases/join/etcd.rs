@@ -134,7 +134,7 @@ impl<'a> Joiner<'a> {
                 member.handle()
             )
         };
-        if own(membership).is_none() && membership.alarms().contains(etcd::NO_SPACE) {
+        if own(membership).is_none() && membership.is_full() {
             bail!(
                 Failure::new(Code::Preflight, "etcd is full (alarm NOSPACE), and takes no writes")
                     .next_step("run `kubestrap doctor` on a control-plane node, then join again")

@@ -54,7 +54,7 @@ pub async fn remove_member(context: &Context, directory: &Path) -> Result<Decisi
     let urls = others().flat_map(|it| it.client_urls.clone());
     let etcd = client(context, directory).await?.also_at(urls);
     let lease = LeaseHolder::new(&context.host, None);
-    let needs_lease = !member.is_learner && !decision.membership.alarms().contains(etcd::NO_SPACE);
+    let needs_lease = !member.is_learner && !decision.membership.is_full();
     let removal = async {
         if needs_lease && !context.input.allows_quorum_loss {
             lease.hold(LEASE_LENGTH, LONGEST_LEASE_WAIT).await?;

@@ -14,7 +14,7 @@ use crate::workflow::Phase;
 const PHASE: &str = "control-plane";
 
 pub fn phase() -> Phase<Upgrade> {
-    Phase::new(PHASE, "Replace this node's components one by one, or roll them all back", run)
+    Phase::new(PHASE, "Replace this node's components in order, or roll them all back", run)
         .unless(|context| (!context.input.is_control_plane).then_some("this node is a worker"))
 }
 
@@ -54,9 +54,15 @@ async fn run(context: &Context) -> Result<()> {
 /// A component's certificates are renewed just before it restarts.
 async fn steps(context: &Context, needed: &[&Change]) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
-    for Change { component, live, next, .. } in needed {
-        steps.extend(renew(context, Renewable::of(*component)).await?);
-        steps.push(Step::replace(PHASE, *component, live, next));
+    // The controller manager and the scheduler need only the API server, so they go together.
+    for together in needed.chunk_by(|first, _| first.component == Component::ControllerManager) {
+        for change in together {
+            steps.extend(renew(context, Renewable::of(change.component)).await?);
+        }
+        for (position, Change { component, live, next, .. }) in together.iter().enumerate() {
+            let step = Step::replace(PHASE, *component, live, next);
+            steps.push(Step { runs_with_previous: position > 0, ..step });
+        }
     }
     // Those that were not replaced may have given up while the API was away.
     steps.push(Step::new(PHASE, Action::AwaitHealth));

@@ -8,7 +8,6 @@ use crate::kubelet;
 use crate::pki::Renewable;
 use crate::preflight::{self, Checks};
 use crate::static_pods;
-use crate::upgrade::manifests::Change;
 use crate::upgrade::{Survey, skew};
 use crate::workflow::Phase;
 
@@ -20,6 +19,10 @@ async fn run(context: &Context) -> Result<()> {
     let Upgrade { target, options, cluster, is_control_plane, patches, .. } = &context.input;
     let (host, node, version) =
         (&context.host, &target.init.node_registration, &target.cluster.kubernetes_version);
+    // They take a while, which the checks, the question and the images can hide.
+    if *is_control_plane && options.renew_certificates {
+        context.input.keys.prepare(Renewable::ALL.len());
+    }
     let mut checks = Checks::new(host, &options.ignored_checks);
     let document = kubelet::patched(kubelet::download(cluster).await?, patches)?;
     checks.upgrading(node, &target.cluster, &document, *is_control_plane).await;
@@ -43,10 +46,6 @@ async fn run(context: &Context) -> Result<()> {
     for change in context.changes().await?.iter().filter(|change| change.is_needed()) {
         let image = static_pods::image(&change.next);
         images.extend(image.map(str::to_owned).filter(|image| !images.contains(image)));
-    }
-    // They take a while, and the question and the images can hide that.
-    if options.renew_certificates && context.changes().await?.iter().any(Change::is_needed) {
-        context.input.keys.prepare(Renewable::ALL.len());
     }
     confirm(context)?;
     preflight::pull_images(

@@ -165,7 +165,9 @@ async fn change(
                 &manifest(it, next, broken == Some(it)),
             )
         };
-        [Component::Etcd, Component::ApiServer, Component::Scheduler].map(replace).into()
+        let mut steps = Vec::from(Component::ALL.map(replace));
+        steps[3].runs_with_previous = kind == ChangeKind::Upgrade;
+        steps
     };
     let steps = match order {
         Order::Upgrade { broken } => {

@@ -145,30 +145,32 @@ impl Effects for &Run<'_> {
         Ok(false)
     }
 
-    async fn apply(&self, _: &Transaction, action: &Action) -> Result<()> {
-        match action {
-            Action::ReplaceComponent { component, manifest, .. } => {
-                self.replace(*component, |it| match component {
-                    Component::Etcd => {
-                        it.etcd_minor = manifest["minor"].as_u64().expect("a minor");
-                        it.etcd_is_broken = manifest["broken"] == true;
-                    }
-                    Component::ApiServer => it.has_keys = manifest["keys"] == true,
-                    _ => {}
-                })?;
-                self.step().await;
-                ensure!(manifest["broken"] == false, "{component} does not become healthy");
+    async fn apply(&self, _: &Transaction, actions: &[Action]) -> Result<()> {
+        for action in actions {
+            match action {
+                Action::ReplaceComponent { component, manifest, .. } => {
+                    self.replace(*component, |it| match component {
+                        Component::Etcd => {
+                            it.etcd_minor = manifest["minor"].as_u64().expect("a minor");
+                            it.etcd_is_broken = manifest["broken"] == true;
+                        }
+                        Component::ApiServer => it.has_keys = manifest["keys"] == true,
+                        _ => {}
+                    })?;
+                    self.step().await;
+                    ensure!(manifest["broken"] == false, "{component} does not become healthy");
+                }
+                Action::StopControlPlane { .. } => {
+                    self.world.borrow_mut().nodes[self.node].manifests = None
+                }
+                Action::SwapData { .. } => {
+                    self.swap_data();
+                    self.step().await;
+                    self.world.borrow_mut().start_cluster(self.node);
+                }
+                Action::WriteFiles { .. } => self.put_manifests_back(),
+                _ => {}
             }
-            Action::StopControlPlane { .. } => {
-                self.world.borrow_mut().nodes[self.node].manifests = None
-            }
-            Action::SwapData { .. } => {
-                self.swap_data();
-                self.step().await;
-                self.world.borrow_mut().start_cluster(self.node);
-            }
-            Action::WriteFiles { .. } => self.put_manifests_back(),
-            _ => {}
         }
         self.step().await;
         Ok(())

@@ -79,7 +79,7 @@ fn looking_and_refusing_change_nothing(cp: &Host) {
     assert_eq!(cp.kube_proxy_version(), V1_33.version());
 }
 
-/// The scheduler goes last, so that the two components before it have to come back as well.
+/// The API server before it and the controller manager beside it have to come back as well.
 fn an_image_that_cannot_start_is_rolled_back(cp: &Host) {
     let tag =
         |from: &str, to: &str| cp.sh(&format!("ctr -n k8s.io images tag --force {from} {to}"));
