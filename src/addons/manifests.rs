@@ -68,7 +68,7 @@ pub fn load(host: &Host, addon: &Addon) -> Result<Manifests> {
     let mut reader = Reader { host, entries: Vec::new(), problems: Vec::new() };
     for path in paths {
         let found_before = (reader.entries.len(), reader.problems.len());
-        for file in files_at(host, path)? {
+        for file in files_at(host, path, paths)? {
             reader.read(&file);
         }
         if found_before == (reader.entries.len(), reader.problems.len()) {
@@ -122,20 +122,33 @@ pub(super) fn establishment(id: &ObjectId, live: Option<Value>) -> Result<Seen<(
 }
 
 /// The file itself, or a folder's manifests in name order.
-fn files_at(host: &Host, path: &Path) -> Result<Vec<PathBuf>> {
+fn files_at(host: &Host, path: &Path, listed: &[PathBuf]) -> Result<Vec<PathBuf>> {
     if !host.is_folder(path) {
         return Ok(vec![path.to_owned()]);
     }
     let mut files = host.list(path)?;
-    files.retain(|file| {
-        if host.is_folder(file) {
-            let message = format!("{} is not applied: list it under `manifests`", file.display());
-            host.events().warn("addon-subfolder-skipped", message);
-            return false;
+    for directory in files.iter().filter(|it| host.is_folder(it) && !listed.contains(it)) {
+        let is_hidden =
+            directory.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
+        if !is_hidden && has_manifests(host, directory)? {
+            let message =
+                format!("{} has manifests, which would not be applied", directory.display());
+            bail!(Failure::new(Code::InvalidConfiguration, message).next_step(
+                "list it under `manifests` too, or list single files in place of its parent"
+            ));
         }
-        file.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found == *known))
-    });
+    }
+    files.retain(|file| is_manifest(host, file));
     Ok(files)
+}
+
+fn is_manifest(host: &Host, file: &Path) -> bool {
+    !host.is_folder(file)
+        && file.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found == *known))
+}
+
+fn has_manifests(host: &Host, directory: &Path) -> Result<bool> {
+    Ok(host.list(directory)?.iter().any(|it| is_manifest(host, it) || host.is_folder(it)))
 }
 
 struct Reader<'a> {

@@ -25,11 +25,15 @@ use crate::config::Addon;
 
 /// Whether a built-in addon has both its workload and its ConfigMap. False for any other addon.
 pub async fn is_installed(cluster: &Cluster, addon: &Addon) -> Result<bool> {
+    Ok(has_workload(cluster, addon).await?
+        && cluster.get::<ConfigMap>(SYSTEM, addon.name()).await?.is_some())
+}
+
+pub async fn has_workload(cluster: &Cluster, addon: &Addon) -> Result<bool> {
     let name = addon.name();
-    let has_workload = match addon {
+    Ok(match addon {
         Addon::CoreDns => cluster.get::<Deployment>(SYSTEM, name).await?.is_some(),
         Addon::KubeProxy => cluster.get::<DaemonSet>(SYSTEM, name).await?.is_some(),
         Addon::Manifests { .. } => false,
-    };
-    Ok(has_workload && cluster.get::<ConfigMap>(SYSTEM, name).await?.is_some())
+    })
 }

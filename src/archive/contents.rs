@@ -1,6 +1,7 @@
 //! Which of a node's files a blank host needs to take its place.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -66,6 +67,17 @@ pub fn node_files(host: &Host) -> Result<BTreeSet<PathBuf>> {
         largest.display()
     );
     Ok(files)
+}
+
+pub fn directory_modes(host: &Host, files: &BTreeSet<PathBuf>) -> BTreeMap<PathBuf, u32> {
+    let directories = files.iter().flat_map(|file| file.ancestors().skip(1));
+    directories.filter_map(|it| Some((it.to_owned(), host.metadata(it)?.mode() & 0o777))).collect()
+}
+
+/// A link comes back as a file, outside the directories that may have kept others from its target.
+pub fn mode_to_restore(host: &Host, path: &Path) -> u32 {
+    let mode = host.metadata(path).map_or(0o600, |it| it.mode());
+    if host.is_behind_private_link(path) { mode & 0o700 } else { mode }
 }
 
 struct Mounted<'a> {

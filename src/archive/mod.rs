@@ -12,13 +12,14 @@ mod write;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub use contents::node_files;
+pub use contents::{directory_modes, mode_to_restore, node_files};
 pub use read::{Archive, SavedFile};
 pub use write::Writer;
 
@@ -42,6 +43,9 @@ pub struct Index {
     /// etcd's, just before the snapshot.
     pub revision: u64,
     pub members: Vec<Peer>,
+    /// Of the directories that the files lie in. An archive from before these were noted has none.
+    #[serde(default)]
+    pub directory_modes: BTreeMap<PathBuf, u32>,
     /// These three are from the node's record.
     pub patches: Patches,
     pub rendered_manifests: BTreeMap<String, Value>,

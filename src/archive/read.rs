@@ -145,16 +145,20 @@ impl Archive {
             small.remove(name).with_context(|| format!("it is cut short, or lacks {name}"))
         };
         compare(&sums, &String::from_utf8_lossy(&take(SUMS)?.content))?;
-        let index = serde_json::from_slice(&take(INDEX)?.content).context(INDEX)?;
+        let index: Index = serde_json::from_slice(&take(INDEX)?.content).context(INDEX)?;
         let configuration = String::from_utf8(take(CONFIGURATION)?.content)?;
         let (snapshot_start, snapshot_bytes) = snapshot.context("it holds no snapshot")?;
         let mut files = BTreeMap::new();
-        for (name, saved) in small {
+        for (name, mut saved) in small {
             let Ok(path) = Path::new(&name).strip_prefix(FILES) else { continue };
             ensure!(
                 path.components().all(|part| matches!(part, Component::Normal(_))),
                 "{name} is no plain path"
             );
+            // Nothing tells whether its directory kept others out.
+            if index.directory_modes.is_empty() {
+                saved.mode &= 0o700;
+            }
             files.insert(Path::new("/").join(path), saved);
         }
         Ok(Self {

@@ -13,7 +13,7 @@ use crate::config::{
     self, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, nearest, yaml,
 };
 use crate::error::{Code, Failure};
-use crate::{addons, kubelet, preflight};
+use crate::{addons, kubelet, preflight, tokens};
 
 const COMPONENT_CONFIGS: Flag = Flag::many(
     "component-configs",
@@ -71,7 +71,7 @@ pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
         ["print", "upgrade-defaults"] => print_defaults(call, Kind::Upgrade).await,
         ["view"] => {
             let current = Current::read(call, &call.host, &Default::default()).await?;
-            call.events.output(super::reconfigure::view(call, &current).await?);
+            call.events.reveal(super::reconfigure::view(call, &current).await?);
             Ok(())
         }
         ["migrate"] => migrate::run(call),
@@ -117,7 +117,7 @@ async fn print_defaults(call: &Call, kind: Kind) -> Result<()> {
 }
 
 async fn print_init_defaults(call: &Call) -> Result<()> {
-    let mut text = config::defaults(Kind::Init, &call.default_version().await)?;
+    let mut text = config::init_defaults(&tokens::generate()?, &call.default_version().await)?;
     let defaults: InitConfig = Sources::new().file("the defaults", text.as_bytes()).init()?.value;
     for name in call.arguments.list(COMPONENT_CONFIGS).unwrap_or_default() {
         let document = match name.as_str() {

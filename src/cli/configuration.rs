@@ -12,7 +12,7 @@ use super::flags::DRY_RUN;
 use super::flags::{ADDONS, ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, FEATURE_GATES, NODE_IP};
 use super::phase_commands::check_skipped_phases;
 use crate::cluster::download;
-use crate::config::yaml::Limits;
+use crate::config::yaml::{self, Limits};
 use crate::config::{
     Addon, ClusterConfiguration, InitConfig, Kind, Loaded, Problems, Sources, Subnets,
     VersionRequest,
@@ -35,7 +35,10 @@ impl Call {
         let mut sources = Sources::new();
         sources.allow_unknown_fields(self.arguments.is_on(ALLOW_UNKNOWN_FIELDS));
         if let Some(name) = self.arguments.text(CONFIG) {
-            sources.file(&origin_of(name), &read_input(name)?);
+            let (origin, bytes) = (origin_of(name), read_input(name)?);
+            let documents = yaml::documents(&origin, &bytes, Limits::CONFIGURATION);
+            documents.iter().flatten().for_each(|document| self.events.learn_secrets(document));
+            sources.file(&origin, &bytes);
             check_skipped_phases(&mut sources);
         }
         for &(flag, kind, path) in bindings {
@@ -46,6 +49,12 @@ impl Call {
             }
         }
         Ok(sources)
+    }
+
+    /// The `--config` file, for a command that we print.
+    pub(super) fn config_file(&self) -> String {
+        let name = self.arguments.text(CONFIG).filter(|name| origin_of(name).starts_with('/'));
+        name.and_then(|name| shlex::try_quote(name).ok()).map_or("FILE".to_owned(), String::from)
     }
 
     /// The variable is set once for every run, so what one file says outranks it.
@@ -256,7 +265,11 @@ impl Call {
             return Ok(Host::new(&self.events));
         }
         let folder = std::env::var_os(folder_variable).filter(|folder| !folder.is_empty());
-        Ok(Host::dry_run(&self.events, Overlay::new(folder.map(PathBuf::from), certificates)?))
+        let overlay = Overlay::new(folder.map(PathBuf::from), certificates)?;
+        // Only init makes CAs. Unless it finds keys here, no cluster will trust what it makes.
+        let is_new_cluster = self.arguments.words().first() == Some(&"init")
+            && self.reader().list(certificates)?.iter().all(|entry| entry.ends_with("lost+found"));
+        Ok(Host::dry_run(&self.events, overlay.keeping_keys(is_new_cluster)))
     }
 }
 

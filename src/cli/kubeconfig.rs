@@ -42,7 +42,7 @@ pub async fn run(call: &Call) -> Result<()> {
         let message = "--org and --validity-period have no effect with --token";
         call.events.warn("configuration", message);
     }
-    let config = settings::with_node(call, settings::sources(call).await?)?;
+    let config = settings::with_node(call, settings::read(call).await?.sources)?;
     let cluster = &config.cluster;
     let proof = match token {
         Some(token) => Proof::Token(token.to_owned()),
@@ -54,6 +54,6 @@ pub async fn run(call: &Call) -> Result<()> {
     let server = cluster.endpoint(&config.init.local_api_endpoint).url();
     let keys = KeyPool::new(cluster.key_algorithm());
     let pki = Pki::new(&call.host, cluster, &keys);
-    call.events.output(pki.user_kubeconfig(name, proof, &server).await?.to_yaml()?);
+    call.events.reveal(pki.user_kubeconfig(name, proof, &server).await?.to_yaml()?);
     Ok(())
 }

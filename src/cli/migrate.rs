@@ -1,8 +1,9 @@
 //! `config migrate`.
 
+use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::{Arg, Command};
 
 use super::Call;
@@ -11,7 +12,6 @@ use super::flag::{self, Flag};
 use super::flags::{ALLOW_EXPERIMENTAL_API, ALLOW_UNKNOWN_FIELDS};
 use crate::config::Sources;
 use crate::error::{Code, Failure};
-use crate::host::Visibility;
 
 const OLD: Flag =
     Flag::one("old-config", "FILE", "A file of v1beta1 or later, or - for standard input");
@@ -35,7 +35,7 @@ pub fn run(call: &Call) -> Result<()> {
         call.events.warn("configuration", format!("before the result can be used, {problems}"));
     }
     match call.arguments.text(NEW) {
-        None | Some("-" | "/dev/stdout") => call.events.output(text),
+        None | Some("-" | "/dev/stdout") => call.events.reveal(text),
         // Files are replaced by renaming, which would destroy a device or a pipe.
         Some(new) if Path::new(new).exists() && !Path::new(new).is_file() => bail!(
             Failure::new(Code::Usage, format!("--new-config: {new} is not a regular file"))
@@ -43,7 +43,12 @@ pub fn run(call: &Call) -> Result<()> {
         ),
         Some(new) => {
             // It may hold tokens and the certificate key.
-            call.host.write(std::path::absolute(new)?, text, Visibility::Private)?;
+            let mut staged = call.host.stage_for_caller(&std::path::absolute(new)?)?;
+            staged
+                .file
+                .write_all(text.as_bytes())
+                .with_context(|| format!("cannot write {new}"))?;
+            staged.commit()?;
         }
     }
     Ok(())

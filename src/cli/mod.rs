@@ -95,6 +95,9 @@ pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
             Parsed::Text(text) => events.output(text),
             Parsed::Call(arguments) => {
                 events = display::choose(&arguments)?;
+                for (name, value) in crate::cluster::proxy_environment() {
+                    events.learn_secrets(&serde_json::json!({"name": name, "value": value}));
+                }
                 let host = Host::new(&events);
                 dispatch(&Call { program, arguments, events: events.clone(), host }).await?;
             }

@@ -21,6 +21,14 @@ const ALLOW_ENDPOINT_LOSS: Flag = Flag::switch(
     "allow-endpoint-loss",
     "Go on although controlPlaneEndpoint leads to that node, which cuts the workers off",
 );
+const DELETE_EMPTY_DIR_DATA: Flag = Flag::switch(
+    "delete-emptydir-data",
+    "Go on although Pods have data in an emptyDir, which is lost",
+);
+const DELETE_UNMANAGED_PODS: Flag = Flag::switch(
+    "delete-unmanaged-pods",
+    "Go on although Pods have no controller, and so will not return",
+);
 const DRAIN: Flag =
     Flag::switch("drain", "Evict the node's Pods first, if it is alive [default: true]");
 const DRAIN_TIMEOUT: Flag =
@@ -31,7 +39,16 @@ pub fn command() -> Command {
     let remove = whole_command(
         "remove",
         about,
-        &[ALLOW_ENDPOINT_LOSS, DRAIN, DRAIN_TIMEOUT, DRY_RUN, KUBECONFIG, YES],
+        &[
+            ALLOW_ENDPOINT_LOSS,
+            DELETE_EMPTY_DIR_DATA,
+            DELETE_UNMANAGED_PODS,
+            DRAIN,
+            DRAIN_TIMEOUT,
+            DRY_RUN,
+            KUBECONFIG,
+            YES,
+        ],
         &remove_node::workflow(),
     );
     let name =
@@ -79,6 +96,10 @@ async fn run(call: &Call, host: Host, name: String, drain_limit: Duration) -> Re
         own_name: node::own_name(&host)?,
         drains: call.arguments.switch(DRAIN) != Some(false),
         drain_limit: drain_limit.into(),
+        allowed_losses: node::Losses {
+            empty_dir_data: call.arguments.is_on(DELETE_EMPTY_DIR_DATA),
+            unmanaged_pods: call.arguments.is_on(DELETE_UNMANAGED_PODS),
+        },
         is_confirmed: call.arguments.is_on(YES),
         allows_endpoint_loss: call.arguments.is_on(ALLOW_ENDPOINT_LOSS),
         endpoint: stored.control_plane_endpoint,

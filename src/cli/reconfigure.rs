@@ -19,8 +19,8 @@ use crate::error::{Code, Failure};
 use crate::host::{Host, paths};
 use crate::node::record::ChangeKind;
 use crate::phases::reconfigure::{self, Reconfigure};
-use crate::stored_config;
 use crate::workflow::{Context, Selection, Session};
+use crate::{difference, stored_config};
 
 pub fn command() -> Command {
     let about = "Apply --config to this node and the cluster; without it, bring this node in line";
@@ -110,12 +110,38 @@ async fn wanted(
         current.config.cluster.kubernetes_version.to_string(),
     );
     let mut wanted = call.accept(current.under(call, host, file)?.init())?;
+    name_unused_settings(call, &current.config.init, &wanted.init);
     wanted.init = InitConfiguration {
         timeouts: wanted.init.timeouts,
         patches: wanted.init.patches,
         ..current.config.init.clone()
     };
     Ok(wanted)
+}
+
+fn name_unused_settings(call: &Call, live: &InitConfiguration, given: &InitConfiguration) {
+    let settings = |init: &InitConfiguration| {
+        let node = &init.node_registration;
+        json!({
+            "localAPIEndpoint": init.local_api_endpoint,
+            "nodeRegistration": {"name": node.name, "criSocket": node.cri_socket, "kubeletExtraArgs": node.kubelet_extra_args},
+        })
+    };
+    let mut differences = difference::between("", &settings(live), &settings(given));
+    differences.retain(|it| !it.after.is_null());
+    if differences.is_empty() {
+        return;
+    }
+    let mut message =
+        "these of the InitConfiguration differ from this node's, and are not used:".to_owned();
+    differences.iter().for_each(|it| message += &format!("\n{it}"));
+    if differences.iter().any(|it| it.path.contains("kubeletExtraArgs")) {
+        message += &format!(
+            "\n`kubestrap init phase kubelet-start --config {}` applies the kubelet's arguments",
+            call.config_file()
+        );
+    }
+    call.events.warn("settings-not-used", message);
 }
 
 pub async fn view(call: &Call, current: &Current) -> Result<String> {

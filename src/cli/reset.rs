@@ -48,7 +48,7 @@ pub fn command() -> Command {
             "remove-etcd-member" => {
                 vec![ALLOW_QUORUM_LOSS, KUBECONFIG, CRI_SOCKET, CERT_DIR, FORCE]
             }
-            _ => vec![CERT_DIR, CLEANUP_TMP_DIR, CRI_SOCKET],
+            _ => vec![ALLOW_QUORUM_LOSS, CERT_DIR, CLEANUP_TMP_DIR, CRI_SOCKET],
         },
         operands: None,
     }
@@ -68,16 +68,15 @@ pub async fn run(call: &Call) -> Result<()> {
     call.detect_cri_socket(&mut sources, Kind::Reset, "criSocket")?;
     let config = call.accept(sources.reset())?;
 
-    let workflow = reset::workflow();
     let selection =
-        workflow.select(named_phase(&call.arguments).as_deref(), &config.skip_phases)?;
+        reset::workflow().select(named_phase(&call.arguments).as_deref(), &config.skip_phases)?;
     let host =
         call.host_to_change(config.dry_run, "KUBEADM_RESET_DRYRUN_DIR", &config.certificates_dir)?;
     let kubeconfig = call.arguments.path(KUBECONFIG).unwrap_or(paths::ADMIN_KUBECONFIG.into());
     let work = async |session: &Session| {
         let allows_quorum_loss = call.arguments.is_on(ALLOW_QUORUM_LOSS);
         let input = Reset::new(config, kubeconfig, allows_quorum_loss, session.found.as_ref());
-        workflow.run(&Context::new(host.clone(), selection, input)).await
+        reset::run(&Context::new(host.clone(), selection, input)).await
     };
     Session::run(&host, crate::workflow::Command::Reset, None, work).await
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 
 use super::Call;
 use super::flags::KUBECONFIG;
-use crate::cluster::status_of;
+use crate::cluster::{Cluster, status_of};
 use crate::config::{Kind, Sources};
 use crate::host::{Host, paths};
 use crate::node::record::Record;
@@ -26,23 +26,32 @@ impl Call {
         host: &Host,
         patience: Duration,
     ) -> Result<Option<Documents>> {
-        let given = self.arguments.path(KUBECONFIG);
-        let path = given.as_deref().unwrap_or(Path::new(paths::ADMIN_KUBECONFIG));
-        let Some(mut kubeconfig) = host.kubeconfig(path)? else { return Ok(None) };
-        if let (None, Some(local)) = (&given, node::api_endpoint(host)?) {
-            kubeconfig.set_server(&local.endpoint().url());
-        }
-        match stored_config::documents(&host.connect(&kubeconfig, patience).await?).await {
+        let Some(cluster) = self.live_cluster(host, patience).await? else { return Ok(None) };
+        match stored_config::documents(&cluster).await {
             // admin.conf gets its rights only when init first uses the cluster.
             Err(error)
                 if status_of(&error) == Some(403)
-                    && given.is_none()
+                    && self.arguments.path(KUBECONFIG).is_none()
                     && host.exists(KubeconfigFile::SuperAdmin.path(paths::KUBERNETES)) =>
             {
                 Ok(Some(Documents::new()))
             }
             result => result.map(Some),
         }
+    }
+
+    pub(super) async fn live_cluster(
+        &self,
+        host: &Host,
+        patience: Duration,
+    ) -> Result<Option<Cluster>> {
+        let given = self.arguments.path(KUBECONFIG);
+        let path = given.as_deref().unwrap_or(Path::new(paths::ADMIN_KUBECONFIG));
+        let Some(mut kubeconfig) = host.kubeconfig(path)? else { return Ok(None) };
+        if let (None, Some(local)) = (&given, node::api_endpoint(host)?) {
+            kubeconfig.set_server(&local.endpoint().url());
+        }
+        host.connect(&kubeconfig, patience).await.map(Some)
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::Call;
 use super::configuration::Binding;
 use super::flag::{self, Flag, group, operands};
-use super::flags::{ALLOW_UNKNOWN_FIELDS, CERTIFICATE_KEY, CONFIG};
+use super::flags::{ALLOW_UNKNOWN_FIELDS, CERTIFICATE_KEY, CONFIG, IGNORE_PREFLIGHT_ERRORS};
 use super::output::{self, Document};
 use super::table::{remaining, table};
 use crate::cluster::{Cluster, Kubeconfig};
@@ -18,6 +18,7 @@ use crate::config::{CertificateKey, Kind, Timeouts};
 use crate::discovery::cluster_info;
 use crate::error::{Code, Failure};
 use crate::host::paths;
+use crate::preflight::Checks;
 use crate::tokens::{self, JoinCommand, Role, StoredToken};
 
 const KUBECONFIG: Flag = Flag::one(
@@ -40,6 +41,7 @@ const PRINT_JOIN_COMMAND: Flag =
     Flag::switch("print-join-command", "Print the whole join command, not only the token");
 
 const BINDINGS: &[Binding] = &[
+    (IGNORE_PREFLIGHT_ERRORS, Kind::Init, "nodeRegistration.ignorePreflightErrors"),
     (TTL, Kind::Init, "bootstrapTokens[0].ttl"),
     (DESCRIPTION, Kind::Init, "bootstrapTokens[0].description"),
     (USAGES, Kind::Init, "bootstrapTokens[0].usages"),
@@ -55,6 +57,7 @@ pub fn command() -> Command {
         PRINT_JOIN_COMMAND,
         CERTIFICATE_KEY,
         CONFIG,
+        IGNORE_PREFLIGHT_ERRORS,
         ALLOW_UNKNOWN_FIELDS,
     ];
     let members = [
@@ -100,7 +103,11 @@ async fn create(call: &Call) -> Result<()> {
     }
     // Only the tokens matter here, and a label would need the network.
     sources.flag(Kind::Cluster, "kubernetesVersion", "", call.default_version().await.to_string());
-    let requests = call.accept(sources.init())?.init.bootstrap_tokens;
+    let init = call.accept(sources.init())?.init;
+    let requests = init.bootstrap_tokens;
+    let mut checks = Checks::new(&call.host, &init.node_registration.ignore_preflight_errors);
+    checks.tokens(&requests);
+    checks.finish()?;
     if requests.is_empty() {
         bail!(Failure::new(
             Code::InvalidConfiguration,
@@ -119,7 +126,7 @@ async fn create(call: &Call) -> Result<()> {
         }
         if call.arguments.is_on(PRINT_JOIN_COMMAND) {
             let command = JoinCommand::new(call.program, &kubeconfig, stored.token)?;
-            call.events.output(
+            call.events.reveal(
                 JoinCommand {
                     withhold_token: cluster.is_dry_run(),
                     certificate_key: certificate_key.clone(),

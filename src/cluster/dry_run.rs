@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::objects::Place;
 use crate::config::yaml;
 use crate::events::Events;
+use crate::redaction::Redaction;
 
 /// By API path; `None` is a deletion.
 #[derive(Default)]
@@ -40,14 +41,6 @@ fn for_display(mut object: Value) -> Value {
     if let Some(metadata) = object["metadata"].as_object_mut() {
         metadata.shift_remove("managedFields");
     }
-    if object["kind"] == "Secret" {
-        for field in ["data", "stringData"] {
-            let values = object.get_mut(field).and_then(Value::as_object_mut);
-            values
-                .into_iter()
-                .flat_map(|values| values.values_mut())
-                .for_each(|value| *value = "<withheld>".into());
-        }
-    }
+    Redaction::default().apply(&mut object);
     object
 }

@@ -2,28 +2,31 @@
 
 use serde_json::{Map, json};
 
+use super::values::EXAMPLE_TOKEN;
 use super::{
     Addon, BootstrapToken, ClusterConfiguration, Document, InitConfiguration, JoinConfiguration,
-    Kind, ResetConfiguration, UpgradeConfiguration, yaml,
+    Kind, ResetConfiguration, Token, UpgradeConfiguration, yaml,
 };
 use crate::release::Version;
 
 /// Scripts replace these with `sed`, so they are the same as kubeadm's.
-pub const EXAMPLE_TOKEN: &str = "abcdef.0123456789abcdef";
 const EXAMPLE_ADDRESS: &str = "1.2.3.4";
 const EXAMPLE_NODE: &str = "node";
 
-/// The text of `config print <kind>-defaults`. `Kind::Init` gives Init and ClusterConfiguration.
+/// The text of `config print init-defaults`. People keep the token that they find there.
+pub fn init_defaults(token: &Token, version: &Version) -> serde_json::Result<String> {
+    let mut init = InitConfiguration::default().to_value()?;
+    init["bootstrapTokens"][0]["token"] = token.reveal().into();
+    init["bootstrapTokens"][0]["ttl"] = BootstrapToken::DEFAULT_TTL.to_string().into();
+    init["localAPIEndpoint"]["advertiseAddress"] = EXAMPLE_ADDRESS.into();
+    init["nodeRegistration"]["name"] = EXAMPLE_NODE.into();
+    Ok(format!("{}---\n{}", yaml::to_string(&init)?, defaults(Kind::Cluster, version)?))
+}
+
+/// One document with its defaults, and with examples where there are none.
 pub fn defaults(kind: Kind, version: &Version) -> serde_json::Result<String> {
     match kind {
-        Kind::Init => {
-            let mut init = InitConfiguration::default().to_value()?;
-            init["bootstrapTokens"][0]["token"] = EXAMPLE_TOKEN.into();
-            init["bootstrapTokens"][0]["ttl"] = BootstrapToken::DEFAULT_TTL.to_string().into();
-            init["localAPIEndpoint"]["advertiseAddress"] = EXAMPLE_ADDRESS.into();
-            init["nodeRegistration"]["name"] = EXAMPLE_NODE.into();
-            Ok(format!("{}---\n{}", yaml::to_string(&init)?, defaults(Kind::Cluster, version)?))
-        }
+        Kind::Init => InitConfiguration::default().to_yaml(),
         Kind::Cluster => ClusterConfiguration {
             addons: Some(vec![Addon::CoreDns, Addon::KubeProxy]),
             kubernetes_version: version.clone(),
@@ -36,7 +39,7 @@ pub fn defaults(kind: Kind, version: &Version) -> serde_json::Result<String> {
                 "bootstrapToken": {
                     "apiServerEndpoint": "kube-apiserver:6443",
                     "token": EXAMPLE_TOKEN,
-                    "unsafeSkipCAVerification": true
+                    "caCertHashes": [format!("sha256:{}", "0".repeat(64))]
                 },
                 "tlsBootstrapToken": EXAMPLE_TOKEN
             });

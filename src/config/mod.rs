@@ -13,7 +13,7 @@ mod values;
 pub mod yaml;
 
 pub use api::*;
-pub use defaults::{EXAMPLE_TOKEN, defaults};
+pub use defaults::{defaults, init_defaults};
 pub use load::Sources;
 pub use problems::{Loaded, Problem, Problems};
 pub use schema::{is_kubelet_field, schema};

@@ -82,7 +82,11 @@ fn every_field_is_read_and_printed_as_written() {
 #[test]
 fn printed_defaults_load_without_remark() {
     for kind in Kind::ALL.into_iter().filter(|kind| *kind != Kind::KubeProxy) {
-        let text = defaults(kind, &Version::new(1, 34, 0)).unwrap();
+        let version = Version::new(1, 34, 0);
+        let text = match kind {
+            Kind::Init => init_defaults(&crate::tokens::generate().unwrap(), &version).unwrap(),
+            _ => defaults(kind, &version).unwrap(),
+        };
         assert_eq!(quiet(file(&text).validate_all())[0], kind);
         assert_eq!(
             text.contains("addons:\n- coredns\n- kube-proxy\n"),
@@ -265,17 +269,11 @@ fn likely_mistakes_are_warned_about() {
     use Kind::*;
     for (kind, body, expected) in [
         (Cluster, "apiServer: {extraArgs: {profiling: false}}", "`- name: profiling`"),
-        (
-            Cluster,
-            "networking: {podSubnet: 'fd00::/56', serviceSubnet: 'fd00::/112'}",
-            "fd00::/56 overlaps the Service range fd00::/112",
-        ),
         (Cluster, "addons: [coredns]", "must implement Services"),
         (Cluster, "dns: {imageTag: v1}", "stored for when"),
         (KubeProxy, "mode: ipvs", "stored for when"),
         (Kubelet, "maxPod: 5", "passed on as it is; did you mean `maxPods`?"),
         (Init, "localAPIEndpoint: {advertiseAddress: '2001:db8::1'}", "give an IPv6 range"),
-        (Join, &format!("{BY_TOKEN}\ncontrolPlane:"), "joins as a worker"),
     ] {
         assert_only(&lines(&one(kind, body).validate_all().unwrap().warnings), expected);
     }

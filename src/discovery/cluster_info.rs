@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use serde::Deserialize;
 
 use super::signature;
@@ -47,11 +48,14 @@ pub async fn publish(cluster: &Cluster, server: &str, ca_pem: &[u8]) -> Result<(
 }
 
 pub async fn allow_reading(cluster: &Cluster) -> Result<()> {
-    let (role_name, anyone) =
-        ("kubeadm:bootstrap-signer-clusterinfo", rbac::user("system:anonymous"));
-    let (role, binding) = rbac::reader(PUBLIC, role_name, "configmaps", NAME, vec![anyone]);
+    let (role, binding) = permissions();
     futures::try_join!(cluster.ensure(&role), cluster.ensure(&binding))?;
     Ok(())
+}
+
+pub fn permissions() -> (Role, RoleBinding) {
+    let anyone = rbac::user("system:anonymous");
+    rbac::reader(PUBLIC, "kubeadm:bootstrap-signer-clusterinfo", "configmaps", NAME, vec![anyone])
 }
 
 /// Adds the signature that the controller manager would add a moment later. Without a

@@ -115,3 +115,29 @@ pub struct AlarmList {
     #[prost(message, repeated, tag = "2")]
     pub alarms: Vec<Alarm>,
 }
+
+#[derive(Clone, PartialEq, Message)]
+pub struct RangeRequest {
+    #[prost(bytes, tag = "1")]
+    pub key: Vec<u8>,
+    #[prost(bytes, tag = "2")]
+    pub range_end: Vec<u8>,
+    #[prost(int64, tag = "3")]
+    pub limit: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Range {
+    #[prost(message, repeated, tag = "2")]
+    pub entries: Vec<KeyValue>,
+    #[prost(bool, tag = "3")]
+    pub has_more: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct KeyValue {
+    #[prost(bytes, tag = "1")]
+    pub key: Vec<u8>,
+    #[prost(bytes, tag = "5")]
+    pub value: Vec<u8>,
+}

@@ -14,6 +14,7 @@ mod peers;
 mod quorum;
 mod restore;
 mod snapshot;
+mod stored_values;
 
 pub use alarms::is_full;
 pub use changes::announced_urls;

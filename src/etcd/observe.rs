@@ -134,7 +134,7 @@ impl Etcd {
         !self.is_local(member) && member.peer_urls.iter().any(|url| cluster::is_this_machine(url))
     }
 
-    async fn status_at(&self, url: &str) -> Result<(Header, Status)> {
+    pub(super) async fn status_at(&self, url: &str) -> Result<(Header, Status)> {
         let answer: StatusResponse = self.call(url, "Maintenance/Status", (), QUICK).await?;
         let header = answer.header.unwrap_or_default();
         let alarms = answer

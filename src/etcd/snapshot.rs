@@ -22,7 +22,7 @@ const SPARE_BYTES: u64 = 256 << 20;
 
 /// Fails unless `directory` has room for a snapshot of this size.
 pub fn require_space(host: &Host, bytes: u64, directory: &Path) -> Result<()> {
-    let (needed, free) = (bytes + SPARE_BYTES, host.free_bytes(directory)?);
+    let (needed, free) = (bytes + SPARE_BYTES, host.space(directory)?.free_bytes);
     if free >= needed {
         return Ok(());
     }

@@ -6,13 +6,14 @@ mod pace;
 mod terminal;
 mod text;
 
-use std::cell::Cell;
+use std::cell::{Cell, Ref, RefCell};
 use std::fmt::Display;
 use std::rc::Rc;
 use std::time::Duration;
 
 use crate::error::Report;
 use crate::io::Interrupt;
+use crate::redaction::Secrets;
 pub use json::JsonSink;
 pub use terminal::TerminalSink;
 pub use text::TextSink;
@@ -55,6 +56,30 @@ pub enum Event {
     Ended(Option<Report>),
 }
 
+impl Event {
+    fn hide(&mut self, secrets: &Secrets) {
+        match self {
+            Self::Step(text)
+            | Self::Detail(text)
+            | Self::Note(text)
+            | Self::Output(text)
+            | Self::Warning { message: text, .. }
+            | Self::PhaseSkipped { reason: text, .. } => secrets.hide_in(text),
+            Self::Waiting { what, seen, .. } => {
+                [what, seen].into_iter().for_each(|it| secrets.hide_in(it))
+            }
+            Self::Facts(facts) => secrets.hide_in_all(facts),
+            Self::Ended(Some(Report { message, next_step, .. })) => {
+                next_step.iter_mut().chain([message]).for_each(|it| secrets.hide_in(it));
+            }
+            Self::DryRunStarted
+            | Self::PhaseStarted { .. }
+            | Self::PhaseFinished { .. }
+            | Self::Ended(None) => {}
+        }
+    }
+}
+
 pub trait Sink {
     fn emit(&self, event: Event);
 
@@ -72,11 +97,12 @@ pub struct Events {
     sink: Rc<dyn Sink>,
     interrupt: Rc<Interrupt>,
     has_changed: Rc<Cell<bool>>,
+    secrets: Rc<RefCell<Secrets>>,
 }
 
 impl Events {
     pub fn new(sink: Rc<dyn Sink>) -> Self {
-        Self { sink, interrupt: Rc::default(), has_changed: Rc::default() }
+        Self { sink, interrupt: Rc::default(), has_changed: Rc::default(), secrets: Rc::default() }
     }
 
     pub fn interrupt(&self) -> &Rc<Interrupt> {
@@ -92,8 +118,23 @@ impl Events {
         self.has_changed.set(has_changed);
     }
 
-    pub fn emit(&self, event: Event) {
+    /// From here on, the credentials in this manifest or configuration are hidden in every event.
+    pub fn learn_secrets(&self, document: &serde_json::Value) {
+        self.secrets.borrow_mut().learn_from(document);
+    }
+
+    pub fn secrets(&self) -> Ref<'_, Secrets> {
+        self.secrets.borrow()
+    }
+
+    pub fn emit(&self, mut event: Event) {
+        event.hide(&self.secrets());
         self.sink.emit(event);
+    }
+
+    /// Output that is of no use without its secrets. docs/security.md lists each use.
+    pub fn reveal(&self, text: impl Display) {
+        self.sink.emit(Event::Output(text.to_string()));
     }
 
     pub fn step(&self, message: impl Display) {

@@ -1,16 +1,18 @@
 //! Watching this node's static Pods through their health endpoints and the container runtime.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::disk::{ROOM_TO_SURVIVE, disk_fault};
 use super::last_words::LastWords;
 use super::{KubeletWatch, complaint, no_container, split_url};
 use crate::cluster::{Http, Kubeconfig, Trust};
 use crate::config::CriSocket;
-use crate::error::{Code, Failure};
+use crate::error::{Code, Failure, Report};
 use crate::host::cri::{Container, ContainerState, Runtime};
 use crate::host::{Host, Process};
 use crate::kubelet;
@@ -41,6 +43,10 @@ pub struct ComponentWatch<'a> {
 
 struct Watched {
     component: Component,
+    /// Only watched since the API server cannot be healthy without it.
+    is_dependency: bool,
+    /// etcd's.
+    data_directory: Option<PathBuf>,
     http: Http,
     path: String,
     /// Containers of a Pod that the kubelet saw before this are from an earlier manifest.
@@ -65,7 +71,13 @@ impl<'a> ComponentWatch<'a> {
         admin: &Kubeconfig,
     ) -> Result<Self> {
         let mut watched = Vec::new();
-        for &component in components {
+        let needs_etcd = components.contains(&Component::ApiServer)
+            && !components.contains(&Component::Etcd)
+            && static_pods::read(host, Component::ApiServer)?
+                .is_some_and(|it| static_pods::uses_local_etcd(&it));
+        for component in
+            needs_etcd.then_some(Component::Etcd).into_iter().chain(components.iter().copied())
+        {
             let Some(manifest) = static_pods::read(host, component)? else { continue };
             let url = static_pods::health_url(&manifest)?;
             let (server, mut path) = split_url(&url);
@@ -80,6 +92,8 @@ impl<'a> ComponentWatch<'a> {
             };
             watched.push(Watched {
                 component,
+                is_dependency: !components.contains(&component),
+                data_directory: static_pods::data_folder(&manifest).map(PathBuf::from),
                 http,
                 path: path.to_owned(),
                 written: host.modified(component.manifest_path())?,
@@ -113,7 +127,7 @@ impl<'a> ComponentWatch<'a> {
 
     fn wait(&self, limit: impl Into<Duration>) -> Wait {
         let what = match &self.watched[..] {
-            [only] => only.component.name(),
+            [only] | [Watched { is_dependency: true, .. }, only] => only.component.name(),
             _ => "the control plane",
         };
         Wait::new(self.host.events(), what, limit).next_step(
@@ -127,7 +141,7 @@ impl<'a> ComponentWatch<'a> {
         Ok(match self.look().await? {
             Seen::Ready(()) if !took_over => {
                 // A manifest that the kubelet rejects leaves the predecessor running.
-                for watched in &mut self.watched {
+                for watched in self.watched.iter_mut().filter(|it| !it.is_dependency) {
                     watched.ask_kubelet(self.host).await?;
                 }
                 Seen::pending("the kubelet has not started it yet")
@@ -139,7 +153,7 @@ impl<'a> ComponentWatch<'a> {
     /// Whether each component runs, and only from the manifest that is there now.
     async fn runs_current_manifests(&mut self) -> Result<bool> {
         let mut all_do = true;
-        for watched in &mut self.watched {
+        for watched in self.watched.iter_mut().filter(|it| !it.is_dependency) {
             let running = self.runtime.running_containers(watched.component.name()).await?;
             all_do &= !watched.note_predecessor(&running) && !running.is_empty();
         }
@@ -196,7 +210,7 @@ impl<'a> ComponentWatch<'a> {
             self.inspected = Instant::now();
         }
         let (mut first_complaint, mut blocked, mut runtime_is_away) = (None, false, false);
-        let is_one_of_many = self.watched.len() > 1;
+        let is_one_of_many = self.watched.iter().filter(|it| !it.is_dependency).count() > 1;
         for watched in &mut self.watched {
             watched.unblocked =
                 (!blocked).then(|| watched.unblocked.unwrap_or_else(Timestamp::now));
@@ -218,7 +232,7 @@ impl<'a> ComponentWatch<'a> {
                 }
             }
             let seen = watched.trouble.clone().unwrap_or(complaint);
-            first_complaint.get_or_insert(if is_one_of_many {
+            first_complaint.get_or_insert(if is_one_of_many || watched.is_dependency {
                 format!("{name}: {seen}")
             } else {
                 seen
@@ -286,6 +300,7 @@ impl Watched {
             let never_ran = log.is_empty() && !container.message.is_empty();
             log.extend(never_ran.then(|| container.message.clone()));
             let words = LastWords::of(&log);
+            self.blame_disk(host, code, &words)?;
             if never_ran || self.had_its_chance(container) {
                 self.crashes.insert(container.id.clone());
             }
@@ -295,6 +310,21 @@ impl Watched {
             }
         }
         Ok(())
+    }
+
+    /// Whatever its log says, an etcd that has crashed on such a disk will crash again.
+    fn blame_disk(&self, host: &Host, code: i32, words: &LastWords) -> Result<(), Failure> {
+        let fault =
+            self.data_directory.as_ref().and_then(|it| disk_fault(host, it, ROOM_TO_SURVIVE));
+        let Some(fault) = fault else { return Ok(()) };
+        let Report { message, next_step, .. } = Report::from(&anyhow::Error::new(fault));
+        let message = format!(
+            "{message}, and {} exits with status {code}:{}",
+            self.component,
+            words.quoted()
+        );
+        let step = format!("{}, and run this command again", next_step.unwrap_or_default());
+        Err(Failure::new(Code::ComponentFailed, message).next_step(step))
     }
 
     async fn ask_kubelet(&mut self, host: &Host) -> Result<()> {
@@ -317,11 +347,12 @@ impl Watched {
 
     fn failure(&self, code: i32, words: &LastWords, rival: Option<(u16, Process)>) -> Failure {
         let name = self.component.name();
-        let mend = match rival {
-            Some((port, Process { id, name })) => {
+        let fix = match (rival, words.advice()) {
+            (Some((port, Process { id, name })), _) => {
                 format!("port {port} is in use by {name} (process {id}); stop it")
             }
-            None => {
+            (None, Some(advice)) => advice.to_owned(),
+            (None, None) => {
                 let manifest = self.component.manifest_path();
                 format!(
                     "correct its extraArgs, patches or image, or any hand edit of {}",
@@ -331,7 +362,7 @@ impl Watched {
         };
         let message = format!("{name} exits with status {code}:{}", words.quoted());
         Failure::new(Code::ComponentFailed, message).next_step(format!(
-            "{mend}, and run this command again; the whole log is in /var/log/pods/kube-system_{name}-*"
+            "{fix}, and run this command again; the whole log is in /var/log/pods/kube-system_{name}-*"
         ))
     }
 }

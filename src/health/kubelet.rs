@@ -58,14 +58,16 @@ impl<'a> KubeletWatch<'a> {
         if !words.are_final && self.failed_starts.len() < 2 {
             return Ok(());
         }
+        let advice = words
+            .advice()
+            .unwrap_or("correct kubeletExtraArgs, the KubeletConfiguration or the host");
         Err(Failure::new(
             Code::KubeletFailed,
             format!("the kubelet exits at start:{}", words.quoted()),
         )
-        .next_step(
-            "correct kubeletExtraArgs, the KubeletConfiguration or the host, and run this \
-                 command again; `journalctl -u kubelet` has the whole log",
-        )
+        .next_step(format!(
+            "{advice}, and run this command again; `journalctl -u kubelet` has the whole log"
+        ))
         .into())
     }
 

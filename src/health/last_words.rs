@@ -19,6 +19,30 @@ const FINAL: [&str; 15] = [
     "running with swap on",
     "cgroup v1",
 ];
+/// What a log says of the machine, and what to do about it.
+const OF_THE_MACHINE: [(&[&str], &str); 6] = [
+    (&["containerd.sock: connect:"], "run `systemctl start containerd`"),
+    (&["crio.sock: connect:"], "run `systemctl start crio`"),
+    (
+        &["no space left on device", "disk quota exceeded"],
+        "free space on the disk that the log names",
+    ),
+    (
+        &["read-only file system"],
+        "mount the disk that the log names writable, or its volume if that is read-only",
+    ),
+    (&["input/output error"], "see `dmesg` for what is wrong with the disk"),
+    (
+        &[
+            "no route to host",
+            "network is unreachable",
+            "i/o timeout",
+            "deadline exceeded",
+            "connection refused",
+        ],
+        "check that what it connects to runs, and the network and firewalls on the way there",
+    ),
+];
 const SHOWN_LINES: usize = 8;
 const SHOWN_WIDTH: usize = 700;
 
@@ -32,13 +56,26 @@ impl LastWords {
     pub fn of(log: &[String]) -> Self {
         // A usage text, whose lines are indented, often follows the complaint and buries it.
         let spoken = log.iter().filter(|line| !line.starts_with(char::is_whitespace));
+        // Go follows a panic's message with its stack frames.
+        let spoken = spoken.take_while(|line| !line.starts_with("goroutine "));
         let spoken: Vec<&String> = spoken.filter(|line| !line.is_empty()).collect();
         let is_final =
             |line: &&&String| !is_routine(line) && FINAL.iter().any(|words| line.contains(words));
         let verdicts: Vec<&String> = spoken.iter().filter(is_final).copied().collect();
         let chosen = if verdicts.is_empty() { &spoken } else { &verdicts };
         let lines = chosen[chosen.len().saturating_sub(SHOWN_LINES)..].iter();
-        Self { are_final: !verdicts.is_empty(), lines: lines.copied().cloned().collect() }
+        let lines =
+            lines.map(|line| line.split(",\"stacktrace\":").next().unwrap_or(line).to_owned());
+        Self { are_final: !verdicts.is_empty(), lines: lines.collect() }
+    }
+
+    /// What to do, if the cause lies in the machine or the network and not in a setting.
+    pub fn advice(&self) -> Option<&'static str> {
+        let shows = |words: &[&str]| {
+            self.lines.iter().rev().take(3).any(|line| words.iter().any(|it| line.contains(it)))
+        };
+        let found = OF_THE_MACHINE.iter().find(|(words, _)| !self.are_final && shows(words));
+        found.map(|(_, advice)| *advice)
     }
 
     pub fn quoted(&self) -> String {
@@ -78,6 +115,21 @@ mod tests {
             words("flag provided but not defined: -nope\nUsage:\n  --name 'default'\nMember:\n");
         assert!(found.are_final);
         assert_eq!(found.lines, ["flag provided but not defined: -nope"]);
+    }
+
+    #[test]
+    fn a_panic_is_quoted_by_its_message_and_the_advice_fits_it() {
+        let frames = "goroutine 1 [running]:\nmain.main()\n\t/src/main.go:1\n".repeat(20);
+        for (message, advice) in [
+            ("panic: write /var/lib/etcd/wal: no space left on device", "free space"),
+            ("panic: open /var/lib/etcd/db: read-only file system", "writable"),
+            ("F0101 10:00:20 Error creating leases: context deadline exceeded", "network"),
+        ] {
+            let found = words(&format!("{message}\n\n{frames}"));
+            assert_eq!(found.lines, [message]);
+            assert!(found.advice().unwrap().contains(advice));
+        }
+        assert_eq!(words("unknown flag: --x\nconnection refused").advice(), None);
     }
 
     #[test]

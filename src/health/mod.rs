@@ -2,15 +2,21 @@
 //! come up.
 
 mod components;
+mod disk;
+mod in_use;
 mod kubelet;
 mod last_words;
+mod next_start;
 mod no_container;
 mod served;
 mod started;
 
 pub use components::ComponentWatch;
+pub use disk::{ROOM_TO_WORK, disk_fault};
+pub use in_use::{Outdated, started_before, with_replaced_kubeconfig};
 pub use kubelet::KubeletWatch;
 pub use last_words::{REMOVED_FROM_ETCD, quote};
+pub use next_start::{PUT_BACK, inputs_of, inputs_of_kubelet, unusable_input};
 pub use served::await_served_certificates;
 pub use started::may_have_served;
 

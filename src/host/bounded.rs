@@ -2,14 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
-use std::path::PathBuf;
+use std::path::Path;
 
 use crate::config::yaml::Limits;
 
 /// Well above addon manifests, which are the largest files that are read whole.
 const MOST_BYTES: usize = 2 * Limits::MANIFESTS.bytes;
 
-pub fn read(path: PathBuf) -> io::Result<Vec<u8>> {
+pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MOST_BYTES {

@@ -1,17 +1,17 @@
 //! Reading and writing files. A write is whole or absent, even across a power cut.
 
-use std::ffi::OsString;
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Host, bounded};
+use crate::redaction;
 
-const PARTIAL: &str = "kubestrap-partial";
+pub(super) const PARTIAL: &str = "kubestrap-partial";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -39,14 +39,14 @@ impl PlannedFile {
 }
 
 impl Visibility {
-    fn file_mode(self) -> u32 {
+    pub(super) fn file_mode(self) -> u32 {
         match self {
             Self::Public => 0o644,
             Self::Private => 0o600,
         }
     }
 
-    fn folder_mode(self) -> u32 {
+    pub(super) fn folder_mode(self) -> u32 {
         match self {
             Self::Public => 0o755,
             Self::Private => 0o700,
@@ -58,8 +58,7 @@ impl Host {
     /// The file's content, or `None` if there is no such file.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
         let path = path.as_ref();
-        let Some(source) = self.source_of(path) else { return Ok(None) };
-        self.unless_absent(path, bounded::read(source))
+        self.planned(path).map_or_else(|| self.unless_absent(path, bounded::read(path)), Ok)
     }
 
     pub fn read_text(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
@@ -71,18 +70,34 @@ impl Host {
     /// The content of a file that has to be there.
     pub fn require(&self, path: impl AsRef<Path>) -> Result<Vec<u8>> {
         let path = path.as_ref();
-        let source = self.source_of(path).ok_or(io::Error::from(ErrorKind::NotFound));
-        source.and_then(bounded::read).with_context(|| format!("cannot read {}", path.display()))
+        let planned = self.planned(path).map(|it| it.ok_or(ErrorKind::NotFound.into()));
+        planned
+            .unwrap_or_else(|| bounded::read(path))
+            .with_context(|| format!("cannot read {}", path.display()))
     }
 
     pub fn exists(&self, path: impl AsRef<Path>) -> bool {
-        self.source_of(path.as_ref()).is_some_and(|source| source.exists())
+        self.planned(path.as_ref()).map_or_else(|| path.as_ref().exists(), |it| it.is_some())
     }
 
     pub fn modified(&self, path: impl AsRef<Path>) -> Result<jiff::Timestamp> {
         let path = path.as_ref();
         let modified = fs::metadata(path).and_then(|metadata| metadata.modified());
         Ok(modified.with_context(|| format!("cannot read {}", path.display()))?.try_into()?)
+    }
+
+    /// When `path` last got other content. A copy may keep an older modification time.
+    pub fn replaced(&self, path: &Path) -> Option<jiff::Timestamp> {
+        let metadata = self.metadata(path)?;
+        metadata.modified().ok().max(metadata.created().ok())?.try_into().ok()
+    }
+
+    /// Whether a link leads `path` into a directory that others cannot enter.
+    pub fn is_behind_private_link(&self, path: &Path) -> bool {
+        let is_private = |it: &Path| self.metadata(it).is_some_and(|it| it.mode() & 0o001 == 0);
+        fs::canonicalize(path).is_ok_and(|real| {
+            real.ancestors().skip(1).any(|it| !path.starts_with(it) && is_private(it))
+        })
     }
 
     /// For a file too large to read whole.
@@ -125,15 +140,6 @@ impl Host {
             .with_context(|| format!("cannot write {}", link.display()))
     }
 
-    /// On the file system that holds `path`, or would hold it.
-    pub fn free_bytes(&self, path: impl AsRef<Path>) -> Result<u64> {
-        let path = path.as_ref();
-        let existing = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(path);
-        let space = rustix::fs::statvfs(existing)
-            .with_context(|| format!("cannot measure {}", existing.display()))?;
-        Ok(space.f_bavail.saturating_mul(space.f_frsize))
-    }
-
     pub fn is_folder(&self, path: impl AsRef<Path>) -> bool {
         path.as_ref().is_dir()
     }
@@ -158,10 +164,13 @@ impl Host {
         let (path, content) = (path.as_ref(), content.as_ref());
         let changed = self.read(path)?.as_deref() != Some(content);
         // A dry run's folder shows the whole result, unchanged files too.
-        if changed || self.is_dry_run() {
+        if let Some(overlay) = &self.overlay {
+            overlay.set(path, Some(content.to_owned()));
+            let shown =
+                redaction::for_dry_run(path, content, overlay.keeps_keys, &self.events.secrets());
+            self.write_with(path, visibility, |file| file.write_all(shown.as_bytes()))?;
+        } else if changed {
             self.write_with(path, visibility, |file| file.write_all(content))?;
-        }
-        if changed && !self.is_dry_run() {
             self.events.set_changed(true);
         }
         if changed {
@@ -199,20 +208,6 @@ impl Host {
         staged.commit()
     }
 
-    /// Starts a file that takes the place of `path` only once it is committed.
-    pub fn stage(&self, path: &Path, visibility: Visibility) -> Result<Staged> {
-        let target = match &self.overlay {
-            Some(overlay) => {
-                overlay.set_removed(path, false);
-                overlay.place_of(path)
-            }
-            // Replacing a link would cut the file loose from wherever the operator keeps it.
-            None => fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()),
-        };
-        Staged::beside(target, visibility)
-            .with_context(|| format!("cannot write {}", path.display()))
-    }
-
     /// Removes one file. Returns whether it was there.
     pub fn remove(&self, path: impl AsRef<Path>) -> Result<bool> {
         let path = path.as_ref();
@@ -220,7 +215,7 @@ impl Host {
             let existed = self.exists(path);
             if existed {
                 self.only_reports(format_args!("remove {}", path.display()));
-                overlay.set_removed(path, true);
+                overlay.set(path, None);
             }
             return Ok(existed);
         }
@@ -235,19 +230,18 @@ impl Host {
 
     /// Creates a folder and its parents. One that exists keeps its mode.
     pub fn create_folder(&self, path: impl AsRef<Path>, visibility: Visibility) -> Result<()> {
-        let path = path.as_ref();
+        self.create_folder_with_mode(path.as_ref(), visibility.folder_mode())
+    }
+
+    pub fn create_folder_with_mode(&self, path: &Path, mode: u32) -> Result<()> {
         if self.is_dry_run() {
             return Ok(());
         }
-        create_folders(path, visibility.folder_mode())
-            .with_context(|| format!("cannot create {}", path.display()))
+        create_folders(path, mode).with_context(|| format!("cannot create {}", path.display()))
     }
 
-    fn source_of(&self, path: &Path) -> Option<PathBuf> {
-        match &self.overlay {
-            Some(overlay) => overlay.source_of(path),
-            None => Some(path.to_owned()),
-        }
+    fn planned(&self, path: &Path) -> Option<Option<Vec<u8>>> {
+        self.overlay.as_ref()?.get(path)
     }
 
     fn unless_absent<T>(&self, path: &Path, result: io::Result<T>) -> Result<Option<T>> {
@@ -261,59 +255,6 @@ impl Host {
             }
             Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
         }
-    }
-}
-
-/// A file being written. Dropping it uncommitted leaves nothing behind.
-pub struct Staged {
-    pub file: File,
-    temporary: PathBuf,
-    target: PathBuf,
-}
-
-impl Staged {
-    fn beside(target: PathBuf, visibility: Visibility) -> io::Result<Self> {
-        create_folders(folder_of(&target), Visibility::Public.folder_mode())?;
-        // The kubelet ignores dot-files. The name is fixed so that the next run replaces a leftover.
-        let mut name = OsString::from(".");
-        name.push(target.file_name().unwrap_or_default());
-        name.push(format!(".{PARTIAL}"));
-        let temporary = target.with_file_name(name);
-        let _ = fs::remove_file(&temporary);
-        let file = OpenOptions::new()
-            .read(true)
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(&temporary)?;
-        // Only tells a file in use from a stale one, so a file system without locks is no obstacle.
-        let _ = file.try_lock();
-        let staged = Self { file, temporary, target };
-
-        let mut mode = visibility.file_mode();
-        // An operator's hardening (a tighter mode, another owner) outlives a rewrite.
-        if let Ok(old) = fs::metadata(&staged.target) {
-            mode &= old.mode();
-            let new = staged.file.metadata()?;
-            if (old.uid(), old.gid()) != (new.uid(), new.gid()) {
-                fchown(&staged.file, Some(old.uid()), Some(old.gid()))?;
-            }
-        }
-        staged.file.set_permissions(Permissions::from_mode(mode))?;
-        Ok(staged)
-    }
-
-    pub fn commit(self) -> Result<()> {
-        (self.file.sync_all())
-            .and_then(|()| fs::rename(&self.temporary, &self.target))
-            .and_then(|()| sync_folder_of(&self.target))
-            .with_context(|| format!("cannot write {}", self.target.display()))
-    }
-}
-
-impl Drop for Staged {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.temporary);
     }
 }
 
@@ -335,7 +276,7 @@ pub(super) fn sync_folder_of(path: &Path) -> io::Result<()> {
     File::open(folder_of(path))?.sync_all()
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(super) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

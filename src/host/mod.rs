@@ -19,19 +19,22 @@ mod removal;
 mod root;
 mod served;
 mod services;
+mod space;
+mod staged;
 mod system;
 
 use std::path::Path;
 use std::rc::Rc;
 
 pub use aside::is_kept_data;
-pub use files::{PlannedFile, Staged, Visibility};
+pub use files::{PlannedFile, Visibility};
 pub use listeners::Process;
 pub use network::InterfaceAddress;
 pub use overlay::Overlay;
 pub use removal::Kept;
 pub use root::change_root;
 pub use services::ServiceState;
+pub use staged::Staged;
 pub use system::Cgroups;
 
 use crate::events::Events;

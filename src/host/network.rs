@@ -13,6 +13,7 @@ use crate::error::{Code, Failure};
 /// Where a lookup only feeds a warning, a silent name server is not waited for.
 const LONGEST_LOOKUP: Duration = Duration::from_millis(500);
 const ROUTE_REJECTS: u32 = 0x200;
+const TEMPORARY_OR_DEPRECATED: u32 = 0x21;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InterfaceAddress {
@@ -53,6 +54,21 @@ impl Host {
         Ok(addresses.collect())
     }
 
+    /// Without IPv6's temporary and deprecated ones.
+    pub fn lasting_addresses(&self) -> Result<Vec<InterfaceAddress>> {
+        let table = fs::read_to_string("/proc/net/if_inet6").unwrap_or_default();
+        let passing = |line: &str| {
+            let fields: Vec<_> = line.split_whitespace().collect();
+            let flags = u32::from_str_radix(fields.get(4)?, 16).ok()?;
+            let address = Ipv6Addr::from(u128::from_str_radix(fields[0], 16).ok()?);
+            (flags & TEMPORARY_OR_DEPRECATED != 0).then_some(IpAddr::from(address))
+        };
+        let passing: Vec<_> = table.lines().filter_map(passing).collect();
+        let mut addresses = self.interface_addresses()?;
+        addresses.retain(|it| !passing.contains(&it.address));
+        Ok(addresses)
+    }
+
     pub fn addresses(&self) -> Result<Vec<IpAddr>> {
         Ok(self.interface_addresses()?.into_iter().map(|entry| entry.address).collect())
     }
@@ -80,6 +96,13 @@ impl Host {
         let socket = UdpSocket::bind((any, 0)).ok()?;
         socket.connect((peer, 9)).ok()?;
         Some(socket.local_addr().ok()?.ip())
+    }
+
+    /// The same for the server of a URL.
+    pub async fn source_address_towards(&self, url: &str) -> Option<IpAddr> {
+        let url = url::Url::parse(url).ok()?;
+        let peers = self.resolve(url.host_str()?.trim_matches(['[', ']'])).await?;
+        peers.into_iter().find_map(|peer| self.source_address(peer))
     }
 
     /// What `name` resolves to, which may be nothing; `None` if the answer is slow to come.

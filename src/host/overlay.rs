@@ -1,19 +1,22 @@
 //! A dry run's folder. Files land in it laid out as kubeadm's dry run lays them out, and later
-//! phases read them back in preference to the real ones.
+//! phases read them back in preference to the real ones. Their secrets stay in memory.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{files, paths};
+use super::{bounded, files, paths};
+use crate::redaction::is_redacted;
 
 pub struct Overlay {
     folder: PathBuf,
     /// Folders whose contents land at the top of the overlay, most specific first.
     flattened: Vec<PathBuf>,
-    removed: RefCell<BTreeSet<PathBuf>>,
+    /// `None` for a file that the run has removed.
+    planned: RefCell<BTreeMap<PathBuf, Option<Vec<u8>>>>,
+    pub(super) keeps_keys: bool,
 }
 
 impl Overlay {
@@ -35,7 +38,12 @@ impl Overlay {
         let standard = [paths::PKI, paths::MANIFESTS, paths::KUBERNETES, paths::KUBELET];
         let flattened = [certificates].into_iter().chain(standard.map(Path::new));
         let flattened = flattened.map(Path::to_owned).collect();
-        Ok(Self { folder, flattened, removed: RefCell::default() })
+        Ok(Self { folder, flattened, planned: RefCell::default(), keeps_keys: false })
+    }
+
+    /// For a run whose keys open nothing that exists.
+    pub fn keeping_keys(self, keeps_keys: bool) -> Self {
+        Self { keeps_keys, ..self }
     }
 
     pub fn folder(&self) -> &Path {
@@ -50,20 +58,14 @@ impl Overlay {
         self.folder.join(names.collect::<PathBuf>())
     }
 
-    /// The file that holds the current content of `path`, unless the dry run removed it.
-    pub(super) fn source_of(&self, path: &Path) -> Option<PathBuf> {
-        if self.removed.borrow().contains(path) {
-            return None;
-        }
-        let place = self.place_of(path);
-        Some(if place.is_file() { place } else { path.to_owned() })
+    /// What this dry run, or an earlier one with the same folder, has made of `path`: its content,
+    /// or its removal. `None` if the real file stands.
+    pub(super) fn get(&self, path: &Path) -> Option<Option<Vec<u8>>> {
+        let earlier = || bounded::read(self.place_of(path)).ok().filter(|it| !is_redacted(it));
+        self.planned.borrow().get(path).cloned().or_else(|| earlier().map(Some))
     }
 
-    pub(super) fn set_removed(&self, path: &Path, removed: bool) {
-        if removed {
-            self.removed.borrow_mut().insert(path.to_owned());
-        } else {
-            self.removed.borrow_mut().remove(path);
-        }
+    pub(super) fn set(&self, path: &Path, content: Option<Vec<u8>>) {
+        self.planned.borrow_mut().insert(path.to_owned(), content);
     }
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use tokio::process::Command;
 
 use super::Host;
+use crate::config::Arg;
 use crate::release::Version;
 
 /// The program's standard output, or `None` if it is not installed.
@@ -27,6 +28,17 @@ pub(super) async fn output_of(program: &str, arguments: &[&str]) -> Result<Optio
 }
 
 impl Host {
+    /// What the installed kubelet says of a flag that it does not have.
+    pub async fn kubelet_rejects(&self, flags: &[Arg]) -> Option<String> {
+        // With --version it only parses the others.
+        let words: Vec<_> = flags.iter().map(ToString::to_string).collect();
+        let words: Vec<_> =
+            ["--version"].into_iter().chain(words.iter().map(String::as_str)).collect();
+        let complaint = output_of("kubelet", &words).await.err()?.to_string();
+        let (_, rest) = complaint.split_once("unknown flag: ")?;
+        Some(format!("unknown flag {}", rest.split(['"', ' ', '\n']).next()?))
+    }
+
     /// The installed kubelet's version, or `None` if there is no kubelet on the `PATH`.
     pub async fn kubelet_version(&self) -> Result<Option<Version>> {
         let Some(answer) = output_of("kubelet", &["--version"]).await? else { return Ok(None) };

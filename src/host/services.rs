@@ -11,7 +11,8 @@ use super::programs::output_of;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ServiceState {
     pub installed: bool,
-    pub enabled: bool,
+    /// It could start with the machine, and does not.
+    pub is_disabled: bool,
     pub running: bool,
     /// Its last start ended with an error, and it is down or waiting to be restarted.
     pub failed: bool,
@@ -28,7 +29,10 @@ impl ServiceState {
         let running = value("ActiveState") == "active";
         Self {
             installed: value("LoadState") == "loaded",
-            enabled: value("UnitFileState").starts_with("enabled"),
+            is_disabled: matches!(
+                value("UnitFileState"),
+                "disabled" | "enabled-runtime" | "linked"
+            ),
             running,
             failed: !running && !matches!(value("Result"), "" | "success"),
             invocation: value("InvocationID").to_owned(),
@@ -79,6 +83,35 @@ impl Host {
         self.control_service("restart", unit).await
     }
 
+    /// A swap area that /etc/fstab has turned on at boot.
+    pub async fn swap_at_boot(&self) -> Result<Option<String>> {
+        let table = self.read_text("/etc/fstab")?.unwrap_or_default();
+        let area = table.lines().find_map(|line| {
+            let [area, _, "swap", options, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+            else {
+                return None;
+            };
+            let is_off = area.starts_with('#') || options.split(',').any(|it| it == "noauto");
+            (!is_off && (!area.starts_with('/') || self.exists(area))).then(|| area.to_owned())
+        });
+        // Some installers mask the target in place of editing the table.
+        Ok(match area {
+            Some(area) => {
+                self.service_state("swap.target").await?.filter(|it| it.installed).map(|_| area)
+            }
+            None => None,
+        })
+    }
+
+    /// Has the unit start with the machine.
+    pub async fn enable_service(&self, unit: &str) -> Result<()> {
+        if self.service_state(unit).await?.is_some_and(|state| state.is_disabled) {
+            self.control_service("enable", unit).await?;
+            self.events.step(format!("{unit} is to start with the machine"));
+        }
+        Ok(())
+    }
+
     pub async fn stop_service(&self, unit: &str) -> Result<()> {
         self.control_service("stop", unit).await
     }
@@ -110,6 +143,6 @@ mod tests {
         let state = ServiceState::parse(
             "Result=exit-code\nLoadState=loaded\nActiveState=activating\nUnitFileState=enabled\n",
         );
-        assert!(state.installed && state.enabled && state.failed && !state.running);
+        assert!(state.installed && !state.is_disabled && state.failed && !state.running);
     }
 }

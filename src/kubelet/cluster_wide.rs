@@ -1,9 +1,11 @@
 //! What the cluster keeps about its kubelets.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use serde_json::{Map, Value, json};
 
 use crate::cluster::{Cluster, SYSTEM, meta, rbac};
@@ -11,12 +13,15 @@ use crate::component_config;
 use crate::config::{ClusterConfiguration, InitConfig, Kind, NodeRegistration, yaml};
 use crate::error::{Code, Failure};
 use crate::host::paths;
+use crate::redaction::Redaction;
 use crate::release::FeatureGate;
 use crate::wait::{Seen, Wait};
 
 pub const ORIGIN: &str = "ConfigMap kube-system/kubelet-config";
 const CONFIG_MAP: &str = "kubelet-config";
 const KEY: &str = "kubelet";
+const EARLIER_KEY: &str = "earlierSettings";
+const EARLIER_KEPT: usize = 10;
 pub(super) const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 pub(super) const HEALTH_PORT: u64 = 10248;
 
@@ -54,17 +59,39 @@ pub fn client_ca_file(document: &Map<String, Value>) -> &Path {
 
 /// Stores the document where joining nodes can read it.
 pub async fn upload(cluster: &Cluster, document: &Map<String, Value>) -> Result<()> {
-    let config_map = ConfigMap {
-        metadata: meta(SYSTEM, CONFIG_MAP),
-        data: Some([(KEY.to_owned(), yaml::to_string(document)?)].into()),
-        ..Default::default()
-    };
-    cluster.ensure(&config_map).await?;
-    let readers = vec![rbac::group(rbac::NODES_GROUP), rbac::group(rbac::NODE_TOKEN_GROUP)];
-    let (role, binding) =
-        rbac::reader(SYSTEM, "kubeadm:kubelet-config", "configmaps", CONFIG_MAP, readers);
+    let mut data = BTreeMap::from([(KEY.to_owned(), yaml::to_string(document)?)]);
+    let mut earlier = earlier_settings(cluster).await?;
+    if let Some(text) = stored_text(cluster).await?
+        && let Some(replaced) =
+            component_config::parse(ORIGIN, &text).ok().filter(|it| it != document)
+    {
+        let mut replaced = component_config::without_fillers(&replaced).into();
+        Redaction::default().apply(&mut replaced);
+        earlier.insert(0, replaced);
+    }
+    earlier.truncate(EARLIER_KEPT);
+    if !earlier.is_empty() {
+        data.insert(EARLIER_KEY.to_owned(), serde_json::to_string(&earlier)?);
+    }
+    let metadata = meta(SYSTEM, CONFIG_MAP);
+    cluster.ensure(&ConfigMap { metadata, data: Some(data), ..Default::default() }).await?;
+    let (role, binding) = permissions();
     cluster.ensure(&role).await?;
     cluster.ensure(&binding).await.map(drop)
+}
+
+pub fn permissions() -> (Role, RoleBinding) {
+    let readers = vec![rbac::group(rbac::NODES_GROUP), rbac::group(rbac::NODE_TOKEN_GROUP)];
+    rbac::reader(SYSTEM, "kubeadm:kubelet-config", "configmaps", CONFIG_MAP, readers)
+}
+
+/// The documents that have been replaced, newest first and without their secrets. A node that has no
+/// record tells from them which of its settings are no hand edits.
+pub async fn earlier_settings(cluster: &Cluster) -> Result<Vec<Value>> {
+    let config_map = cluster.get::<ConfigMap>(SYSTEM, CONFIG_MAP).await?.unwrap_or_default();
+    let text = component_config::entry(&config_map, EARLIER_KEY).unwrap_or("[]");
+    serde_json::from_str(text)
+        .with_context(|| format!("cannot read key `{EARLIER_KEY}` of {ORIGIN}"))
 }
 
 pub async fn stored_text(cluster: &Cluster) -> Result<Option<String>> {

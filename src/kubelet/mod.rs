@@ -2,6 +2,7 @@
 
 mod cluster_wide;
 mod flags_file;
+mod hand_edits;
 mod node_files;
 #[cfg(test)]
 mod properties;
@@ -12,14 +13,17 @@ mod tests;
 mod upgrade;
 
 pub use cluster_wide::{
-    ORIGIN, client_ca_file, cluster_configuration, download, record_cri_socket, stored_text, upload,
+    ORIGIN, client_ca_file, cluster_configuration, download, earlier_settings, permissions,
+    record_cri_socket, stored_text, upload,
 };
+pub use hand_edits::{Baseline, HandEdits};
 pub use node_files::{
-    DERIVED_FLAGS, FILES, health_url, keep_name, live_document, patched, stored_node, write_files,
+    DERIVED_FLAGS, FILES, PAUSE_FLAG, RENDERED_DOCUMENT, RENDERED_FLAGS, health_url, keep_name,
+    live_document, patched, read_flags, stored_node, write_files,
 };
 pub use service::{
     CURRENT_CERTIFICATE, UNIT, awaits_first_sync, client_certificate_path, log_since,
-    own_certificate, restart, start_if_stopped, write_credential,
+    own_certificate, restart, rotates_certificates, start_if_stopped, write_credential,
 };
 pub use settings::SettingsChange;
 pub use upgrade::{point_at_local_api_server, upgrade_files};

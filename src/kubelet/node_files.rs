@@ -1,5 +1,6 @@
 //! The files under `/var/lib/kubelet` that configure this node's kubelet.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::{Context, Result};
@@ -7,7 +8,7 @@ use k8s_openapi::api::core::v1::Taint;
 use serde_json::{Map, Value, json};
 
 use super::cluster_wide::HEALTH_PORT;
-use super::flags_file;
+use super::{Baseline, flags_file};
 use crate::component_config;
 use crate::config::{Arg, ClusterConfiguration, CriSocket, ExtraArgs, NodeRegistration, yaml};
 use crate::host::{Host, Visibility, paths};
@@ -19,7 +20,11 @@ const UPSTREAM_RESOLVERS: &str = "/run/systemd/resolve/resolv.conf";
 pub(super) const SOCKET_FIELD: &str = "containerRuntimeEndpoint";
 pub(super) const SOCKET_FLAG: &str = "container-runtime-endpoint";
 const NAME_FLAG: &str = "hostname-override";
-pub(super) const PAUSE_FLAG: &str = "pod-infra-container-image";
+pub const PAUSE_FLAG: &str = "pod-infra-container-image";
+
+/// Their names among the node's rendered manifests.
+pub const RENDERED_DOCUMENT: &str = "kubelet";
+pub const RENDERED_FLAGS: &str = "kubelet-flags";
 
 pub const FILES: [&str; 3] =
     [paths::KUBELET_CONFIG, paths::KUBELET_FLAGS, paths::KUBELET_INSTANCE_CONFIG];
@@ -30,7 +35,13 @@ pub fn patched(document: Map<String, Value>, patches: &Patches) -> Result<Map<St
     Ok(serde_json::from_value(document)?)
 }
 
-/// Returns whether anything changed. Nothing is written unless all of it can be rendered.
+pub struct Written {
+    pub has_changed: bool,
+    /// Without hand edits, for the node's record.
+    pub rendered: BTreeMap<String, Value>,
+}
+
+/// Nothing is written unless all of it can be rendered. With a `baseline`, hand edits are kept.
 ///
 /// `register_taints` is for workers: their kubelet may not taint its Node once it exists.
 pub async fn write_files(
@@ -40,10 +51,23 @@ pub async fn write_files(
     node: &NodeRegistration,
     register_taints: bool,
     patches: &Patches,
-) -> Result<bool> {
+    baseline: Option<&Baseline>,
+) -> Result<Written> {
     let (socket, resolved) = (node.cri_socket.to_string(), runs_systemd_resolved(host).await?);
-    let document = local_document(cluster_wide, config, &socket, resolved, patches)?;
-    let flags = flags(config, node, register_taints, &host.hostname());
+    let mut document = local_document(cluster_wide, config, &socket, resolved, patches)?;
+    let mut flags = flags(config, node, register_taints, &host.hostname());
+    let rendered = [(RENDERED_DOCUMENT, document.clone()), (RENDERED_FLAGS, json!(flags))];
+    if let Some(baseline) = baseline {
+        let edits;
+        (document, edits) = baseline.carry(&read_document(host, paths::KUBELET_CONFIG)?, &document);
+        edits.accept(host.events())?;
+        let configured = flags.clone();
+        flags = baseline.carry_flags(&read_flags(host)?.0, flags);
+        for Arg { name, .. } in flags.iter().filter(|flag| !configured.contains(flag)) {
+            host.events()
+                .note(format!("keeping the hand edit --{name} of {}", paths::KUBELET_FLAGS));
+        }
+    }
     let mut files = vec![
         (paths::KUBELET_CONFIG, yaml::to_string(&document)?),
         (paths::KUBELET_FLAGS, flags_file::render(&flags)?),
@@ -53,11 +77,11 @@ pub async fn write_files(
         files.push((paths::KUBELET_INSTANCE_CONFIG, yaml::to_string(&instance)?));
     }
     host.create_folder(paths::KUBELET, Visibility::Private)?;
-    let mut changed = false;
+    let mut has_changed = false;
     for (path, content) in files {
-        changed |= host.write(path, content, Visibility::Public)?;
+        has_changed |= host.write(path, content, Visibility::Public)?;
     }
-    Ok(changed)
+    Ok(Written { has_changed, rendered: rendered.map(|(name, it)| (name.to_owned(), it)).into() })
 }
 
 pub(super) async fn runs_systemd_resolved(host: &Host) -> Result<bool> {
@@ -178,7 +202,7 @@ pub fn health_url(host: &Host) -> Result<Option<String>> {
     Ok((port != 0).then(|| format!("http://{}/healthz", SocketAddr::new(address, port))))
 }
 
-pub(super) fn read_flags(host: &Host) -> Result<ExtraArgs> {
+pub fn read_flags(host: &Host) -> Result<ExtraArgs> {
     let args = host.read_text(paths::KUBELET_FLAGS)?.as_deref().map(flags_file::parse).transpose();
     let args = args.with_context(|| format!("cannot understand {}", paths::KUBELET_FLAGS))?;
     Ok(ExtraArgs(args.unwrap_or_default()))

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::node_files::read_flags;
+use super::node_files::{live_document, read_flags};
 use crate::config::ExtraArgs;
 use crate::host::Visibility;
 use crate::host::{Host, paths};
@@ -55,6 +55,13 @@ pub fn client_certificate_path(args: &ExtraArgs) -> PathBuf {
 /// [`client_certificate_path`], going by this node's flags.
 pub fn own_certificate(host: &Host) -> Result<PathBuf> {
     Ok(client_certificate_path(&read_flags(host)?))
+}
+
+/// Only then does the kubelet keep, and prefer, a certificate of its own.
+pub fn rotates_certificates(host: &Host) -> Result<bool> {
+    let in_flags = read_flags(host)?.get("rotate-certificates").map(|value| value != "false");
+    Ok(in_flags
+        .unwrap_or(live_document(host)?.get("rotateCertificates").is_some_and(|it| it == true)))
 }
 
 /// Writes any file, and the kubelet's own certificate in the way that the kubelet needs.

@@ -3,27 +3,37 @@
 use anyhow::Result;
 use serde_json::{Map, Value};
 
-use super::node_files::{SOCKET_FIELD, live_document, local_document, runs_systemd_resolved};
+use super::node_files::{SOCKET_FIELD, local_document, read_document, runs_systemd_resolved};
+use super::{Baseline, HandEdits};
 use crate::component_config::without_fillers;
-use crate::config::{InitConfig, yaml};
+use crate::config::{ClusterConfiguration, yaml};
 use crate::difference::{self, Difference};
 use crate::host::{Host, PlannedFile, Visibility, paths};
 use crate::patches::Patches;
 
 pub struct SettingsChange {
     pub differences: Vec<Difference>,
+    /// From the cluster's document and the patches alone.
+    pub rendered: Value,
+    /// `rendered` with the hand edits.
     pub next: Map<String, Value>,
+    pub edits: HandEdits,
 }
 
 impl SettingsChange {
-    pub async fn plan(host: &Host, config: &InitConfig, patches: &Patches) -> Result<Self> {
-        let (live, resolved) = (live_document(host)?, runs_systemd_resolved(host).await?);
-        let (cluster_wide, socket) = (
-            super::cluster_configuration(config),
-            config.init.node_registration.cri_socket.to_string(),
-        );
-        let next = local_document(&cluster_wide, &config.cluster, &socket, resolved, patches)?;
+    pub async fn plan(
+        host: &Host,
+        cluster_wide: &Map<String, Value>,
+        config: &ClusterConfiguration,
+        patches: &Patches,
+        baseline: &Baseline,
+    ) -> Result<Self> {
+        let (live, resolved) =
+            (read_document(host, paths::KUBELET_CONFIG)?, runs_systemd_resolved(host).await?);
+        let rendered = local_document(cluster_wide, config, "", resolved, patches)?;
+        let (next, edits) = baseline.carry(&live, &rendered);
         let mut next: Map<String, Value> = serde_json::from_value(next)?;
+        let live = live.as_object().cloned().unwrap_or_default();
         // The runtime is the node's own matter.
         match live.get(SOCKET_FIELD) {
             Some(socket) => next.insert(SOCKET_FIELD.to_owned(), socket.clone()),
@@ -31,7 +41,7 @@ impl SettingsChange {
         };
         let differences =
             difference::between("", &without_fillers(&live).into(), &without_fillers(&next).into());
-        Ok(Self { differences, next })
+        Ok(Self { differences, rendered, next, edits })
     }
 
     /// `None` if nothing differs.

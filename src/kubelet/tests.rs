@@ -24,7 +24,9 @@ fn scratch_host(folder: &Path) -> Host {
 
 async fn write(host: &Host, config: &InitConfig) -> anyhow::Result<bool> {
     let (document, node) = (cluster_configuration(config), &config.init.node_registration);
-    write_files(host, &document, &config.cluster, node, false, &Patches::default()).await
+    write_files(host, &document, &config.cluster, node, false, &Patches::default(), None)
+        .await
+        .map(|it| it.has_changed)
 }
 
 #[test]
@@ -173,8 +175,17 @@ async fn an_upgrade_moves_the_socket_and_keeps_the_operators_flags() {
     for (version, expected) in [("v1.34.3", flags(pause)), ("v1.35.0", flags(""))] {
         let target = config(version, json!({})).cluster;
         for changes in [true, false] {
-            let changed = upgrade_files(&host, &cluster, &target, "n", &patches, backup).await;
-            assert_eq!(changed.unwrap(), changes);
+            let changed = upgrade_files(
+                &host,
+                &cluster,
+                &target,
+                "n",
+                &patches,
+                &Baseline::default(),
+                backup,
+            )
+            .await;
+            assert_eq!(changed.unwrap().has_changed, changes);
         }
         assert_eq!(host.read_text(paths::KUBELET_FLAGS).unwrap(), Some(expected));
         for path in [paths::KUBELET_CONFIG, paths::KUBELET_INSTANCE_CONFIG] {
@@ -184,7 +195,8 @@ async fn an_upgrade_moves_the_socket_and_keeps_the_operators_flags() {
     }
     assert_eq!(host.read_text(backup.join("kubeadm-flags.env")).unwrap(), Some(old_flags));
     assert_eq!(host.read_text(backup.join("config.yaml")).unwrap().as_deref(), Some(old_config));
-    assert_eq!(said.text().matches("this node's failSwapOn. ").count(), 1, "{}", said.text());
+    assert_eq!(live_document(&host).unwrap()["failSwapOn"], false);
+    assert!(said.text().contains("failSwapOn: (not set) -> false"), "{}", said.text());
     let node: Node = cluster.get("", "n").await.unwrap().unwrap();
     assert!(node.metadata.annotations.unwrap_or_default().is_empty());
 }

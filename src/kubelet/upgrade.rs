@@ -5,18 +5,15 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Node;
-use serde_json::Value;
 
-use super::cluster_wide::{CRI_SOCKET_ANNOTATION, ORIGIN, download};
-use super::flags_file;
+use super::cluster_wide::{CRI_SOCKET_ANNOTATION, download};
 use super::node_files::{
-    PAUSE_FLAG, SOCKET_FIELD, SOCKET_FLAG, local_document, read_document, read_flags,
-    runs_systemd_resolved,
+    PAUSE_FLAG, RENDERED_DOCUMENT, SOCKET_FIELD, SOCKET_FLAG, Written, local_document,
+    read_document, read_flags, runs_systemd_resolved,
 };
+use super::{Baseline, flags_file};
 use crate::cluster::Cluster;
-use crate::component_config::without_fillers;
 use crate::config::{ApiEndpoint, Arg, ClusterConfiguration, yaml};
-use crate::difference::{self, Difference};
 use crate::host::{Host, Visibility, paths};
 use crate::patches::Patches;
 use crate::release::FeatureGate;
@@ -24,7 +21,7 @@ use crate::release::FeatureGate;
 /// What a kubelet uses when nothing names a socket.
 const KUBELETS_OWN_SOCKET: &str = "unix:///run/containerd/containerd.sock";
 
-/// Returns whether a file changed; if so, the old ones are in `backup_folder`. The kubelet is not
+/// If a file changes, the old ones are in `backup_folder`. The kubelet is not
 /// restarted: it reads the files when its package is upgraded.
 pub async fn upgrade_files(
     host: &Host,
@@ -32,8 +29,9 @@ pub async fn upgrade_files(
     target: &ClusterConfiguration,
     node_name: &str,
     patches: &Patches,
+    baseline: &Baseline,
     backup_folder: &Path,
-) -> Result<bool> {
+) -> Result<Written> {
     let old_flags = read_flags(host)?;
     let old_document = read_document(host, paths::KUBELET_CONFIG)?;
     let mut instance = read_document(host, paths::KUBELET_INSTANCE_CONFIG)?;
@@ -46,7 +44,9 @@ pub async fn upgrade_files(
     let socket_is_local = target.feature_enabled(FeatureGate::NodeLocalCriSocket);
 
     let (cluster_wide, resolved) = (download(cluster).await?, runs_systemd_resolved(host).await?);
-    let document = local_document(&cluster_wide, target, &socket, resolved, patches)?;
+    let rendered = local_document(&cluster_wide, target, &socket, resolved, patches)?;
+    let (document, edits) = baseline.carry(&old_document, &rendered);
+    edits.accept(host.events())?;
     let flags = next_flags(&old_flags.0, target, &socket);
 
     // Whichever file takes over the socket is written before the one that gives it up.
@@ -66,13 +66,14 @@ pub async fn upgrade_files(
     if !files.is_empty() {
         back_up(host, backup_folder)?;
     }
-    warn_of_lost_settings(host, &old_document, &document, backup_folder);
     for (path, content) in &files {
         host.write(path, content, Visibility::Public)?;
     }
     annotate(cluster, node_name, (!socket_is_local).then_some(&socket)).await?;
-    warn_of_pause_flag_elsewhere(host, target).await;
-    Ok(!files.is_empty())
+    Ok(Written {
+        has_changed: !files.is_empty(),
+        rendered: [(RENDERED_DOCUMENT.to_owned(), rendered)].into(),
+    })
 }
 
 /// Has a control plane's kubelet use its own node's API server from its next start, which is never
@@ -119,25 +120,6 @@ fn back_up(host: &Host, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Names only: a value, such as a header for `staticPodURL`, may be a secret.
-fn warn_of_lost_settings(host: &Host, old: &Value, new: &Value, backup_folder: &Path) {
-    let [old, new] =
-        [old, new].map(|it| it.as_object().map(without_fillers).unwrap_or_default().into());
-    let was_set = |it: &Difference| !it.before.is_null() && it.path != SOCKET_FIELD;
-    let lost = difference::between("", &old, &new).into_iter().filter(was_set);
-    let lost: Vec<_> = lost.map(|difference| difference.path).collect();
-    if !lost.is_empty() {
-        let message = format!(
-            "{} is rebuilt from {ORIGIN}, which changes or drops this node's {}. The old file is \
-             in {}; a `kubeletconfiguration` patch keeps a setting on one node",
-            paths::KUBELET_CONFIG,
-            lost.join(", "),
-            backup_folder.display()
-        );
-        host.events().warn("kubelet-settings-replaced", message);
-    }
-}
-
 async fn annotate(cluster: &Cluster, node_name: &str, socket: Option<&String>) -> Result<()> {
     let edit = |node: &mut Node| {
         match (socket, &mut node.metadata.annotations) {
@@ -151,19 +133,4 @@ async fn annotate(cluster: &Cluster, node_name: &str, socket: Option<&String>) -
         Ok(())
     };
     cluster.modify("", node_name, edit).await.map(drop)
-}
-
-async fn warn_of_pause_flag_elsewhere(host: &Host, target: &ClusterConfiguration) {
-    // In a dry run the real flags file still has it.
-    if target.release().pod_infra_container_image || host.is_dry_run() {
-        return;
-    }
-    if host.kubelet_unit_flags().await.iter().any(|flag| flag.name == PAUSE_FLAG) {
-        let message = format!(
-            "kubelet {} will not start with --{PAUSE_FLAG}: before you upgrade its package, take \
-             the flag out of the files that `systemctl cat kubelet` names",
-            target.release().minor
-        );
-        host.events().warn("kubelet-flag-removed", message);
-    }
 }

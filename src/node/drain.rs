@@ -1,5 +1,6 @@
 //! Moving the workloads off a node, as far as their disruption budgets allow.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use tokio::time::Instant;
 
 use crate::cluster::Cluster;
+use crate::error::{Code, Failure};
 use crate::static_pods::MIRROR_ANNOTATION;
 use crate::wait::{Seen, Wait};
 
@@ -16,12 +18,20 @@ use crate::wait::{Seen, Wait};
 const USUAL_LEASE_SECONDS: i32 = 40;
 
 /// A Pod that a drain evicts.
-pub struct Tenant {
+struct Tenant {
     namespace: String,
     name: String,
     is_leaving: bool,
     /// Nothing will make it again.
-    pub is_unmanaged: bool,
+    is_unmanaged: bool,
+    has_empty_dir: bool,
+}
+
+/// What the operator allows to be lost with a node's Pods.
+#[derive(Clone, Copy)]
+pub struct Losses {
+    pub empty_dir_data: bool,
+    pub unmanaged_pods: bool,
 }
 
 impl Tenant {
@@ -39,7 +49,9 @@ impl Tenant {
         if is_mirror || has_ended && !is_leaving || owner.is_some_and(|it| it.kind == "DaemonSet") {
             return None;
         }
+        let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
         Some(Self {
+            has_empty_dir: volumes.any(|volume| volume.empty_dir.is_some()),
             is_unmanaged: owner.is_none(),
             is_leaving,
             namespace: pod.metadata.namespace?,
@@ -54,7 +66,42 @@ impl fmt::Display for Tenant {
     }
 }
 
-pub async fn tenants(cluster: &Cluster, node: &str) -> Result<Vec<Tenant>> {
+pub async fn refuse_losses(cluster: &Cluster, node: &str, allowed: Losses) -> Result<()> {
+    Ok(check_losses(&tenants(cluster, node).await?, node, allowed)?)
+}
+
+fn check_losses(pods: &[Tenant], node: &str, allowed: Losses) -> Result<(), Failure> {
+    let (mut lines, mut flags) = (String::new(), BTreeSet::new());
+    for pod in pods.iter().filter(|pod| !pod.is_leaving) {
+        for (is_lost, reason, flag) in [
+            (
+                pod.has_empty_dir && !allowed.empty_dir_data,
+                "has data in an emptyDir",
+                "--delete-emptydir-data",
+            ),
+            (
+                pod.is_unmanaged && !allowed.unmanaged_pods,
+                "has no controller to make it again",
+                "--delete-unmanaged-pods",
+            ),
+        ] {
+            if is_lost {
+                lines += &format!("\n{pod} {reason}");
+                flags.insert(flag);
+            }
+        }
+    }
+    if flags.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::new(Code::Preflight, format!("removing {node} would lose these for good:{lines}"))
+        .next_step(format!(
+            "save what you need of them; then pass {}",
+            Vec::from_iter(flags).join(" ")
+        )))
+}
+
+async fn tenants(cluster: &Cluster, node: &str) -> Result<Vec<Tenant>> {
     let selector = format!("spec.nodeName={node}");
     Ok(cluster
         .list_as("", &[("fieldSelector", &selector)], Tenant::of)
@@ -71,7 +118,12 @@ pub fn is_lost(node: &Node) -> bool {
 }
 
 /// Returns false if the kubelet turned out to be dead, so that its Pods will never end.
-pub async fn drain(cluster: &Cluster, node: &str, limit: Duration) -> Result<bool> {
+pub async fn drain(
+    cluster: &Cluster,
+    node: &str,
+    allowed: Losses,
+    limit: Duration,
+) -> Result<bool> {
     let cordon = |node: &mut Node| {
         node.spec.get_or_insert_default().unschedulable = Some(true);
         Ok(())
@@ -83,7 +135,10 @@ pub async fn drain(cluster: &Cluster, node: &str, limit: Duration) -> Result<boo
     let mut pulse = Pulse { renewed: None, seen: Instant::now() };
     let look = async || {
         let mut obstacles = Vec::new();
-        for pod in tenants(cluster, node).await? {
+        // A Pod may have arrived since the operator was asked.
+        let pods = tenants(cluster, node).await?;
+        check_losses(&pods, node, allowed)?;
+        for pod in pods {
             let refusal = if pod.is_leaving {
                 None
             } else {

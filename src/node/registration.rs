@@ -39,18 +39,20 @@ pub async fn await_registration(
         .await
 }
 
-pub async fn mark_control_plane(cluster: &Cluster, registration: &NodeRegistration) -> Result<()> {
-    let default = Taint {
-        key: CONTROL_PLANE_LABEL.to_owned(),
-        effect: "NoSchedule".to_owned(),
-        ..Taint::default()
-    };
-    let wanted = registration.taints.clone().unwrap_or(vec![default]);
+pub async fn mark_control_plane(
+    cluster: &Cluster,
+    registration: &NodeRegistration,
+    earlier_taints: &[Taint],
+) -> Result<()> {
+    let wanted = control_plane_taints(registration);
     let mark = |node: &mut Node| {
         let labels = node.metadata.labels.get_or_insert_default();
         labels.extend(
             [CONTROL_PLANE_LABEL, NO_BALANCER_LABEL].map(|label| (label.to_owned(), String::new())),
         );
+        if let Some(taints) = node.spec.as_mut().and_then(|spec| spec.taints.as_mut()) {
+            taints.retain(|taint| wanted.contains(taint) || !earlier_taints.contains(taint));
+        }
         for taint in &wanted {
             let taints = node.spec.get_or_insert_default().taints.get_or_insert_default();
             match taints.iter_mut().find(|old| old.key == taint.key && old.effect == taint.effect) {
@@ -67,6 +69,15 @@ pub async fn mark_control_plane(cluster: &Cluster, registration: &NodeRegistrati
     let taints = if taints.is_empty() { "no taint".to_owned() } else { taints.join(", ") };
     cluster.events().step(format!("{name} is labelled a control-plane node, with {taints}"));
     Ok(())
+}
+
+pub fn control_plane_taints(registration: &NodeRegistration) -> Vec<Taint> {
+    let default = Taint {
+        key: CONTROL_PLANE_LABEL.to_owned(),
+        effect: "NoSchedule".to_owned(),
+        ..Taint::default()
+    };
+    registration.taints.clone().unwrap_or(vec![default])
 }
 
 pub fn is_marked(node: &Node) -> bool {

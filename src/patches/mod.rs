@@ -114,6 +114,12 @@ impl Patches {
                 } else {
                     format!(" and {} more", more.len())
                 };
+                // The kubelet gains fields with every release, and a static Pod seldom needs a new one.
+                if target != Target::KubeletConfiguration {
+                    bail!(invalid(&file, format!("unknown field {first}{more}")).next_step(
+                        "correct it; a `+json` patch can set a field that kubestrap does not know"
+                    ));
+                }
                 let message = format!(
                     "{file}: unknown field {first}{more}; if it is misspelt, it has no effect"
                 );

@@ -28,7 +28,7 @@ fn files_apply_in_name_order_and_survive_being_recorded() {
         ("z/kubeletconfiguration+json.yaml", &append("last")),
         ("kubeletconfiguration1+json.yaml", &[append("one"), append("two")].join("---\n")),
         ("kubeletconfiguration0+merge.json", r#"{"list": []}"#),
-        ("etcd.yaml", "other: target"),
+        ("etcd.yaml", "metadata: {name: other}"),
     ])
     .unwrap();
     let recorded: Patches = serde_json::from_value(json!(patches)).unwrap();
@@ -39,12 +39,12 @@ fn files_apply_in_name_order_and_survive_being_recorded() {
 
 #[test]
 fn each_skipped_file_is_named_with_its_reason() {
-    let files = [("etcd.yml", "a: 1"), ("apiserver.yaml", "a: 1"), ("etcd.yaml", "# nothing")];
+    let files = [("etcd.bak", "a: 1"), ("notes.yaml", "a: 1"), ("etcd.yaml", "# nothing")];
     let (patches, said) = load(&files).unwrap();
     assert_eq!(patches, Patches::default());
     for warning in [
-        "etcd.yml is not used as a patch: its name ends in neither",
-        "apiserver.yaml is not used as a patch: its name starts with none of etcd, kube-apiserver",
+        "etcd.bak is not used as a patch: its name ends in neither",
+        "notes.yaml is not used as a patch: its name starts with none of etcd, kube-apiserver",
         "etcd.yaml is not used as a patch: it is empty",
     ] {
         assert!(said.contains(warning), "{said}");
@@ -67,7 +67,7 @@ fn a_bad_patch_is_bad_configuration_and_names_its_file() {
         ("etcd.yaml", "spec: {containers: [{name: ectd}]}", "\"ectd\" has no image"),
         ("etcd.yaml", "spec: {hostNetwork: sure}", "breaks etcd"),
         ("etcd.yaml", "spec: {$patch: drop}", "unknown $patch"),
-        ("etcd.yaml", "spec: {$retainKeys: [a], b: 1}", "missing from $retainKeys"),
+        ("etcd.yaml", "spec: {$retainKeys: [a], hostname: b}", "missing from $retainKeys"),
         ("etcd+json.yaml", "- {op: replace, path: '', value: 1}", "not a mapping"),
     ] {
         let result =

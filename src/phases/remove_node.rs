@@ -29,6 +29,7 @@ pub struct RemoveNode {
     pub own_name: String,
     pub drains: bool,
     pub drain_limit: Duration,
+    pub allowed_losses: node::Losses,
     pub is_confirmed: bool,
     pub allows_endpoint_loss: bool,
     pub endpoint: Option<Endpoint>,
@@ -109,7 +110,10 @@ async fn preflight(context: &Context) -> Result<()> {
     check_endpoint(context).await?;
     let mut steps = Vec::new();
     if let Some(node) = node {
-        warn_of_unmanaged_pods(context).await?;
+        // Deleting the Node deletes its Pods too, drained or not.
+        if !node::is_lost(node) {
+            node::refuse_losses(cluster, name, context.input.allowed_losses).await?;
+        }
         if context.input.drains && !node::is_lost(node) {
             refuse_to_drain_under_alarm(context).await?;
             steps.push("drain it".to_owned());
@@ -140,20 +144,6 @@ async fn preflight(context: &Context) -> Result<()> {
         "--yes",
         context.input.is_confirmed,
     )?)
-}
-
-async fn warn_of_unmanaged_pods(context: &Context) -> Result<()> {
-    let RemoveNode { name, cluster, .. } = &context.input;
-    let tenants = node::tenants(cluster, name).await?;
-    let unmanaged: Vec<_> =
-        tenants.iter().filter(|it| it.is_unmanaged).map(ToString::to_string).collect();
-    if !unmanaged.is_empty() {
-        context.events.warn(
-            "unmanaged-pods",
-            format!("no controller will make these Pods again: {}", unmanaged.join(", ")),
-        );
-    }
-    Ok(())
 }
 
 async fn refuse_to_drain_under_alarm(context: &Context) -> Result<()> {
@@ -212,10 +202,12 @@ async fn check_endpoint(context: &Context) -> Result<()> {
 }
 
 async fn drain(context: &Context) -> Result<()> {
-    let RemoveNode { name, cluster, drain_limit, .. } = &context.input;
+    let RemoveNode { name, cluster, drain_limit, allowed_losses, .. } = &context.input;
     let Some(node) = &context.found().await?.node else { return Ok(()) };
     context.events.step(
-        match !node::is_lost(node) && node::drain(cluster, name, *drain_limit).await? {
+        match !node::is_lost(node)
+            && node::drain(cluster, name, *allowed_losses, *drain_limit).await?
+        {
             true => format!("{name} is cordoned, and has no Pods left to move"),
             false => format!("the kubelet of {name} is not alive, so its Pods are not waited for"),
         },

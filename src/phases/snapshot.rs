@@ -1,6 +1,5 @@
 //! `etcd snapshot`: one archive from which this node, and with it the cluster, can be made again.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
@@ -8,13 +7,13 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::archive::{self, Archive, Index, Writer};
-use crate::error::{Code, Failure};
+use crate::error::{Code, Failure, Report};
 use crate::etcd::{self, Etcd, Peer};
-use crate::host::{Staged, Visibility};
-use crate::node;
+use crate::host::{Staged, paths};
 use crate::node::record::Record;
 use crate::static_pods::{self, Component};
 use crate::workflow::{Phase, Workflow};
+use crate::{health, node};
 
 pub struct Snapshot {
     /// Absolute.
@@ -52,15 +51,15 @@ async fn preflight(context: &Context) -> Result<()> {
                 .next_step("create or mount it")
         );
     }
-    if let Some(flaw) = flaw(context)? {
-        let message = format!("{flaw}, so `etcd restore` may not be able to use this archive");
-        if existing.is_some() {
-            bail!(
-                Failure::new(Code::Preflight, message)
-                    .next_step("mend that, or name a new file so that the good one stays")
-            );
-        }
-        context.events.warn("archive-flawed", message);
+    host.refuse_foreign_links(file)?;
+    if let Some(flaw) = flaw(context).await?.filter(|_| existing.is_some()) {
+        bail!(
+            Failure::new(
+                Code::Preflight,
+                format!("{flaw}, so `etcd restore` could not use this archive")
+            )
+            .next_step("fix that, or name a new file so that the good one stays")
+        );
     }
     let status = etcd.own_status().await.map_err(|error| {
         Failure::new(Code::Failed, format!("this node's etcd does not answer: {error:#}")).next_step(
@@ -101,22 +100,40 @@ fn remove_partial_archives(context: &Context, directory: &Path) -> Result<()> {
     Ok(())
 }
 
-fn flaw(context: &Context) -> Result<Option<String>> {
+/// Why a blank host could not be restored from what this node has now.
+async fn flaw(context: &Context) -> Result<Option<String>> {
     let host = &context.host;
-    let etcd = static_pods::read(host, Component::Etcd)?.unwrap_or_default();
-    let missing = Component::ALL.into_iter().find(|it| !host.exists(it.manifest_path()));
     let record = Record::load(host).unwrap_or_default();
-    let open = record.transaction().filter(|it| !it.is_committed() && !it.kind.only_restarts());
-    Ok(open
-        .map(|it| format!("`{}` has not finished on this node", it.kind.command()))
-        .or(missing.map(|it| format!("{it} has no manifest")))
-        .or(static_pods::flag_value(&etcd, "wal-dir").map(|_| "etcd has a --wal-dir".to_owned())))
+    if let Some(open) =
+        record.transaction().filter(|it| !it.is_committed() && !it.kind.only_restarts())
+    {
+        return Ok(Some(format!("`{}` has not finished on this node", open.kind.command())));
+    }
+    let mut needed = vec![vec![paths::ADMIN_KUBECONFIG.into()], health::inputs_of_kubelet(host)?];
+    for component in Component::ALL {
+        let Some(manifest) = static_pods::read(host, component)? else {
+            return Ok(Some(format!("{component} has no manifest")));
+        };
+        if component == Component::Etcd && static_pods::flag_value(&manifest, "wal-dir").is_some() {
+            return Ok(Some("etcd has a --wal-dir".to_owned()));
+        }
+        if component == Component::ApiServer
+            && let Err(error) = node::encryption::require_own_keys(host, &manifest).await
+        {
+            return Ok(Some(Report::from(&error).message));
+        }
+        needed.push(health::inputs_of(&manifest));
+    }
+    Ok(needed.iter().find_map(|files| health::unusable_input(host, files)))
 }
 
 async fn save(context: &Context) -> Result<()> {
     let (host, Snapshot { file, etcd, .. }) = (&context.host, &context.input);
     let (record, members) = (Record::load(host).unwrap_or_default(), etcd.members().await?);
+    let mut files = archive::node_files(host)?;
+    files.remove(file);
     let index = Index {
+        directory_modes: archive::directory_modes(host, &files),
         taken: Timestamp::now(),
         node: node::own_name(host)?,
         revision: etcd.own_status().await?.revision,
@@ -128,8 +145,6 @@ async fn save(context: &Context) -> Result<()> {
         rendered_manifests: record.manifests,
         recorded_configuration: record.configuration,
     };
-    let mut files = archive::node_files(host)?;
-    files.remove(file);
     let names: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
     context.events.facts(json!({"node": index.node, "file": file.to_string_lossy(), "revision": index.revision, "files": names}));
     if host.is_dry_run() {
@@ -138,9 +153,12 @@ async fn save(context: &Context) -> Result<()> {
             file.display(),
             names.join("\n")
         ));
+        flaw(context).await?.inspect(|flaw| {
+            context.events.warn("archive-flawed", format!("{flaw} (a real run would fail)"))
+        });
         return Ok(());
     }
-    let mut staged = host.stage(file, Visibility::Private)?;
+    let mut staged = host.stage_for_caller(file)?;
     let written = write(context, &mut staged, &index, files.iter());
     context
         .events
@@ -153,6 +171,14 @@ async fn save(context: &Context) -> Result<()> {
     context.events.interrupt().check()?;
     staged.commit()?;
     context.events.facts(json!({"bytes": bytes}));
+    if let Some(flaw) = flaw(context).await? {
+        let message = format!(
+            "{flaw}, so `etcd restore` cannot use {}. The file is kept, since it has etcd's snapshot",
+            file.display()
+        );
+        let step = "fix that, and take another; to use this one, take etcd.snapshot out with tar and restore it with etcdutl";
+        bail!(Failure::new(Code::Failed, message).next_step(step));
+    }
     context.events.output(format!(
         "Saved revision {} and {} files in {} ({:.1} MB). It holds every key and Secret of the cluster: keep it safe, and off this machine.",
         index.revision, files.len(), file.display(), bytes as f64 / 1e6
@@ -169,11 +195,7 @@ async fn write(
     let host = &context.host;
     let mut writer = Writer::new(&mut staged.file, index, &context.input.configuration)?;
     for path in files {
-        writer.add_file(
-            path,
-            &host.require(path)?,
-            host.metadata(path).map_or(0o600, |it| it.mode()),
-        )?;
+        writer.add_file(path, &host.require(path)?, archive::mode_to_restore(host, path))?;
     }
     writer.finish(async |mut out| context.input.etcd.snapshot(&mut out).await).await
 }

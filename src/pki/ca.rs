@@ -76,6 +76,22 @@ impl Ca {
         self.key.is_none()
     }
 
+    /// How long `old` was asked to last, if that can be told.
+    pub fn validity_of(&self, old: &Certificate) -> Option<Duration> {
+        let span = old.not_after.duration_since(old.not_before);
+        let backdated = span - BACKDATING;
+        // An older kubeadm starts each certificate when its CA starts, however much later it is made.
+        let is_round = |it: SignedDuration| it.as_secs() % 3600 < 2 || it.as_secs() % 3600 > 3598;
+        if old.not_before == self.bundle[0].not_before
+            && !is_round(backdated)
+            && span.as_hours() >= 365 * 24
+        {
+            return None;
+        }
+        let asked = if backdated.is_positive() { backdated } else { span };
+        Some(Duration::from_secs(asked.as_secs().try_into().ok()?))
+    }
+
     /// A PEM certificate for `key`.
     pub fn issue(
         &self,
@@ -134,15 +150,20 @@ impl Ca {
 
 /// A PEM signing request, for a profile with at most one organization.
 pub fn request(profile: &Profile, key: &PrivateKey) -> Result<String> {
-    Ok(names(profile)?.serialize_request(key.pair())?.pem()?)
+    Ok(names_and_usages(profile)?.serialize_request(key.pair())?.pem()?)
 }
 
 fn parameters(profile: &Profile, now: Timestamp, validity: Duration) -> Result<CertificateParams> {
     let date = |time: Timestamp| OffsetDateTime::from_unix_timestamp(time.as_second());
-    let mut parameters = names(profile)?;
+    let mut parameters = names_and_usages(profile)?;
     parameters.not_before = date(now.checked_sub(BACKDATING)?)?;
     parameters.not_after = date(now.checked_add(validity.to_std())?)?;
     parameters.serial_number = Some(random_serial()?.into());
+    Ok(parameters)
+}
+
+fn names_and_usages(profile: &Profile) -> Result<CertificateParams> {
+    let mut parameters = CertificateParams::default();
     parameters.key_usages =
         vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment];
     for usage in &profile.usages {
@@ -151,11 +172,6 @@ fn parameters(profile: &Profile, now: Timestamp, validity: Duration) -> Result<C
             Usage::Client => ExtendedKeyUsagePurpose::ClientAuth,
         });
     }
-    Ok(parameters)
-}
-
-fn names(profile: &Profile) -> Result<CertificateParams> {
-    let mut parameters = CertificateParams::default();
     parameters.distinguished_name = subject(profile)?;
     for name in &profile.alt_names {
         parameters.subject_alt_names.push(match name {

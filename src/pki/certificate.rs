@@ -9,10 +9,11 @@ use sha2::{Digest, Sha256};
 use x509_parser::prelude::{
     AttributeTypeAndValue, GeneralName, X509Certificate, parse_x509_certificate,
 };
+use x509_parser::public_key::PublicKey;
 
 use super::key::PrivateKey;
 use super::profile::{AltName, Profile, Usage};
-use crate::config::CaPin;
+use crate::config::{CaPin, KeyAlgorithm};
 
 #[derive(Clone, Debug)]
 pub struct Certificate {
@@ -21,6 +22,8 @@ pub struct Certificate {
     pub not_after: Timestamp,
     /// Whether it may sign certificates.
     pub is_ca: bool,
+    /// `None` for a kind that we do not make.
+    pub(super) key_algorithm: Option<KeyAlgorithm>,
     pin: CaPin,
     public_key: Vec<u8>,
     der: Vec<u8>,
@@ -46,6 +49,7 @@ impl Certificate {
             not_before: timestamp(parsed.validity().not_before.timestamp()),
             not_after: timestamp(parsed.validity().not_after.timestamp()),
             is_ca: parsed.is_ca() && may_sign,
+            key_algorithm: key_algorithm_of(&parsed),
             pin: <[u8; 32]>::from(Sha256::digest(parsed.public_key().raw)).into(),
             public_key: parsed.public_key().subject_public_key.data.to_vec(),
             der: der.to_owned(),
@@ -94,6 +98,26 @@ impl Certificate {
 /// The conventional "never expires", the last second of 9999, is past what a `Timestamp` holds.
 fn timestamp(seconds: i64) -> Timestamp {
     Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX)
+}
+
+/// False for kinds that we cannot read, which a component may.
+pub fn are_mismatched(certificate_pem: &[u8], key_pem: &[u8]) -> bool {
+    match (Certificate::parse_bundle(certificate_pem), PrivateKey::parse(key_pem)) {
+        (Ok(bundle), Ok(key)) => !bundle.iter().any(|it| it.belongs_to(&key)),
+        _ => false,
+    }
+}
+
+fn key_algorithm_of(parsed: &X509Certificate<'_>) -> Option<KeyAlgorithm> {
+    let key = parsed.public_key().parsed().ok()?;
+    Some(match (&key, key.key_size()) {
+        (PublicKey::RSA(_), ..=2048) => KeyAlgorithm::Rsa2048,
+        (PublicKey::RSA(_), ..=3072) => KeyAlgorithm::Rsa3072,
+        (PublicKey::RSA(_), _) => KeyAlgorithm::Rsa4096,
+        (PublicKey::EC(_), ..=256) => KeyAlgorithm::EcdsaP256,
+        (PublicKey::EC(_), _) => KeyAlgorithm::EcdsaP384,
+        _ => return None,
+    })
 }
 
 fn profile_of(parsed: &X509Certificate<'_>) -> Result<Profile> {

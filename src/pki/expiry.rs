@@ -3,10 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::files::cannot_use;
 use super::{Authority, Certificate, Pki, Renewable};
+
+/// A certificate with less than this left needs someone's attention.
+pub const NOTICE_DAYS: i64 = 30;
 
 pub struct Expiry {
     pub name: &'static str,
@@ -41,7 +44,7 @@ impl Pki<'_> {
         Ok(all)
     }
 
-    /// `None` if it is missing.
+    /// The one in use. `None` if it is missing.
     pub fn certificate_of(
         &self,
         what: Renewable,
@@ -51,38 +54,35 @@ impl Pki<'_> {
             Renewable::Leaf(leaf) => {
                 return self.certificate_in(&leaf.paths(self.folder()).certificate);
             }
-            Renewable::Kubeconfig(file) => file.path(kubeconfig_folder),
+            Renewable::Kubeconfig(file) => file.path(&kubeconfig_folder),
         };
-        let Some(kubeconfig) = self.host.kubeconfig(&path)? else { return Ok(None) };
-        kubeconfig.client_certificate()?.map(|pem| first_of(&path, &pem)).transpose()
+        let given = self.certificate_in_kubeconfig(&path)?;
+        if what != Renewable::KUBELET || given.is_none() {
+            return Ok(given);
+        }
+        Ok(self.kubelets_own_copy(kubeconfig_folder.as_ref())?.or(given))
     }
 
-    /// One that cannot be read has not.
-    pub fn has_expired(&self, what: Renewable, kubeconfig_folder: impl AsRef<Path>) -> bool {
-        let found = self.certificate_of(what, kubeconfig_folder).ok().flatten();
-        found.is_some_and(|it| it.not_after < Timestamp::now())
+    pub(super) fn certificate_in_kubeconfig(&self, path: &Path) -> Result<Option<Certificate>> {
+        let Some(kubeconfig) = self.host.kubeconfig(path)? else { return Ok(None) };
+        kubeconfig.client_certificate()?.map(|pem| first_of(path, &pem)).transpose()
     }
 
-    /// Whether it has expired, or will before anyone has time to see to it.
-    pub fn needs_renewal(&self, what: Renewable, kubeconfig_folder: impl AsRef<Path>) -> bool {
-        let found = self.certificate_of(what, kubeconfig_folder).ok().flatten();
-        found.is_some_and(|it| it.not_after.duration_since(Timestamp::now()).as_hours() < 24)
-    }
-
-    /// When the kubelet's certificate ends, if the kubelet should have renewed it by now. It does
-    /// so before nine tenths of its time have passed, however short that is.
-    pub fn overdue_kubelet(
+    /// One that cannot be read does not.
+    pub fn ends_within(
         &self,
+        days: i64,
+        what: Renewable,
         kubeconfig_folder: impl AsRef<Path>,
-    ) -> Result<Option<Timestamp>> {
-        let is_overdue = |it: &Certificate| {
-            it.not_after.duration_since(Timestamp::now())
-                < it.not_after.duration_since(it.not_before) / 11
-        };
-        Ok(self
-            .certificate_of(Renewable::KUBELET, kubeconfig_folder)?
-            .filter(is_overdue)
-            .map(|it| it.not_after))
+    ) -> bool {
+        let found = self.certificate_of(what, kubeconfig_folder).ok().flatten();
+        found.is_some_and(|it| {
+            it.not_after.duration_since(Timestamp::now()) < SignedDuration::from_hours(days * 24)
+        })
+    }
+
+    pub fn has_expired(&self, what: Renewable, kubeconfig_folder: impl AsRef<Path>) -> bool {
+        self.ends_within(0, what, kubeconfig_folder)
     }
 
     pub(super) fn certificate_in(&self, path: &Path) -> Result<Option<Certificate>> {

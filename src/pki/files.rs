@@ -119,13 +119,7 @@ impl Pki<'_> {
     ) -> Result<Option<String>> {
         let chain = Certificate::parse_bundle(pem).with_context(|| cannot_use(file))?;
         let path = ca.path_from(&chain).ok_or_else(|| foreign(ca, file))?;
-        let now = Timestamp::now();
-        let out_of_date = path.iter().find_map(|certificate| certificate.invalid_at(now));
-        let unusable = match key {
-            None => Some("has no key".to_owned()),
-            Some(key) if !chain[0].belongs_to(key) => Some("does not match its key".to_owned()),
-            Some(_) => out_of_date.map(|fault| format!("{fault} (the clock says {now:.0})")),
-        };
+        let unusable = unusable(&path, key);
         let shortfall = chain[0].profile.shortfall(wanted);
         if !ca.is_external() {
             return Ok(unusable.or(shortfall));
@@ -191,16 +185,28 @@ impl Pki<'_> {
     }
 }
 
+/// Completes "the certificate ...". `path` leads from it to its CA.
+pub(super) fn unusable(path: &[&Certificate], key: Option<&PrivateKey>) -> Option<String> {
+    let now = Timestamp::now();
+    let out_of_date = path.iter().find_map(|certificate| certificate.invalid_at(now));
+    match key {
+        None => Some("has no key".to_owned()),
+        Some(key) if !path[0].belongs_to(key) => Some("does not match its key".to_owned()),
+        Some(_) => out_of_date.map(|fault| format!("{fault} (the clock says {now:.0})")),
+    }
+}
+
 pub(super) fn cannot_use(file: &Path) -> String {
     format!("cannot use {}", file.display())
 }
 
 pub(super) fn foreign(ca: &Ca, file: &Path) -> Failure {
+    if ca.is_external() {
+        return must_be_supplied(ca, file, "belongs to another CA");
+    }
     let message = format!("{} belongs to another CA than {}", file.display(), ca.path.display());
-    Failure::new(Code::Failed, message).next_step(
-        "move the file away to have it made again, or run `kubestrap reset` if this host still \
-         holds an old cluster",
-    )
+    Failure::new(Code::Failed, message)
+        .next_step("put the right CA back, or move the file away to have it made again")
 }
 
 pub(super) fn must_be_supplied(ca: &Ca, file: &Path, fault: &str) -> Failure {

@@ -4,11 +4,13 @@ mod ca;
 mod catalog;
 mod certificate;
 mod expiry;
+mod external;
 mod files;
 mod inventory;
 mod key;
 mod key_pool;
 mod kubeconfigs;
+mod kubelets;
 mod names;
 mod organizations;
 mod profile;
@@ -19,11 +21,12 @@ mod tests;
 mod users;
 
 pub use catalog::{Authority, KubeconfigFile, Leaf};
-pub use certificate::Certificate;
-pub use expiry::Expiry;
+pub use certificate::{Certificate, are_mismatched};
+pub use expiry::{Expiry, NOTICE_DAYS};
 pub use key_pool::KeyPool;
 pub use names::NameChange;
 pub use renewal::{Renewable, Renewal};
+pub use requests::Requester;
 pub use users::Proof;
 
 use crate::config::ClusterConfiguration;
@@ -34,10 +37,16 @@ pub struct Pki<'a> {
     host: &'a Host,
     cluster: &'a ClusterConfiguration,
     keys: &'a KeyPool,
+    follows_old_certificates: bool,
 }
 
 impl<'a> Pki<'a> {
     pub fn new(host: &'a Host, cluster: &'a ClusterConfiguration, keys: &'a KeyPool) -> Self {
-        Self { host, cluster, keys }
+        Self { host, cluster, keys, follows_old_certificates: false }
+    }
+
+    /// For a cluster whose settings are unknown: a renewal keeps the kind of key and the validity.
+    pub fn following_old_certificates(self, follows_old_certificates: bool) -> Self {
+        Self { follows_old_certificates, ..self }
     }
 }

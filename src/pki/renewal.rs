@@ -3,10 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 
 use super::ca::Ca;
 use super::files::cannot_use;
+use super::key::PrivateKey;
+use super::profile::Profile;
 use super::{Authority, Certificate, KubeconfigFile, Leaf, Pki};
+use crate::config::{ApiEndpoint, ClusterConfiguration};
 use crate::host::{PlannedFile, Visibility};
 use crate::kubelet;
 use crate::static_pods::Component;
@@ -78,6 +82,18 @@ impl Renewable {
         }
     }
 
+    pub(super) fn profile(
+        self,
+        cluster: &ClusterConfiguration,
+        node: &str,
+        local: &ApiEndpoint,
+    ) -> Profile {
+        match self {
+            Self::Leaf(leaf) => leaf.profile(cluster, node, local),
+            Self::Kubeconfig(file) => file.profile(node),
+        }
+    }
+
     /// The files that renewing it rewrites.
     pub fn files(
         self,
@@ -109,13 +125,16 @@ impl Pki<'_> {
         what: Renewable,
         kubeconfig_folder: impl AsRef<Path>,
     ) -> Result<bool> {
-        let Some(renewal) = self.plan_renewal(what, kubeconfig_folder).await? else {
+        let Some(renewal) = self.plan_renewal(what, &kubeconfig_folder).await? else {
             return Ok(false);
         };
         for PlannedFile { path, content, visibility } in &renewal.files {
             kubelet::write_credential(self.host, path, content.as_bytes(), *visibility)?;
         }
         self.host.events().step(renewal.summary);
+        if what == Renewable::KUBELET {
+            self.install_kubelets_certificate(kubeconfig_folder.as_ref())?;
+        }
         Ok(true)
     }
 
@@ -154,8 +173,7 @@ impl Pki<'_> {
         let Some((ca, old)) = self.signer_for(leaf.authority(), &paths.certificate, &pem)? else {
             return Ok(None);
         };
-        let key = self.keys.take().await?;
-        let pem = self.issue(&ca, &old.profile, &key)?;
+        let (key, pem) = self.successor(&ca, &old).await?;
         let files = vec![
             PlannedFile::new(&paths.key, std::str::from_utf8(key.pem())?, Visibility::Private),
             PlannedFile::new(&paths.certificate, &pem, Visibility::Public),
@@ -194,8 +212,7 @@ impl Pki<'_> {
         let Some((ca, old)) = self.signer_for(Authority::Cluster, &path, &pem)? else {
             return Ok(None);
         };
-        let key = self.keys.take().await?;
-        let pem = self.issue(&ca, &old.profile, &key)?;
+        let (key, pem) = self.successor(&ca, &old).await?;
         kubeconfig.replace_client_certificate(pem.as_bytes(), key.pem());
         let file = PlannedFile::new(&path, kubeconfig.to_yaml()?, Visibility::Private);
         renewal(&path, &pem, vec![file])
@@ -208,10 +225,20 @@ impl Pki<'_> {
         let Some((ca, old)) = self.signer_for(Authority::Cluster, link, &pem)? else {
             return Ok(None);
         };
-        let key = self.keys.take().await?;
-        let pem = self.issue(&ca, &old.profile, &key)?;
+        let (key, pem) = self.successor(&ca, &old).await?;
         let both = [&pem, std::str::from_utf8(key.pem())?].concat();
         renewal(link, &pem, vec![PlannedFile::new(link, both, Visibility::Private)])
+    }
+
+    async fn successor(&self, ca: &Ca, old: &Certificate) -> Result<(PrivateKey, String)> {
+        let followed = Some(old).filter(|_| self.follows_old_certificates);
+        let algorithm =
+            followed.and_then(|it| it.key_algorithm).unwrap_or(self.cluster.key_algorithm());
+        let validity = followed.and_then(|it| ca.validity_of(it));
+        let validity = validity.unwrap_or(self.cluster.certificate_validity_period);
+        let key = self.keys.settle_on(algorithm).take().await?;
+        let pem = ca.issue(&old.profile, &key, Timestamp::now(), validity)?;
+        Ok((key, pem))
     }
 
     /// The CA and the old certificate, if this node can issue its like.

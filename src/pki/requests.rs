@@ -5,43 +5,73 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use super::ca::request;
-use super::{Authority, KubeconfigFile, Pki};
+use super::{Authority, KubeconfigFile, Pki, Renewable};
 use crate::cluster::{Credentials, Kubeconfig};
 use crate::config::ApiEndpoint;
 use crate::error::{Code, Failure};
-use crate::host::Visibility;
+use crate::host::{Visibility, paths};
+
+/// The node that the certificates are for.
+pub struct Requester<'a> {
+    pub name: &'a str,
+    pub local: &'a ApiEndpoint,
+    /// A worker has no API server of its own, so its kubelet talks to this one.
+    pub server_of_worker: Option<String>,
+    /// The certificates that are to be replaced. Their names and servers are kept.
+    pub present: Option<Pki<'a>>,
+}
 
 impl Pki<'_> {
+    fn present_server(&self, node: &Requester<'_>, file: KubeconfigFile) -> Option<String> {
+        let host = node.present.as_ref()?.host;
+        let kubeconfig = host.kubeconfig_as_written(file.path(paths::KUBERNETES)).ok()??;
+        Some(kubeconfig.server().ok()?.to_owned())
+    }
+
     /// Writes nothing if any of the files exists: a key that is in use must not be replaced.
     pub async fn write_requests(
         &self,
+        chosen: &[Renewable],
         folder: &Path,
-        node: &str,
-        local: &ApiEndpoint,
+        node: &Requester<'_>,
     ) -> Result<()> {
-        let leaves: Vec<_> = self.authorities().flat_map(Authority::leaves).collect();
-        self.keys.prepare(leaves.len() + KubeconfigFile::ALL.len());
-        let mut files = Vec::new();
-        for leaf in leaves {
-            let (key, path) = (self.keys.take().await?, leaf.paths(self.folder()).key);
-            let request = request(&leaf.profile(self.cluster, node, local), &key)?;
-            let request_path = path.with_extension("csr");
-            files.extend([(path, key.pem().to_owned()), (request_path, request.into())]);
-        }
+        self.keys.prepare(chosen.len());
         let ca = self.host.read(Authority::Cluster.paths(self.folder()).certificate)?;
-        for file in KubeconfigFile::ALL {
-            let (key, profile) = (self.keys.take().await?, file.profile(node));
-            let kubeconfig = Kubeconfig::new(
-                &self.cluster.cluster_name,
-                &file.server(self.cluster, local),
-                ca.as_deref().unwrap_or_default(),
-                &profile.common_name,
-                Credentials::Certificate { certificate: Vec::new(), key: key.pem().to_owned() },
-            );
-            let path = file.path(folder);
-            let request_path = path.with_extension("conf.csr");
-            files.push((path, kubeconfig.without_empty_certificates().to_yaml()?.into()));
-            files.push((request_path, request(&profile, &key)?.into()));
+        let mut files = Vec::new();
+        for &what in chosen {
+            let key = self.keys.take().await?;
+            let mut profile = what.profile(self.cluster, node.name, node.local);
+            if let Some(present) = &node.present
+                && let Ok(Some(old)) = present.certificate_of(what, paths::KUBERNETES)
+            {
+                profile.alt_names.extend(old.profile.alt_names);
+            }
+            let request = request(&profile, &key)?.into_bytes();
+            match what {
+                Renewable::Leaf(leaf) => {
+                    let path = leaf.paths(self.folder()).key;
+                    files.extend([
+                        (path.with_extension("csr"), request),
+                        (path, key.pem().to_owned()),
+                    ]);
+                }
+                Renewable::Kubeconfig(file) => {
+                    let server = self.present_server(node, file).or(node.server_of_worker.clone());
+                    let kubeconfig = Kubeconfig::new(
+                        &self.cluster.cluster_name,
+                        &server.unwrap_or_else(|| file.server(self.cluster, node.local)),
+                        ca.as_deref().unwrap_or_default(),
+                        &profile.common_name,
+                        Credentials::Certificate {
+                            certificate: Vec::new(),
+                            key: key.pem().to_owned(),
+                        },
+                    );
+                    let (path, text) =
+                        (file.path(folder), kubeconfig.without_empty_certificates().to_yaml()?);
+                    files.extend([(path.with_extension("conf.csr"), request), (path, text.into())]);
+                }
+            }
         }
         if let Some((path, _)) = files.iter().find(|(path, _)| self.host.exists(path)) {
             let message = format!("{} exists, so nothing was written", path.display());

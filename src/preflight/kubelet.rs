@@ -4,7 +4,9 @@ use serde_json::{Map, Value};
 
 use super::facts::Facts;
 use super::finding::Finding;
+use crate::config::Arg;
 use crate::host::cri::CgroupDriver;
+use crate::kubelet::PAUSE_FLAG;
 use crate::release::Version;
 
 /// How many minors a kubelet may lag behind the API server.
@@ -51,9 +53,6 @@ pub fn service(facts: &Facts) -> Option<Finding> {
             "kubelet.service passes no --config, so the kubelet would not start the Pods or join; \
              install the drop-in 10-kubestrap.conf or kubeadm's, and run `systemctl daemon-reload`",
         ),
-        Ok(Some(unit)) if !unit.enabled => {
-            warning("the kubelet will not start after a reboot; run `systemctl enable kubelet`")
-        }
         Ok(Some(_)) => None,
     }
 }
@@ -72,6 +71,17 @@ pub fn version(facts: &Facts, cluster: &Version) -> Option<Finding> {
         "kubelet {kubelet} is {fault} the control plane, {cluster}; install a {theirs} kubelet"
     );
     Some(Finding::failure("KubeletVersion", message))
+}
+
+/// An upgrade takes the flag out of our own file. `unit_flags` are those of the operator's.
+pub fn removed_flag(unit_flags: &[Arg], target: &Version) -> Option<Finding> {
+    let has_it = unit_flags.iter().any(|flag| flag.name == PAUSE_FLAG);
+    let message = format!(
+        "kubelet {} will not start with --{PAUSE_FLAG}; take the flag out of the files that `systemctl cat kubelet` names",
+        target.minor()
+    );
+    (has_it && !target.release().pod_infra_container_image)
+        .then(|| Finding::failure("KubeletFlags", message))
 }
 
 pub fn sandbox_image(facts: &Facts, expected: &str) -> Option<Finding> {

@@ -2,6 +2,7 @@
 //! groups them by occasion and reports all failures at once.
 
 mod addresses;
+mod credentials;
 mod external_etcd;
 mod facts;
 mod files;
@@ -9,15 +10,17 @@ mod finding;
 mod images;
 mod kubelet;
 mod names;
+mod networks;
 mod ports;
 mod proxy;
 mod system;
 #[cfg(test)]
 mod tests;
+mod volumes;
 
 use std::fmt::Display;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -28,6 +31,7 @@ pub use images::pull_images;
 
 use crate::config::{ApiEndpoint, ClusterConfiguration, NodeRegistration};
 use crate::error::{Code, Failure};
+use crate::health;
 use crate::host::{Host, paths};
 use crate::static_pods::Component;
 use facts::Facts;
@@ -56,7 +60,7 @@ impl<'a> Checks<'a> {
         checks
     }
 
-    fn without_name_check(host: &'a Host, ignored: &[String]) -> Self {
+    pub fn without_name_check(host: &'a Host, ignored: &[String]) -> Self {
         let names = ignored.iter().map(|name| name.trim().to_owned());
         let ignored = names.filter(|name| !name.is_empty()).collect();
         Self { host, ignored, facts: None, findings: Vec::new() }
@@ -80,6 +84,7 @@ impl<'a> Checks<'a> {
         self.add(kubelet::service(&facts));
         self.add(system::cgroup_controllers(&facts.cgroups));
         self.add(system::mount_program(self.host));
+        self.disk_space(Path::new(paths::KUBELET));
         self.add(addresses::name_resolves(&facts, &node.name));
         self.add(ports::free(self.host, &[ports::of_kubelet(&facts)], occupancy));
     }
@@ -140,6 +145,7 @@ impl<'a> Checks<'a> {
             self.add(proxy::server(&cluster.endpoint(local).url()));
         }
         self.add(proxy::ranges(&cluster.networking));
+        cluster.etcd.local().iter().for_each(|etcd| self.disk_space(&etcd.data_dir));
         if occupancy == Occupancy::Fresh {
             for component in Component::ALL {
                 // Beside an external etcd, that manifest may be the operator's own.
@@ -176,7 +182,12 @@ impl<'a> Checks<'a> {
             ..Facts::observe(self.host, node).await
         };
         self.add(kubelet::Settings { facts: &facts, configuration }.cgroup_version());
+        self.add(kubelet::removed_flag(
+            &self.host.kubelet_unit_flags().await,
+            &target.kubernetes_version,
+        ));
         if is_control_plane {
+            target.etcd.local().iter().for_each(|etcd| self.disk_space(&etcd.data_dir));
             self.add(kubelet::runtime(&facts));
             if facts
                 .kubelet_service
@@ -216,35 +227,9 @@ impl<'a> Checks<'a> {
         }
     }
 
-    /// `missing` is what only the holder of an external CA's key can provide.
-    pub fn external_ca(&mut self, missing: &[PathBuf]) {
-        if !missing.is_empty() {
-            let files: String =
-                missing.iter().map(|path| format!("\n  {}", path.display())).collect();
-            let message = format!(
-                "a CA is here without its key, so it is external; have it issue these, or put its key back:{files}"
-            );
-            self.fail("ExternalCA", message);
-        }
-    }
-
-    /// What a static Pod mounts, and the kubelet will not create.
-    pub fn mounts(&mut self, manifest: &Value) {
-        for volume in
-            manifest["spec"]["volumes"].as_array().into_iter().flatten().map(|it| &it["hostPath"])
-        {
-            let is_required = volume["type"]
-                .as_str()
-                .is_some_and(|it| !it.is_empty() && !it.ends_with("OrCreate"));
-            if let Some(path) =
-                volume["path"].as_str().filter(|path| is_required && !self.host.exists(path))
-            {
-                self.fail(
-                    "ExtraVolumes",
-                    format!("{path} is to be mounted, and does not exist; put it on this node"),
-                );
-            }
-        }
+    pub fn disk_space(&mut self, directory: &Path) {
+        let fault = health::disk_fault(self.host, directory, health::ROOM_TO_WORK);
+        self.add(fault.map(|it| Finding::of_error("DiskSpace", &it.into())));
     }
 
     pub fn file_available(&mut self, path: &Path) {
@@ -265,10 +250,7 @@ impl<'a> Checks<'a> {
         }
         let Some(server) = server else { return };
         self.add(proxy::server(server));
-        let Ok(url) = url::Url::parse(server) else { return };
-        let name = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let peers = self.host.resolve(name).await.unwrap_or_default();
-        if let Some(source) = peers.into_iter().find_map(|peer| self.host.source_address(peer)) {
+        if let Some(source) = self.host.source_address_towards(server).await {
             let facts = self.facts(node).await;
             self.node_ip(&facts, source);
         }
@@ -305,7 +287,7 @@ impl<'a> Checks<'a> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.,=".contains(c);
         let flag = if flag.chars().all(is_plain) { flag } else { shlex::try_quote(&flag)?.into() };
         let step =
-            format!("mend that and run the command again, or go on at your own risk with {flag}");
+            format!("fix that and run the command again, or go on at your own risk with {flag}");
         Err(Failure::new(Code::Preflight, message).next_step(step).into())
     }
 

@@ -4,7 +4,8 @@ use crate::config::nearest;
 
 const NAMES: &str = "all AdvertiseAddress CgroupDriver ContainerRuntimeVersion \
     ControlPlaneNodesReady CoreDNSMigration CoreDNSUnsupportedPlugins CreateJob CRI \
-    ControlPlaneEndpoint ExtraVolumes ExternalCA \
+    BootstrapToken CertificateKey ControlPlaneEndpoint DiskSpace EtcdIntermediateVersion \
+    ExtraVolumes ExternalCA KubeletFlags NetworkRanges \
     ExternalEtcdClientCertificates ExternalEtcdVersion Firewalld Hostname HTTPProxy HTTPProxyCIDR \
     ImagePull IsDockerSystemdCheck IsPrivilegedUser KubeletVersion KubernetesVersion Mem NodeIP \
     NumCPU SandboxImage StaticPodManifest Swap SystemVerification";

@@ -41,7 +41,7 @@ const WARNS: Option<Severity> = Some(Severity::Warning);
 #[test]
 fn a_kubelet_unit_without_the_drop_in_draws_a_warning() {
     for (flags, expected) in [("v=2", WARNS), ("config=/var/lib/kubelet/config.yaml", None)] {
-        let unit = ServiceState { installed: true, enabled: true, ..ServiceState::default() };
+        let unit = ServiceState { installed: true, ..ServiceState::default() };
         let facts = Facts { kubelet_service: Ok(Some(unit)), ..facts("v1.34.3", flags) };
         assert_eq!(severity(kubelet::service(&facts)), expected, "{flags}");
     }

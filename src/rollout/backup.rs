@@ -4,6 +4,7 @@
 //! `etcd.snapshot` is what etcd's snapshot call returned.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
@@ -14,6 +15,7 @@ use crate::etcd::{self, Etcd};
 use crate::host::{Host, Visibility, paths};
 use crate::node::record::{Action, ChangeKind, Reversibility, Step, Transaction};
 use crate::static_pods::Component;
+use crate::wait::{Seen, Wait};
 
 const FORMAT: &str = "1\n";
 const TIME: &str = "%Y%m%dT%H%M%S%.3fZ";
@@ -28,12 +30,20 @@ impl Backup {
     /// Only a name: the directory appears with the first copy, so a run that changes nothing leaves none.
     /// Each kind's are pruned by themselves, so that routine changes evict no upgrade's snapshot.
     pub fn new(kind: ChangeKind) -> Self {
-        let series = match kind {
+        Self::in_series(match kind {
             ChangeKind::Upgrade => "backup",
             ChangeKind::Reconfigure => "reconfigure",
             ChangeKind::Renew | ChangeKind::Restart => "renew",
             ChangeKind::Restore => "restore",
-        };
+        })
+    }
+
+    /// For a phase of init or join that is run again on a node in use.
+    pub fn for_phase() -> Self {
+        Self::in_series("phase")
+    }
+
+    fn in_series(series: &str) -> Self {
         let name = format!("kubestrap-{series}-{}", Timestamp::now().strftime(TIME));
         Self::at(Path::new(paths::BACKUPS).join(name))
     }
@@ -71,7 +81,6 @@ impl Backup {
             return Ok(());
         }
         if let Some(etcd) = &etcd {
-            // A kubelet that has just been upgraded starts every static Pod anew.
             etcd::await_own_member(host, transaction.timeout.into()).await?;
             etcd::require_space(host, etcd.own_status().await?.database_bytes, &self.directory)?;
         }
@@ -81,7 +90,8 @@ impl Backup {
             return Ok(());
         }
         let is_new = !host.exists(&self.directory);
-        if let Err(error) = self.fill(host, &files, etcd.as_ref()).await {
+        if let Err(error) = self.fill(host, &files, etcd.as_ref(), transaction.timeout.into()).await
+        {
             if is_new {
                 self.remove_or_warn(host);
             }
@@ -95,10 +105,21 @@ impl Backup {
         Ok(())
     }
 
-    async fn fill(&self, host: &Host, files: &[PathBuf], etcd: Option<&Etcd>) -> Result<()> {
+    async fn fill(
+        &self,
+        host: &Host,
+        files: &[PathBuf],
+        etcd: Option<&Etcd>,
+        limit: Duration,
+    ) -> Result<()> {
         self.create(host)?;
         if let Some(etcd) = etcd {
-            etcd.save_snapshot(host, &self.snapshot_path()).await?;
+            // A kubelet that has just been upgraded starts every static Pod anew, at any moment.
+            let save = async || match etcd.save_snapshot(host, &self.snapshot_path()).await {
+                Err(error) if etcd.own_status().await.is_err() => Ok(Seen::for_now(Err(error))),
+                saved => saved.map(Seen::Ready),
+            };
+            Wait::new(host.events(), "etcd's snapshot", limit).until(save).await?;
         }
         files.iter().try_for_each(|path| self.save(host, path))?;
         self.complete(host)
@@ -207,7 +228,7 @@ impl Backup {
     }
 }
 
-fn replaced_files(step: &Step) -> Vec<PathBuf> {
+pub(super) fn replaced_files(step: &Step) -> Vec<PathBuf> {
     match &step.action {
         Action::WriteFiles { files, .. } => files.iter().map(|file| file.path.clone()).collect(),
         Action::ReplaceComponent { component, .. }

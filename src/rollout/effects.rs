@@ -15,6 +15,9 @@ pub trait Effects {
     /// Leaves nothing behind if it fails.
     async fn back_up(&self, transaction: &Transaction) -> Result<()>;
 
+    /// Refuses to replace a component that could then not start, or not read its data.
+    async fn require_usable_files(&self, plan: &Transaction) -> Result<()>;
+
     /// Waits out a short outage of another member.
     async fn observe_etcd(&self) -> Result<Membership>;
     async fn etcd_is_full(&self) -> bool;

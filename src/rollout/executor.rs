@@ -78,6 +78,7 @@ impl<E: Effects> Executor<E> {
 
     /// Refuses what a step would refuse, saves what the steps replace, and stores the plan.
     pub async fn begin(&self, mut plan: Transaction) -> Result<()> {
+        self.effects.require_usable_files(&plan).await?;
         if plan.steps.iter().any(|step| step.action.needs_lease()) {
             plan.etcd_is_full = self.effects.etcd_is_full().await;
             refuse_under_alarm(&plan)?;

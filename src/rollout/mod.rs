@@ -5,6 +5,7 @@ mod backup;
 mod data;
 mod effects;
 mod executor;
+mod inputs;
 mod lease;
 mod rollback;
 mod swap;

@@ -100,11 +100,24 @@ impl ThisNode {
                 events.step(format!("{component} would be {verb}"));
                 continue;
             }
-            replacer.await_successor(component).await?;
+            self.await_successor(transaction, component).await?;
             if component == Component::Etcd {
                 etcd::await_own_member(&self.host, replacer.limit).await?;
             }
             events.step(format!("{component} is {verb} and healthy"));
+        }
+        Ok(())
+    }
+
+    async fn await_successor(&self, transaction: &Transaction, component: Component) -> Result<()> {
+        self.replacer(transaction)?.await_successor(component).await?;
+        if component == Component::ApiServer
+            && let Err(error) = node::encryption::announce_keys(&self.host).await
+        {
+            let message = format!(
+                "cannot tell the other nodes which encryption keys this API server has: {error:#}"
+            );
+            self.events().warn("keys-not-announced", message);
         }
         Ok(())
     }
@@ -143,15 +156,25 @@ impl ThisNode {
         saved.map(|it| static_pods::parse(&path, &it)).transpose()
     }
 
+    /// What the component ran from before this action.
+    fn manifest_before(&self, transaction: &Transaction, action: &Action) -> Result<Option<Value>> {
+        let Action::ReplaceComponent { component, manifest, .. } = action else { return Ok(None) };
+        match transaction.manifest_before(*component, manifest) {
+            Some(earlier) => Ok(Some(earlier.clone())),
+            None => self.saved_manifest(transaction, *component),
+        }
+    }
+
     fn is_modified(&self, transaction: &Transaction, step: &Step) -> Result<bool> {
-        let Action::ReplaceComponent { component, manifest, .. } = &step.action else {
+        let Action::ReplaceComponent { component, .. } = &step.action else {
             return Ok(false);
         };
         let Some(live) = static_pods::read(&self.host, *component)? else { return Ok(false) };
         let saved = self.saved_manifest(transaction, *component)?;
         let must_be_new =
             step.state == StepState::Done && matches!(transaction.direction, Direction::Forward);
-        let expected = saved.iter().filter(|_| !must_be_new).chain([manifest]);
+        let expected =
+            saved.iter().filter(|_| !must_be_new).chain(transaction.manifests_of(*component));
         Ok(!expected.into_iter().any(|it| it["spec"] == live["spec"]))
     }
 }
@@ -177,6 +200,10 @@ impl Effects for ThisNode {
 
     async fn back_up(&self, transaction: &Transaction) -> Result<()> {
         Backup::of(transaction).take(&self.host, transaction).await
+    }
+
+    async fn require_usable_files(&self, plan: &Transaction) -> Result<()> {
+        super::inputs::require_usable(&self.host, plan).await
     }
 
     async fn observe_etcd(&self) -> Result<Membership> {
@@ -246,9 +273,12 @@ impl Effects for ThisNode {
                 files.iter().try_for_each(|file| backup.restore(host, &file.path))
             }
             Action::RestartKubelet => kubelet::restart(host).await,
-            Action::ReplaceComponent { component, .. } => {
-                let saved = host.require(backup.place_of(&component.manifest_path()))?;
-                self.replacer(transaction)?.install(vec![(*component, saved)]).await
+            Action::ReplaceComponent { component, manifest, .. } => {
+                let before = match transaction.manifest_before(*component, manifest) {
+                    Some(earlier) => yaml::to_string(earlier)?.into_bytes(),
+                    None => host.require(backup.place_of(&component.manifest_path()))?,
+                };
+                self.replacer(transaction)?.install(vec![(*component, before)]).await
             }
             Action::StopKubelet if host.exists(paths::KUBELET_KUBECONFIG) => {
                 kubelet::restart(host).await
@@ -270,7 +300,7 @@ impl Effects for ThisNode {
         match action {
             Action::RestartKubelet => self.await_kubelet(transaction).await,
             Action::ReplaceComponent { component, .. } => {
-                self.replacer(transaction)?.await_successor(*component).await
+                self.await_successor(transaction, *component).await
             }
             _ => Ok(()),
         }
@@ -282,7 +312,7 @@ impl Effects for ThisNode {
             return true;
         };
         let live = static_pods::read(&self.host, component).ok().flatten();
-        let saved = self.saved_manifest(transaction, component).ok().flatten();
+        let saved = self.manifest_before(transaction, &step.action).ok().flatten();
         if live.zip(saved).is_some_and(|(live, saved)| live["spec"] == saved["spec"]) {
             return false;
         }

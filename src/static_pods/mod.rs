@@ -4,6 +4,7 @@ mod api_server;
 mod controller_manager;
 mod etcd;
 mod facts;
+mod flag_files;
 mod pod;
 mod probes;
 mod scheduler;
@@ -21,6 +22,9 @@ use serde_json::Value;
 pub use api_server::ENDPOINT_ANNOTATION;
 pub use etcd::{CLIENT_URLS_ANNOTATION, data_folder, peer_url};
 pub use facts::NodeFacts;
+pub use flag_files::{
+    AUDIT_LOG_FLAG, files_of_flags, has_audit_log_volume, is_mounted, mount_audit_log,
+};
 pub use probes::health_url;
 pub use volumes::OPTIONAL_CA_FOLDERS;
 
@@ -136,7 +140,9 @@ pub fn mark_for_restart(manifest: &mut Value) {
 pub fn read(host: &Host, component: Component) -> Result<Option<Value>> {
     let path = component.manifest_path();
     let Some(bytes) = host.read(&path)? else { return Ok(None) };
-    parse(&path, &bytes).map(Some)
+    let manifest = parse(&path, &bytes)?;
+    host.events().learn_secrets(&manifest);
+    Ok(Some(manifest))
 }
 
 pub fn parse(path: &Path, bytes: &[u8]) -> Result<Value> {
@@ -179,6 +185,19 @@ pub fn path_on_host(manifest: &Value, inside: &str) -> Option<PathBuf> {
 
 pub fn image(manifest: &Value) -> Option<&str> {
     main_container(manifest)?["image"].as_str()
+}
+
+pub fn with_image(manifest: &Value, image: &str) -> Value {
+    let mut changed = manifest.clone();
+    if let Some(container) = main_container_mut(&mut changed) {
+        container["image"] = image.into();
+    }
+    changed
+}
+
+fn main_container_mut(manifest: &mut Value) -> Option<&mut Value> {
+    let name = main_container(manifest)?["name"].clone();
+    manifest["spec"]["containers"].as_array_mut()?.iter_mut().find(|it| it["name"] == name)
 }
 
 /// Where on the host the API server of this manifest has its encryption keys.

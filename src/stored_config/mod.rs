@@ -13,9 +13,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use serde_json::{Map, Value, json};
 
-pub use history::{earlier, keep_as_earlier};
+pub use history::{earlier, has_public_history, keep_as_earlier, make_history_private};
 pub use signing::{record_signing, signs_certificates};
 
 use crate::addons::{self, StoredAddon, StoredList, kube_proxy};
@@ -26,6 +27,7 @@ use crate::{component_config, kubelet};
 
 pub use upgrade::record_upgrade;
 
+pub const ABSENT: &str = "the cluster has no stored configuration";
 pub const ORIGIN: &str = "ConfigMap kube-system/kubeadm-config";
 const NAME: &str = "kubeadm-config";
 const CLUSTER_KEY: &str = "ClusterConfiguration";
@@ -106,13 +108,15 @@ impl Stored {
 /// `None` if the cluster has no stored configuration.
 pub async fn fetch(cluster: &Cluster) -> Result<Option<Stored>> {
     let config_map = cluster.get::<ConfigMap>(SYSTEM, NAME).await?;
-    Stored::parse(&config_map.and_then(|found| found.data).unwrap_or_default())
+    let stored = Stored::parse(&config_map.and_then(|found| found.data).unwrap_or_default())?;
+    stored.iter().for_each(|it| cluster.events().learn_secrets(&it.document));
+    Ok(stored)
 }
 
 pub async fn require(cluster: &Cluster) -> Result<Stored> {
     let missing = || {
-        Failure::new(Code::Failed, format!("the cluster has no stored configuration in {ORIGIN}"))
-            .next_step("on a control-plane node, run `kubestrap init phase upload-config all`")
+        Failure::new(Code::Failed, format!("{ABSENT} in {ORIGIN}"))
+            .next_step("on a control-plane node, run `kubestrap init phase upload-config all --config FILE` with the cluster's configuration")
     };
     Ok(fetch(cluster).await?.ok_or_else(missing)?)
 }
@@ -187,11 +191,15 @@ pub async fn upload(cluster: &Cluster, config: &InitConfig, source: ListSource) 
             break;
         }
     }
-    let readers = vec![rbac::group(rbac::NODE_TOKEN_GROUP), rbac::group(rbac::NODES_GROUP)];
-    let (role, binding) =
-        rbac::reader(SYSTEM, "kubeadm:nodes-kubeadm-config", "configmaps", NAME, readers);
+    make_history_private(cluster).await?;
+    let (role, binding) = permissions();
     cluster.ensure(&role).await?;
     cluster.ensure(&binding).await.map(drop)
+}
+
+pub fn permissions() -> (Role, RoleBinding) {
+    let readers = vec![rbac::group(rbac::NODE_TOKEN_GROUP), rbac::group(rbac::NODES_GROUP)];
+    rbac::reader(SYSTEM, "kubeadm:nodes-kubeadm-config", "configmaps", NAME, readers)
 }
 
 /// The `disabled` fields mirror the list, so that kubeadm installs nothing that it lacks.

@@ -43,5 +43,5 @@ pub async fn record_upgrade(cluster: &Cluster, target: &ClusterConfiguration) ->
         put_configuration(data, &target, &stored.list_given(&installed))
     };
     ensure!(change(cluster, &record).await?, "{ORIGIN} is missing");
-    Ok(())
+    super::make_history_private(cluster).await
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use futures::future::try_join_all;
 
 use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 
 use crate::cluster::rbac::{
     NODE_TOKEN_GROUP, NODES_GROUP, cluster_binding, cluster_role, group, rule, user,
@@ -14,8 +15,14 @@ use crate::wait::{Seen, Wait};
 
 const GET_NODES: &str = "kubeadm:get-nodes";
 
-/// Lets a token's bearer look for its Node and get a certificate, and a node renew its own.
 pub async fn allow_joins(cluster: &Cluster) -> Result<()> {
+    let (role, bindings) = join_permissions();
+    cluster.ensure(&role).await?;
+    try_join_all(bindings.iter().map(|binding| cluster.ensure(binding))).await.map(drop)
+}
+
+/// They let a token's bearer look for its Node and get a certificate, and a node renew its own.
+pub fn join_permissions() -> (ClusterRole, [ClusterRoleBinding; 4]) {
     let approval = |kind| format!("system:certificates.k8s.io:certificatesigningrequests:{kind}");
     let bindings = [
         (GET_NODES, GET_NODES, NODE_TOKEN_GROUP),
@@ -24,9 +31,7 @@ pub async fn allow_joins(cluster: &Cluster) -> Result<()> {
         ("kubeadm:node-autoapprove-certificate-rotation", &approval("selfnodeclient"), NODES_GROUP),
     ]
     .map(|(name, role, members)| cluster_binding(name, role, group(members)));
-    cluster.ensure(&cluster_role(GET_NODES, vec![rule("", &["nodes"], &["get"])])).await?;
-    try_join_all(bindings.iter().map(|binding| cluster.ensure(binding))).await?;
-    Ok(())
+    (cluster_role(GET_NODES, vec![rule("", &["nodes"], &["get"])]), bindings)
 }
 
 /// Gives admin.conf its rights. Until then only super-admin.conf can call this.
@@ -36,13 +41,19 @@ pub async fn allow_cluster_admins(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-/// Lets the API server reach kubelets, in the releases where its certificate has no group.
 pub async fn allow_kubelet_client(cluster: &Cluster, version: &Version) -> Result<()> {
-    if version.kubelet_client_uses_binding() {
-        let (name, role) = ("kubeadm:apiserver-kubelet-client", "system:kubelet-api-admin");
-        cluster.ensure(&cluster_binding(name, role, user("kube-apiserver-kubelet-client"))).await?;
+    if let Some(binding) = kubelet_client_binding(version) {
+        cluster.ensure(&binding).await?;
     }
     Ok(())
+}
+
+/// It lets the API server reach kubelets, in the releases where its certificate has no group.
+pub fn kubelet_client_binding(version: &Version) -> Option<ClusterRoleBinding> {
+    let (name, role) = ("kubeadm:apiserver-kubelet-client", "system:kubelet-api-admin");
+    version
+        .kubelet_client_uses_binding()
+        .then(|| cluster_binding(name, role, user("kube-apiserver-kubelet-client")))
 }
 
 /// A new binding takes a moment to reach the API server's authorizer.

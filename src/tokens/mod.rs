@@ -10,7 +10,10 @@ mod tests;
 
 use anyhow::{Context, Result};
 
-pub use access::{allow_cluster_admins, allow_joins, allow_kubelet_client, await_admin_rights};
+pub use access::{
+    allow_cluster_admins, allow_joins, allow_kubelet_client, await_admin_rights, join_permissions,
+    kubelet_client_binding,
+};
 pub use head_start::create_controller_accounts;
 pub use join_command::{JoinCommand, Role};
 pub use secret::{StoredToken, secret_name};

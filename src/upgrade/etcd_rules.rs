@@ -12,8 +12,8 @@ struct Rule {
     minor: Minor,
     /// Every member must run at least this.
     required: Version,
-    /// Mends faults that only some clusters have. No Kubernetes release in the table ships it, so
-    /// insisting on it would stop every upgrade.
+    /// Keeps members that were removed long ago from coming back, which can cost the quorum. No
+    /// Kubernetes release in the table ships it, so an upgrade passes through it.
     advised: Option<Version>,
     /// A trailing `-` stands for every flag that starts so.
     removed_flags: &'static [&'static str],
@@ -38,6 +38,8 @@ static RULES: [Rule; 2] = [
 pub enum Verdict {
     /// The next manifest may be written.
     Go { warning: Option<String> },
+    /// The same, once the member has run from this image.
+    GoThrough { image: String },
     /// etcd stays as it is, and the rest of the upgrade goes on.
     Skip { reason: String },
 }
@@ -65,7 +67,7 @@ pub fn check(
     if target.minor() == local.minor() {
         return Ok(Verdict::Go { warning: None });
     }
-    let oldest = members.iter().map(Version::upstream).fold(local, Version::min);
+    let oldest = members.iter().map(Version::upstream).fold(local.clone(), Version::min);
     let between = oldest.minor().plus(1);
     let rule = RULES.iter().find(|rule| rule.minor == between);
     if let Some(rule) = rule.filter(|rule| oldest < rule.required) {
@@ -80,16 +82,16 @@ pub fn check(
         let step = pinning(&format!("a late {between} release"), kubernetes);
         bail!(Failure::new(Code::Preflight, message).next_step(step));
     }
-    let advised = rule.and_then(|rule| rule.advised.as_ref()).filter(|advised| oldest < **advised);
-    let warning = advised.map(|advised| {
-        format!(
-            "etcd advises {advised} or later on every member before {between}, and one runs \
-             {oldest}: members that were removed long ago can come back and cost the quorum. To \
-             rule that out, first {}",
-            pinning(&tag_of(advised), kubernetes)
-        )
-    });
-    Ok(Verdict::Go { warning })
+    // Each member mends its own data, so it is this one's version that counts.
+    let advised = rule.and_then(|rule| rule.advised.as_ref()).filter(|advised| local < **advised);
+    Ok(advised.map_or(Verdict::Go { warning: None }, |advised| {
+        let name = image
+            .split('@')
+            .next()
+            .and_then(|it| it.rsplit_once(':'))
+            .map_or(image, |(name, _)| name);
+        Verdict::GoThrough { image: format!("{name}:{}", tag_of(advised)) }
+    }))
 }
 
 fn tag_of(version: &Version) -> String {
@@ -173,10 +175,11 @@ mod tests {
     fn the_oldest_member_decides_whether_the_next_minor_is_open() {
         let refusal = judge(&["3.5.26", "3.5.16"], "3.6.5-0", "").unwrap_err();
         assert!(refusal.contains("v3.5.20") && refusal.contains("to v1.33.12"), "{refusal}");
-        let verdict = judge(&["3.5.26", "3.5.21"], "3.6.5-0", "");
-        assert!(
-            matches!(verdict, Ok(Verdict::Go { warning: Some(it) }) if it.contains("3.5.26-0"))
-        );
+        for local in ["3.5.20", "3.5.25"] {
+            let through = Verdict::GoThrough { image: "r/etcd:3.5.26-0".to_owned() };
+            assert_eq!(judge(&[local, "3.6.5"], "3.6.5-0", ""), Ok(through));
+        }
+        assert_eq!(judge(&["3.5.26", "3.5.21"], "3.6.5-0", ""), GO);
         assert_eq!(judge(&["3.5.26", "3.6.5"], "3.6.5-0", ""), GO);
         assert!(judge(&["3.6.8"], "3.7.0-0", "").unwrap_err().contains("imageTag to 3.6.11-0"));
         assert_eq!(judge(&["3.6.11"], "3.7.0-0", ""), GO);

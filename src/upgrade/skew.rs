@@ -17,7 +17,7 @@ const MOST_NAMES: usize = 5;
 pub struct Allowed {
     pub experimental: bool,
     pub release_candidates: bool,
-    pub force: bool,
+    pub skew: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -25,7 +25,7 @@ pub struct Allowed {
 pub struct Problem {
     pub message: String,
     pub next_step: String,
-    /// Whether `--force` passes over it.
+    /// Whether `--allow-version-skew` passes over it.
     pub can_be_forced: bool,
 }
 
@@ -39,25 +39,28 @@ impl Problem {
     }
 }
 
-/// Refuses a target that breaks a rule, and warns of each rule that `--force` passes over.
+/// Refuses a target that breaks a rule, and warns of each rule that `--allow-version-skew` passes over.
 pub fn check(survey: &Survey, target: &Version, allowed: Allowed, events: &Events) -> Result<()> {
     let (forced, refused): (Vec<_>, Vec<_>) = (problems(survey, target, allowed).into_iter())
-        .partition(|problem| problem.can_be_forced && allowed.force);
+        .partition(|problem| problem.can_be_forced && allowed.skew);
     if !refused.is_empty() {
         let messages: Vec<_> = refused.iter().map(|it| it.message.as_str()).collect();
         let mut steps: Vec<_> = refused.iter().map(|it| it.next_step.as_str()).collect();
         if refused.iter().all(|problem| problem.can_be_forced) {
-            steps.push("or accept the risk with --force");
+            steps.push("or accept the risk with --allow-version-skew");
         }
         bail!(Failure::new(Code::Preflight, messages.join("; ")).next_step(steps.join("; ")));
     }
     for problem in forced {
-        events.warn("version-skew", format!("{}; going on because of --force", problem.message));
+        events.warn(
+            "version-skew",
+            format!("{}; going on because of --allow-version-skew", problem.message),
+        );
     }
     Ok(())
 }
 
-/// Every rule that `target` breaks, those that `--force` would pass over included.
+/// Every rule that `target` breaks, those that `--allow-version-skew` would pass over included.
 pub fn problems(survey: &Survey, target: &Version, allowed: Allowed) -> Vec<Problem> {
     if let Err(unsupported) = Release::of(target) {
         let step = "choose a version in that range, or use a kubestrap that knows this one";
@@ -151,7 +154,7 @@ mod tests {
     use crate::error::Report;
     use crate::events::Recorder;
 
-    const FORCE: Allowed = Allowed { experimental: false, release_candidates: false, force: true };
+    const SKEW: Allowed = Allowed { experimental: false, release_candidates: false, skew: true };
 
     fn refusal(survey: &Survey, target: &str, allowed: Allowed) -> Option<String> {
         let error = check(survey, &target.parse().unwrap(), allowed, &Recorder::start().0).err()?;
@@ -161,7 +164,7 @@ mod tests {
     }
 
     #[test]
-    fn each_rule_refuses_and_only_some_yield_to_force() {
+    fn each_rule_refuses_and_only_some_yield_to_the_flag() {
         let survey = Survey::sample(&[("cp", "v1.33.4", "v1.33.4")]);
         for fine in ["1.33.4", "1.33.4-acme.1", "1.33.9", "1.34.99"] {
             assert_eq!(refusal(&survey, fine, Allowed::default()), None);
@@ -176,8 +179,11 @@ mod tests {
             ("1.34.0-beta.0", "--allow-experimental-upgrades", true),
         ] {
             let text = refusal(&survey, target, Allowed::default()).unwrap();
-            assert!(text.contains(said) && text.contains("--force") == yields, "{text}");
-            assert_eq!(refusal(&survey, target, FORCE).is_none(), yields, "{target}");
+            assert!(
+                text.contains(said) && text.contains("--allow-version-skew") == yields,
+                "{text}"
+            );
+            assert_eq!(refusal(&survey, target, SKEW).is_none(), yields, "{target}");
         }
     }
 
@@ -192,7 +198,7 @@ mod tests {
     #[test]
     fn a_control_plane_left_behind_stops_the_next_minor_only() {
         let survey = Survey::sample(&[("a", "v1.34.3", "v1.33.4"), ("b", "v1.33.4", "v1.33.4")]);
-        assert!(refusal(&survey, "1.35.0", FORCE).unwrap().contains("upgrade node` on b first"));
+        assert!(refusal(&survey, "1.35.0", SKEW).unwrap().contains("upgrade node` on b first"));
         assert_eq!(refusal(&survey, "1.34.3", Allowed::default()), None);
     }
 
@@ -200,6 +206,6 @@ mod tests {
     fn kubelets_may_lag_three_minors() {
         let survey = Survey::sample(&[("cp", "v1.33.4", "v1.31.0"), ("w", "", "v1.30.9")]);
         assert!(refusal(&survey, "1.34.3", Allowed::default()).unwrap().contains("kubelet on w "));
-        assert_eq!(refusal(&survey, "1.34.3", FORCE), None);
+        assert_eq!(refusal(&survey, "1.34.3", SKEW), None);
     }
 }

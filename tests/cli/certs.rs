@@ -5,9 +5,9 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest, parse_x509_certifi
 
 use crate::sandbox::{Sandbox, yaml};
 
-const HERE: &str = "--config cluster.yaml --cert-dir pki --kubeconfig-dir conf";
+pub const HERE: &str = "--config cluster.yaml --cert-dir pki --kubeconfig-dir conf";
 
-fn node(fields: &str) -> Sandbox {
+pub fn node(fields: &str) -> Sandbox {
     let sandbox = Sandbox::with_cluster(fields);
     sandbox.run("init phase certs all --config cluster.yaml --cert-dir pki").succeeds();
     sandbox.run(&format!("init phase kubeconfig all {HERE}")).succeeds();

@@ -102,6 +102,7 @@ fn a_misspelt_field_in_a_patch_is_named() {
     let sandbox = Sandbox::with_cluster("")
         .file("p/etcd.yaml", "spec: {containers: [{name: etcd, resorces: {limits: {cpu: 1}}}]}")
         .file("p/kubeletconfiguration.yaml", "{maxPod: 10, maxPods: 10}");
-    let outcome = sandbox.dry_run("--patches p").succeeds();
-    outcome.says("unknown field spec.containers[0].resorces;").says("unknown field maxPod;");
+    sandbox.dry_run("--patches p").exits(3).says("unknown field spec.containers[0].resorces");
+    let sandbox = sandbox.file("p/etcd.yaml", "spec: {}");
+    sandbox.dry_run("--patches p").succeeds().says("unknown field maxPod;");
 }

@@ -35,8 +35,8 @@ fn init_defaults_show_the_addons_and_the_components_asked_for() {
 fn a_likely_mistake_is_valid_with_a_warning() {
     for (fields, warning) in [
         (
-            "networking: {podSubnet: 10.96.0.0/16}",
-            "10.96.0.0/16 overlaps the Service range 10.96.0.0/12",
+            "networking: {podSubnet: 'fd00::/56'}",
+            "has no IPv4 range to go with the Service range 10.96.0.0/12",
         ),
         ("apiServer: {extraArgs: {profiling: false}}", "`- name: profiling`"),
     ] {

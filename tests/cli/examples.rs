@@ -18,8 +18,8 @@ const CONFIGURATIONS: [(&str, Option<&str>); 8] = [
     ("minimal.yaml", None),
     ("no-kube-proxy.yaml", Some("must implement Services")),
 ];
-const NO_CONFIGURATIONS: [&str; 4] =
-    ["10-kubestrap.conf", "build-packages.sh", "provision.sh", "try-it.sh"];
+const NO_CONFIGURATIONS: [&str; 5] =
+    ["10-kubestrap.conf", "build-packages.sh", "provision.sh", "sign-requests.sh", "try-it.sh"];
 
 fn example(name: &str) -> String {
     fs::read_to_string(format!("{FOLDER}/{name}")).unwrap()

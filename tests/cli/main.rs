@@ -6,6 +6,7 @@ mod bad_input;
 mod certs;
 mod compatibility;
 mod config;
+mod defaults;
 mod dry_run;
 mod examples;
 mod help;

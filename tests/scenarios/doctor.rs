@@ -38,10 +38,12 @@ fn doctor_is_clean_on_a_healthy_cluster_and_names_each_fault() {
         &["HandEdit", "--no-such-flag"],
         &["Addon", "kube-proxy is listed, but not installed", "init phase addon kube-proxy"],
         &["CertificateNames", "+wanted.test", "kubestrap reconfigure"],
-        &["Drift", "maxPods"],
+        &["HandEdit", "maxPods"],
         &["Node", "not Ready: w1"],
         &["VersionSkew", "w1"],
     ]);
+
+    cp.follow_finding(&["Addon", "kube-proxy"]);
 
     // The alarm is raised as a full etcd raises it.
     cp.sh(r#"cd /etc/kubernetes/pki/etcd; curl -fsS --cacert ca.crt --cert healthcheck-client.crt --key healthcheck-client.key \

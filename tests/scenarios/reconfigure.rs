@@ -80,11 +80,10 @@ fn addons_come_and_go() {
     w1.await_output("curl -s 127.0.0.1:10999/proxyMode", "iptables");
 
     cp.kubectl("create poddisruptionbudget web --selector run=web --min-available 1");
-    cp.run("kubestrap node remove w2 --yes --drain-timeout 2s")
-        .fails_with(1, "disruption budget")
-        .warns(1, "default/web");
+    let remove = "kubestrap node remove w2 --yes --delete-unmanaged-pods";
+    cp.run(&format!("{remove} --drain-timeout 2s")).fails_with(1, "disruption budget");
     cp.kubectl("delete poddisruptionbudget web");
-    cp.sh("kubestrap node remove w2 --yes");
+    cp.sh(remove);
     assert_eq!(cp.kubectl("get pod/web node/w2 --ignore-not-found -o name"), "");
     assert_eq!(cp.json("kubestrap node remove w2")["found"], false);
 

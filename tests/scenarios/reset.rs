@@ -45,7 +45,7 @@ fn hosts_that_were_reset_join_and_init_again() {
 fn reset_ends_a_process_that_the_runtime_does_not_list(node: &Host) {
     let start = "systemd-run --collect --slice kubepods.slice sleep 600";
     node.sh(start);
-    node.run("kubestrap reset --force").succeeds().stderr_has("the runtime did not list");
+    node.run("kubestrap reset --force").succeeds().stderr_has("the runtime did not end");
     node.assert_blank();
 
     node.sh(&format!("{start}; kubestrap reset --force"));

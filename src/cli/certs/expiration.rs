@@ -1,5 +1,7 @@
 //! `certs check-expiration`.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -11,6 +13,9 @@ use crate::cli::output::Document;
 use crate::cli::table::{remaining, table};
 use crate::config::Duration;
 use crate::error::{Code, Failure};
+use crate::health::{self, Outdated};
+use crate::host::paths;
+use crate::phases::renew;
 use crate::pki::Renewable;
 use crate::pki::{Authority, Expiry, KeyPool, Pki};
 
@@ -23,7 +28,7 @@ pub const WITHIN: Flag = Flag::one(
 pub async fn run(call: &Call) -> Result<()> {
     let within: Option<Duration> = call.arguments.parsed(WITHIN)?;
     let format = call.format()?;
-    let cluster = call.accept(settings::sources(call).await?.cluster())?;
+    let cluster = call.accept(settings::read(call).await?.sources.cluster())?;
     let keys = KeyPool::new(cluster.key_algorithm());
     let pki = Pki::new(&call.host, &cluster, &keys);
     let certificates = pki.certificate_expiries(&kubeconfig_folder(call))?;
@@ -42,26 +47,39 @@ pub async fn run(call: &Call) -> Result<()> {
     if let Some(own) =
         pki.certificate_of(Renewable::KUBELET, kubeconfig_folder(call)).ok().flatten()
     {
+        let renews = pki.kubelet_renews_itself(&kubeconfig_folder(call))?;
+        let renewer = if renews { "it renews by itself" } else { "nothing renews" };
         call.events.note(format!(
-            "the kubelet's client certificate, which it renews by itself, ends at {}",
+            "the kubelet's client certificate, which {renewer}, ends at {}",
             own.not_after
         ));
+    }
+    let is_own = kubeconfig_folder(call) == Path::new(paths::KUBERNETES);
+    let outdated =
+        if is_own { health::with_replaced_kubeconfig(&call.reader()).await } else { None };
+    if let Some(Outdated { message, next_step }) = outdated {
+        if within.is_some() {
+            bail!(Failure::new(Code::Unhealthy, message).next_step(next_step));
+        }
+        call.events.warn("certificate-not-in-use", format!("{message}; {next_step}"));
     }
 
     let Some(within) = within else { return Ok(()) };
     let dated =
         certificates.iter().chain(&authorities).filter_map(|entry| Some((entry.name, entry.date?)));
-    let kubelet =
-        pki.overdue_kubelet(kubeconfig_folder(call))?.map(|end| (Renewable::KUBELET.name(), end));
+    let kubelet = pki
+        .unattended_kubelet_expiry(&kubeconfig_folder(call))?
+        .map(|end| (Renewable::KUBELET.name(), end));
     let limit = now.checked_add(within.to_std())?;
     let ending: Vec<_> =
         dated.chain(kubelet).filter(|(_, end)| *end <= limit).map(|(name, _)| name).collect();
     if !ending.is_empty() {
         let message = format!("these have expired, or will by {limit:.0}: {}", ending.join(", "));
-        bail!(
-            Failure::new(Code::Unhealthy, message)
-                .next_step("`kubestrap certs renew all --restart` renews all but CAs")
-        );
+        let step = match pki.is_external(Authority::Cluster) {
+            true => renew::REPLACE,
+            false => "`kubestrap certs renew all --restart` renews all but CAs",
+        };
+        bail!(Failure::new(Code::Unhealthy, message).next_step(step));
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod expiration;
 mod renew;
+mod requests;
 pub(super) mod settings;
 
 use std::path::PathBuf;
@@ -13,7 +14,6 @@ use super::flag::{self, Flag, group};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, KUBECONFIG};
 use super::{Call, output};
 use crate::host::paths;
-use crate::pki::{KeyPool, Pki};
 use crate::shared_certificates;
 
 const KUBECONFIG_DIR: Flag = Flag::one(
@@ -29,7 +29,7 @@ pub fn command() -> Command {
         flag::command("check-expiration", "Show when this node's certificates expire", &FLAGS)
             .args([KUBECONFIG, expiration::WITHIN])
             .args(output::FLAGS),
-        flag::command("generate-csr", "Write keys and signing requests for an external CA", &FLAGS),
+        requests::command(),
         renew::command(),
     ];
     group("certs", "Work with the control plane's certificates", members)
@@ -39,19 +39,11 @@ pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
     match words {
         ["certificate-key"] => call.events.output(shared_certificates::generate_key()?.reveal()),
         ["check-expiration"] => expiration::run(call).await?,
-        ["generate-csr"] => generate_requests(call).await?,
+        ["generate-csr"] => requests::run(call).await?,
         ["renew", name] => renew::run(call, name).await?,
         other => bail!("no handler for `certs {}`", other.join(" ")),
     }
     Ok(())
-}
-
-async fn generate_requests(call: &Call) -> Result<()> {
-    let config = settings::with_node(call, settings::sources(call).await?)?;
-    let keys = KeyPool::new(config.cluster.key_algorithm());
-    let (node, local) = (&config.init.node_registration.name, &config.init.local_api_endpoint);
-    let pki = Pki::new(&call.host, &config.cluster, &keys);
-    pki.write_requests(&kubeconfig_folder(call), node, local).await
 }
 
 fn kubeconfig_folder(call: &Call) -> PathBuf {

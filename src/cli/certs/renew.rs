@@ -65,13 +65,15 @@ fn is_elsewhere(call: &Call) -> bool {
 }
 
 async fn renew(call: &Call, name: &str, session: Option<&Session>) -> Result<()> {
-    let cluster = call.accept(settings::sources(call).await?.cluster())?;
+    let settings = settings::read(call).await?;
+    let cluster = call.accept(settings.sources.cluster())?;
     let host = call.host_or_dry_run(&cluster.certificates_dir)?;
     let restarts = call.arguments.is_on(RESTART);
     let input = Renew {
         chosen: Renewable::all_and_the_kubelets()
             .filter(|what| name == "all" || name == what.name())
             .collect(),
+        are_settings_guessed: settings.are_guessed,
         kubeconfig_folder: kubeconfig_folder(call),
         may_mix_clusters: is_elsewhere(call) && call.arguments.text(KUBECONFIG_DIR).is_none(),
         restart: restarts.then(|| restart(call, &host, &cluster, session)).transpose()?,

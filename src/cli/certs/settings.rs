@@ -15,14 +15,18 @@ use crate::static_pods::{self, Component};
 /// An address that swallows packets must not hold up a repair.
 const PATIENCE: Duration = Duration::from_secs(3);
 
+pub struct Settings {
+    pub sources: Sources,
+    /// Neither a file, the cluster nor the node's record has any.
+    pub are_guessed: bool,
+}
+
 /// Flags over the file, or, if that describes no cluster, over what is stored.
-pub async fn sources(call: &Call) -> Result<Sources> {
+pub async fn read(call: &Call) -> Result<Settings> {
     let mut sources = call.sources(&[(CERT_DIR, Kind::Cluster, "certificatesDir")])?;
-    if !sources.has(Kind::Cluster) {
-        add_stored(call, &mut sources).await?;
-    }
+    let are_known = sources.has(Kind::Cluster) || add_stored(call, &mut sources).await?;
     add_from_node(call, &mut sources).await?;
-    Ok(sources)
+    Ok(Settings { sources, are_guessed: !are_known })
 }
 
 /// Fills in what the API server's manifest tells, for a cluster that cannot be asked.
@@ -50,7 +54,8 @@ pub async fn add_from_node(call: &Call, sources: &mut Sources) -> Result<()> {
     Ok(())
 }
 
-async fn add_stored(call: &Call, sources: &mut Sources) -> Result<()> {
+/// Returns whether there were any.
+async fn add_stored(call: &Call, sources: &mut Sources) -> Result<bool> {
     let host = &call.reader();
     let record = stored::current_record(host)?;
     let answer = tokio::time::timeout(PATIENCE, call.live_documents(host, Duration::ZERO)).await;
@@ -66,14 +71,14 @@ async fn add_stored(call: &Call, sources: &mut Sources) -> Result<()> {
     let live = live.unwrap_or_else(|reason| {
         let instead = match record.configuration {
             Some(_) => "those recorded on this node",
-            None => "flags and defaults; pass --config if the cluster's differ",
+            None => "flags, this node's files and defaults; pass --config if the cluster's differ",
         };
         let message = format!("cannot read the cluster's stored settings: {reason}");
         call.events.warn("stored-settings-unread", format!("{message}\nUsing {instead}."));
         Documents::new()
     });
     stored::add_documents(sources, &live, &record);
-    Ok(())
+    Ok(!live.is_empty() || record.configuration.is_some())
 }
 
 /// Adds this node's name and address, from its files or else from the machine.

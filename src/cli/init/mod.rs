@@ -1,5 +1,6 @@
 //! `init`.
 
+mod advice;
 mod extra_args;
 mod repeat;
 mod resolve;
@@ -13,7 +14,7 @@ use super::flag::Flag;
 use super::flags::*;
 use super::phase_commands::{PhasedCommand, named_phase};
 use crate::addons::manifests;
-use crate::config::{Addon, EXAMPLE_TOKEN, Kind, Sources};
+use crate::config::{Addon, Kind, Sources};
 use crate::host::paths;
 use crate::node::record::Record;
 use crate::patches::Patches;
@@ -129,9 +130,11 @@ fn flags_of_phase(path: &str) -> Vec<Flag> {
         ("kubelet-start", _) => &[&images, &[CRI_SOCKET, NODE_NAME, NODE_IP]],
         ("upload-config", "kubeadm") => &[&[KUBECONFIG, CRI_SOCKET.without_effect(), ADDONS]],
         ("upload-config", _) => &[&[KUBECONFIG, CRI_SOCKET]],
-        ("upload-certs", _) => &[&[KUBECONFIG, UPLOAD_CERTS, CERTIFICATE_KEY, SKIP_KEY_PRINT]],
+        ("upload-certs", _) => {
+            &[&[KUBECONFIG, UPLOAD_CERTS, CERTIFICATE_KEY, SKIP_KEY_PRINT, IGNORE_PREFLIGHT_ERRORS]]
+        }
         ("mark-control-plane", _) => &[&[KUBECONFIG, NODE_NAME]],
-        ("bootstrap-token", _) => &[&[KUBECONFIG, SKIP_TOKEN_PRINT]],
+        ("bootstrap-token", _) => &[&[KUBECONFIG, SKIP_TOKEN_PRINT, IGNORE_PREFLIGHT_ERRORS]],
         ("kubelet-finalize", _) => &[&[CERT_DIR.without_effect()]],
         ("addon", "coredns") => {
             &[&images, &[KUBECONFIG, PRINT_MANIFEST, FEATURE_GATES, SERVICE_SUBNET, DNS_DOMAIN]]
@@ -171,13 +174,6 @@ async fn run_phases(call: &Call, sources: Sources, only: Option<String>) -> Resu
     {
         call.events.note("the certificate key is not used without --upload-certs");
     }
-    let tokens = config.init.bootstrap_tokens.iter().filter_map(|entry| entry.token.as_ref());
-    if selection.runs("bootstrap-token")
-        && tokens.into_iter().any(|token| token.reveal() == EXAMPLE_TOKEN)
-    {
-        let message = "the token is the one from the examples, with which anyone could join; leave `token` out for a random one";
-        call.events.warn("example-token", message);
-    }
     if let Some(addons) = &mut config.cluster.addons {
         addons.retain(|addon| !selection.skips(&phase_of(addon)));
     }
@@ -194,10 +190,10 @@ async fn run_phases(call: &Call, sources: Sources, only: Option<String>) -> Resu
     let with_manifests = listed.filter(|addon| {
         matches!(addon, Addon::Manifests { .. }) && selection.runs(&phase_of(addon))
     });
-    let manifests =
+    let manifests: Vec<_> =
         with_manifests.map(|addon| manifests::load(&host, addon)).collect::<Result<_>>()?;
     let (stage, knowledge) = match selection.is_whole() {
-        true => repeat::check(call, &config, &patches, stage).await?,
+        true => repeat::check(call, &config, &patches, &manifests, stage).await?,
         false => (stage, knowledge),
     };
 

@@ -2,24 +2,28 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use crate::addons::kube_proxy;
+use super::advice::Mismatch;
+use crate::addons::manifests::Manifests;
+use crate::addons::{StoredAddon, kube_proxy};
+use crate::cli::flags::CONFIG;
 use crate::cli::{Call, stored};
-use crate::config::{Document, InitConfig, Kind, Sources};
+use crate::config::{Addon, Document, InitConfig, Kind, Sources};
 use crate::error::{Code, Failure};
 use crate::node::record::Record;
 use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::phases::init::Knowledge;
-use crate::{difference, kubelet, node};
+use crate::{difference, kubelet, node, stored_config};
 
 /// Returns the stage to go on from, and whether the cluster answered.
 pub async fn check(
     call: &Call,
     wanted: &InitConfig,
     patches: &Patches,
+    manifests: &[Manifests],
     stage: Stage,
 ) -> Result<(Stage, Knowledge)> {
     let host = &call.reader();
@@ -29,7 +33,11 @@ pub async fn check(
         && !node::is_control_plane(host)
         && record.configuration.is_none()
     {
-        return Err(refusal(call, "this node has joined a cluster".to_owned()));
+        let step = format!(
+            "run this on another host; `{} reset` takes this one out of its cluster, with the data of its Pods",
+            call.program
+        );
+        bail!(Failure::new(Code::NodeInUse, "this node has joined a cluster").next_step(step));
     }
     let live = if is_member { call.live_documents(host, Duration::ZERO).await } else { Ok(None) };
     let knowledge = if matches!(live, Ok(Some(_))) { Knowledge::Live } else { Knowledge::Offline };
@@ -50,7 +58,10 @@ pub async fn check(
             let message = format!(
                 "this node is already set up, and its cluster's configuration cannot be read to compare{trouble}"
             );
-            return Err(refusal(call, message));
+            bail!(
+                Failure::new(Code::NodeInUse, message)
+                    .next_step(format!("see `{} doctor`", call.program))
+            );
         }
         // No kubelet has run from these files, so preflight names them, as kubeadm's does.
         (Stage::Finished, true, false) => return Ok((Stage::Fresh, knowledge)),
@@ -67,9 +78,7 @@ pub async fn check(
     if stage == Stage::Unfinished {
         // The control plane came up with what is stored and may be in use. What can still have
         // been the mistake is the kubelet's settings or an addon.
-        differences.retain(|difference| {
-            !["addons", "dns"].iter().any(|field| difference.path.starts_with(field))
-        });
+        differences.retain(|difference| !difference.path.starts_with("dns"));
     } else if record.configuration.is_some() {
         // The cluster holds these mixed with defaults; only the record knows what was asked for.
         differences.extend(difference::between(
@@ -79,15 +88,36 @@ pub async fn check(
         ));
     }
     let mut lines: Vec<String> = differences.iter().map(ToString::to_string).collect();
+    let mut mismatch = Mismatch {
+        paths: differences.into_iter().map(|it| it.path).collect(),
+        ..Mismatch::default()
+    };
     if stage == Stage::Finished && record.configuration.is_some() && *patches != record.patches {
         lines.push("patches: not the ones it was set up with".to_owned());
+        mismatch.paths.push("patches".to_owned());
+        mismatch.patches_flag = match &wanted.init.patches.directory {
+            Some(path) => format!(" --patches {}", shlex::try_quote(&path.to_string_lossy())?),
+            None => " --patches $(mktemp -d)".to_owned(),
+        };
+    }
+    if stage == Stage::Finished {
+        let present = present_addons(call, !live.is_empty(), &now).await?;
+        lines.extend(compare_addons(wanted, manifests, &present, &mut mismatch));
     }
     if !lines.is_empty() {
         let state = match stage {
             Stage::Unfinished => "init did not finish, but its cluster is up and has stored",
             _ => "this node is already set up, with",
         };
-        return Err(refusal(call, format!("{state} another configuration:\n{}", lines.join("\n"))));
+        let message = format!("{state} another configuration:\n{}", lines.join("\n"));
+        let step = match stage {
+            Stage::Unfinished => {
+                "run it again with the stored settings, and change them afterwards".to_owned()
+            }
+            _ => mismatch
+                .advice(call.program, is_all_in_file(call).then(|| call.config_file()).as_deref()),
+        };
+        bail!(Failure::new(Code::NodeInUse, message).next_step(step));
     }
     if stage == Stage::Finished {
         call.events.note("this node is already set up with this configuration; only what is missing will be mended");
@@ -112,25 +142,63 @@ fn refuse_another_service_range(call: &Call, record: &Record, wanted: &InitConfi
     Err(Failure::new(Code::NodeInUse, message).next_step(step).into())
 }
 
-fn refusal(call: &Call, message: String) -> anyhow::Error {
-    let program = call.program;
-    let step = format!(
-        "nothing was changed. `{program} reconfigure --config FILE` changes settings and addons, `{program} upgrade` the version, \
-         and `{program} reset` discards the node to start over"
-    );
-    Failure::new(Code::NodeInUse, message).next_step(step).into()
+fn is_all_in_file(call: &Call) -> bool {
+    let mut of_cluster = super::BINDINGS.iter().filter(|(_, kind, _)| *kind == Kind::Cluster);
+    call.arguments.text(CONFIG).is_some()
+        && of_cluster.all(|(flag, ..)| call.arguments.value(*flag).is_none())
+}
+
+/// With the API down, as far as the node's record tells.
+async fn present_addons(
+    call: &Call,
+    is_live: bool,
+    recorded: &Sources,
+) -> Result<Vec<StoredAddon>> {
+    match call.live_cluster(&call.reader(), Duration::ZERO).await?.filter(|_| is_live) {
+        Some(cluster) => {
+            Ok(stored_config::require(&cluster).await?.effective_list(&cluster).await?.addons)
+        }
+        None => {
+            Ok(recorded.cluster()?.value.addons.iter().flatten().map(StoredAddon::from).collect())
+        }
+    }
+}
+
+/// One that only the cluster has was added later, and stays. One that it lacks may have been replaced
+/// since, so an old file must not bring it back.
+fn compare_addons(
+    wanted: &InitConfig,
+    manifests: &[Manifests],
+    present: &[StoredAddon],
+    mismatch: &mut Mismatch,
+) -> Vec<String> {
+    let (listed, mut lines) = (wanted.cluster.addons.as_deref().unwrap_or_default(), Vec::new());
+    for addon in listed {
+        let digest = manifests.iter().find(|it| it.name() == addon.name()).map(Manifests::digest);
+        let problem = match present.iter().find(|it| it.name == addon.name()) {
+            None => "is not among the cluster's",
+            Some(entry) if entry.digest.is_some() && digest.is_some() && entry.digest != digest => {
+                "has other manifests"
+            }
+            Some(_) => continue,
+        };
+        lines.push(format!("addons: {addon} {problem}"));
+        mismatch.addon_phases.push(
+            if matches!(addon, Addon::Manifests { .. }) { "manifests" } else { addon.name() }
+                .to_owned(),
+        );
+    }
+    let is_unlisted = |name: &String| {
+        wanted.cluster.addons.is_some() && listed.iter().all(|it| it.name() != name)
+    };
+    mismatch.unlisted = present.iter().map(|it| it.name.clone()).filter(is_unlisted).collect();
+    lines
 }
 
 fn cluster_settings(config: &InitConfig) -> Result<Value> {
     let mut cluster = config.cluster.clone();
-    // These mirror the list, and the cluster does not store where manifests came from.
-    (cluster.dns.disabled, cluster.proxy.disabled) = (false, false);
-    let listed = cluster.addons.take().unwrap_or_default();
-    let built_in = crate::config::Addon::BUILT_IN
-        .into_iter()
-        .filter(|name| listed.iter().any(|addon| addon.name() == *name));
+    (cluster.addons, cluster.dns.disabled, cluster.proxy.disabled) = (None, false, false);
     let mut settings = cluster.to_value()?;
-    settings["addons"] = built_in.collect::<Vec<_>>().into();
     settings["localAPIEndpoint"] = json!(config.init.local_api_endpoint);
     settings["nodeRegistration"] = json!({"name": config.init.node_registration.name});
     Ok(settings)

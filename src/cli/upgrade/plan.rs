@@ -70,7 +70,7 @@ pub async fn run(call: &Call) -> Result<()> {
         allowed: Allowed {
             experimental: asked.allow_experimental_upgrades,
             release_candidates: asked.allow_rc_upgrades,
-            force: false,
+            skew: false,
         },
         upgrade_etcd: asked.etcd_upgrade,
         ignored_checks: asked.ignore_preflight_errors,

@@ -22,14 +22,18 @@ use crate::node;
 use crate::node::record::ChangeKind;
 use crate::phases::upgrade::{self, Options, Upgrade};
 use crate::pki::KeyPool;
+use crate::redaction::Redaction;
 use crate::release::Version;
 use crate::upgrade::skew::Allowed;
 use crate::workflow::{Context, Selection, Session, Workflow};
 
 const RENEWAL: Flag =
     Flag::switch("certificate-renewal", "Renew the node's certificates on the way [default: true]");
-const FORCE: Flag =
-    Flag::switch("force", "Do not ask, and go past the version rules that allow it").short('f');
+const FORCE: Flag = Flag::switch("force", "Do not ask; the same as --yes").short('f');
+const ALLOW_SKEW: Flag = Flag::switch(
+    "allow-version-skew",
+    "Go on with a downgrade, or with kubelets that would be too old",
+);
 
 const APPLY: &[Binding] = &[
     (ALLOW_CANDIDATES, Kind::Upgrade, "apply.allowRCUpgrades"),
@@ -57,12 +61,13 @@ pub fn apply_command() -> Command {
     PhasedCommand {
         name: "apply",
         about: "Upgrade the first control-plane node, and with it the cluster's version",
-        flags: APPLY.iter().map(|binding| binding.0).chain([KUBECONFIG, YES]).collect(),
+        flags: APPLY.iter().map(|binding| binding.0).chain([ALLOW_SKEW, KUBECONFIG, YES]).collect(),
         flags_of_phase: |path| match path {
-            "preflight" => {
-                [flags_of_phase(path), vec![ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, FORCE, YES]]
-                    .concat()
-            }
+            "preflight" => [
+                flags_of_phase(path),
+                vec![ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ALLOW_SKEW, FORCE, YES],
+            ]
+            .concat(),
             _ => flags_of_phase(path),
         },
         operands: Some(version_operand()),
@@ -126,7 +131,7 @@ pub async fn apply(call: &Call) -> Result<()> {
         allowed: Allowed {
             experimental: apply.allow_experimental_upgrades,
             release_candidates: apply.allow_rc_upgrades,
-            force: apply.force_upgrade,
+            skew: call.arguments.is_on(ALLOW_SKEW),
         },
         renew_certificates: apply.certificate_renewal,
         upgrade_etcd: apply.etcd_upgrade,
@@ -161,7 +166,7 @@ pub async fn node(call: &Call) -> Result<()> {
         leads: false,
         asks_first: false,
         // `upgrade apply` has made these decisions for the whole cluster.
-        allowed: Allowed { experimental: true, release_candidates: true, force: true },
+        allowed: Allowed { experimental: true, release_candidates: true, skew: true },
         renew_certificates: node.certificate_renewal,
         upgrade_etcd: node.etcd_upgrade,
         ignored_checks: node.ignore_preflight_errors,
@@ -234,7 +239,9 @@ async fn upgrade(
         version.or(running.filter(|running| options.leads && *running > stored)).unwrap_or(stored);
     target.cluster = target.cluster.upgraded_to(&version);
     if request.print_config {
-        call.events.output(target.cluster.to_stored_yaml()?);
+        let mut text = target.cluster.to_stored_yaml()?;
+        Redaction::default().apply_to_text(&mut text);
+        call.events.output(text);
     }
     let input = Upgrade {
         keys: KeyPool::new(target.cluster.key_algorithm()),

@@ -2,11 +2,18 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use ipnet::IpNet;
+
 use super::{ApiEndpoint, ClusterConfiguration, DEFAULT_IMAGE_REPOSITORY, Networking};
 use crate::config::{Addon, Endpoint, KeyAlgorithm};
 use crate::release::{FeatureGate, Release};
 
 impl Networking {
+    /// The Services' ranges, the primary one first, and then the Pods'.
+    pub fn ranges(&self) -> impl Iterator<Item = IpNet> {
+        self.service_subnet.iter().chain(self.pod_subnet.iter().flat_map(|it| it.iter()))
+    }
+
     /// The address of the `kubernetes` Service.
     pub fn api_server_service_ip(&self) -> IpAddr {
         self.service_ip(1)

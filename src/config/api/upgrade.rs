@@ -37,7 +37,7 @@ pub struct UpgradeApply {
     pub dry_run: bool,
     /// Upgrade the local etcd too.
     pub etcd_upgrade: bool,
-    /// Do not ask first, and pass over the version rules that allow it.
+    /// Do not ask first.
     #[serde(skip_serializing_if = "is_empty")]
     pub force_upgrade: bool,
     /// Preflight checks whose failure only warns, or `all`.

@@ -88,6 +88,11 @@ impl Sources {
         self
     }
 
+    /// For a document from which the caller has taken what it needs.
+    pub fn forget(&mut self, kind: Kind) {
+        self.documents.retain(|document| document.kind != kind);
+    }
+
     /// The winning text of a scalar; an empty string for a mapping or list that is present.
     pub fn get(&self, kind: Kind, path: &str) -> Option<String> {
         let tree = self.tree(kind);

@@ -90,9 +90,6 @@ fn divisible_among_nodes(range: IpNet, args: &ExtraArgs, checks: &mut Checks<'_>
 
 fn pods_against_services(pods: &Subnets, services: &Subnets, checks: &mut Checks<'_>) {
     for service in services.iter() {
-        if let Some(pod) = pods.iter().find(|pod| pod.contains(&service) || service.contains(pod)) {
-            checks.warn(PODS, format!("{pod} overlaps the Service range {service}, so a Pod and a Service can get the same address"));
-        }
         if pods.iter().all(|pod| family(pod.addr()) != family(service.addr())) {
             checks.warn(
                 PODS,
@@ -105,7 +102,7 @@ fn pods_against_services(pods: &Subnets, services: &Subnets, checks: &mut Checks
     }
 }
 
-/// These are warnings: a single phase may be given the address without the ranges.
+/// This is a warning: a single phase may be given the address without the ranges.
 pub fn endpoint_against_cluster(
     local: &ApiEndpoint,
     cluster: &ClusterConfiguration,
@@ -123,15 +120,6 @@ pub fn endpoint_against_cluster(
             family(address)
         );
         checks.warn(SERVICES, message);
-    }
-    for (field, ranges) in
-        [(SERVICES, Some(services)), (PODS, cluster.networking.pod_subnet.as_ref())]
-    {
-        if let Some(range) =
-            ranges.into_iter().flat_map(Subnets::iter).find(|range| range.contains(&address))
-        {
-            checks.warn(field, format!("{range} contains this node's own address, {address}"));
-        }
     }
 }
 

@@ -42,7 +42,7 @@ impl Validate for JoinConfiguration {
                 checks,
             );
         } else if checks.written.is_bare("controlPlane") {
-            checks.warn("controlPlane", "has no value, so this node joins as a worker; write `controlPlane: {}` for a control-plane node");
+            checks.error("controlPlane", "has no value; write `controlPlane: {}` for a control-plane node, or take the line out for a worker");
         }
     }
 }

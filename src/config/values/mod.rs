@@ -18,7 +18,7 @@ pub use cri_socket::CriSocket;
 pub use duration::Duration;
 pub use endpoint::{Endpoint, Host as EndpointHost, is_dns_name};
 pub use extra_args::{Arg, ExtraArgs};
-pub use secrets::{CaPin, CertificateKey, Token};
+pub use secrets::{CaPin, CertificateKey, EXAMPLE_TOKEN, Token};
 pub use subnets::Subnets;
 pub use version_request::VersionRequest;
 

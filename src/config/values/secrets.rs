@@ -5,6 +5,23 @@ use std::str::FromStr;
 
 use super::{InvalidValue, invalid, stored_as_text};
 
+/// Scripts replace it with `sed`, so it is the same as kubeadm's.
+pub const EXAMPLE_TOKEN: &str = "abcdef.0123456789abcdef";
+/// Those that Kubernetes' documentation shows.
+const PUBLISHED_TOKENS: [&str; 7] = [
+    EXAMPLE_TOKEN,
+    "abcdef.1234567890abcdef",
+    "07401b.f395accd246ae52d",
+    "9a08jv.c0izixklcxtmnze7",
+    "783bde.3f89s0fje9f38fhf",
+    "5didvk.d09sbcov8ph2amjw",
+    "8ewj1p.9r9hcjoqgajrj4gi",
+];
+const PUBLISHED_KEYS: [&str; 2] = [
+    "e6a2eb8581237ab72a4f494f30285ec12a9694d750b9785706a83bfcbbbd2204",
+    "f8902e114ef118304e561c3ecd4d0b543adc226b7a07f675f56564185ffe0c07",
+];
+
 /// A bootstrap token. It has no `Display`, so that it cannot reach a message by accident.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Token {
@@ -20,6 +37,10 @@ impl Token {
 
     pub fn secret(&self) -> &str {
         &self.secret
+    }
+
+    pub fn is_published(&self) -> bool {
+        PUBLISHED_TOKENS.contains(&self.reveal().as_str())
     }
 
     /// The whole token, `id.secret`.
@@ -68,6 +89,10 @@ pub struct CertificateKey([u8; 32]);
 impl CertificateKey {
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
+    }
+
+    pub fn is_published(&self) -> bool {
+        PUBLISHED_KEYS.contains(&self.reveal().as_str())
     }
 
     /// The key as 64 hexadecimal digits.

@@ -97,6 +97,11 @@ impl Membership {
         }
     }
 
+    /// Whether the other voters have a quorum while this node's member stays listed, and is gone.
+    pub fn has_quorum_without_this_node(&self) -> bool {
+        self.other_voters().filter(|it| it.is_healthy()).count() >= majority(self.voters().count())
+    }
+
     /// The only voter's own list cannot be behind, since every change passes through it.
     pub fn is_only_voter(&self) -> bool {
         self.own().is_some_and(|own| !own.member.is_learner) && self.other_voters().count() == 0

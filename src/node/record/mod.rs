@@ -20,10 +20,11 @@ pub use transaction::{
     Action, ChangeKind, Direction, Reversibility, Settings, Step, StepState, Transaction,
 };
 
-use crate::config::{CaPin, CertificateKey, Token};
+use crate::config::{CaPin, CertificateKey, NodeRegistration, Sources, Token};
 use crate::error::{Code, Failure};
 use crate::host::{Host, Visibility, paths};
-use crate::patches::Patches;
+use crate::kubelet::{self, Baseline};
+use crate::patches::{Patches, Target};
 use ownership::{Evidence, Owner};
 
 const FORMAT_VERSION: u64 = 2;
@@ -54,8 +55,11 @@ pub struct Record {
     pub tokens: Vec<IssuedToken>,
     pub certificate_key: Option<CertificateKey>,
     pub patches: Patches,
-    /// Each component's manifest as last rendered. What the live one has beyond it is a hand edit.
+    /// Each component's manifest, and the kubelet's settings, as last rendered. What the live one has
+    /// beyond it is a hand edit.
     pub manifests: BTreeMap<String, Value>,
+    /// The claim on this node's name of a machine that a join found to be gone.
+    pub replaced_claim: Option<String>,
 }
 
 impl Record {
@@ -89,6 +93,27 @@ impl Record {
         let name = Timestamp::now().strftime("record-%Y%m%dT%H%M%S%.3fZ.json").to_string();
         let place = Self::path().with_file_name(name);
         host.move_into_place(&Self::path(), &place).map(|()| place)
+    }
+
+    /// `earlier` are the documents that the cluster has had for its kubelets.
+    pub fn kubelet_baseline(&self, mut earlier: Vec<Value>) -> Baseline {
+        earlier.retain_mut(|it| self.patches.apply(Target::KubeletConfiguration, it).is_ok());
+        let flags =
+            self.manifests.get(kubelet::RENDERED_FLAGS).cloned().map(serde_json::from_value);
+        // Format 1 has no rendered flags.
+        let configured = || Some(self.registration()?.kubelet_extra_args.0);
+        Baseline {
+            document: self.manifests.get(kubelet::RENDERED_DOCUMENT).cloned(),
+            earlier,
+            flags: flags.and_then(Result::ok).or_else(configured).unwrap_or_default(),
+        }
+    }
+
+    /// As init was given it. A node that has joined, or that kubeadm set up, has none.
+    pub fn registration(&self) -> Option<NodeRegistration> {
+        let mut sources = Sources::new();
+        sources.file("the node's record", self.configuration.as_ref()?.as_bytes());
+        Some(sources.init().ok()?.value.init.node_registration)
     }
 
     pub fn transaction(&self) -> Option<&Transaction> {

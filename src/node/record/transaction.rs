@@ -198,6 +198,20 @@ impl Transaction {
         matches!(self.direction, Direction::Committed)
     }
 
+    /// In order. etcd may get two, on its way to another minor.
+    pub fn manifests_of(&self, wanted: Component) -> impl Iterator<Item = &Value> {
+        self.steps.iter().filter_map(move |step| match &step.action {
+            Action::ReplaceComponent { component, manifest, .. } if *component == wanted => {
+                Some(manifest)
+            }
+            _ => None,
+        })
+    }
+
+    pub fn manifest_before(&self, component: Component, manifest: &Value) -> Option<&Value> {
+        self.manifests_of(component).take_while(|it| *it != manifest).last()
+    }
+
     /// The directory of etcd's data and the place for the old data, if this is a restore.
     pub fn data_swap(&self) -> Option<(&PathBuf, Option<&PathBuf>)> {
         self.steps.iter().find_map(|step| match &step.action {

@@ -1,15 +1,20 @@
 //! Certificates that have expired, or soon will.
 
+use std::path::Path;
+
 use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Context;
+use crate::health::{self, Outdated};
 use crate::host::paths;
-use crate::pki::{Authority, Expiry, KeyPool, KubeconfigFile, Pki, Renewable};
+use crate::phases::renew::REPLACE;
+use crate::pki::{Authority, Expiry, KeyPool, KubeconfigFile, NOTICE_DAYS, Pki, Renewable};
 use crate::static_pods::Component;
 
 const CHECK: &str = "CertificateExpiry";
-const NOTICE_DAYS: i64 = 30;
+/// With less left, a daily check could be the last one before the end.
+const URGENT_DAYS: i64 = 2;
 const RENEW: &str = "run `kubestrap certs renew all --restart`";
 const REJOIN: &str = "run `kubestrap token create --print-join-command` on a control-plane node, and its result here; no reset is needed";
 
@@ -18,8 +23,12 @@ pub async fn expiry(context: &Context) -> Result<()> {
         (&context.input.config.cluster, context.input.is_control_plane);
     let keys = KeyPool::new(cluster.key_algorithm());
     let pki = Pki::new(&context.host, cluster, &keys);
-    if let Some(end) = pki.overdue_kubelet(paths::KUBERNETES)? {
+    let folder = Path::new(paths::KUBERNETES);
+    if let Some(end) = pki.unattended_kubelet_expiry(folder)? {
+        let renews = pki.kubelet_renews_itself(folder)?;
         let step = match (is_control_plane, end < Timestamp::now()) {
+            _ if pki.kubelets_certificate_was_replaced(folder)? => RENEW,
+            _ if !renews && pki.is_external(Authority::Cluster) => REPLACE,
             (true, _) => RENEW,
             (false, true) => REJOIN,
             (false, false) => {
@@ -43,11 +52,12 @@ pub async fn expiry(context: &Context) -> Result<()> {
     }
     let entries = pki.certificate_expiries(paths::KUBERNETES.as_ref())?;
     report(context, &dated(&entries, false), RENEW);
-    report(
-        context,
-        &dated(&entries, true),
-        "have your CA issue them again; `kubestrap certs generate-csr` writes the requests",
-    );
+    report(context, &dated(&entries, true), REPLACE);
+    if let Some(Outdated { message, next_step }) =
+        health::with_replaced_kubeconfig(&context.host).await
+    {
+        context.fails("CertificateInUse", message, next_step);
+    }
     let has_etcd = context.host.exists(Component::Etcd.manifest_path());
     let is_optional = |it: &Expiry| {
         it.name == Renewable::Kubeconfig(KubeconfigFile::SuperAdmin).name()
@@ -83,12 +93,12 @@ fn report(context: &Context, certificates: &[(&str, Timestamp)], step: &str) {
         );
     }
     if let Some((end, names)) = listed(&is_near) {
-        context.warns(
-            CHECK,
-            format!(
-                "these certificates expire within {NOTICE_DAYS} days, the first at {end}: {names}"
-            ),
-            step,
+        let message = format!(
+            "these certificates expire within {NOTICE_DAYS} days, the first at {end}: {names}"
         );
+        match end.duration_since(now).as_hours() < URGENT_DAYS * 24 {
+            true => context.fails(CHECK, message, step),
+            false => context.warns(CHECK, message, step),
+        }
     }
 }

@@ -3,27 +3,32 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Node;
 
 use super::Context;
 use crate::cluster::{Cluster, Http};
-use crate::config::Addon;
 use crate::etcd::Etcd;
 use crate::host::paths;
 use crate::node::record::Record;
 use crate::phases::reconfigure::NodeChanges;
 use crate::static_pods::Component;
 use crate::upgrade::{Survey, skew};
-use crate::{addons, node, stored_config};
+use crate::{node, stored_config};
 
 const ENDPOINT_PATIENCE: Duration = Duration::from_secs(2);
-const AT_ONCE: usize = 16;
 const RECONFIGURE: &str = "run `kubestrap reconfigure`";
 
 pub async fn nodes(context: &Context) -> Result<()> {
     let cluster = match &context.input.cluster {
         Ok(cluster) => cluster,
+        Err(reason) if reason.contains(stored_config::ABSENT) => {
+            let step = format!(
+                "on a control-plane node, run {}",
+                context.phase_command("upload-config kubeadm")
+            );
+            context.fails("Object", reason, step);
+            return Ok(());
+        }
         Err(reason) => {
             let step = "mend the findings above; if there are none, run `kubestrap doctor` on a control-plane node, and check the way there";
             context.fails("API", format!("cannot read the cluster's configuration, so nodes, drift and addons are not checked: {reason}"), step);
@@ -33,6 +38,11 @@ pub async fn nodes(context: &Context) -> Result<()> {
     let name = context.node_name();
     match cluster.get::<Node>("", name).await? {
         None => context.fails("Node", format!("the cluster has no Node {name}"), "run `systemctl restart kubelet` to register it again, or `kubestrap reset` if it was removed on purpose"),
+        Some(own) if !node::is_lost(&own) && !node::is_this_machine(&context.host, &own)? => context.fails(
+            "NodeIdentity",
+            format!("Node {name} is reported by another machine{}", node::whereabouts(&own)),
+            "reset the one that is not to have this name, and join it again with another host name or --node-name",
+        ),
         Some(own) if !node::is_ready(&own) => context.fails("Node", format!("this node, {name}, is not Ready"), format!("mend the findings above, or see `kubectl describe node {name}`")),
         Some(_) => {}
     }
@@ -135,8 +145,8 @@ pub async fn drift(context: &Context) -> Result<()> {
     if context.input.is_control_plane && !(has_manifests && is_current) {
         return Ok(());
     }
-    let earlier = [vec![config.cluster.clone()], stored_config::earlier(cluster).await?].concat();
-    let changes = NodeChanges::plan(host, config, &earlier, &Record::load(host)?.patches).await?;
+    let changes =
+        NodeChanges::plan(host, cluster, config, config, &Record::load(host)?.patches).await?;
     for change in &changes.names {
         context.fails(
             "CertificateNames",
@@ -147,12 +157,18 @@ pub async fn drift(context: &Context) -> Result<()> {
     if !changes.kubelet.differences.is_empty() {
         let lines: String =
             changes.kubelet.differences.iter().map(|it| format!("\n{it}")).collect();
-        let step = format!(
-            "{RECONFIGURE}; with --patches, a `kubeletconfiguration` patch keeps a setting on this node"
-        );
         context.warns(
             "Drift",
             format!("the kubelet's settings here -> in the cluster:{lines}"),
+            RECONFIGURE,
+        );
+    }
+    let edits = [&changes.kubelet.edits.kept[..], &changes.kubelet.edits.conflicts].concat();
+    if !edits.is_empty() {
+        let step = "undo them, or add a kubeletconfiguration.yaml with them to all the patches that this node has, and run `kubestrap reconfigure --patches DIRECTORY`";
+        context.warns(
+            "HandEdit",
+            format!("the kubelet's settings have hand edits:\n{}", edits.join("\n")),
             step,
         );
     }
@@ -176,33 +192,6 @@ pub async fn drift(context: &Context) -> Result<()> {
                 ),
                 step,
             );
-        }
-    }
-    Ok(())
-}
-
-pub async fn addons(context: &Context) -> Result<()> {
-    let Ok(cluster) = &context.input.cluster else { return Ok(()) };
-    let list = stored_config::require(cluster).await?.effective_list(cluster).await?;
-    for (addon, _) in Addon::WITH_SWITCH {
-        match (list.get(addon.name()).is_some(), addons::is_installed(cluster, addon).await?) {
-            (true, false) => context.fails(
-                "Addon",
-                format!("{addon} is listed, but not installed"),
-                format!("run `kubestrap init phase addon {addon}`, or take it off the list with `kubestrap reconfigure --config FILE`"),
-            ),
-            (false, true) => context.warns("Addon", format!("{addon} is installed but not listed, so upgrades leave it behind"), format!("if it is not another tool's, run `kubestrap init phase addon {addon}`")),
-            _ => {}
-        }
-    }
-    for entry in &list.addons {
-        let look =
-            async |id| anyhow::Ok(cluster.get_any(id).await?.is_none().then(|| id.to_string()));
-        let missing: Vec<_> =
-            futures::stream::iter(&entry.objects).map(look).buffered(AT_ONCE).try_collect().await?;
-        if let Some(names) = skew::some_of(missing.iter().flatten().map(String::as_str)) {
-            let step = "run `kubestrap init phase addon manifests --config FILE` with the file that names its manifests";
-            context.warns("Addon", format!("addon {} has lost {names}", entry.name), step);
         }
     }
     Ok(())

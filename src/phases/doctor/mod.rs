@@ -3,6 +3,8 @@
 mod certificates;
 mod cluster;
 mod etcd;
+mod next_start;
+mod objects;
 mod this_node;
 
 use std::cell::RefCell;
@@ -15,6 +17,7 @@ use serde_json::json;
 use crate::cluster::Cluster;
 use crate::config::InitConfig;
 use crate::error::{Code, Failure, Report};
+use crate::node::record::Record;
 use crate::preflight::{Finding, Severity};
 use crate::workflow::{Phase, Workflow};
 
@@ -69,6 +72,16 @@ impl Context {
         self.input.diagnoses.borrow().iter().any(|it| it.check == check)
     }
 
+    /// For a phase that restores something from settings which the cluster can no longer tell.
+    fn phase_command(&self, phase: &str) -> String {
+        match Record::load(&self.host).is_ok_and(|record| record.configuration.is_some()) {
+            true => format!("`kubestrap init phase {phase}`"),
+            false => format!(
+                "`kubestrap init phase {phase} --config FILE` with the cluster's configuration"
+            ),
+        }
+    }
+
     fn node_name(&self) -> &str {
         &self.input.config.init.node_registration.name
     }
@@ -101,8 +114,13 @@ pub fn workflow() -> Workflow<Doctor> {
     Workflow::new(vec![
         examination(
             "node",
-            "The runtime, the Pod network, the kubelet, and unfinished operations",
+            "The runtime, the Pod network, the kubelet, the disks, and unfinished operations",
             this_node::host,
+        ),
+        examination(
+            "next-start",
+            "The units, flags and files that a restart depends on",
+            next_start::examine,
         ),
         examination("certificates", "Their expiry", certificates::expiry),
         examination("components", "This node's static Pods", this_node::components)
@@ -117,7 +135,14 @@ pub fn workflow() -> Workflow<Doctor> {
             cluster::drift,
         )
         .unless(without_api),
-        examination("addons", "The listed addons against the installed ones", cluster::addons)
+        examination(
+            "objects",
+            "The permissions and ConfigMaps that init has made",
+            objects::of_init,
+        )
+        .unless(on_a_worker)
+        .unless(without_api),
+        examination("addons", "The listed addons against the installed ones", objects::addons)
             .unless(on_a_worker)
             .unless(without_api),
     ])

@@ -1,15 +1,20 @@
 //! What this node can tell without the API.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::Context;
 use crate::error::Report;
-use crate::health::{ComponentWatch, KubeletWatch, REMOVED_FROM_ETCD};
+use crate::health::{self, ComponentWatch, KubeletWatch, REMOVED_FROM_ETCD};
 use crate::host::paths;
 use crate::node::record::{InProgress, Record};
-use crate::preflight::Checks;
+use crate::preflight::{Checks, Finding};
 use crate::static_pods::{self, Component};
 use crate::{kubelet, node};
+
+/// For the certificates of a renewal, and their backup.
+const ROOM_FOR_FILES: u64 = 1_000_000;
 
 pub async fn host(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
@@ -19,8 +24,34 @@ pub async fn host(context: &Context) -> Result<()> {
         .in_use(&config.init.node_registration, &config.cluster, &document)
         .await;
     findings.into_iter().for_each(|finding| context.adopt(finding));
+    disks(context)?;
     if let Some(fault) = KubeletWatch::new(host).fault().await? {
         context.fails("Kubelet", fault, "mend any cause that `journalctl -u kubelet` shows, and run `systemctl restart kubelet`");
+    }
+    Ok(())
+}
+
+fn disks(context: &Context) -> Result<()> {
+    let (host, etcd) =
+        (&context.host, static_pods::read(&context.host, Component::Etcd).ok().flatten());
+    let of_etcd = etcd.as_ref().and_then(static_pods::data_folder);
+    for directory in of_etcd.into_iter().chain([paths::KUBELET, paths::KUBERNETES]).map(Path::new) {
+        let space = host.space(directory)?;
+        let least = if directory == Path::new(paths::KUBERNETES) {
+            ROOM_FOR_FILES
+        } else {
+            health::ROOM_TO_WORK
+        };
+        if let Some(fault) = health::disk_fault(host, directory, least) {
+            context.adopt(Finding::of_error("DiskSpace", &fault.into()));
+        } else if space.free_bytes < space.total_bytes / 10 && least == health::ROOM_TO_WORK {
+            // There the kubelet starts to evict Pods.
+            let message = format!(
+                "the disk that holds {} has under a tenth of its space left",
+                directory.display()
+            );
+            context.warns("DiskSpace", message, "free space there, or make it larger");
+        }
     }
     Ok(())
 }
@@ -65,7 +96,7 @@ pub async fn components(context: &Context) -> Result<()> {
         context.fails(
             "Component",
             format!("{} is missing", component.manifest_path().display()),
-            format!("put it back, or run `kubestrap init phase {phase}`"),
+            format!("put it back, or run {}", context.phase_command(&phase)),
         );
     }
     // The phase before has reported a runtime that is away.

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::Init;
+use super::objects::Maker;
 use crate::addons::{self, StoredAddon, coredns, kube_proxy, manifests};
 use crate::config::{Addon, yaml};
 use crate::stored_config;
@@ -46,6 +47,11 @@ async fn install(context: &Context<Init>, addon: &Addon) -> Result<()> {
         );
     }
     let cluster = context.cluster().await?;
+    // Filling a gap is no reason to undo what someone has edited in the rest.
+    if context.input.is_finished() && Maker::Addon(addon).restore(cluster, config).await? {
+        context.events.step(format!("the rest of {addon} is left as it is"));
+        return record(context, addon.into()).await;
+    }
     // Someone may have taken it out on purpose, and putting it back could break the network.
     if context.keeps_what_exists() {
         if !addons::is_installed(cluster, addon).await? {
@@ -83,7 +89,7 @@ async fn record(context: &Context<Init>, entry: StoredAddon) -> Result<()> {
 
 fn print(context: &Context<Init>, objects: Vec<Value>) -> Result<()> {
     for object in objects {
-        context.events.output(format!("---\n{}", yaml::to_string(&object)?));
+        context.events.reveal(format!("---\n{}", yaml::to_string(&object)?));
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
 use super::Init;
+use super::objects::Maker;
 use crate::config::{BootstrapToken, Token};
 use crate::discovery::cluster_info;
 use crate::node::record::{IssuedToken, Record};
@@ -17,6 +18,7 @@ pub fn phase() -> Phase<Init> {
 }
 
 async fn run(context: &Context<Init>) -> Result<()> {
+    context.check_alone(|checks| checks.tokens(&context.input.config.init.bootstrap_tokens))?;
     let (cluster, config) = (context.cluster().await?, &context.input.config);
     if context.selection.is_whole()
         && !context.input.is_finished()
@@ -24,15 +26,24 @@ async fn run(context: &Context<Init>) -> Result<()> {
     {
         tokens::create_controller_accounts(cluster, &manager).await;
     }
+    let is_published = cluster_info::exists(cluster).await?;
+    let is_repair =
+        is_published && !context.selection.is_whole() && lacks_an_object(context).await?;
     // A script may be waiting with its token, so everything a join needs is there before it.
-    if !context.keeps_what_exists() || !cluster_info::exists(cluster).await? {
+    if !is_published || !context.keeps_what_exists() && !is_repair {
         tokens::allow_joins(cluster).await?;
         tokens::allow_kubelet_client(cluster, &config.cluster.kubernetes_version).await?;
         let (server, ca) = public_identity(context)?;
         cluster_info::publish(cluster, &server, &ca).await?;
+    } else {
+        Maker::BootstrapToken.restore(cluster, config).await?;
     }
     let live = tokens::list(cluster).await?;
     for (index, request) in config.init.bootstrap_tokens.iter().enumerate() {
+        if is_repair && request.token.is_none() {
+            context.events.note("a repair makes no token; `kubestrap token create` does");
+            continue;
+        }
         let stored = issue(context, index, request, &live).await?;
         if stored.signs() {
             cluster_info::sign(cluster, &stored.token).await?;
@@ -41,6 +52,11 @@ async fn run(context: &Context<Init>) -> Result<()> {
         context.input.join_token.borrow_mut().get_or_insert(stored.token);
     }
     Ok(())
+}
+
+async fn lacks_an_object(context: &Context<Init>) -> Result<bool> {
+    let missing = Maker::BootstrapToken.missing(context.cluster().await?, &context.input.config);
+    Ok(missing.await?.iter().any(|it| !it.may_be_deleted()))
 }
 
 /// The server and CA that joining nodes are told.

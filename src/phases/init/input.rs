@@ -16,6 +16,8 @@ use crate::node::record::Record;
 use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::pki::{Authority, KeyPool, KubeconfigFile, Pki};
+use crate::preflight::Checks;
+use crate::rollout::Backup;
 use crate::static_pods::{self, NodeFacts};
 use crate::stored_config::ListSource;
 use crate::workflow::Context;
@@ -53,6 +55,7 @@ pub struct Init {
     /// The objects of each listed `manifests` addon, read before anything is changed.
     pub manifests: Vec<Manifests>,
     pub(super) keys: KeyPool,
+    pub(super) backup: Backup,
     /// The token for the join command, once bootstrap-token has settled it.
     pub(super) join_token: RefCell<Option<Token>>,
     /// The key for the join command, once upload-certs has settled it.
@@ -76,6 +79,7 @@ impl Init {
             patches,
             manifests,
             keys,
+            backup: Backup::for_phase(),
             join_token: RefCell::default(),
             certificate_key: RefCell::default(),
             cluster: OnceCell::new(),
@@ -99,6 +103,17 @@ impl Context<Init> {
         let is_guessed = self.input.options.knowledge == Knowledge::Guessed;
         (is_guessed && self.host.exists(path))
             .then_some("the file exists, and the cluster's settings are unknown")
+    }
+
+    /// For a check that guards against harm, and so is made where preflight does not run too.
+    pub(super) fn check_alone(&self, check: impl FnOnce(&mut Checks<'_>)) -> Result<()> {
+        if self.selection.runs("preflight") {
+            return Ok(());
+        }
+        let ignored = &self.input.config.init.node_registration.ignore_preflight_errors;
+        let mut checks = Checks::without_name_check(&self.host, ignored);
+        check(&mut checks);
+        checks.finish()
     }
 
     pub(super) fn node_name(&self) -> &str {
@@ -140,6 +155,18 @@ impl Context<Init> {
         lasting.init.skip_phases.clear();
         lasting.init.certificate_key = None;
         lasting.init.patches.directory = None;
+        // A phase that does not apply these must not make them look applied.
+        if self.input.is_finished()
+            && let Some(recorded) = Record::load(&self.host)?.registration()
+        {
+            let registration = &mut lasting.init.node_registration;
+            if !self.selection.runs("kubelet-start") {
+                registration.kubelet_extra_args = recorded.kubelet_extra_args;
+            }
+            if !self.selection.runs("mark-control-plane") {
+                registration.taints = recorded.taints;
+            }
+        }
         let configuration = lasting.to_yaml()?;
         Record::update(&self.host, |record| {
             record.ca_file = Authority::Cluster.paths(&config.cluster.certificates_dir).certificate;

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::Init;
 use crate::cluster::Credentials;
 use crate::host::{Visibility, paths};
+use crate::node::record::Record;
 use crate::pki::KubeconfigFile;
 use crate::workflow::{Context, Phase};
 use crate::{kubelet, node};
@@ -25,11 +26,14 @@ pub fn finalize() -> Phase<Init> {
 
 async fn write_and_restart(context: &Context<Init>) -> Result<()> {
     let (host, Init { config, patches, .. }) = (&context.host, &context.input);
+    node::enable_units(host, &config.init.node_registration.cri_socket).await?;
     if context.keeps_what_exists() && host.exists(paths::KUBELET_CONFIG) {
         return kubelet::start_if_stopped(host).await;
     }
-    context.remember(|_| ())?;
+    let baseline = context.input.is_finished().then(|| Record::load(host)).transpose()?;
+    let baseline = baseline.map(|record| record.kubelet_baseline(Vec::new()));
     if !context.input.is_finished() {
+        context.remember(|_| ())?;
         // The shared endpoint may not be up before the cluster is, and init waits for the Node.
         let (usual, local) = servers(context);
         repoint(context, &usual, &local)?;
@@ -43,11 +47,24 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
         host.stop_service(kubelet::UNIT).await?;
         host.remove(&own_copy)?;
     }
-    let (document, node) = (kubelet::cluster_configuration(config), &config.init.node_registration);
-    let changed =
-        kubelet::write_files(host, &document, &config.cluster, node, false, patches).await?;
+    let (document, address) =
+        (kubelet::cluster_configuration(config), config.init.local_api_endpoint.advertise_address);
+    let node =
+        node::with_node_ip(host, &config.init.node_registration, &config.cluster, Some(address))
+            .await?;
+    let written = kubelet::write_files(
+        host,
+        &document,
+        &config.cluster,
+        &node,
+        false,
+        patches,
+        baseline.as_ref(),
+    )
+    .await?;
+    context.remember(|record| record.manifests.extend(written.rendered))?;
     // On an unfinished node a restart also ends the back-off of containers that crashed.
-    if changed || !context.input.is_finished() {
+    if written.has_changed || !context.input.is_finished() {
         kubelet::restart(host).await
     } else {
         context.events.step("the kubelet's files are already right");

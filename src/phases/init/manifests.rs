@@ -10,6 +10,7 @@ use crate::etcd::Etcd;
 use crate::health::{ComponentWatch, KubeletWatch};
 use crate::node;
 use crate::phases::Stage;
+use crate::phases::manifest::Manifest;
 use crate::static_pods::{self, Component};
 use crate::workflow::{Context, Phase};
 
@@ -39,28 +40,30 @@ pub fn wait() -> Phase<Init> {
 
 fn manifest(name: &'static str, component: Component) -> Phase<Init> {
     let about = format!("{}.yaml", component.name());
-    Phase::new(name, about, async move |context: &Context<Init>| write(context, component)).unless(
-        move |context| {
+    Phase::new(name, about, async move |context: &Context<Init>| write(context, component).await)
+        .unless(move |context| {
             let kept =
                 context.keeps_what_exists() && context.host.exists(component.manifest_path());
             kept.then_some("the node is already set up")
-        },
-    )
+        })
 }
 
-fn write(context: &Context<Init>, component: Component) -> Result<()> {
-    let Init { config, patches, .. } = &context.input;
+async fn write(context: &Context<Init>, component: Component) -> Result<()> {
+    let Init { config, patches, backup, .. } = &context.input;
     if component == Component::Etcd {
         refuse_to_start_empty(context)?;
     }
-    let manifest = static_pods::render(component, &config.cluster, &context.node_facts(), patches)?;
-    context.remember(|record| {
-        drop(record.manifests.insert(component.name().to_owned(), manifest.clone()))
-    })?;
-    let changed = static_pods::write(&context.host, component, &manifest)?;
-    let state = if changed { "is written" } else { "is already right" };
-    context.events.step(format!("{} {state}", component.manifest_path().display()));
-    Ok(())
+    let (host, facts) = (&context.host, context.node_facts());
+    let rendered = static_pods::render(component, &config.cluster, &facts, patches)?;
+    context.check_alone(|checks| checks.files_of_flags(&rendered))?;
+    let manifest = match context.input.is_finished() {
+        true => {
+            Manifest::over_live(host, component, &config.cluster, &facts, rendered, backup).await?
+        }
+        false => Manifest::new(host, component, rendered),
+    };
+    context.remember(|record| manifest.note_in(record))?;
+    manifest.write(host)
 }
 
 /// An etcd started without its data would give a cluster that is in use an empty store.

@@ -6,6 +6,7 @@ mod certs;
 mod input;
 mod kubelet;
 mod manifests;
+pub mod objects;
 mod preflight;
 mod show_join_command;
 mod upload_certs;
@@ -66,5 +67,16 @@ async fn mark(context: &Context<Init>) -> Result<()> {
         return Ok(());
     }
     let registration = &context.input.config.init.node_registration;
-    node::mark_control_plane(context.cluster().await?, registration).await
+    let is_this_node = context.input.options.kubeconfig.is_none();
+    if is_this_node && !context.input.is_finished() {
+        node::encryption::announce_first_keys(&context.host).await?;
+    }
+    let recorded = Record::load(&context.host)?.registration().filter(|_| is_this_node);
+    let earlier = recorded.as_ref().map(node::control_plane_taints).unwrap_or_default();
+    node::mark_control_plane(context.cluster().await?, registration, &earlier).await?;
+    // A repeated init compares its taints with the recorded ones.
+    if recorded.is_some() && context.input.is_finished() && !context.selection.is_whole() {
+        context.remember(|_| ())?;
+    }
+    Ok(())
 }

@@ -1,13 +1,15 @@
 //! The `preflight` phase.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::{Init, certs};
 use crate::config::InitConfig;
-use crate::kubelet;
 use crate::pki::KubeconfigFile;
 use crate::preflight::{self, Checks};
 use crate::workflow::{Context, Phase};
+use crate::{kubelet, static_pods};
 
 pub fn phase() -> Phase<Init> {
     Phase::new("preflight", "Check this host, and pull the images", run)
@@ -30,7 +32,23 @@ async fn run(context: &Context<Init>) -> Result<()> {
         checks.external_ca(
             &context.pki().missing_external_files(&KubeconfigFile::ALL, &options.kubeconfig_folder),
         );
+        let (local, read) = (&init.local_api_endpoint, |path: &Path| host.read(path).ok()?);
+        checks.external_faults(context.pki().external_faults(
+            &options.kubeconfig_folder,
+            &node.name,
+            local,
+            read,
+        )?);
+        checks.ranges(&cluster.networking);
+        checks.addresses(node, cluster, Some(local.advertise_address)).await;
+        for (_, manifest) in static_pods::render_all(cluster, &context.node_facts(), patches)? {
+            checks.files_of_flags(&manifest);
+        }
     }
+    if !context.selection.skips("bootstrap-token") {
+        checks.tokens(&init.bootstrap_tokens);
+    }
+    checks.certificate_key(init.certificate_key.as_ref().filter(|_| options.upload_certs));
     checks.finish()?;
     context.events.step("checked this host");
 

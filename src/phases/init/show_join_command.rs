@@ -56,7 +56,7 @@ fn print(context: &Context<Init>, command: &JoinCommand) -> Result<()> {
         // Playbooks look for these words.
         "Your Kubernetes control-plane has initialized successfully!"
     };
-    context.events.output(format!(
+    context.events.reveal(format!(
         "\n{headline} To use the cluster:\n\n  export KUBECONFIG={admin}\n\n\
          Nodes become Ready once they have a Pod network (CNI).\n\n\
          {}To add a worker, run this on it as root:\n\n{}",

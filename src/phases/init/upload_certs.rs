@@ -17,6 +17,7 @@ pub fn phase() -> Phase<Init> {
 async fn run(context: &Context<Init>) -> Result<()> {
     let (host, api, config) = (&context.host, context.cluster().await?, &context.input.config);
     let configured = config.init.certificate_key.clone();
+    context.check_alone(|checks| checks.certificate_key(configured.as_ref()))?;
     let current = match configured.clone().or(Record::load(host)?.certificate_key) {
         Some(key) if shared_certificates::is_current(host, api, &config.cluster, &key).await? => {
             Some(key)

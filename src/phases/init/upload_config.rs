@@ -1,8 +1,12 @@
 //! The `upload-config` phase.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::Init;
+use super::objects::Maker;
+use crate::error::{Code, Failure};
+use crate::host::paths;
+use crate::kubelet::SettingsChange;
 use crate::node::record::Record;
 use crate::phases::Stage;
 use crate::pki::Authority;
@@ -20,7 +24,7 @@ pub fn phase() -> Phase<Init> {
 async fn upload_cluster(context: &Context<Init>) -> Result<()> {
     let cluster = context.cluster().await?;
     if context.keeps_what_exists() && stored_config::fetch(cluster).await?.is_some() {
-        return Ok(());
+        return Maker::ClusterSettings.restore(cluster, &context.input.config).await.map(drop);
     }
     stored_config::upload(cluster, &context.input.config, context.input.options.list_source)
         .await?;
@@ -37,11 +41,42 @@ async fn upload_cluster(context: &Context<Init>) -> Result<()> {
     stored_config::record_signing(cluster, signs).await
 }
 
+/// Defaults in place of a lost ConfigMap would reach every node at its next upgrade.
+async fn refuse_to_guess(context: &Context<Init>) -> Result<()> {
+    let (host, Init { config, patches, .. }) = (&context.host, &context.input);
+    if !config.kubelet.is_empty()
+        || !context.input.is_finished()
+        || !host.exists(paths::KUBELET_CONFIG)
+        || kubelet::stored_text(context.cluster().await?).await?.is_some()
+    {
+        return Ok(());
+    }
+    let (defaults, baseline) =
+        (kubelet::cluster_configuration(config), Record::load(host)?.kubelet_baseline(Vec::new()));
+    let change = SettingsChange::plan(host, &defaults, &config.cluster, patches, &baseline).await?;
+    let mut lines: Vec<_> = change.differences.iter().map(ToString::to_string).collect();
+    if baseline.document.is_none() {
+        lines.extend([change.edits.kept, change.edits.conflicts].concat());
+    }
+    if lines.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "no KubeletConfiguration is given or stored, and this node's is not the default one:\n{}",
+        lines.join("\n")
+    );
+    bail!(Failure::new(Code::Preflight, message).next_step(format!(
+        "pass --config with the KubeletConfiguration for all nodes; {} is a start",
+        paths::KUBELET_CONFIG
+    )))
+}
+
 async fn upload_kubelet(context: &Context<Init>) -> Result<()> {
     let (cluster, config) = (context.cluster().await?, &context.input.config);
     if context.keeps_what_exists() && kubelet::stored_text(cluster).await?.is_some() {
-        return Ok(());
+        return Maker::KubeletSettings.restore(cluster, config).await.map(drop);
     }
+    refuse_to_guess(context).await?;
     kubelet::upload(cluster, &kubelet::cluster_configuration(config)).await?;
     context.events.step(format!("the kubelet's configuration is in {}", kubelet::ORIGIN));
     kubelet::record_cri_socket(cluster, &config.cluster, &config.init.node_registration).await

@@ -43,6 +43,20 @@ pub async fn check(context: &Context<Join>, checks: &mut Checks<'_>) -> Result<(
         return Err(must_be_copied(&missing).into());
     }
     checks.external_ca(&missing_issued(context, cluster, will_have));
+    if !context.keeps_what_exists().await? {
+        let read = |path: &Path| {
+            let arriving = coming.iter().find(|it| it.0.path == path).map(|it| it.1.clone());
+            arriving.or_else(|| host.read(path).ok()?)
+        };
+        let (pki, folder) =
+            (Pki::new(host, cluster, context.keys(cluster)), Path::new(paths::KUBERNETES));
+        checks.external_faults(pki.external_faults(
+            folder,
+            context.node_name(),
+            context.local_endpoint()?,
+            read,
+        )?);
+    }
     Ok(())
 }
 

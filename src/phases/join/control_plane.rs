@@ -5,18 +5,43 @@ use serde_json::Value;
 
 use super::Join;
 use crate::health::ComponentWatch;
+use crate::phases::Stage;
+use crate::phases::manifest::Manifest;
 use crate::static_pods::{self, Component, NodeFacts};
 use crate::workflow::Context;
 use crate::{node, tokens};
 
 pub async fn write_manifests(context: &Context<Join>) -> Result<()> {
-    let keeps = context.keeps_what_exists().await?;
+    let (host, keeps) = (&context.host, context.keeps_what_exists().await?);
     for component in [Component::ApiServer, Component::ControllerManager, Component::Scheduler] {
-        if !(keeps && context.host.exists(component.manifest_path())) {
-            write(context, component, &render(context, component, None).await?)?;
+        if keeps && host.exists(component.manifest_path()) {
+            continue;
         }
+        let rendered = render(context, component, None).await?;
+        if context.input.stage == Stage::Finished {
+            let (cluster, facts) = (&context.settings().await?.cluster, facts(context).await?);
+            let manifest = Manifest::over_live(
+                host,
+                component,
+                cluster,
+                &facts,
+                rendered,
+                &context.input.backup,
+            );
+            write(context, &manifest.await?)?;
+            continue;
+        }
+        if component == Component::ApiServer {
+            node::encryption::require_readable_data(host, None, &rendered).await?;
+        }
+        write(context, &Manifest::new(host, component, rendered))?;
     }
     Ok(())
+}
+
+async fn facts(context: &Context<Join>) -> Result<NodeFacts> {
+    let (cluster, local) = (&context.settings().await?.cluster, context.local_endpoint()?);
+    Ok(NodeFacts::observe(&context.host, cluster, context.node_name(), local))
 }
 
 pub async fn render(
@@ -24,20 +49,18 @@ pub async fn render(
     component: Component,
     etcd_members: Option<Vec<(String, String)>>,
 ) -> Result<Value> {
-    let (cluster, local) = (&context.settings().await?.cluster, context.local_endpoint()?);
-    let facts = NodeFacts::observe(&context.host, cluster, context.node_name(), local);
-    let facts = NodeFacts { etcd_members, ..facts };
-    static_pods::render(component, cluster, &facts, &context.input.patches)
+    let facts = NodeFacts { etcd_members, ..facts(context).await? };
+    static_pods::render(
+        component,
+        &context.settings().await?.cluster,
+        &facts,
+        &context.input.patches,
+    )
 }
 
-pub fn write(context: &Context<Join>, component: Component, manifest: &Value) -> Result<()> {
-    context.remember(|record| {
-        record.manifests.insert(component.name().to_owned(), manifest.clone());
-    })?;
-    let changed = static_pods::write(&context.host, component, manifest)?;
-    let state = if changed { "is written" } else { "is already right" };
-    context.events.step(format!("{} {state}", component.manifest_path().display()));
-    Ok(())
+pub fn write(context: &Context<Join>, manifest: &Manifest) -> Result<()> {
+    context.remember(|record| manifest.note_in(record))?;
+    manifest.write(&context.host)
 }
 
 pub async fn mark(context: &Context<Join>) -> Result<()> {
@@ -51,7 +74,10 @@ pub async fn mark(context: &Context<Join>) -> Result<()> {
     // An older kubeadm may have made the cluster without the binding that this API server needs.
     let version = &context.settings().await?.cluster.kubernetes_version;
     tokens::allow_kubelet_client(&api, version).await?;
-    node::mark_control_plane(&api, &config.node_registration).await
+    if context.input.stage != Stage::Finished {
+        node::encryption::announce_first_keys(&context.host).await?;
+    }
+    node::mark_control_plane(&api, &config.node_registration, &[]).await
 }
 
 pub async fn watch<'a>(

@@ -10,6 +10,7 @@ use super::{Join, control_plane};
 use crate::error::{Code, Failure};
 use crate::etcd::{self, Etcd, MEMBER_DIRECTORY, Member, MemberState, Membership, SHORT_OUTAGE};
 use crate::phases::Stage;
+use crate::phases::manifest::Manifest;
 use crate::static_pods::{self, Component};
 use crate::wait::{Seen, Wait};
 use crate::workflow::Context;
@@ -247,7 +248,10 @@ impl<'a> Joiner<'a> {
             peers.extend(member.peer_urls.iter().map(|url| (name.clone(), url.clone())));
         }
         let manifest = control_plane::render(self.context, Component::Etcd, Some(peers)).await?;
-        control_plane::write(self.context, Component::Etcd, &manifest)
+        control_plane::write(
+            self.context,
+            &Manifest::new(&self.context.host, Component::Etcd, manifest),
+        )
     }
 
     /// etcd starts only if its manifest lists exactly the cluster's members. Returns them if they

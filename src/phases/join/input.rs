@@ -1,6 +1,8 @@
 //! What join's phases share. Everything that takes the network is fetched on first use, so a
 //! phase run alone gets what it needs.
 
+use std::net::IpAddr;
+
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
@@ -15,6 +17,7 @@ use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::pki::{Certificate, KeyPool};
 use crate::release::FeatureGate;
+use crate::rollout::Backup;
 use crate::workflow::Context;
 use crate::{discovery, kubelet, stored_config};
 
@@ -24,6 +27,7 @@ pub struct Join {
     pub patches: Patches,
     discovery_timeout_was_set: bool,
     pub(super) keys: KeyPool,
+    pub(super) backup: Backup,
     access: OnceCell<Access>,
     settings: OnceCell<Settings>,
 }
@@ -55,6 +59,7 @@ impl Join {
             patches,
             discovery_timeout_was_set,
             keys: KeyPool::new(Default::default()),
+            backup: Backup::for_phase(),
             access: OnceCell::new(),
             settings: OnceCell::new(),
         }
@@ -147,6 +152,16 @@ impl Context<Join> {
             Ok(Settings { cluster, kubelet })
         };
         self.input.settings.get_or_try_init(fetch).await
+    }
+
+    /// The address at which this host meets the cluster.
+    pub(super) async fn cluster_side(&self) -> Result<Option<IpAddr>> {
+        if let Ok(local) = self.local_endpoint() {
+            return Ok(Some(local.advertise_address));
+        }
+        let source =
+            self.host.source_address_towards(self.access().await?.kubeconfig.server()?).await;
+        Ok(source.filter(|it| !it.is_loopback()).or_else(|| self.host.default_address(None).ok()))
     }
 
     pub(super) async fn cluster_ca(&self) -> Result<Vec<u8>> {

@@ -6,9 +6,11 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 
 use super::input::Settings;
-use super::{Join, control_plane, preflight};
+use super::{Join, control_plane, name, preflight};
 use crate::health::KubeletWatch;
 use crate::host::{Visibility, paths};
+use crate::node::record::Record;
+use crate::phases::Stage;
 use crate::static_pods::Component;
 use crate::wait::{Seen, Wait};
 use crate::workflow::Context;
@@ -20,6 +22,7 @@ const LATE_CERTIFICATE: Duration = Duration::from_millis(2500);
 pub async fn start(context: &Context<Join>) -> Result<()> {
     let (host, Join { config, patches, .. }) = (&context.host, &context.input);
     let (access, registration) = (context.access().await?, &config.node_registration);
+    node::enable_units(host, &registration.cri_socket).await?;
     if context.keeps_what_exists().await? && host.exists(paths::KUBELET_CONFIG) {
         // A kubelet registers only when it starts, so one whose Node was deleted needs a restart.
         return match access.cluster.get::<Node>("", context.node_name()).await? {
@@ -35,7 +38,16 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
     for path in [&config.ca_cert_path, kubelet::client_ca_file(document)] {
         host.write(path, &ca, Visibility::Public)?;
     }
-    context.remember(|_| ())?;
+    let baseline = match context.input.stage {
+        Stage::Finished => Some(
+            Record::load(host)?.kubelet_baseline(kubelet::earlier_settings(&access.cluster).await?),
+        ),
+        _ => None,
+    };
+    let replaced_claim = name::replaceable_claim(context).await?;
+    context.remember(|record| {
+        record.replaced_claim = replaced_claim.or(record.replaced_claim.take())
+    })?;
     if !access.is_member {
         // The kubelet bootstraps only if it finds no credentials of its own.
         host.stop_service(kubelet::UNIT).await?;
@@ -49,7 +61,19 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
     }
     host.create_folder(paths::MANIFESTS, Visibility::Private)?;
     let is_worker = !context.is_control_plane();
-    kubelet::write_files(host, document, cluster, registration, is_worker, patches).await?;
+    let registration =
+        node::with_node_ip(host, registration, cluster, context.cluster_side().await?).await?;
+    let written = kubelet::write_files(
+        host,
+        document,
+        cluster,
+        &registration,
+        is_worker,
+        patches,
+        baseline.as_ref(),
+    )
+    .await?;
+    context.remember(|record| record.manifests.extend(written.rendered))?;
     kubelet::restart(host).await
 }
 
@@ -88,6 +112,7 @@ pub async fn await_bootstrap(context: &Context<Join>) -> Result<()> {
         config.timeouts.kubernetes_api_call,
     )
     .await?;
+    name::claim(context, &cluster).await?;
     kubelet::record_cri_socket(
         &cluster,
         &context.settings().await?.cluster,

@@ -5,6 +5,7 @@ mod control_plane;
 mod etcd;
 mod input;
 mod kubelet;
+mod name;
 mod preflight;
 
 use anyhow::Result;

@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::Node;
 
 use super::input::{Access, Settings};
-use super::{Join, certificates};
+use super::{Join, certificates, name};
 use crate::addons::kube_proxy;
 use crate::config::Arg;
 use crate::error::{Code, Failure};
@@ -41,6 +40,9 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
         checks.file_available(Path::new(paths::KUBELET_KUBECONFIG));
     }
     checks.kubelet(registration, cluster, &kubelet::patched(kubelet.clone(), patches)?).await;
+    if *stage != Stage::Finished {
+        checks.addresses(registration, cluster, context.cluster_side().await?).await;
+    }
     checks.finish()?;
 
     refuse_another_identity(context, access)?;
@@ -68,18 +70,21 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
     }
     checks.finish()?;
 
-    if !access.is_member {
-        check_name(context, access).await?;
-        if *stage != Stage::Finished {
-            kube_proxy::check_for_join(&access.cluster, !cluster.proxy.disabled).await?;
-        }
+    if !access.is_member || *stage == Stage::Fresh {
+        name::check(context).await?;
+    }
+    if !access.is_member && *stage != Stage::Finished {
+        kube_proxy::check_for_join(&access.cluster, !cluster.proxy.disabled).await?;
     }
     if !context.is_control_plane() || context.keeps_what_exists().await? {
         return Ok(());
     }
     // A patch that does not fit its target is bad input, and must show before any change.
     let facts = NodeFacts::observe(host, cluster, context.node_name(), context.local_endpoint()?);
-    static_pods::render_all(cluster, &facts, patches)?;
+    for (_, manifest) in static_pods::render_all(cluster, &facts, patches)? {
+        checks.files_of_flags(&manifest);
+    }
+    checks.finish()?;
     preflight::pull_images(
         host,
         &registration.cri_socket,
@@ -160,28 +165,4 @@ fn refuse_another_identity(context: &Context<Join>, access: &Access) -> Result<(
     Err(Failure::new(Code::NodeInUse, message)
         .next_step("to change that, reset the node first")
         .into())
-}
-
-/// Two kubelets under one name would fight over the Node and run each other's Pods.
-async fn check_name(context: &Context<Join>, access: &Access) -> Result<()> {
-    let name = context.node_name();
-    let Some(existing) = access.cluster.get::<Node>("", name).await? else { return Ok(()) };
-    if node::is_ready(&existing) && !node::is_this_machine(&context.host, &existing)? {
-        let message = format!(
-            "the name {name} belongs to another machine, which is Ready{}",
-            node::whereabouts(&existing)
-        );
-        let step = format!(
-            "choose another with --node-name, or if that machine is gone, `kubectl delete node {name}`"
-        );
-        return Err(Failure::new(Code::NodeInUse, message).next_step(step).into());
-    }
-    if node::is_marked(&existing) && !context.is_control_plane() {
-        let message = format!(
-            "Node {name} was a control-plane node, and a worker may not take that label and taint off"
-        );
-        let step = format!("run `kubectl delete node {name}`, then this command again");
-        return Err(Failure::new(Code::NodeInUse, message).next_step(step).into());
-    }
-    Ok(())
 }

@@ -15,6 +15,7 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 pub use node_changes::NodeChanges;
+pub use rules::is_fixed;
 pub use store::view;
 
 use crate::addons::manifests::Manifests;

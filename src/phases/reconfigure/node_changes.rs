@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 
-use crate::config::{ClusterConfiguration, InitConfig};
+use crate::cluster::Cluster;
+use crate::config::InitConfig;
 use crate::host::Host;
-use crate::kubelet::SettingsChange;
-use crate::node;
+use crate::kubelet::{self, SettingsChange};
 use crate::node::record::Record;
 use crate::patches::Patches;
 use crate::pki::{KeyPool, NameChange, Pki};
 use crate::upgrade::manifests::{self, Change};
+use crate::{node, stored_config};
 
 pub struct NodeChanges {
     pub kubelet: SettingsChange,
@@ -19,19 +20,25 @@ pub struct NodeChanges {
 }
 
 impl NodeChanges {
-    /// `earlier` are the configurations that the node may have been given, newest first.
+    /// `stored` is what the cluster has now.
     pub async fn plan(
         host: &Host,
+        api: &Cluster,
+        stored: &InitConfig,
         target: &InitConfig,
-        earlier: &[ClusterConfiguration],
         patches: &Patches,
     ) -> Result<Self> {
-        let kubelet = SettingsChange::plan(host, target, patches).await?;
+        let (record, mut documents) = (Record::load(host)?, kubelet::earlier_settings(api).await?);
+        documents.push(kubelet::cluster_configuration(stored).into());
+        let (wanted, baseline) =
+            (kubelet::cluster_configuration(target), record.kubelet_baseline(documents));
+        let kubelet =
+            SettingsChange::plan(host, &wanted, &target.cluster, patches, &baseline).await?;
         if !node::is_control_plane(host) {
             return Ok(Self { kubelet, names: Vec::new(), manifests: Vec::new() });
         }
         let (cluster, name) = (&target.cluster, &target.init.node_registration.name);
-        let recorded = Record::load(host)?.manifests;
+        let earlier = &[vec![stored.cluster.clone()], stored_config::earlier(api).await?].concat();
         let keys = KeyPool::new(cluster.key_algorithm());
         Ok(Self {
             kubelet,
@@ -40,7 +47,7 @@ impl NodeChanges {
                 &target.init.local_api_endpoint,
                 earlier,
             )?,
-            manifests: manifests::replan(host, cluster, earlier, name, &recorded, patches)?,
+            manifests: manifests::replan(host, cluster, earlier, name, &record.manifests, patches)?,
         })
     }
 

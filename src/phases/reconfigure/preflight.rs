@@ -12,8 +12,9 @@ use crate::node::record::Record;
 use crate::pki::{KeyPool, Pki};
 use crate::preflight::{self, Checks};
 use crate::static_pods::{self, Component};
-use crate::upgrade::{etcd_guard, manifests};
-use crate::{etcd, node, stored_config};
+use crate::upgrade::etcd_guard::{self, Pulls};
+use crate::upgrade::manifests;
+use crate::{etcd, node};
 
 const DIFF_CONTEXT: usize = 2;
 const RESTART_TIME: std::time::Duration = std::time::Duration::from_secs(30);
@@ -33,12 +34,14 @@ pub async fn plan(context: &Context) -> Result<Plan> {
         );
     }
 
-    let earlier = [vec![stored.cluster.clone()], stored_config::earlier(cluster).await?].concat();
-    let node = NodeChanges::plan(host, target, &earlier, patches).await?;
+    let mut node = NodeChanges::plan(host, cluster, stored, target, patches).await?;
+    node.kubelet.edits.accept(&context.events)?;
     manifests::accept_edits(&node.manifests, &context.events)?;
     rules::check_manifests(&node.manifests)?;
-    if let Some(etcd) = node.manifests.iter().find(|it| it.component == Component::Etcd)
-        && !etcd_guard::may_upgrade(host, etcd, version).await?
+    let policy = target.init.node_registration.image_pull_policy;
+    let pulls = Pulls { policy, ignored_checks: &context.input.ignored_checks };
+    if let Some(etcd) = node.manifests.iter_mut().find(|it| it.component == Component::Etcd)
+        && !etcd_guard::may_upgrade(host, etcd, version, &pulls).await?
     {
         bail!(
             Failure::new(Code::Preflight, "etcd cannot be given that version")
@@ -65,7 +68,10 @@ pub async fn run(context: &Context) -> Result<()> {
         checks.kubelet_starts(registration, &target.cluster, &plan.node.kubelet.next).await;
         warn_of_overriding_flags(context, plan).await;
     }
-    plan.node.needed().iter().for_each(|change| checks.mounts(&change.next));
+    for change in plan.node.needed() {
+        checks.mounts(&change.next);
+        checks.files_of_flags(&change.next);
+    }
     checks.finish()?;
     if plan.etcd_is_full {
         full_etcd::check(context, plan).await?;

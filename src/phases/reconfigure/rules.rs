@@ -71,6 +71,11 @@ pub fn differences(stored: &InitConfig, wanted: &InitConfig) -> Result<Vec<Diffe
     Ok(difference::between("", &settings(stored)?, &settings(wanted)?))
 }
 
+/// Whether `reconfigure` refuses to change the field at this path.
+pub fn is_fixed(path: &str) -> bool {
+    FIXED_FIELDS.iter().any(|(field, _)| path.starts_with(field))
+}
+
 pub fn check_fields(
     stored: &InitConfig,
     wanted: &InitConfig,

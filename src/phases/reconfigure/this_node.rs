@@ -5,6 +5,7 @@ use anyhow::{Result, bail};
 use super::{Context, Plan, Reconfigure, full_etcd, rules};
 use crate::config::{InitConfig, Sources};
 use crate::error::{Code, Failure};
+use crate::kubelet::RENDERED_DOCUMENT;
 use crate::node::record::{Action, ChangeKind, Record, Settings, Step, Transaction};
 use crate::pki::{KeyPool, Pki};
 use crate::rollout::Backup;
@@ -59,7 +60,11 @@ fn steps(context: &Context, Plan { node, .. }: &Plan) -> Result<Vec<Step>> {
     let reissued = node.names.iter().map(|change| pki.reissue(change)).collect::<Result<_>>()?;
     steps.extend(Step::renew(CERTIFICATES, reissued));
     for change in node.needed() {
-        steps.push(Step::replace(CONTROL_PLANE, change.component, &change.live, &change.next));
+        steps.extend(
+            change
+                .stages()
+                .map(|(live, next)| Step::replace(CONTROL_PLANE, change.component, live, next)),
+        );
     }
     if context.input.is_control_plane && !steps.is_empty() {
         steps.push(Step::new(CONTROL_PLANE, Action::AwaitHealth));
@@ -68,8 +73,10 @@ fn steps(context: &Context, Plan { node, .. }: &Plan) -> Result<Vec<Step>> {
 }
 
 fn settings(context: &Context, plan: &Plan) -> Result<Settings> {
+    let mut manifests = manifests::rendered_by_name(&plan.node.manifests);
+    manifests.insert(RENDERED_DOCUMENT.to_owned(), plan.node.kubelet.rendered.clone());
     Ok(Settings {
-        manifests: manifests::rendered_by_name(&plan.node.manifests),
+        manifests,
         patches: Some(context.input.patches.clone()),
         configuration: super::store::for_the_record(context)?,
     })
@@ -132,6 +139,9 @@ pub async fn commit(context: &Context) -> Result<()> {
     }
     if plan.etcd_is_full {
         full_etcd::disarm(context).await?;
+    }
+    if context.input.is_control_plane {
+        stored_config::make_history_private(&context.input.cluster).await?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! `certs renew`. It needs no API server, so it also recovers a cluster whose certificates have expired.
 
+mod external;
 mod restart;
 
 use std::cell::RefCell;
@@ -13,16 +14,20 @@ use serde_json::json;
 use crate::cluster::{Http, Trust};
 use crate::config::ClusterConfiguration;
 use crate::error::{Code, Failure};
-use crate::pki::{Authority, KeyPool, KubeconfigFile, Pki, Renewable};
+use crate::pki::{Authority, KeyPool, KubeconfigFile, NOTICE_DAYS, Pki, Renewable};
 use crate::rollout::Rollout;
 use crate::static_pods::Component;
 use crate::workflow::{Phase, Workflow};
 use crate::{kubelet, node};
 
+/// For certificates whose CA's key is not on this node.
+pub const REPLACE: &str = "have them signed as in \"An external CA\" in docs/certificates.md, put them in place, \
+    and run `kubestrap certs renew all --restart`";
 const SHORT_VALIDITY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub struct Renew {
     pub cluster: ClusterConfiguration,
+    pub are_settings_guessed: bool,
     pub chosen: Vec<Renewable>,
     pub kubeconfig_folder: PathBuf,
     /// `--cert-dir` may be another cluster's than the kubeconfigs are.
@@ -43,6 +48,8 @@ pub struct Progress {
     renewed: Vec<Renewable>,
     /// Those of the transaction, which count only once it is committed.
     planned: Vec<Renewable>,
+    /// Those that the operator has put in place since their component started.
+    replaced: Vec<Renewable>,
     is_out_of_service: bool,
     lacks_quorum: bool,
 }
@@ -94,7 +101,40 @@ pub async fn run(context: &Context) -> Result<()> {
             .events
             .note("copies of admin.conf, such as ~/.kube/config, keep the old certificate");
     }
-    outcome
+    outcome.and_then(|()| fail_for_those_left(context))
+}
+
+/// One that stays as it was is a failure if it was asked for by name, or is about to expire.
+fn fail_for_those_left(context: &Context) -> Result<()> {
+    let (pki, Renew { chosen, kubeconfig_folder: folder, progress, .. }) =
+        (context.pki(), &context.input);
+    let (progress, is_named) = (progress.borrow(), chosen.len() == 1);
+    let is_left = |what: &&Renewable| {
+        let is_tended = **what == Renewable::KUBELET
+            && pki.unattended_kubelet_expiry(folder).is_ok_and(|it| it.is_none());
+        let is_ours =
+            what.authority().is_used_by(&context.input.cluster) && !context.input.may_mix_clusters;
+        !progress.renewed.contains(what)
+            && !progress.replaced.contains(what)
+            && (is_named || is_ours && !is_tended && pki.ends_within(NOTICE_DAYS, **what, folder))
+    };
+    let left: Vec<_> = chosen.iter().filter(is_left).collect();
+    if left.is_empty() {
+        return Ok(());
+    }
+    let names = left.iter().map(|it| it.name()).collect::<Vec<_>>().join(", ");
+    let message = match is_named {
+        true => format!("{names} was not renewed"),
+        false => format!(
+            "these were not renewed, and have expired or will within {NOTICE_DAYS} days: {names}"
+        ),
+    };
+    let is_external = left.iter().any(|it| pki.is_external(it.authority()));
+    bail!(Failure::new(Code::Failed, message).next_step(if is_external {
+        REPLACE
+    } else {
+        "see the reason above"
+    }))
 }
 
 fn components_using(certificates: &[Renewable]) -> Vec<Component> {
@@ -105,6 +145,7 @@ fn components_using(certificates: &[Renewable]) -> Vec<Component> {
 impl Context {
     fn pki(&self) -> Pki<'_> {
         Pki::new(&self.host, &self.input.cluster, &self.input.keys)
+            .following_old_certificates(self.input.are_settings_guessed)
     }
 
     fn files(&self, what: Renewable) -> Vec<PathBuf> {
@@ -129,12 +170,24 @@ async fn preflight(context: &Context) -> Result<()> {
     if present == [&Renewable::KUBELET]
         && pki.is_external(Authority::Cluster)
         && !node::is_control_plane(host)
+        && pki.kubelet_renews_itself(kubeconfig_folder)?
     {
         bail!(Failure::new(Code::Failed, "a worker has no CA key to renew with; its kubelet renews its own certificate").next_step(
             "if that has expired, run `kubestrap token create --print-join-command` on a control-plane node, and its result here; no reset is needed"
         ));
     }
-    if cluster.certificate_validity_period.to_std() < SHORT_VALIDITY {
+    let replaced = external::replaced(context).await?;
+    context.input.progress.borrow_mut().replaced = replaced;
+    let is_short_lived = |what: &&Renewable| {
+        let old = pki.certificate_of(**what, kubeconfig_folder).ok().flatten();
+        old.is_some_and(|it| {
+            it.not_after.duration_since(it.not_before).unsigned_abs() < SHORT_VALIDITY
+        })
+    };
+    if context.input.are_settings_guessed && present.iter().any(is_short_lived) {
+        let message = "the new certificates last under a day, as the old ones did; --config can give a certificateValidityPeriod";
+        context.events.warn("short-validity", message);
+    } else if cluster.certificate_validity_period.to_std() < SHORT_VALIDITY {
         let message = format!(
             "the new certificates last only {}; --config can give another certificateValidityPeriod",
             cluster.certificate_validity_period
@@ -145,11 +198,10 @@ async fn preflight(context: &Context) -> Result<()> {
     let in_use = Component::ALL.into_iter().flat_map(Renewable::of);
     let had_expired = in_use.into_iter().any(|what| pki.has_expired(*what, kubeconfig_folder));
     // A control plane that has expired and is down has nothing left to disturb.
-    let (server, ca) = (
-        node::admin_kubeconfig(host)?,
-        host.require(Authority::Cluster.paths(&cluster.certificates_dir).certificate)?,
-    );
-    let is_dead = had_expired && !Http::direct(server.server()?, Trust::Ca(ca))?.is_ready().await;
+    let is_dead = had_expired && {
+        let ca = host.require(Authority::Cluster.paths(&cluster.certificates_dir).certificate)?;
+        !Http::direct(node::admin_kubeconfig(host)?.server()?, Trust::Ca(ca))?.is_ready().await
+    };
     let question = format!("Renew the certificates of {} and restart what uses them", restart.node);
     Ok(context.confirm(question, "--yes", restart.is_confirmed || is_dead)?)
 }
@@ -160,7 +212,11 @@ async fn renew(context: &Context) -> Result<()> {
     keys.prepare(chosen.len());
     let mut planned = Vec::new();
     for &what in chosen {
-        if let Renewable::Kubeconfig(file) = what
+        if progress.borrow().replaced.contains(&what) {
+            if what == Renewable::KUBELET && pki.install_kubelets_certificate(folder)? {
+                progress.borrow_mut().renewed.push(what);
+            }
+        } else if let Renewable::Kubeconfig(file) = what
             && context.input.may_mix_clusters
             && pki.is_of_another_cluster(file, folder)?
         {

@@ -12,12 +12,12 @@ use crate::error::{Code, Report};
 use crate::etcd::{Etcd, Membership, Request};
 use crate::health::{self, ComponentWatch, KubeletWatch};
 use crate::host::paths;
-use crate::node;
 use crate::node::record::{Action, ChangeKind, Step, Transaction};
 use crate::pki::{Renewable, Renewal};
 use crate::rollout::Backup;
 use crate::static_pods::{self, Component};
 use crate::wait::{Seen, Wait};
+use crate::{kubelet, node};
 
 const RENEW: &str = "renew";
 const RESTART: &str = "restart";
@@ -44,6 +44,9 @@ pub async fn begin(context: &Context, restart: &Restart, renewals: Vec<Renewal>)
 
 /// The probes go straight to this node's own API server.
 async fn is_out_of_service(context: &Context) -> Result<bool> {
+    if !node::is_control_plane(&context.host) {
+        return Ok(false);
+    }
     let http = Http::for_kubeconfig(&node::admin_kubeconfig(&context.host)?).await?;
     let had_expired =
         context.input.progress.borrow().renewed.iter().any(|it| *it != Renewable::KUBELET);
@@ -60,7 +63,7 @@ async fn is_out_of_service(context: &Context) -> Result<bool> {
 async fn one_by_one(context: &Context) -> Result<Vec<Step>> {
     let renewed = {
         let progress = context.input.progress.borrow();
-        [&progress.renewed[..], &progress.planned].concat()
+        [&progress.renewed[..], &progress.planned, &progress.replaced].concat()
     };
     let mut steps = Vec::new();
     if renewed.contains(&Renewable::KUBELET) {
@@ -134,7 +137,14 @@ pub async fn verify(context: &Context) -> Result<()> {
     else {
         return Ok(());
     };
-    kubeconfig.set_server(node::admin_kubeconfig(host)?.server()?);
+    if node::is_control_plane(host) {
+        kubeconfig.set_server(node::admin_kubeconfig(host)?.server()?);
+    }
+    if kubelet::rotates_certificates(host)?
+        && let Some(own) = host.read(kubelet::own_certificate(host)?)?
+    {
+        kubeconfig.replace_client_certificate(&own, &own);
+    }
     host.connect(&kubeconfig, timeouts.kubernetes_api_call)
         .await?
         .get::<Node>("", &restart.node)

@@ -1,20 +1,25 @@
 //! Stops the kubelet, and removes its Pods, its mounts and the node's files.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
 use super::leftovers::{self, Places};
-use super::{Context, disposable, pods};
-use crate::error::{Code, Failure};
+use super::{Context, disposable, pods, remove_etcd_member};
+use crate::error::{Code, Failure, Report};
 use crate::host::{Kept, paths};
 use crate::node;
 use crate::node::record::{Record, ResetProgress};
 use crate::pki::KubeconfigFile;
+use crate::wait::{Seen, Wait};
+
+const RUNTIME_START: Duration = Duration::from_secs(5);
 
 pub async fn run(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
     let folders = folders_to_empty(context)?;
+    remove_etcd_member::check_skipping(context).await?;
     let places = Places::observe(host);
 
     // Stopping half way would leave containers running on files that are gone.
@@ -26,12 +31,12 @@ pub async fn run(context: &Context) -> Result<()> {
     if host.service_state("kubelet").await?.is_none_or(|unit| unit.installed) {
         host.stop_service("kubelet").await?;
     }
-    let removal = remove_pods(context).await;
-    let pods_are_removed = removal.is_ok();
-    if let Err(error) = removal {
-        let message =
-            format!("{error:#}\nContainers may still be running: fix that and reset again.");
-        context.events.warn("pods-not-removed", message);
+    if is_node && !host.is_dry_run() {
+        await_runtime(context).await;
+    }
+    if let Err(error) = remove_pods(context).await {
+        context.events.detail(format!("{error:#}"));
+        kill_pod_processes(context, is_node);
     }
     let mut kept = host.unmount_below(Path::new(paths::KUBELET), &config.unmount_flags).await?;
     for folder in folders {
@@ -48,18 +53,10 @@ pub async fn run(context: &Context) -> Result<()> {
     if !host.is_dry_run()
         && let Err(error) = remove_pods(context).await
     {
-        context.events.detail(format!("{error:#}"));
+        note_pods_left(context, &error, is_node).await;
     }
     // containerd loses track of a Pod if it or the kubelet is stopped at the wrong moment.
-    // On a host that is no node of ours, such a process is another distribution's.
-    if is_node
-        && pods_are_removed
-        && let killed @ 1.. = host.kill_pod_processes()
-    {
-        context
-            .events
-            .step(format!("killed {killed} processes of Pods that the runtime did not list"));
-    }
+    kill_pod_processes(context, is_node);
     let state = Path::new(paths::STATE);
     // Behind a link, only the record is known to be ours.
     let removed = match host.is_link(state) {
@@ -71,6 +68,38 @@ pub async fn run(context: &Context) -> Result<()> {
     context.events.note(places.left_alone(context));
     ensure!(kept.is_empty(), leftovers::incomplete(&kept));
     Ok(())
+}
+
+/// It may still be starting, after a power cut.
+async fn await_runtime(context: &Context) {
+    let look = async || {
+        Ok(Seen::for_now(context.host.runtime(&context.input.config.cri_socket).await.map(drop)))
+    };
+    let waited =
+        Wait::new(&context.events, "the container runtime", RUNTIME_START).until(look).await;
+    waited.unwrap_or_else(|error| context.events.detail(error));
+}
+
+/// On a host that is no node of ours, such a process is another distribution's.
+fn kill_pod_processes(context: &Context, is_node: bool) {
+    if is_node && let killed @ 1.. = context.host.kill_pod_processes() {
+        context
+            .events
+            .step(format!("killed {killed} processes of Pods that the runtime did not end"));
+    }
+}
+
+async fn note_pods_left(context: &Context, error: &anyhow::Error, is_node: bool) {
+    let Report { message, next_step, .. } = Report::from(error);
+    if !is_node && context.host.runtime(&context.input.config.cri_socket).await.is_err() {
+        return context.events.note(format!("no Pods were looked for: {message}"));
+    }
+    let step =
+        format!("{}; then reset again", next_step.unwrap_or("see the runtime's log".to_owned()));
+    context.leave(
+        format!("the runtime still has this node's Pods and their networks: {message}"),
+        step,
+    );
 }
 
 /// Manifests come first: a kubelet that starts after a power cut then has nothing to run.

@@ -38,6 +38,18 @@ pub async fn decide(context: &Context, directory: &Path) -> Result<Decision> {
     }
 }
 
+/// For a reset that stops the member for good, and leaves it on etcd's list.
+pub async fn require_quorum_without_member(context: &Context, directory: &Path) -> Result<()> {
+    let Decision { leaving, membership } = decide(context, directory).await?;
+    if matches!(leaving, Leaving::RemoveMember(_)) && !membership.has_quorum_without_this_node() {
+        let message = "etcd would lose its quorum, since this node would stay one of its members";
+        bail!(Failure::new(Code::Preflight, message).next_step(
+            "run `kubestrap reset phase remove-etcd-member` first; if the cluster is to go, pass --allow-quorum-loss"
+        ));
+    }
+    Ok(())
+}
+
 /// Returns a decision that is no longer to remove the member.
 pub async fn remove_member(context: &Context, directory: &Path) -> Result<Decision> {
     let decision = decide(context, directory).await?;

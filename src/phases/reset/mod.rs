@@ -10,13 +10,16 @@ mod pods;
 mod preflight;
 mod remove_etcd_member;
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Result, bail};
 use tokio::sync::OnceCell;
 
 use crate::cluster::Cluster;
 use crate::config::ResetConfiguration;
+use crate::error::{Code, Failure, Report};
 use crate::node::record::{InProgress, Record, ResetProgress, Transaction};
 use crate::workflow::{Phase, Workflow};
 
@@ -33,6 +36,8 @@ pub struct Reset {
     /// What an interrupted reset or restore knew.
     earlier: ResetProgress,
     etcd_folder: OnceCell<Option<PathBuf>>,
+    /// What could not be done, each with the step that does it.
+    left: RefCell<Vec<(String, String)>>,
 }
 
 impl Reset {
@@ -50,7 +55,14 @@ impl Reset {
                 was_only_voter: false,
             },
         };
-        Self { config, kubeconfig, allows_quorum_loss, earlier, etcd_folder: OnceCell::new() }
+        Self {
+            config,
+            kubeconfig,
+            allows_quorum_loss,
+            earlier,
+            etcd_folder: OnceCell::new(),
+            left: RefCell::default(),
+        }
     }
 }
 
@@ -65,11 +77,30 @@ impl Context {
         noted.unwrap_or_else(|error| self.events.detail(format!("{error:#}")));
     }
 
+    /// The rest of the reset goes on, and fails in the end.
+    fn leave(&self, what: String, next_step: String) {
+        self.input.left.borrow_mut().push((what, next_step));
+    }
+
     async fn api(&self) -> Option<Cluster> {
         let kubeconfig = self.host.kubeconfig(&self.input.kubeconfig).ok()??;
         let limit = self.input.config.timeouts.kubernetes_api_call.to_std().min(LONGEST_API_CALL);
         self.host.connect(&kubeconfig, limit).await.ok()
     }
+}
+
+pub async fn run(context: &Context) -> Result<()> {
+    let result = workflow().run(context).await;
+    let (mut left, mut steps): (Vec<_>, Vec<_>) = context.input.left.take().into_iter().unzip();
+    if left.is_empty() {
+        return result;
+    }
+    if let Err(error) = result {
+        let Report { message, next_step, .. } = Report::from(&error);
+        left.push(message);
+        steps.extend(next_step);
+    }
+    bail!(Failure::new(Code::Failed, left.join("\n")).next_step(steps.join("\n")))
 }
 
 pub fn workflow() -> Workflow<Reset> {

@@ -64,6 +64,19 @@ pub async fn data_folder(context: &Context) -> Result<Option<PathBuf>> {
     Ok(found.clone())
 }
 
+/// Skipping this phase spares the data, and must not cost the others their quorum.
+pub async fn check_skipping(context: &Context) -> Result<()> {
+    if context.selection.runs(REMOVE_ETCD_MEMBER) || context.input.allows_quorum_loss {
+        return Ok(());
+    }
+    match find_folder(context).await? {
+        Some(directory) if is_in_use(&context.host, &directory) => {
+            membership::require_quorum_without_member(context, &directory).await
+        }
+        _ => Ok(()),
+    }
+}
+
 /// With the configuration unknown, only the API server's flags tell a stacked etcd from an external one.
 fn looks_stacked(host: &Host, record: &Record) -> bool {
     let is_recorded = record.manifests.contains_key(Component::Etcd.name());
@@ -161,12 +174,20 @@ async fn clear(context: &Context, directory: &Path, decision: Decision) -> Resul
         Leaving::StaysListed(_) if !had_joined && decision.membership.members.is_empty() => {}
         Leaving::StaysListed(why) | Leaving::Refused(why) => {
             let message = format!(
-                "etcd may still count this node as a member: {why}\n\
-                 If the others have a quorum without it, run `kubestrap node remove NAME` on one of them. \
-                 If not, they need `kubestrap etcd restore`.{}",
+                "etcd may still count this node as a member: {why}{}",
                 keep_data(host, directory)?
             );
-            context.events.warn("etcd-member-not-removed", message);
+            let step = "if the others have a quorum without it, run `kubestrap node remove NAME` on one of them; \
+                if not, they need `kubestrap etcd restore`";
+            // With the flag and no quorum, the whole cluster is on its way out.
+            if context.input.allows_quorum_loss && !decision.membership.has_quorum() {
+                context.events.warn(
+                    "etcd-member-not-removed",
+                    format!("{message}\nUnless the cluster is to go: {step}"),
+                );
+            } else {
+                context.leave(message, step.to_owned());
+            }
         }
     }
     ensure!(kept.is_empty(), leftovers::incomplete(&kept));

@@ -42,6 +42,7 @@ pub fn archive_from_directory(host: &Host, directory: &Path) -> Result<Archive> 
         node: node::own_name(host)?,
         revision: etcd::newest_revision(&snapshot)?,
         members: Vec::new(),
+        directory_modes: BTreeMap::new(),
         patches: record.patches,
         rendered_manifests: record.manifests,
         recorded_configuration: record.configuration,

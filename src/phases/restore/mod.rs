@@ -4,6 +4,8 @@ mod from_directory;
 mod preflight;
 mod site;
 
+use std::os::unix::fs::MetadataExt;
+
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -159,16 +161,28 @@ async fn write_files(context: &Context) -> Result<()> {
     host.create_folder(paths::KUBELET, Visibility::Private)?;
     host.create_folder(paths::MANIFESTS, Visibility::Private)?;
     for (path, file) in site.files.iter().filter(|(path, _)| !path.starts_with(paths::MANIFESTS)) {
-        kubelet::write_credential(host, path, &file.content, file.visibility())?;
+        let directories: Vec<_> = path.ancestors().skip(1).collect();
+        let mut visibility = file.visibility();
+        for directory in directories.into_iter().rev() {
+            let mode = archive.index.directory_modes.get(directory).copied().unwrap_or(0o700);
+            host.create_folder_with_mode(directory, mode)?;
+            // The directory kept others out, and the one that this host has already does not.
+            if host.metadata(directory).is_some_and(|it| it.mode() & !mode & 0o011 != 0) {
+                visibility = Visibility::Private;
+            }
+        }
+        kubelet::write_credential(host, path, &file.content, visibility)?;
         if file.is_executable() {
             host.make_executable(path)?;
         }
     }
     kubelet::keep_name(host, &site.node)?;
+    node::enable_units(host, &context.input.socket).await?;
     let keys = KeyPool::new(site.cluster.key_algorithm());
-    let pki = Pki::new(host, &site.cluster, &keys);
-    for what in
-        Renewable::all_and_the_kubelets().filter(|what| pki.needs_renewal(*what, paths::KUBERNETES))
+    let pki = Pki::new(host, &site.cluster, &keys)
+        .following_old_certificates(archive.configuration.is_empty());
+    for what in Renewable::all_and_the_kubelets()
+        .filter(|what| pki.ends_within(1, *what, paths::KUBERNETES))
     {
         pki.renew(what, paths::KUBERNETES).await?;
     }

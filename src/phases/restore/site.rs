@@ -11,7 +11,8 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
 
 use crate::archive::{Archive, SavedFile};
-use crate::config::{ApiEndpoint, ClusterConfiguration, Sources};
+use crate::cluster::Kubeconfig;
+use crate::config::{ApiEndpoint, ClusterConfiguration, Endpoint, Sources};
 use crate::error::{Code, Failure};
 use crate::etcd::Peer;
 use crate::host::{Host, paths};
@@ -137,7 +138,18 @@ fn configuration(archive: &Archive, api_server: &Value) -> ClusterConfiguration 
     cluster.kubernetes_version = version(api_server).unwrap_or(cluster.kubernetes_version);
     cluster.certificates_dir = static_pods::certificates_folder(api_server)
         .map_or(cluster.certificates_dir, Path::to_owned);
+    let own = node::endpoint_in(api_server).map(|it| it.endpoint());
+    let shared = || endpoint_of_admin(archive).filter(|it| Some(it) != own.as_ref());
+    cluster.control_plane_endpoint = cluster.control_plane_endpoint.or_else(shared);
     cluster
+}
+
+fn endpoint_of_admin(archive: &Archive) -> Option<Endpoint> {
+    let kubeconfig =
+        Kubeconfig::parse(paths::ADMIN_KUBECONFIG, archive.file(paths::ADMIN_KUBECONFIG).ok()?)
+            .ok()?;
+    let authority = kubeconfig.server().ok()?.strip_prefix("https://")?.split('/').next()?;
+    Some(authority.parse::<Endpoint>().ok()?.or_port(443))
 }
 
 fn version(manifest: &Value) -> Option<Version> {

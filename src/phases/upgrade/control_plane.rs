@@ -59,9 +59,11 @@ async fn steps(context: &Context, needed: &[&Change]) -> Result<Vec<Step>> {
         for change in together {
             steps.extend(renew(context, Renewable::of(change.component)).await?);
         }
-        for (position, Change { component, live, next, .. }) in together.iter().enumerate() {
-            let step = Step::replace(PHASE, *component, live, next);
-            steps.push(Step { runs_with_previous: position > 0, ..step });
+        for (position, change) in together.iter().enumerate() {
+            for (live, next) in change.stages() {
+                let step = Step::replace(PHASE, change.component, live, next);
+                steps.push(Step { runs_with_previous: position > 0, ..step });
+            }
         }
     }
     // Those that were not replaced may have given up while the API was away.

@@ -8,12 +8,13 @@ use tokio::sync::OnceCell;
 use super::Context;
 use crate::cluster::Cluster;
 use crate::config::{InitConfig, PullPolicy};
+use crate::kubelet::{self, Baseline};
 use crate::node::record::Record;
 use crate::patches::Patches;
 use crate::pki::KeyPool;
 use crate::rollout::Rollout;
 use crate::static_pods::Component;
-use crate::upgrade::etcd_guard;
+use crate::upgrade::etcd_guard::{self, Pulls};
 use crate::upgrade::manifests::{self, Change};
 use crate::upgrade::skew::Allowed;
 
@@ -54,9 +55,9 @@ impl Context {
         self.input.changes.get_or_try_init(|| self.plan_changes()).await.map(Vec::as_slice)
     }
 
-    /// Only once they have worked: patches that were rolled back must not return by themselves.
-    pub(super) fn remember_patches(&self) -> Result<()> {
-        Record::update(&self.host, |record| record.patches = self.input.patches.clone())
+    pub(super) async fn kubelet_baseline(&self) -> Result<Baseline> {
+        let earlier = kubelet::earlier_settings(&self.input.cluster).await?;
+        Ok(Record::load(&self.host)?.kubelet_baseline(earlier))
     }
 
     async fn plan_changes(&self) -> Result<Vec<Change>> {
@@ -72,8 +73,9 @@ impl Context {
                 changes.remove(position);
             } else if !etcd_guard::may_upgrade(
                 &self.host,
-                &changes[position],
+                &mut changes[position],
                 &target.cluster.kubernetes_version,
+                &Pulls { policy: options.pull_policy, ignored_checks: &options.ignored_checks },
             )
             .await?
             {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Context, Upgrade};
 use crate::host::paths;
 use crate::kubelet;
-use crate::node::record::ChangeKind;
+use crate::node::record::{ChangeKind, Record};
 use crate::workflow::Phase;
 
 pub fn kubelet_config() -> Phase<Upgrade> {
@@ -23,12 +23,24 @@ pub fn post_upgrade() -> Phase<Upgrade> {
 async fn rewrite(context: &Context) -> Result<()> {
     let (host, Upgrade { cluster, target, patches, rollout, .. }) = (&context.host, &context.input);
     let backup = rollout.begin_without_steps(ChangeKind::Upgrade)?;
-    context.remember_patches()?;
-    let copies = backup.place_of(paths::KUBELET.as_ref());
-    if kubelet::upgrade_files(host, cluster, &target.cluster, context.node_name(), patches, &copies)
-        .await?
-        && !host.is_dry_run()
-    {
+    let (baseline, copies) =
+        (context.kubelet_baseline().await?, backup.place_of(paths::KUBELET.as_ref()));
+    let written = kubelet::upgrade_files(
+        host,
+        cluster,
+        &target.cluster,
+        context.node_name(),
+        patches,
+        &baseline,
+        &copies,
+    )
+    .await?;
+    // Only once they have worked: patches that were rolled back must not return by themselves.
+    Record::update(host, |record| {
+        record.patches = patches.clone();
+        record.manifests.extend(written.rendered);
+    })?;
+    if written.has_changed && !host.is_dry_run() {
         backup.complete(host)?;
     }
     Ok(())

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Context, Upgrade};
 use crate::error::Failure;
-use crate::kubelet;
+use crate::kubelet::{self, SettingsChange};
 use crate::pki::Renewable;
 use crate::preflight::{self, Checks};
 use crate::static_pods;
@@ -24,8 +24,14 @@ async fn run(context: &Context) -> Result<()> {
         context.input.keys.prepare(Renewable::ALL.len());
     }
     let mut checks = Checks::new(host, &options.ignored_checks);
-    let document = kubelet::patched(kubelet::download(cluster).await?, patches)?;
-    checks.upgrading(node, &target.cluster, &document, *is_control_plane).await;
+    let (document, baseline) =
+        (kubelet::download(cluster).await?, context.kubelet_baseline().await?);
+    let settings =
+        SettingsChange::plan(host, &document, &target.cluster, patches, &baseline).await?;
+    if !context.selection.skips("kubelet-config") {
+        settings.edits.refuse_conflicts()?;
+    }
+    checks.upgrading(node, &target.cluster, &settings.next, *is_control_plane).await;
     if !is_control_plane {
         return checks.finish();
     }

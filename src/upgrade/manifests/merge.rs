@@ -14,8 +14,17 @@ pub struct Outcome {
 }
 
 pub fn three_ways(base: &Meaning, live: &Meaning, new: &Meaning) -> Outcome {
+    run(Merge::default(), base, live, new)
+}
+
+/// What both have changed gets its new value.
+pub fn preferring_new(base: &Meaning, live: &Meaning, new: &Meaning) -> Outcome {
+    run(Merge { prefers_new: true, ..Merge::default() }, base, live, new)
+}
+
+fn run(merge: Merge, base: &Meaning, live: &Meaning, new: &Meaning) -> Outcome {
     let component = new.component;
-    let mut merge = Merge { container: component.name(), ..Merge::default() };
+    let mut merge = Merge { container: component.name(), ..merge };
     let tree = merge.value(&[], &base.tree, &live.tree, &new.tree);
     Outcome { merged: Meaning { component, tree }, edits: merge.edits, conflicts: merge.conflicts }
 }
@@ -24,6 +33,7 @@ pub fn three_ways(base: &Meaning, live: &Meaning, new: &Meaning) -> Outcome {
 struct Merge {
     /// The name of the component's own container.
     container: &'static str,
+    prefers_new: bool,
     edits: Vec<String>,
     conflicts: Vec<String>,
     redaction: Redaction,
@@ -40,6 +50,9 @@ impl Merge {
         // Which of a repeated flag's values comes first can matter, and what runs now works.
         if matches!(path, [.., FLAGS, _]) && is_reordering(live, new) {
             return live.clone();
+        }
+        if self.prefers_new && !same(path, base, new) {
+            return new.clone();
         }
         let what = self.subject(path);
         let [was, edited, wanted] = [base, live, new].map(|value| self.shown(path, value));

@@ -27,7 +27,7 @@ use crate::error::{Code, Failure};
 use crate::events::Events;
 use crate::host::Host;
 use crate::patches::Patches;
-use crate::static_pods::{self, Component};
+use crate::static_pods::{self, Component, NodeFacts};
 
 #[derive(Clone, Debug)]
 pub struct Change {
@@ -37,6 +37,10 @@ pub struct Change {
     pub rendered: Value,
     /// `rendered` with the hand edits. Not to be used while there are conflicts.
     pub next: Value,
+    /// What the component has to run from first.
+    pub intermediate: Option<Value>,
+    /// Says that the audit log is given a volume.
+    pub mount_note: Option<String>,
     /// The hand edits that were carried, a line each.
     pub edits: Vec<String>,
     /// The hand edits to something that the upgrade changes too, a line each.
@@ -44,9 +48,34 @@ pub struct Change {
 }
 
 impl Change {
+    fn of(live: &Value, mut rendered: Value, outcome: merge::Outcome) -> Self {
+        let (component, mut next) =
+            (outcome.merged.component, outcome.merged.into_manifest(&rendered));
+        let mount_note = static_pods::mount_audit_log(&mut next);
+        if mount_note.is_some() {
+            static_pods::mount_audit_log(&mut rendered);
+        }
+        Self {
+            component,
+            live: live.clone(),
+            next,
+            rendered,
+            intermediate: None,
+            mount_note: mount_note.filter(|_| !static_pods::has_audit_log_volume(live)),
+            edits: outcome.edits,
+            conflicts: outcome.conflicts,
+        }
+    }
+
     /// Whether the component would run any differently.
     pub fn is_needed(&self) -> bool {
         !Meaning::of(self.component, &self.live).equals(&Meaning::of(self.component, &self.next))
+    }
+
+    /// Each manifest that it is given, after the one that it has until then.
+    pub fn stages(&self) -> impl Iterator<Item = (&Value, &Value)> {
+        let all = || [&self.live].into_iter().chain(&self.intermediate).chain([&self.next]);
+        all().zip(all().skip(1))
     }
 }
 
@@ -78,6 +107,26 @@ pub fn replan(
     plan_for(&node, &image::keeping_etcd(&node, target), recorded, patches)
 }
 
+/// For a phase that writes one manifest. `None` if the node has none that can be read.
+///
+/// Without a record, a setting that differs may have been configured so before, and the one that is
+/// asked for now is no conflict.
+pub fn plan_one(
+    host: &Host,
+    component: Component,
+    target: &ClusterConfiguration,
+    facts: &NodeFacts,
+    recorded: Option<&Value>,
+    rendered: Value,
+) -> Result<Option<Change>> {
+    let node = LiveNode::as_far_as_readable(host, facts);
+    let Some(live) = node.manifests.get(&component) else { return Ok(None) };
+    let base = base_of(&node, component, target, recorded)?;
+    let [base, edited, new] = [&base, live, &rendered].map(|it| Meaning::of(component, it));
+    let merge = if recorded.is_some() { merge::three_ways } else { merge::preferring_new };
+    Ok(Some(Change::of(live, rendered, merge(&base, &edited, &new))))
+}
+
 fn plan_for(
     node: &LiveNode,
     target: &ClusterConfiguration,
@@ -105,6 +154,7 @@ pub fn accept_edits(changes: &[Change], events: &Events) -> Result<(), Failure> 
         return Err(Failure::new(Code::Conflict, format!("hand edits conflict with the new manifests:{conflicts}"))
             .next_step("nothing was changed; undo those edits, or state the values you want in the configuration or in --patches"));
     }
+    changes.iter().filter_map(|it| it.mount_note.as_ref()).for_each(|note| events.note(note));
     for change in changes.iter().filter(|change| !change.edits.is_empty()) {
         events.note(format!(
             "keeping the hand edits of {}:\n{}",
@@ -127,7 +177,22 @@ fn change(
     let rendered = static_pods::render(component, target, &facts, patches)?;
     let stock =
         static_pods::render(component, &extras::without(target), &facts, &Patches::default())?;
-    let base = match recorded {
+    let base = base_of(node, component, target, recorded)?;
+    let [mut base, edited, mut new, stock] =
+        [&base, live, &rendered, &stock].map(|manifest| Meaning::of(component, manifest));
+    node::keep_identity(component, &edited, &stock, &mut base, &mut new);
+    Ok(Change::of(live, rendered, merge::three_ways(&base, &edited, &new)))
+}
+
+/// The live manifest as it would be without hand edits.
+fn base_of(
+    node: &LiveNode,
+    component: Component,
+    target: &ClusterConfiguration,
+    recorded: Option<&Value>,
+) -> Result<Value> {
+    let live = &node.manifests[&component];
+    Ok(match recorded {
         Some(recorded) if static_pods::image(recorded) == static_pods::image(live) => {
             recorded.clone()
         }
@@ -142,18 +207,5 @@ fn change(
             facts.proxy_variables.retain(|(name, _)| configured.iter().all(|it| it.name != *name));
             static_pods::render(component, &running, &facts, &Patches::default())?
         }
-    };
-
-    let [mut base, edited, mut new, stock] =
-        [&base, live, &rendered, &stock].map(|manifest| Meaning::of(component, manifest));
-    node::keep_identity(component, &edited, &stock, &mut base, &mut new);
-    let outcome = merge::three_ways(&base, &edited, &new);
-    Ok(Change {
-        component,
-        live: live.clone(),
-        next: outcome.merged.into_manifest(&rendered),
-        rendered,
-        edits: outcome.edits,
-        conflicts: outcome.conflicts,
     })
 }

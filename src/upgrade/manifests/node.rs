@@ -56,6 +56,15 @@ impl LiveNode {
         })
     }
 
+    /// `facts` are those that the node is to have.
+    pub fn as_far_as_readable(host: &Host, facts: &NodeFacts) -> Self {
+        let read = |component| Some((component, static_pods::read(host, component).ok()??));
+        let manifests: BTreeMap<_, _> = Component::ALL.into_iter().filter_map(read).collect();
+        let endpoint = manifests.get(&Component::ApiServer).and_then(api_endpoint);
+        let endpoint = endpoint.unwrap_or(facts.endpoint.clone());
+        Self { manifests, observed: NodeFacts { endpoint, ..facts.clone() }, earlier: Vec::new() }
+    }
+
     /// The facts that the component's live manifest was rendered with.
     pub fn facts(&self, component: Component) -> NodeFacts {
         let live = Meaning::of(component, &self.manifests[&component]);

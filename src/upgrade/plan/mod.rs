@@ -225,6 +225,11 @@ impl Planner<'_> {
         let kubernetes = &self.situation.stored.kubernetes_version;
         match etcd_rules::check(&local, &members, &change.next, kubernetes) {
             Ok(Verdict::Go { warning }) => offer.warnings.extend(warning),
+            Ok(Verdict::GoThrough { image }) => {
+                offer
+                    .warnings
+                    .push(format!("etcd passes through {image} first, which is pulled too"));
+            }
             Ok(Verdict::Skip { reason }) => {
                 offer.warnings.push(reason);
                 return Ok(false);

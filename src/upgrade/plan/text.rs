@@ -19,8 +19,11 @@ impl Plan {
             format!("{program} upgrade plan {version}   # {reason}{state}")
         };
         let problems = best.problems.iter().flat_map(|problem| {
-            let force =
-                if problem.can_be_forced { ", or give `upgrade apply` --force" } else { "" };
+            let force = if problem.can_be_forced {
+                ", or give `upgrade apply` --allow-version-skew"
+            } else {
+                ""
+            };
             [problem.message.clone(), format!("  next: {}{force}", problem.next_step)]
         });
         let sections = [

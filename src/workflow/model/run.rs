@@ -111,6 +111,10 @@ impl Effects for &Run<'_> {
         Ok(self.world.borrow().observe(self.node))
     }
 
+    async fn require_usable_files(&self, _: &Transaction) -> Result<()> {
+        Ok(())
+    }
+
     async fn etcd_is_full(&self) -> bool {
         self.world.borrow().is_full
     }

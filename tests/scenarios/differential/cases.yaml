@@ -130,7 +130,7 @@
         criSocket: unix:///run/containerd/containerd.sock
         taints: [{key: dedicated, value: db, effect: NoExecute}]
       bootstrapTokens:
-        - {token: abcdef.0123456789abcdef, ttl: 0s, description: forever}
+        - {token: abcdef.fedcba9876543210, ttl: 0s, description: forever}
         - {token: ghijkl.0123456789abcdef, usages: [authentication], groups: ["system:bootstrappers:x"]}
     - kind: ClusterConfiguration
       encryptionAlgorithm: ECDSA-P256
@@ -172,5 +172,5 @@
     --apiserver-advertise-address 192.0.2.10 --apiserver-bind-port 7443
     --apiserver-cert-extra-sans a.lab.test,192.0.2.77 --control-plane-endpoint api.lab.test
     --pod-network-cidr 10.32.0.0/12 --service-cidr 10.200.0.0/24 --service-dns-domain k8s.test
-    --image-repository registry.lab.test --node-name other --token abcdef.0123456789abcdef
+    --image-repository registry.lab.test --node-name other --token abcdef.fedcba9876543210
     --token-ttl 1h --feature-gates PublicKeysECDSA=true --upload-certs

@@ -20,7 +20,7 @@ fn scripts_read_what_they_would_from_kubeadm() {
     let taints = json!([{"key": "dedicated", "value": "db", "effect": "PreferNoSchedule"}]);
     let config = ClusterConfig::new(&cp).cluster(json!({"encryptionAlgorithm": "ECDSA-P256"}));
     let config = config.init(json!({
-        "bootstrapTokens": [{"token": "abcdef.0123456789abcdef", "ttl": "150m"}],
+        "bootstrapTokens": [{"token": "abcdef.fedcba9876543210", "ttl": "150m"}],
         "certificateKey": KEY,
         "nodeRegistration": {"taints": taints},
     }));

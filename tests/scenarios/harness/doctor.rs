@@ -38,6 +38,18 @@ impl Host<'_> {
         assert!(!findings.iter().any(|it| it.starts_with("Unfinished")), "{findings:#?}");
     }
 
+    /// Does what the finding with all these words advises, which must end it.
+    #[track_caller]
+    pub fn follow_finding(&self, words: &[&str]) {
+        let find =
+            || self.findings().into_iter().find(|it| words.iter().all(|word| it.contains(word)));
+        let finding =
+            find().unwrap_or_else(|| panic!("no finding with {words:?} in {:#?}", self.findings()));
+        // What follows a comma is another way out.
+        self.follow(finding.split("`, or ").next().unwrap_or(&finding));
+        assert_eq!(find(), None);
+    }
+
     /// For each list of words, one finding must have them all.
     #[track_caller]
     pub fn assert_findings(&self, expected: &[&[&str]]) {

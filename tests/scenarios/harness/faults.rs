@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use super::host::Host;
+use super::outcome::Outcome;
 
 impl Host<'_> {
     /// The command must end with `code`, and with an error and next step that have all these words.
     #[track_caller]
-    pub fn verdict(&self, fault: &str, command: &str, code: i32, words: &[&str]) {
+    pub fn verdict(&self, fault: &str, command: &str, code: i32, words: &[&str]) -> Outcome {
         let started = Instant::now();
         let mut outcome = self.run(command).stderr_has("next: ");
         assert!(!outcome.stderr.contains("gave up after 240s"), "it only timed out: {outcome}");
@@ -15,6 +16,20 @@ impl Host<'_> {
             outcome = outcome.fails_with(code, text);
         }
         report(fault, started);
+        outcome
+    }
+
+    /// Runs each command that `advice` has in backticks, as printed, and answers its question with yes.
+    #[track_caller]
+    pub fn follow(&self, advice: &str) {
+        let quoted = advice.split('`').skip(1).step_by(2);
+        let commands: Vec<_> = quoted
+            .filter(|it| it.starts_with("kubestrap ") || it.starts_with("systemctl "))
+            .collect();
+        assert!(!commands.is_empty(), "no command in: {advice}");
+        for command in commands {
+            self.sh(&format!("{command} <<<y"));
+        }
     }
 
     /// The command must say `words` and go on trying. It is then ended.

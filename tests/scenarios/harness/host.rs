@@ -107,8 +107,11 @@ impl<'lab> Host<'lab> {
     /// The checksum of every file that a join or init could have written, to compare with a later one.
     #[track_caller]
     pub fn node_files(&self) -> String {
-        self.sh(r"shopt -s nullglob; find /dev/null /etc/kubernetes* /var/lib/kubelet*/{*.yaml,*.env,pki*} \
-            -type f -exec sha256sum {} + | sort -k2")
+        // Some time after init, the kubelet there gets itself a certificate. Only its keys are in SEC 1.
+        self.sh(r#"shopt -s nullglob; own=
+            [ ! -e /etc/kubernetes/super-admin.conf ] || own='/var/lib/kubelet/pki/kubelet-client-*'
+            find /dev/null /etc/kubernetes* /var/lib/kubelet*/{*.yaml,*.env,pki*} -type f \
+                ! \( -path "$own" -exec grep -q 'EC PRIVATE KEY' {} \; \) -exec sha256sum {} + | sort -k2"#)
     }
 
     #[track_caller]

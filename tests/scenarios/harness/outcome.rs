@@ -62,6 +62,11 @@ impl Outcome {
         self
     }
 
+    /// The error and its next step.
+    pub fn error(&self) -> &str {
+        &self.stderr[self.stderr.rfind("\nerror: ").unwrap_or(0)..]
+    }
+
     /// What `| tail -2` gives, which after `init` is a worker's join command.
     pub fn last_two_lines(&self) -> String {
         let lines: Vec<_> = self.stdout.lines().collect();

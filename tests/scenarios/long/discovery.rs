@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::harness::{ClusterConfig, Host, Lab, PATIENCE, eventually};
 
 const CA_FILE: &str = "/etc/kubernetes/pki/ca.crt";
-const TOKEN: &str = "abcdef.0123456789abcdef";
+const TOKEN: &str = "abcdef.fedcba9876543210";
 const UNKNOWN_TOKEN: &str = "zzzzzz.0123456789abcdef";
 
 /// Makes a cluster that accepts `TOKEN`, and returns its CA's pin as openssl computes it.

@@ -24,7 +24,7 @@ fn start_etcd(host: &Host) {
     ));
 }
 
-fn copy(from: &Host, source: &str, to: &Host, target: &str) {
+pub fn copy(from: &Host, source: &str, to: &Host, target: &str) {
     let archive = from.sh(&format!("tar -C {source} -cz . | base64 -w0"));
     to.write("/root/archive", &archive);
     to.sh(&format!("mkdir -p {target}; base64 -d /root/archive | tar -C {target} -xz"));

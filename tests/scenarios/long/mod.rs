@@ -2,6 +2,8 @@
 
 mod bring_up;
 mod causes;
+mod checks;
+mod defaults;
 mod discovery;
 mod external;
 mod high_availability;

@@ -48,7 +48,10 @@ fn an_expired_cluster_and_its_worker_come_back(lab: &Lab) {
         &["CertificateExpiry", "the kubelet's"],
     ]);
 
-    cp.run(RENEW)
+    // Without settings, the new ones would be as short-lived as the old.
+    cp.run(&format!("{RENEW} --dry-run")).succeeds().warns(1, "last under a day");
+    ClusterConfig::new(&cp).write_to(&cp);
+    cp.run(&format!("{RENEW} --config /root/init.yaml"))
         .succeeds()
         .stderr_has("kube-apiserver serves")
         .stderr_has("accepts the kubelet's");
@@ -88,7 +91,8 @@ fn two_control_planes_renew_in_turn(lab: &Lab) {
     await_expiry(&cp2, "/var/lib/kubelet/pki/kubelet-client-current.pem");
     [&cp1, &cp2].into_iter().for_each(reboot);
     cp1.run(RENEW).succeeds().warns(1, "run the same command on cp2");
-    cp2.sh(RENEW);
+    config.write_to(&cp2);
+    cp2.sh(&format!("{RENEW} --config /root/init.yaml"));
     cp2.kubectl("--server https://192.0.2.11:6443 create configmap written-again");
     cp1.await_kubectl("get --raw /readyz", "ok");
     cp1.sh("kubestrap node remove node/cp2 --yes");

@@ -2,22 +2,31 @@
 
 use serde_json::json;
 
+use crate::harness::outcome::Outcome;
 use crate::harness::{ClusterConfig, Host, Kubernetes, Lab, PATIENCE, eventually};
 
 const INIT: &str = "kubestrap init --config /root/init.yaml";
 const CONTAINERD: &str = "/etc/containerd/config.toml";
 
 #[track_caller]
-fn refused(host: &Host, fault: &str, command: &str, words: &[&str]) {
-    host.verdict(fault, command, 2, words);
+fn refused(host: &Host, fault: &str, command: &str, words: &[&str]) -> Outcome {
+    let outcome = host.verdict(fault, command, 2, words);
     assert_eq!(host.node_files(), "", "{fault}");
+    outcome
 }
 
 #[track_caller]
-fn with_containerd(host: &Host, edit: &str, check: impl Fn()) {
+fn with_containerd(host: &Host, edit: &str, check: impl Fn() -> Outcome) {
     host.sh(&format!("sed -i.good '{edit}' {CONTAINERD}; systemctl restart containerd"));
-    check();
-    host.sh(&format!("mv {CONTAINERD}.good {CONTAINERD}; systemctl restart containerd"));
+    let refusal = check();
+    host.sh(&format!("mv {CONTAINERD}.good {CONTAINERD}; systemctl reset-failed containerd"));
+    follow(host, &refusal);
+}
+
+#[track_caller]
+fn follow(host: &Host, refusal: &Outcome) {
+    host.follow(refusal.error());
+    host.sh("kubestrap init phase preflight --config /root/init.yaml");
 }
 
 #[test]
@@ -39,19 +48,20 @@ fn what_is_wrong_with_the_host_is_named_before_any_change() {
         &[&format!("6443 is in use by busybox (process {squatter})")],
     );
     host.sh("systemctl stop squatter containerd");
-    refused(
+    let refusal = refused(
         &host,
         "containerd stopped",
         INIT,
         &["containerd is stopped", "systemctl enable --now"],
     );
+    follow(&host, &refusal);
     with_containerd(&host, r#"1a disabled_plugins = ["io.containerd.grpc.v1.cri"]"#, || {
         refused(
             &host,
             "the CRI plugin disabled",
             INIT,
             &["CRI plugin is disabled", "disabled_plugins"],
-        );
+        )
     });
     with_containerd(&host, "s/SystemdCgroup = true/SystemdCgroup = false/", || {
         refused(
@@ -59,7 +69,7 @@ fn what_is_wrong_with_the_host_is_named_before_any_change() {
             "a cgroup driver mismatch",
             INIT,
             &["cgroupfs cgroup driver", "SystemdCgroup = true"],
-        );
+        )
     });
 
     let absent = format!("{INIT} --image-repository registry.lab.test");
@@ -109,6 +119,17 @@ fn what_is_wrong_with_the_host_is_named_before_any_change() {
         &elsewhere,
         &["192.0.2.77 is not an address", "192.0.2.10 on eth0"],
     );
+
+    for range in ["--pod-network-cidr 192.0.0.0/16", "--service-cidr 192.0.2.0/24"] {
+        refused(
+            &host,
+            "a range that holds the node",
+            &format!("{INIT} {range}"),
+            &["[NetworkRanges]", "192.0.2.10"],
+        );
+    }
+    let published = format!("{INIT} --token abcdef.0123456789abcdef");
+    refused(&host, "a published token", &published, &["[BootstrapToken]", "token generate"]);
 
     host.add_interface("198.51.100.10");
     config.init(json!({"localAPIEndpoint": {"advertiseAddress": "198.51.100.10"}})).write_to(&host);

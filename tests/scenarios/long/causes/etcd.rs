@@ -22,7 +22,7 @@ fn a_lost_quorum_is_named_on_either_side() {
         for command in ["upgrade apply v1.34.3 --yes", "token create"] {
             let (cp1, line) = (&cp1, format!("kubestrap {command}"));
             scope.spawn(move || {
-                cp1.verdict("etcd without quorum", &line, 1, &["no quorum", "etcd member cp2"])
+                cp1.verdict("etcd without quorum", &line, 1, &["no quorum", "etcd member cp2"]);
             });
         }
         worker.says_while_waiting(

@@ -4,7 +4,7 @@ use std::thread;
 
 use crate::harness::{ClusterConfig, HostSpec, Lab};
 
-const TOKEN: &str = "abcdef.0123456789abcdef";
+const TOKEN: &str = "abcdef.fedcba9876543210";
 
 #[test]
 #[ignore = "needs root and lab hosts; see docs/testing.md"]

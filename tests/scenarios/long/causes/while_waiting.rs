@@ -111,8 +111,9 @@ fn faults_that_come_after_preflight(host: &Host) {
     let stopping = format!(
         "{INIT} 2> >(tee /dev/stderr | (grep -q 'started the kubelet'; systemctl stop containerd; cat >/dev/null))"
     );
-    host.verdict("containerd stopped after preflight", &stopping, 1, &["containerd"]);
-    host.sh("systemctl start containerd");
+    host.follow(
+        host.verdict("containerd stopped after preflight", &stopping, 1, &["containerd"]).error(),
+    );
     host.sh(INIT);
 }
 

@@ -1,10 +1,10 @@
 //! The directory of backups, which the operator may use too.
 
-use super::cluster::Cluster;
 use super::inspect::{assert_node_runs, manifests};
-use super::steps::MANIFESTS;
 use crate::harness::Host;
 use crate::harness::Kubernetes::{V1_32, V1_33, V1_34};
+use crate::long::checks::cluster::Cluster;
+use crate::long::checks::steps::MANIFESTS;
 
 const BACKUPS: &str = "/etc/kubernetes/tmp";
 

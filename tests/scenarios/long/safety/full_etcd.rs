@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::cluster::{Cluster, QUOTA};
 use super::inspect::{assert_members_with_quorum, await_serving, error_of, running_flags};
-use super::steps::{RECONFIGURE, RESET, edit_configuration, flag};
 use crate::harness::Host;
+use crate::long::checks::cluster::{Cluster, QUOTA};
+use crate::long::checks::steps::{RECONFIGURE, RESET, edit_configuration, flag};
 
 const LARGER: u64 = 2 * QUOTA;
 

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::steps::MANIFESTS;
 use crate::harness::Host;
 use crate::harness::outcome::Outcome;
+use crate::long::checks::steps::MANIFESTS;
 
 pub const LEASE: &str = "-n kube-system lease kubestrap-control-plane";
 

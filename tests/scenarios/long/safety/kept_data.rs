@@ -1,8 +1,8 @@
 //! Data that was moved aside on a mount point, where it lies inside the data directory.
 
-use super::cluster::{Cluster, INIT};
 use super::inspect::kept_directories;
-use super::steps::{RESET, RESTORE, stop_etcd, take_snapshot};
+use crate::long::checks::cluster::{Cluster, INIT};
+use crate::long::checks::steps::{RESET, RESTORE, stop_etcd, take_snapshot};
 
 pub fn kept_data_blocks_no_init(cluster: &Cluster) {
     let [node] = cluster.nodes();

@@ -1,15 +1,20 @@
 //! Taking a control plane out, with `reset` or `node remove`.
 
-use super::cluster::Cluster;
 use super::inspect::{
     assert_members_with_quorum, assert_refused, await_serving, error_of, kept_directories,
 };
-use super::steps::{MANIFESTS, RESET, await_exit, has_all, kill_at, stop_etcd, wrote};
+use crate::long::checks::cluster::Cluster;
+use crate::long::checks::steps::{
+    MANIFESTS, RESET, await_exit, has_all, kill_at, stop_etcd, wrote,
+};
 
 const DATABASE: &str = "/var/lib/etcd/member/snap/db";
 
 pub fn a_node_that_is_cut_off_is_not_reset(cluster: &Cluster) {
     let [first, second] = cluster.nodes();
+    for command in ["reset --force --skip-phases remove-etcd-member", "reset phase cleanup-node"] {
+        assert_refused(second, &format!("kubestrap {command}"), &["would lose its quorum"]);
+    }
     first.drop_packets(&format!("ip saddr {}", second.address()));
     second.drop_packets(&format!("ip saddr {}", first.address()));
 

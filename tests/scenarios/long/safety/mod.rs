@@ -1,10 +1,6 @@
 //! Commands that are run on a bad day cost neither data nor quorum.
-//!
-//! Checks share clusters, so one that destroys its cluster comes last in its list.
-//! `LAB_CHECK=name,name` runs only the checks whose names contain one of these, each on a new cluster.
 
 mod backups;
-mod cluster;
 mod full_etcd;
 mod inspect;
 mod kept_data;
@@ -13,13 +9,9 @@ mod record;
 mod restarts;
 mod restore;
 mod rollback;
-mod runner;
 mod signals;
-mod steps;
 
-use cluster::Shape;
-use runner::{checks, run};
-
+use super::checks::{Shape, checks, run};
 use crate::harness::Kubernetes::{V1_32, V1_33};
 
 #[test]

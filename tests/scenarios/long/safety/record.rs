@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::cluster::{Cluster, PATCHED};
 use super::inspect::{assert_refused, await_serving};
-use super::steps::{MANIFESTS, RECONFIGURE, await_exit, edit_configuration, flag};
 use crate::harness::Host;
+use crate::long::checks::cluster::{Cluster, PATCHED};
+use crate::long::checks::steps::{MANIFESTS, RECONFIGURE, await_exit, edit_configuration, flag};
 
 const CA: &str = "/etc/kubernetes/pki/ca.crt";
 const NODE_ID: &str = "/var/lib/kubelet/kubestrap-node-id";

@@ -2,9 +2,11 @@
 
 use serde_json::json;
 
-use super::cluster::Cluster;
 use super::inspect::{LEASE, assert_members_with_quorum, running_flags};
-use super::steps::{DEAD_PROXY, MANIFESTS, RECONFIGURE, await_exit, edit_configuration, flag};
+use crate::long::checks::cluster::Cluster;
+use crate::long::checks::steps::{
+    DEAD_PROXY, MANIFESTS, RECONFIGURE, await_exit, edit_configuration, flag,
+};
 
 /// After so many failures to list Nodes, the kubelet pauses for at least 25 seconds.
 const FAILED_LISTS: &str = "6";

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::cluster::{Cluster, INIT};
 use super::inspect::{
     assert_members_with_quorum, assert_node_runs, assert_refused, kept_directories, manifests,
 };
-use super::steps::{DEAD_PROXY, RESET, RESTORE, kill_at, stop_etcd, take_snapshot};
+use crate::long::checks::cluster::{Cluster, INIT};
+use crate::long::checks::steps::{DEAD_PROXY, RESET, RESTORE, kill_at, stop_etcd, take_snapshot};
 
 pub fn a_proxy_hides_no_living_member(cluster: &Cluster) {
     let [first, second, third] = cluster.nodes();

@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, QUOTA};
 use super::inspect::{
     LEASE, assert_members_with_quorum, await_serving, error_of, manifests, running_flags,
 };
-use super::steps::{
+use crate::harness::Host;
+use crate::long::checks::cluster::{Cluster, QUOTA};
+use crate::long::checks::steps::{
     MANIFESTS, RECONFIGURE, bad_flag, edit_configuration, flag, hold_at, kill_at, wrote,
 };
-use crate::harness::Host;
 
 /// Without a file, so that it has nothing to do beyond what is unfinished.
 const FOLLOW: &str = "kubestrap reconfigure --yes";

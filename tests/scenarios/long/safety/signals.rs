@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::cluster::Cluster;
 use super::inspect::{assert_node_runs, error_of, manifests};
-use super::steps::{
+use crate::long::checks::cluster::Cluster;
+use crate::long::checks::steps::{
     RECONFIGURE, RESTORE, bad_flag, edit_configuration, signal_at, take_snapshot, wrote,
 };
 

@@ -18,10 +18,10 @@ pub type Checks = (Shape, Vec<Check>);
 
 macro_rules! checks {
     ($shape:expr, $($check:path),+ $(,)?) => {
-        ($shape, vec![$((stringify!($check), $check as fn(&cluster::Cluster))),+])
+        ($shape, vec![$((stringify!($check), $check as fn(&$crate::long::checks::cluster::Cluster))),+])
     };
 }
-pub(super) use checks;
+pub(in crate::long) use checks;
 
 pub fn run(lists: &[Checks]) {
     let lists = selected(lists);

@@ -1,0 +1,44 @@
+//! Whether a component would start again from the files that are there now. It has read them long ago.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::host::{Host, paths};
+use crate::{kubelet, pki, static_pods};
+
+pub const PUT_BACK: &str =
+    "put the right file back, from a backup in /etc/kubernetes/tmp, an archive or another node";
+const NEVER_EMPTY: [&str; 4] = ["conf", "crt", "key", "pub"];
+
+/// The files on the host that the flags of a static Pod name for it to read.
+pub fn inputs_of(manifest: &Value) -> Vec<PathBuf> {
+    let named = static_pods::files_of_flags(manifest).into_iter();
+    let inputs = named.filter(|(flag, _)| *flag != static_pods::AUDIT_LOG_FLAG);
+    inputs.filter_map(|(_, path)| static_pods::path_on_host(manifest, path)).collect()
+}
+
+pub fn inputs_of_kubelet(host: &Host) -> Result<Vec<PathBuf>> {
+    let ca = kubelet::client_ca_file(&kubelet::live_document(host)?).to_owned();
+    Ok(vec![paths::KUBELET_CONFIG.into(), paths::KUBELET_KUBECONFIG.into(), ca])
+}
+
+/// The first of one component's `files` that it could not use, and why.
+pub fn unusable_input(host: &Host, files: &[PathBuf]) -> Option<String> {
+    let fault = |file: &Path| {
+        let ending = file.extension().and_then(|it| it.to_str()).unwrap_or_default();
+        let certificate = file.with_extension("crt");
+        if !host.exists(file) {
+            Some("is missing".to_owned())
+        } else if NEVER_EMPTY.contains(&ending) && host.read(file).ok()??.trim_ascii().is_empty() {
+            Some("is empty".to_owned())
+        } else if ending == "key" && files.contains(&certificate) {
+            pki::are_mismatched(&host.read(&certificate).ok()??, &host.read(file).ok()??)
+                .then(|| format!("is not the key of {}", certificate.display()))
+        } else {
+            None
+        }
+    };
+    files.iter().find_map(|file| Some(format!("{} {}", file.display(), fault(file)?)))
+}

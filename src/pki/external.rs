@@ -1,0 +1,97 @@
+//! Judging the certificates that an operator's CA has signed, before anything depends on them.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::ca::Ca;
+use super::files::{cannot_use, unusable};
+use super::key::PrivateKey;
+use super::profile::Profile;
+use super::{Certificate, Pki, Renewable};
+use crate::config::ApiEndpoint;
+
+impl Pki<'_> {
+    /// What is wrong with each certificate of an external CA that this node has. `read` gives a
+    /// CA's file, which may be yet to arrive.
+    pub fn external_faults(
+        &self,
+        kubeconfig_folder: &Path,
+        node: &str,
+        local: &ApiEndpoint,
+        read: impl Fn(&Path) -> Option<Vec<u8>>,
+    ) -> Result<Vec<String>> {
+        let mut faults = Vec::new();
+        for authority in self.authorities() {
+            let paths = authority.paths(self.folder());
+            let (Some(pem), None) = (read(&paths.certificate), read(&paths.key)) else { continue };
+            let ca = Ca::new(paths.certificate, pem, None, Timestamp::now())?;
+            for what in Renewable::all_and_the_kubelets().filter(|it| it.authority() == authority) {
+                let wanted = what.profile(self.cluster, node, local);
+                faults.extend(self.fault_under(&ca, what, kubeconfig_folder, &wanted)?);
+            }
+        }
+        Ok(faults)
+    }
+
+    /// For one that takes the place of a certificate in use.
+    pub fn fault_of_replacement(
+        &self,
+        what: Renewable,
+        kubeconfig_folder: &Path,
+        node: &str,
+        local: &ApiEndpoint,
+    ) -> Result<Option<String>> {
+        // The node's name is read from kubelet.conf, which may now be another node's.
+        let in_use =
+            self.kubelets_own_copy(kubeconfig_folder)?.filter(|_| what == Renewable::KUBELET);
+        let wanted =
+            in_use.map_or_else(|| what.profile(self.cluster, node, local), |it| it.profile);
+        self.fault_under(&self.authority(what.authority())?, what, kubeconfig_folder, &wanted)
+    }
+
+    fn fault_under(
+        &self,
+        ca: &Ca,
+        what: Renewable,
+        folder: &Path,
+        wanted: &Profile,
+    ) -> Result<Option<String>> {
+        let files = what.files(self.folder(), folder);
+        let (file, (pem, key)) = (
+            &files[0],
+            match what {
+                Renewable::Leaf(_) => (self.host.read(&files[0])?, self.host.read(&files[1])?),
+                Renewable::Kubeconfig(_) => match self.host.kubeconfig(&files[0])? {
+                    Some(kubeconfig) => (
+                        Some(kubeconfig.client_certificate()?.unwrap_or_default()),
+                        kubeconfig.client_key()?,
+                    ),
+                    None => (None, None),
+                },
+            },
+        );
+        let Some(pem) = pem else { return Ok(None) };
+        let key =
+            key.map(|pem| PrivateKey::parse(&pem)).transpose().with_context(|| cannot_use(file))?;
+        let fault = match Certificate::parse_bundle(&pem) {
+            Err(_) => Some("holds no certificate".to_owned()),
+            Ok(chain) => match ca.path_from(&chain) {
+                None => Some("is signed by another CA".to_owned()),
+                Some(path) => unusable(&path, key.as_ref())
+                    .or_else(|| chain[0].profile.shortfall(&essentials(wanted, &chain[0].profile))),
+            },
+        };
+        let (file, signer) = (file.display(), ca.path.display());
+        Ok(fault.map(|fault| format!("{file} {fault}; have the CA {signer} sign it")))
+    }
+}
+
+/// An operator's CA may have its own rules for subjects. Only Kubernetes' own users must keep theirs.
+fn essentials(wanted: &Profile, given: &Profile) -> Profile {
+    if wanted.common_name.starts_with("system:") {
+        return wanted.clone();
+    }
+    Profile { common_name: given.common_name.clone(), organizations: Vec::new(), ..wanted.clone() }
+}

@@ -1,0 +1,61 @@
+//! The last filter before anything is printed, for text that may quote anything, such as a log.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::rules::{self, Secrecy};
+use super::{HIDDEN, Redaction};
+
+/// A shorter one would be found in words that have nothing to do with it.
+const SHORTEST: usize = 6;
+/// Up to this length a password may also be an everyday word, so it counts only standing alone.
+const LONGEST_WORD: usize = 11;
+
+/// The credentials that a run has come across.
+#[derive(Default)]
+pub struct Secrets(BTreeSet<String>);
+
+impl Secrets {
+    pub fn learn_from(&mut self, document: &Value) {
+        let mut redaction = Redaction::default();
+        redaction.apply(&mut document.clone());
+        for (secret, secrecy) in redaction.0 {
+            if secrecy == Secrecy::Certain && secret.len() >= SHORTEST {
+                self.0.insert(secret);
+            }
+        }
+    }
+
+    pub fn hide_in(&self, text: &mut String) {
+        let placeholder = format!("{HIDDEN})");
+        for place in rules::logins(text).into_iter().rev() {
+            text.replace_range(place, &placeholder);
+        }
+        // In reverse order, one that starts with another comes before it.
+        for secret in self.0.iter().rev() {
+            let places: Vec<_> =
+                text.match_indices(secret).map(|(at, _)| at..at + secret.len()).collect();
+            for place in places.into_iter().rev() {
+                let is_in_a_word = text[..place.start].ends_with(continues_a_word)
+                    || text[place.end..].starts_with(continues_a_word);
+                if secret.len() > LONGEST_WORD || !is_in_a_word {
+                    text.replace_range(place, &placeholder);
+                }
+            }
+        }
+    }
+
+    pub fn hide_in_all(&self, value: &mut Value) {
+        match value {
+            Value::Object(fields) => fields.values_mut().for_each(|it| self.hide_in_all(it)),
+            Value::Array(items) => items.iter_mut().for_each(|it| self.hide_in_all(it)),
+            Value::String(text) => self.hide_in(text),
+            _ => {}
+        }
+    }
+}
+
+fn continues_a_word(letter: char) -> bool {
+    letter.is_alphanumeric() || "/.-_".contains(letter)
+}

@@ -1,0 +1,123 @@
+//! The files that a component's flags name, and whether its container sees them.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{flag_value, main_container, main_container_mut};
+
+pub const AUDIT_LOG_FLAG: &str = "audit-log-path";
+const SNI_FLAG: &str = "tls-sni-cert-key";
+const AUDIT_VOLUME: &str = "kubestrap-audit-log";
+const ENDINGS_OF_INPUTS: [&str; 5] = ["file", "config", "-key", "-certificate", "-authority"];
+
+/// Each flag that names a file to read, or the audit log, with that file.
+pub fn files_of_flags<'a>(manifest: &'a Value) -> Vec<(&'a str, &'a str)> {
+    let container = main_container(manifest).unwrap_or(&Value::Null);
+    let words =
+        ["command", "args"].into_iter().filter_map(|list| container[list].as_array()).flatten();
+    let flags = words.filter_map(|word| word.as_str()?.strip_prefix("--")?.split_once('='));
+    let names_file = |(flag, value): &(&str, &str)| {
+        let is_input =
+            ENDINGS_OF_INPUTS.iter().any(|ending| flag.ends_with(ending)) && *flag != "log-file";
+        value.starts_with('/')
+            && !value.starts_with("/dev/")
+            && (is_input || *flag == AUDIT_LOG_FLAG)
+    };
+    let files = |(flag, value): (&'a str, &'a str)| match flag {
+        // CERTIFICATE,KEY:NAME,NAME
+        SNI_FLAG => {
+            value.split(':').take(1).flat_map(|it| it.split(',')).map(|it| (flag, it)).collect()
+        }
+        _ => vec![(flag, value)],
+    };
+    flags.flat_map(files).filter(names_file).collect()
+}
+
+pub fn is_mounted(manifest: &Value, path: &str) -> bool {
+    covering_volume(manifest, path).is_some()
+}
+
+pub fn has_audit_log_volume(manifest: &Value) -> bool {
+    audit_log_volume(manifest).is_some()
+}
+
+fn audit_log_volume(manifest: &Value) -> Option<&str> {
+    covering_volume(manifest, flag_value(manifest, AUDIT_LOG_FLAG)?)
+}
+
+fn covering_volume<'a>(manifest: &'a Value, path: &str) -> Option<&'a str> {
+    let covers = |mount: &&Value| {
+        mount["mountPath"].as_str().is_some_and(|at| Path::new(path).starts_with(at))
+    };
+    main_container(manifest)?["volumeMounts"].as_array()?.iter().find(covers)?["name"].as_str()
+}
+
+/// Without a volume, the audit log goes with its container. Returns a line for the operator if it has added one.
+pub fn mount_audit_log(manifest: &mut Value) -> Option<String> {
+    let (_, log) =
+        files_of_flags(manifest).into_iter().rfind(|(flag, _)| *flag == AUDIT_LOG_FLAG)?;
+    let directory = Path::new(log).parent()?.to_owned();
+    // The API server could write to all that lies beside the log.
+    let is_for_logs = |name: &str| ["log", "audit"].iter().any(|word| name.contains(word));
+    let has_only_logs =
+        directory.starts_with("/var/log") || is_for_logs(directory.file_name()?.to_str()?);
+    if !has_only_logs || is_mounted(manifest, log) {
+        return None;
+    }
+    main_container_mut(manifest)?["volumeMounts"]
+        .as_array_mut()?
+        .push(json!({"mountPath": directory, "name": AUDIT_VOLUME}));
+    let volume =
+        json!({"hostPath": {"path": directory, "type": "DirectoryOrCreate"}, "name": AUDIT_VOLUME});
+    manifest["spec"]["volumes"].as_array_mut()?.push(volume);
+    Some(format!(
+        "no volume covers the audit log, so {} is mounted from the host",
+        directory.display()
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_flags(flags: &[&str]) -> Value {
+        let container = json!({"name": "a", "command": flags, "volumeMounts": [{"name": "pki", "mountPath": "/pki"}]});
+        json!({"spec": {"containers": [container], "volumes": []}})
+    }
+
+    #[test]
+    fn only_an_audit_log_that_would_be_lost_gets_a_volume() {
+        for (path, volume) in [
+            ("/var/log/audit/a.log", Some(AUDIT_VOLUME)),
+            ("/pki/a.log", Some("pki")),
+            ("/pki2/logs/a.log", Some(AUDIT_VOLUME)),
+            ("/etc/kubernetes/a.log", None),
+            ("/a.log", None),
+            ("/dev/stdout", None),
+            ("-", None),
+        ] {
+            let mut manifest = with_flags(&[&format!("--audit-log-path={path}")]);
+            assert_eq!(
+                mount_audit_log(&mut manifest).is_some(),
+                volume == Some(AUDIT_VOLUME),
+                "{path}"
+            );
+            assert_eq!(audit_log_volume(&manifest), volume, "{path}");
+        }
+    }
+
+    #[test]
+    fn files_to_read_are_told_from_directories_and_prefixes() {
+        let manifest = with_flags(&[
+            "--etcd-prefix=/x",
+            "--cert-dir=/x",
+            "--audit-policy-file=/x",
+            "--config=/y",
+            "--key-file=",
+            "--tls-sni-cert-key=/a.crt,/a.key:a.test,b.test",
+        ]);
+        let files: Vec<_> = files_of_flags(&manifest).into_iter().map(|(_, file)| file).collect();
+        assert_eq!(files, ["/x", "/y", "/a.crt", "/a.key"]);
+    }
+}
