@@ -48,21 +48,31 @@ pub fn await_kubelet(node: &Host) {
     node.await_output("curl -fs 127.0.0.1:10248/healthz", "ok");
 }
 
-/// Sweeps a command that rebuilds a worker's kubelet configuration, and so drops a local edit.
+/// Sweeps a command that rebuilds a worker's kubelet configuration from the cluster's.
 pub fn sweep_worker(cp: &Host, worker: &Host, command: &str, plan: Plan) -> usize {
-    let intended = worker.read(KUBELET_CONFIG);
-    let edit = || worker.sh(&format!("echo 'maxPods: 55' >>{KUBELET_CONFIG}"));
-    edit();
+    let mut max_pods = 50;
+    store_max_pods(cp, max_pods);
     let mut sweep = Sweep::new(worker, command, plan.chains(&Baseline::by_lines(worker, command)))
         .watching_the_lease_from(cp)
         .followed_by("kubestrap restart kubelet --yes");
+    let first = worker.read(KUBELET_CONFIG);
+    assert!(first.contains("maxPods: 50\n"), "{first}");
     while sweep.has_cuts() {
-        edit();
+        max_pods += 1;
+        store_max_pods(cp, max_pods);
         sweep.round(|after| await_boot(worker, after));
+        let intended = first.replace("maxPods: 50", &format!("maxPods: {max_pods}"));
         assert_eq!(worker.read(KUBELET_CONFIG), intended);
         await_kubelet(worker);
         worker.assert_nothing_unfinished();
     }
     cp.await_lease_renewal(worker);
     sweep.hits()
+}
+
+fn store_max_pods(cp: &Host, count: u32) {
+    let edit = format!(r#".data.kubelet |= sub("maxPods: .*\n"; "") + "maxPods: {count}\n""#);
+    let get = "-n kube-system get configmap kubelet-config -o json";
+    cp.write("/root/kubelet-config.json", &cp.kubectl(&format!("{get} | jq '{edit}'")));
+    cp.kubectl("replace -f /root/kubelet-config.json");
 }

@@ -1,5 +1,7 @@
 //! Sweeps of `etcd restore`, `etcd snapshot`, `node remove` and `abandon`.
 
+use serde_json::Value;
+
 use super::cluster::{self, RESTART};
 use crate::harness::{Host, Lab};
 use crate::sweep::plan::{Baseline, Plan};
@@ -90,5 +92,12 @@ pub fn abandon(lab: &Lab, plan: Plan) -> usize {
 /// `abandon` does not wait for the component whose restart it leaves to the kubelet.
 fn await_scheduler(cp: &Host) {
     cluster::clear_back_off(cp);
+    // The old scheduler answers until the kubelet has seen the new manifest.
+    let manifest = cp.read("/etc/kubernetes/manifests/kube-scheduler.yaml");
+    let manifest: Value = serde_yaml::from_str(&manifest).expect("a Pod");
+    let mark = manifest["metadata"]["annotations"]["kubestrap.io/handover"].as_str();
+    let query = r"-o 'jsonpath={.metadata.annotations.kubestrap\.io/handover}'";
+    let pod = format!("-n kube-system get pod kube-scheduler-{}", cp.name());
+    cp.await_kubectl(&format!("{pod} {query}"), mark.unwrap_or_default());
     cp.await_doctor_ok();
 }
