@@ -14,7 +14,7 @@ use crate::host::{Host, paths};
 use crate::node::record::{ChangeKind, Record};
 use crate::patches::Patches;
 use crate::workflow::{Command, Session};
-use crate::{etcd, kubelet, node, stored_config};
+use crate::{etcd, health, kubelet, node, stored_config};
 
 /// `--kubeconfig`; else admin.conf towards this node's own API server; else, on a worker, kubelet.conf.
 pub fn kubeconfig(call: &Call, host: &Host) -> Result<Kubeconfig> {
@@ -42,6 +42,7 @@ pub struct Current {
 
 impl Current {
     pub async fn read(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Self> {
+        health::require_disk_of_silent_etcd(host).await?;
         etcd::require_quorum(host).await?;
         Self::ask(call, host, timeouts).await
     }

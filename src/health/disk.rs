@@ -2,13 +2,29 @@
 
 use std::path::Path;
 
-use crate::error::{Code, Failure};
+use crate::error::{Code, Failure, Report};
+use crate::etcd::Etcd;
 use crate::host::Host;
+use crate::static_pods::{self, Component};
 
 /// etcd sets aside two logs of 64 MB, and grows its database in steps.
 pub const ROOM_TO_WORK: u64 = 256_000_000;
 /// With less, the disk is the likely cause of whatever has failed.
 pub(super) const ROOM_TO_SURVIVE: u64 = 64_000_000;
+
+/// For a command that is about to wait for the API, which cannot answer then.
+pub async fn require_disk_of_silent_etcd(host: &Host) -> Result<(), Failure> {
+    let manifest = static_pods::read(host, Component::Etcd).ok().flatten().unwrap_or_default();
+    let directory = static_pods::data_folder(&manifest);
+    let fault = directory.and_then(|it| disk_fault(host, Path::new(it), ROOM_TO_SURVIVE));
+    let (Some(fault), Ok(Some(etcd))) = (fault, Etcd::on_this_node(host)) else { return Ok(()) };
+    if etcd.own_status().await.is_ok() {
+        return Ok(());
+    }
+    let Report { message, next_step, .. } = Report::from(&fault.into());
+    Err(Failure::new(Code::Preflight, format!("this node's etcd is down, and {message}"))
+        .next_step(next_step.unwrap_or_default()))
+}
 
 pub fn disk_fault(host: &Host, directory: &Path, least_bytes: u64) -> Option<Failure> {
     let (space, place) = (host.space(directory).ok()?, directory.display());

@@ -12,7 +12,7 @@ mod served;
 mod started;
 
 pub use components::ComponentWatch;
-pub use disk::{ROOM_TO_WORK, disk_fault};
+pub use disk::{ROOM_TO_WORK, disk_fault, require_disk_of_silent_etcd};
 pub use in_use::{Outdated, started_before, with_replaced_kubeconfig};
 pub use kubelet::KubeletWatch;
 pub use last_words::{REMOVED_FROM_ETCD, quote};

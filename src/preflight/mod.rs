@@ -187,7 +187,6 @@ impl<'a> Checks<'a> {
             &target.kubernetes_version,
         ));
         if is_control_plane {
-            target.etcd.local().iter().for_each(|etcd| self.disk_space(&etcd.data_dir));
             self.add(kubelet::runtime(&facts));
             if facts
                 .kubelet_service

@@ -24,6 +24,11 @@ async fn run(context: &Context) -> Result<()> {
         context.input.keys.prepare(Renewable::ALL.len());
     }
     let mut checks = Checks::new(host, &options.ignored_checks);
+    // Before any API call, since etcd may stop at its next write.
+    if let Some(etcd) = target.cluster.etcd.local().filter(|_| *is_control_plane) {
+        checks.disk_space(&etcd.data_dir);
+        checks.finish()?;
+    }
     let (document, baseline) =
         (kubelet::download(cluster).await?, context.kubelet_baseline().await?);
     let settings =

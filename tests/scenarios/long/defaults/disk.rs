@@ -33,7 +33,10 @@ fn a_full_disk_is_named_by_preflight_by_doctor_and_by_a_wait() {
     cp.assert_findings(&[&["DiskSpace", FULL]]);
     let upgrade = "kubestrap upgrade apply v1.34.3 --yes";
     cp.run(upgrade).fails_with(2, FULL);
-    cp.sh("rm /var/lib/etcd/filler");
+    cp.sh("pkill -STOP -x etcd || true");
+    cp.run("kubestrap reconfigure --yes").fails_with(2, FULL);
+    cp.sh("pkill -CONT -x etcd || true; rm /var/lib/etcd/filler");
+    cp.await_doctor_ok();
 
     let run = cp.spawn(upgrade);
     assert!(run.line_with("apiserver.crt").is_some(), "{}", run.finish());
