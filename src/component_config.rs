@@ -8,18 +8,18 @@ use serde_json::{Map, Value};
 use crate::config::Kind;
 use crate::config::yaml::{self, Limits};
 use crate::config::{Arg, ExtraArgs};
-use crate::release::Release;
+use crate::release::Version;
 
 /// `extra` replaces the defaults of the same name. The order is that of the release's kubeadm,
 /// except that repeats always stay as given: the first `service-account-issuer` is the one that signs.
-pub fn merge_args(mut defaults: Vec<Arg>, extra: &ExtraArgs, release: &Release) -> Vec<Arg> {
+pub fn merge_args(mut defaults: Vec<Arg>, extra: &ExtraArgs, version: &Version) -> Vec<Arg> {
     let sorted = |mut args: Vec<Arg>| {
         args.sort_by(|a, b| a.name.cmp(&b.name));
         args
     };
     defaults.retain(|default| extra.get(&default.name).is_none());
     let args = [sorted(defaults), extra.0.clone()].concat();
-    if release.sorts_extra_args { sorted(args) } else { args }
+    if version.sorts_extra_args() { sorted(args) } else { args }
 }
 
 /// Adds `defaults` where `document` says nothing. As in Go, an empty string says nothing.
@@ -45,6 +45,15 @@ pub fn parse(origin: &str, text: &str) -> Result<Map<String, Value>> {
 
 pub fn entry<'a>(config_map: &'a ConfigMap, key: &str) -> Option<&'a str> {
     config_map.data.as_ref()?.get(key).map(String::as_str)
+}
+
+/// Unset fields as kubeadm writes them, since scripts change such lines with a search and replace.
+pub fn fillers(kind: Kind) -> Value {
+    let text = match kind {
+        Kind::KubeProxy => include_str!("addons/kube-proxy-fillers.yaml"),
+        _ => include_str!("kubelet/fillers.yaml"),
+    };
+    serde_yaml::from_str(text).unwrap_or_default()
 }
 
 /// A kubelet's or kube-proxy's document without the zero values that kubeadm writes for unset fields.

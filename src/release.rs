@@ -39,6 +39,14 @@ impl Version {
         tag.replacen('_', "+", 1).parse().ok()
     }
 
+    /// The numbers that a tag such as `v1.11.3_acme.2` or `3.6-slim` starts with.
+    pub fn at_start_of(tag: &str) -> Option<Self> {
+        let tag = tag.strip_prefix('v').unwrap_or(tag);
+        let digits = tag.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+        let mut numbers = digits.split('.').map(|number| number.parse().ok());
+        Some(Self::new(numbers.next()??, numbers.next()??, numbers.next().flatten().unwrap_or(0)))
+    }
+
     /// The release that this is a build of. To semver, `3.5.16-0` and `v1.33.4-acme.1` would be
     /// older than their releases.
     pub fn upstream(&self) -> Self {
@@ -198,6 +206,33 @@ impl GateState {
     }
 }
 
+/// An option of the stock Corefile that older releases of CoreDNS refuse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CorefileOption {
+    MaxConcurrent,
+    CacheDisable,
+}
+
+impl CorefileOption {
+    pub const ALL: [Self; 2] = [Self::MaxConcurrent, Self::CacheDisable];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::MaxConcurrent => "`max_concurrent`",
+            Self::CacheDisable => "the cache's `disable` lines",
+        }
+    }
+
+    /// A tag that names no version is taken for a recent CoreDNS.
+    pub fn is_known_to(self, image_tag: &str) -> bool {
+        let since = match self {
+            Self::MaxConcurrent => Minor::new(1, 7),
+            Self::CacheDisable => Minor::new(1, 10),
+        };
+        Version::at_start_of(image_tag).is_none_or(|version| version.minor() >= since)
+    }
+}
+
 /// What kubeadm of one Kubernetes minor does differently from the others.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Release {
@@ -216,8 +251,8 @@ pub struct Release {
     pub refuses_cgroup_v1: bool,
     /// Static Pod probes refer to a container port named `probe-port`.
     pub named_probe_port: bool,
-    /// `extraArgs` are sorted in among the default flags, rather than following them.
-    pub sorts_extra_args: bool,
+    /// The first patch release whose `extraArgs` follow the default flags, unsorted.
+    unsorted_args_since: Option<u64>,
     /// The controller manager mounts the flex-volume folder.
     pub flex_volumes: bool,
     /// What an empty kube-proxy `mode` is written as.
@@ -239,7 +274,7 @@ const V1_31: Release = Release {
     pod_infra_container_image: true,
     refuses_cgroup_v1: false,
     named_probe_port: false,
-    sorts_extra_args: true,
+    unsorted_args_since: None,
     flex_volumes: true,
     kube_proxy_mode: "",
     kubelet_client_binding_since: None,
@@ -250,6 +285,7 @@ const V1_32: Release = Release {
     etcd_tags: &[(0, "3.5.16-0"), (10, "3.5.24-0")],
     coredns_tags: &[(0, "v1.11.3")],
     gates: [Locked, Off, Off, Off, Off, Off],
+    unsorted_args_since: Some(12),
     ..V1_31
 };
 const V1_33: Release = Release {
@@ -258,6 +294,7 @@ const V1_33: Release = Release {
     etcd_tags: &[(0, "3.5.21-0"), (6, "3.5.24-0")],
     coredns_tags: &[(0, "v1.12.0")],
     gates: [Graduated, On, On, Off, Off, Off],
+    unsorted_args_since: Some(8),
     kubelet_client_binding_since: Some(12),
     ..V1_32
 };
@@ -269,6 +306,7 @@ const V1_34: Release = Release {
     pause_tag: "3.10.1",
     gates: [Graduated, Locked, On, On, Off, Off],
     named_probe_port: true,
+    unsorted_args_since: Some(4),
     kubelet_client_binding_since: Some(8),
     ..V1_33
 };
@@ -280,6 +318,7 @@ const V1_35: Release = Release {
     gates: [Graduated, Graduated, Locked, On, Off, Off],
     pod_infra_container_image: false,
     refuses_cgroup_v1: true,
+    unsorted_args_since: Some(1),
     kubelet_client_binding_since: Some(5),
     ..V1_34
 };
@@ -290,7 +329,7 @@ const V1_36: Release = Release {
     coredns_tags: &[(0, "v1.14.2")],
     pause_tag: "3.10.2",
     gates: [Graduated, Graduated, Graduated, Locked, Off, Off],
-    sorts_extra_args: false,
+    unsorted_args_since: Some(0),
     flex_volumes: false,
     kubelet_client_binding_since: Some(1),
     ..V1_35
@@ -347,6 +386,11 @@ impl Version {
         self.release().kubelet_client_binding_since.is_some_and(|since| self.patch() >= since)
     }
 
+    /// Whether `extraArgs` are sorted in among the default flags, rather than following them.
+    pub fn sorts_extra_args(&self) -> bool {
+        self.release().unsorted_args_since.is_none_or(|since| self.patch() < since)
+    }
+
     fn tag_among(&self, tags: &[(u64, &'static str)]) -> &'static str {
         let reached = tags.iter().rfind(|(since, _)| self.patch() >= *since);
         reached.unwrap_or(&tags[0]).1
@@ -396,6 +440,30 @@ mod tests {
         }
         assert!(!version("1.34.7").kubelet_client_uses_binding());
         assert!(version("1.34.8").kubelet_client_uses_binding());
+    }
+
+    #[test]
+    fn extra_args_keep_their_order_from_the_patch_release_that_has_the_fix() {
+        for sorted in ["1.31.14", "1.32.11", "1.33.7", "1.34.3", "1.35.0"] {
+            assert!(version(sorted).sorts_extra_args(), "{sorted}");
+        }
+        for unsorted in ["1.32.12", "1.33.8", "1.34.4", "1.35.1", "1.36.0", "1.37.0"] {
+            assert!(!version(unsorted).sorts_extra_args(), "{unsorted}");
+        }
+    }
+
+    #[test]
+    fn a_vendors_tag_has_the_version_that_it_starts_with() {
+        for (tag, expected) in [
+            ("v1.11.3_acme.2", Some("1.11.3")),
+            ("v1.11.4-eks-1-32-1", Some("1.11.4")),
+            ("1.9.3.2@sha256:00", Some("1.9.3")),
+            ("3.6-slim", Some("3.6.0")),
+            ("latest", None),
+            ("7", None),
+        ] {
+            assert_eq!(Version::at_start_of(tag), expected.map(version), "{tag}");
+        }
     }
 
     #[test]

@@ -1,20 +1,16 @@
 //! CoreDNS's configuration. CoreDNS will not start on an option it does not know.
 
-use crate::release::{Minor, Version};
+use crate::release::{CorefileOption, Version};
 
-/// Spelled as kubeadm spells it, so that its upgrades recognise a stock Corefile. A tag that is
-/// no version gets only what every CoreDNS understands.
+/// Spelled as kubeadm spells it, so that its upgrades recognise a stock Corefile.
 pub fn render(domain: &str, image_tag: &str) -> String {
-    let version: Option<Version> = image_tag.split('@').next().and_then(|tag| tag.parse().ok());
-    let options_since = |minor, options: &[String]| {
-        if version.as_ref().is_none_or(|version| version.minor() < Minor::new(1, minor)) {
-            return String::new();
-        }
-        format!(" {{\n       {}\n    }}", options.join("\n       "))
+    let block = |option: CorefileOption, lines: &[String]| match option.is_known_to(image_tag) {
+        true => format!(" {{\n       {}\n    }}", lines.join("\n       ")),
+        false => String::new(),
     };
-    let forward = options_since(7, &["max_concurrent 1000".to_owned()]);
-    let cache =
-        options_since(10, &["success", "denial"].map(|it| format!("disable {it} {domain}")));
+    let forward = block(CorefileOption::MaxConcurrent, &["max_concurrent 1000".to_owned()]);
+    let disabled = ["success", "denial"].map(|it| format!("disable {it} {domain}"));
+    let cache = block(CorefileOption::CacheDisable, &disabled);
     format!(
         "\
 .:53 {{
@@ -46,42 +42,55 @@ pub fn is_stock(text: &str, domain: &str) -> bool {
 }
 
 /// The plugin whose option it was (none for a plugin itself), the words that a line starts with,
-/// and the first 1.x without it.
-const REMOVED: [(Option<&str>, &str, u64); 8] = [
-    (None, "proxy", 5),
-    (None, "federation", 7),
-    (Some("kubernetes"), "resyncperiod", 7),
-    (Some("kubernetes"), "upstream", 7),
-    (Some("kubernetes"), "transfer to", 8),
-    (Some("file"), "transfer to", 8),
-    (Some("auto"), "transfer to", 8),
-    (Some("secondary"), "transfer to", 8),
+/// and the first release without it.
+const REMOVED: [(Option<&str>, &str, Version); 10] = [
+    (None, "proxy", Version::new(1, 5, 0)),
+    (None, "federation", Version::new(1, 7, 0)),
+    (Some("kubernetes"), "resyncperiod", Version::new(1, 7, 0)),
+    (Some("kubernetes"), "upstream", Version::new(1, 7, 0)),
+    (Some("kubernetes"), "transfer to", Version::new(1, 8, 0)),
+    (Some("file"), "transfer to", Version::new(1, 8, 0)),
+    (Some("auto"), "transfer to", Version::new(1, 8, 0)),
+    (Some("secondary"), "transfer to", Version::new(1, 8, 0)),
+    (Some("header"), "set", Version::new(1, 12, 4)),
+    (Some("header"), "clear", Version::new(1, 12, 4)),
 ];
 
 /// What `text` uses that CoreDNS dropped after `from`, up to and including `to`.
 pub fn removed_between(text: &str, from: &Version, to: &Version) -> Vec<String> {
-    let (mut blocks, mut found) = (Vec::new(), Vec::new());
-    for line in text.lines() {
-        let words: Vec<_> = line.split('#').next().unwrap_or("").split_whitespace().collect();
-        for (plugin, start, minor) in REMOVED {
-            let gone = Minor::new(1, minor);
+    let mut found = Vec::new();
+    for (blocks, words) in statements(text) {
+        for (plugin, start, gone) in &REMOVED {
             // The outermost block is a server's.
-            let is_in_place = !blocks.is_empty() && blocks.get(1).copied() == plugin;
+            let is_in_place = !blocks.is_empty() && blocks.get(1).copied() == *plugin;
             let is_used = words.starts_with(&start.split(' ').collect::<Vec<_>>());
-            if is_in_place && is_used && from.minor() < gone && gone <= to.minor() {
+            if is_in_place && is_used && from < gone && gone <= to {
                 found.push(match plugin {
+                    Some("header") => format!("`{start}` in `header` without `response` before it"),
                     Some(plugin) => format!("`{start}` in `{plugin}`"),
                     None => format!("the plugin `{start}`"),
                 });
             }
         }
-        for word in &words {
-            match *word {
-                "{" => blocks.push(words[0]),
-                "}" => drop(blocks.pop()),
+    }
+    found
+}
+
+/// The words of each statement, after the first words of the blocks that it is in.
+fn statements(text: &str) -> impl Iterator<Item = (Vec<&str>, Vec<&str>)> {
+    let mut blocks = Vec::new();
+    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default());
+    lines.flat_map(move |line| {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let mut found = Vec::new();
+        for statement in words.split_inclusive(|word| matches!(*word, "{" | "}")) {
+            found.push((blocks.iter().take(2).copied().collect(), statement.to_vec()));
+            match statement.last() {
+                Some(&"{") => blocks.push(statement[0]),
+                Some(&"}") => drop(blocks.pop()),
                 _ => {}
             }
         }
-    }
-    found
+        found
+    })
 }

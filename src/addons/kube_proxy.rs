@@ -88,7 +88,6 @@ pub fn configuration(config: &InitConfig) -> Map<String, Value> {
         "kind": Kind::KubeProxy.name(),
         "bindAddress": if ipv6 { "::" } else { "0.0.0.0" },
         "clientConnection": {"kubeconfig": format!("{FOLDER}/{KUBECONFIG_KEY}")},
-        // Written even when empty: installation guides change it with a search and replace.
         "mode": config.cluster.release().kube_proxy_mode,
     });
     if let Some(pods) = &config.cluster.networking.pod_subnet {
@@ -96,6 +95,7 @@ pub fn configuration(config: &InitConfig) -> Map<String, Value> {
     }
     let mut document = config.kube_proxy.clone().unwrap_or_default();
     component_config::fill(&mut document, defaults);
+    component_config::fill(&mut document, component_config::fillers(Kind::KubeProxy));
     document
 }
 

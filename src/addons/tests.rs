@@ -62,13 +62,27 @@ fn the_corefile_has_only_options_that_the_image_knows() {
         ("v1.12.1", true, true),
         ("1.11.3-eksbuild.1@sha256:00", true, true),
         ("v1.8.4", true, false),
-        ("latest", false, false),
+        ("v1.11.3_acme.2", true, true),
+        ("v1.6.9_acme", false, false),
+        ("latest", true, true),
     ] {
         let text = corefile::render("my.domain", tag);
         assert_eq!(text.contains("max_concurrent"), limits_queries, "{tag}");
         assert_eq!(text.contains("disable denial my.domain"), disables_cache, "{tag}");
         assert_eq!(text.contains("    cache 30\n"), !disables_cache, "{tag}");
     }
+}
+
+#[test]
+fn the_old_form_of_header_ends_at_a_patch_release() {
+    let removed = |rule: &str, to: &str| {
+        let text = format!(".:53 {{\n  header {{{rule}}}\n  template {{\n set x\n }}\n}}\n");
+        corefile::removed_between(&text, &"1.12.1".parse().unwrap(), &to.parse().unwrap()).len()
+    };
+    for rule in ["\n set ra\n", "\n clear aa # old\n", " set ra "] {
+        assert_eq!((removed(rule, "1.12.3"), removed(rule, "1.12.4")), (0, 1), "{rule}");
+    }
+    assert_eq!(removed("\n response set ra\n", "1.13.1"), 0);
 }
 
 #[tokio::test]

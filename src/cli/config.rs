@@ -2,9 +2,11 @@
 
 use anyhow::{Result, bail};
 use clap::{Arg, Command};
+use serde_json::json;
 
 use super::configuration::Binding;
 use super::current::Current;
+use super::display::RESULT_FORMAT;
 use super::flag::{self, Flag, group};
 use super::flags::*;
 use super::output::{self, Document};
@@ -13,7 +15,7 @@ use crate::config::{
     self, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, nearest, yaml,
 };
 use crate::error::{Code, Failure};
-use crate::{addons, kubelet, preflight, tokens};
+use crate::{addons, etcd, kubelet, preflight, tokens};
 
 const COMPONENT_CONFIGS: Flag = Flag::many(
     "component-configs",
@@ -48,7 +50,7 @@ pub fn command() -> Command {
     let members = [
         group("print", "Print a configuration to start from", print),
         flag::command("validate", "Check a configuration file, offline", &[ALLOW_UNKNOWN_FIELDS])
-            .arg(ALLOW_EXPERIMENTAL_API)
+            .args([ALLOW_EXPERIMENTAL_API, RESULT_FORMAT])
             .arg(Arg::from(CONFIG).required(true)),
         migrate::command(),
         flag::command(
@@ -70,7 +72,8 @@ pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
         ["print", "reset-defaults"] => print_defaults(call, Kind::Reset).await,
         ["print", "upgrade-defaults"] => print_defaults(call, Kind::Upgrade).await,
         ["view"] => {
-            let current = Current::read(call, &call.host, &Default::default()).await?;
+            etcd::require_quorum(&call.host).await?;
+            let current = Current::ask(call, &call.host, &Default::default()).await?;
             call.events.reveal(super::reconfigure::view(call, &current).await?);
             Ok(())
         }
@@ -84,7 +87,7 @@ pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
             let format = call.format()?;
             let cluster = cluster_for_images(call, &mut call.sources(IMAGE_BINDINGS)?).await?;
             let images = cluster.images();
-            let document = Document::new("Images", serde_json::json!({"images": images}));
+            let document = Document::new("Images", json!({"images": images}));
             call.print(&format, &[document], || images.join("\n"))
         }
         ["images", "pull"] => pull_images(call).await,
@@ -96,8 +99,15 @@ fn validate(call: &Call) -> Result<()> {
     if call.arguments.text(CONFIG).is_none() {
         bail!(Failure::new(Code::Usage, "--config is empty"));
     }
-    let sources = call.sources(&[])?;
-    call.accept(sources.validate_all())?;
+    let mut sources = call.sources(&[])?;
+    if sources.has(Kind::Init) || sources.has(Kind::Cluster) {
+        call.add_addons_from_environment(&mut sources);
+    }
+    let checked = sources.validate_all();
+    let problems = checked.as_ref().err().map_or(&[][..], |problems| problems.shown());
+    let kinds = checked.iter().flat_map(|loaded| &loaded.value).map(|kind| kind.name());
+    call.events.facts(json!({"kinds": Vec::from_iter(kinds), "problems": problems}));
+    call.accept(checked)?;
     // Only a warning: the manifests may be put beside the file on its way to the node.
     let cluster = sources.cluster().ok().filter(|_| sources.has(Kind::Cluster)).map(|it| it.value);
     cluster.iter().for_each(|cluster| call.warn_if_addons_are_not_chosen(cluster));
@@ -139,7 +149,7 @@ async fn print_init_defaults(call: &Call) -> Result<()> {
 }
 
 async fn cluster_for_images(call: &Call, sources: &mut Sources) -> Result<ClusterConfiguration> {
-    call.settle_version(sources).await?;
+    call.settle_version(sources, None).await?;
     let cluster = call.accept(sources.cluster())?;
     call.warn_if_addons_are_not_chosen(&cluster);
     Ok(cluster)
@@ -157,6 +167,6 @@ async fn pull_images(call: &Call) -> Result<()> {
     let policy = sources.get(Kind::Init, "nodeRegistration.imagePullPolicy");
     let policy = policy.and_then(|text| text.parse().ok()).unwrap_or(PullPolicy::Always);
     // Here a pull is the work itself, not a check that a flag could ignore.
-    let pulled = preflight::pull_images(&call.host, &socket, &images, policy, true, &[]).await;
+    let pulled = preflight::pull_only(&call.host, &socket, &images, policy).await;
     pulled.map_err(|error| Failure::new(Code::Failed, format!("{error:#}")).into())
 }

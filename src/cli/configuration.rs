@@ -58,7 +58,7 @@ impl Call {
     }
 
     /// The variable is set once for every run, so what one file says outranks it.
-    fn add_addons_from_environment(&self, sources: &mut Sources) {
+    pub(super) fn add_addons_from_environment(&self, sources: &mut Sources) {
         let Some(list) = std::env::var(ADDONS_VARIABLE).ok().filter(|list| !list.is_empty()) else {
             return;
         };
@@ -122,20 +122,43 @@ impl Call {
     }
 
     /// Makes `kubernetesVersion` exact: a label is looked up, and none means the kubelet's.
-    pub(super) async fn settle_version(&self, sources: &mut Sources) -> Result<()> {
+    /// `running` is the version that this node's control plane has already.
+    pub(super) async fn settle_version(
+        &self,
+        sources: &mut Sources,
+        running: Option<Version>,
+    ) -> Result<()> {
         const FIELD: &str = "kubernetesVersion";
         match sources.get(Kind::Cluster, FIELD).map(|text| text.parse()) {
             None => {
                 sources.fallback(Kind::Cluster, FIELD, self.default_version().await.to_string())
             }
             Some(Ok(request @ VersionRequest::Label(_))) => {
-                let version = self.exact_version(&request).await?;
+                let version = match self.exact_version(&request).await {
+                    Ok(version) => version,
+                    Err(error) => self.version_offline(&request, running, error).await?,
+                };
                 sources.flag(Kind::Cluster, FIELD, &format!("label {request}"), version.to_string())
             }
             // An exact version stands, and a malformed one is reported with the other problems.
             Some(_) => sources,
         };
         Ok(())
+    }
+
+    async fn version_offline(
+        &self,
+        request: &VersionRequest,
+        running: Option<Version>,
+        error: anyhow::Error,
+    ) -> Result<Version> {
+        let usual = match running {
+            Some(version) => version,
+            None => self.default_version().await,
+        };
+        let Some(version) = request.offline(usual) else { return Err(error) };
+        self.events.warn("version-label", format!("{error:#}\nUsing {version}."));
+        Ok(version)
     }
 
     /// The installed kubelet's version, or else the newest that we know.

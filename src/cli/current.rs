@@ -42,13 +42,25 @@ pub struct Current {
 
 impl Current {
     pub async fn read(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Self> {
+        if node::is_control_plane(host) {
+            node::require_own_address(host)?;
+        }
         health::require_disk_of_silent_etcd(host).await?;
         etcd::require_quorum(host).await?;
-        Self::ask(call, host, timeouts).await
+        Self::fetch(call, host, timeouts, Sources::new()).await
     }
 
-    /// Like [`Self::read`], for a caller that looks at etcd by itself.
+    /// For a caller that renders no manifest, and looks at etcd by itself.
     pub async fn ask(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Self> {
+        Self::fetch(call, host, timeouts, Sources::new().accept_any_release().clone()).await
+    }
+
+    async fn fetch(
+        call: &Call,
+        host: &Host,
+        timeouts: &Timeouts,
+        sources: Sources,
+    ) -> Result<Self> {
         let (kubeconfig, is_control_plane) =
             (kubeconfig(call, host)?, node::is_control_plane(host));
         let cluster = host.connect(&kubeconfig, timeouts.kubernetes_api_call).await?;
@@ -65,7 +77,7 @@ impl Current {
                     .collect()
             }
         };
-        let mut config = call.accept(over(call, host, Sources::new(), &documents)?.init())?;
+        let mut config = call.accept(over(call, host, sources, &documents)?.init())?;
         config.init.timeouts = timeouts.clone();
         Ok(Self { kubeconfig, cluster, config, is_control_plane, documents })
     }

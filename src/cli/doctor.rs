@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use clap::Command;
 
 use super::current::Current;
+use super::flags::FAIL_ON_DRIFT;
 use super::phase_commands::whole_command;
 use super::{Call, certs, stored};
 use crate::config::{Duration, InitConfig, Kind, Sources, Timeouts};
@@ -19,7 +20,7 @@ pub fn command() -> Command {
     whole_command(
         "doctor",
         "Check this node and the cluster, and say how to mend what is wrong",
-        &[],
+        &[FAIL_ON_DRIFT],
         &doctor::workflow(),
     )
 }
@@ -43,12 +44,15 @@ pub async fn run(call: &Call) -> Result<()> {
         Ok(current) => (current.config, Ok(current.cluster)),
         Err(error) => (from_files(call).await.unwrap_or_default(), Err(format!("{error:#}"))),
     };
-    let input = Doctor { config, cluster, is_control_plane, diagnoses: Default::default() };
+    let fails_on_drift = call.arguments.is_on(FAIL_ON_DRIFT);
+    let input =
+        Doctor { config, cluster, is_control_plane, fails_on_drift, diagnoses: Default::default() };
     doctor::run(&Context::new(host, Selection::default(), input)).await
 }
 
 async fn from_files(call: &Call) -> Result<InitConfig> {
     let (host, mut sources) = (&call.reader(), Sources::new());
+    sources.accept_any_release();
     stored::add_documents(&mut sources, &Vec::new(), &stored::current_record(host)?);
     certs::settings::add_from_node(call, &mut sources).await?;
     stored::add_registration(&mut sources, host, Kind::Init)?;

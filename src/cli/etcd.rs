@@ -91,7 +91,10 @@ async fn members(call: &Call) -> Result<()> {
     answers.sort_by_key(|it| it.member.handle());
     let fault = |it: &MemberState| {
         let alarms = it.status().map(|status| status.alarms.join(", ")).filter(|it| !it.is_empty());
-        it.problem().map(String::from).or(alarms.map(|it| format!("it has raised the alarm {it}")))
+        it.problem()
+            .filter(|_| !it.is_withheld())
+            .map(String::from)
+            .or(alarms.map(|it| format!("it has raised the alarm {it}")))
     };
     let fields = |it: &MemberState| {
         let status = it.status();
@@ -102,9 +105,9 @@ async fn members(call: &Call) -> Result<()> {
             "clientURLs": it.member.client_urls,
             "learner": it.member.is_learner,
             "leader": status.is_some_and(|status| status.is_leader),
-            "healthy": fault(it).is_none(),
+            "healthy": (!it.is_withheld()).then(|| fault(it).is_none()),
             "fault": fault(it),
-            "version": status.map(|status| status.version.to_string()),
+            "version": it.version(),
             "databaseBytes": status.map(|status| status.database_bytes),
         })
     };
@@ -121,11 +124,11 @@ async fn members(call: &Call) -> Result<()> {
             format!("{:x}", it.member.id),
             it.member.peer_urls.join(","),
             role.to_owned(),
-            status.map_or("-".to_owned(), |status| status.version.to_string()),
+            it.version().map_or("-".to_owned(), ToString::to_string),
             status.map_or("-".to_owned(), |status| {
                 format!("{:.1} MB", status.database_bytes as f64 / 1e6)
             }),
-            fault(it).unwrap_or("healthy".to_owned()),
+            fault(it).unwrap_or(if it.is_withheld() { "unknown" } else { "healthy" }.to_owned()),
         ]
     };
     call.events.output(table(

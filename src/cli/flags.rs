@@ -80,3 +80,5 @@ pub const ADDONS: Flag = Flag::many(
 );
 
 pub const YES: Flag = Flag::switch("yes", "Do not ask first").short('y');
+pub const FAIL_ON_DRIFT: Flag =
+    Flag::switch("fail-on-drift", "Exit 1 if anything differs from the configuration");

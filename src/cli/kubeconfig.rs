@@ -7,14 +7,20 @@ use super::Call;
 use super::certs::settings;
 use super::flag::{self, Flag, group};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG};
-use crate::config::Duration;
+use crate::cluster::{Credentials, Kubeconfig};
+use crate::config::{Duration, Token};
 use crate::error::{Code, Failure};
-use crate::pki::{KeyPool, Pki, Proof};
+use crate::pki::{Authority, KeyPool, Pki, Proof};
 
 const CLIENT_NAME: Flag = Flag::one("client-name", "NAME", "The user's name");
 const ORG: Flag = Flag::many("org", "GROUPS", "The user's groups");
 const TOKEN: Flag =
     Flag::one("token", "TOKEN", "Authenticate with this token in place of a certificate");
+const JOIN_TOKEN: Flag = Flag::one(
+    "token",
+    "TOKEN",
+    "Put this bootstrap token in the file, so that join needs no --tls-bootstrap-token",
+);
 const VALIDITY: Flag = Flag::one(
     "validity-period",
     "DURATION",
@@ -25,10 +31,34 @@ pub fn command() -> Command {
     let flags = [ORG, TOKEN, VALIDITY, CERT_DIR, CONFIG, ALLOW_UNKNOWN_FIELDS];
     let user = flag::command("user", "Print a kubeconfig for another user", &flags)
         .arg(Arg::from(CLIENT_NAME).required(true));
-    group("kubeconfig", "Make kubeconfig files", [user])
+    let about = "Print a file for `join --discovery-file`: the cluster's address and CA";
+    let discovery =
+        flag::command("discovery", about, &[JOIN_TOKEN, CERT_DIR, CONFIG, ALLOW_UNKNOWN_FIELDS]);
+    group("kubeconfig", "Make kubeconfig files", [user, discovery])
 }
 
-pub async fn run(call: &Call) -> Result<()> {
+pub async fn discovery(call: &Call) -> Result<()> {
+    let token = call.arguments.parsed::<Token>(JOIN_TOKEN)?;
+    let config = settings::with_node(call, settings::read(call).await?.sources)?;
+    let cluster = &config.cluster;
+    let server = cluster.endpoint(&config.init.local_api_endpoint).url();
+    let ca = call.host.require(Authority::Cluster.paths(&cluster.certificates_dir).certificate)?;
+    let mut file = Kubeconfig::cluster_info(&server, &ca);
+    if let Some(token) = token {
+        let credentials = Credentials::Token(token.reveal());
+        file = Kubeconfig::new(
+            &cluster.cluster_name,
+            &server,
+            &ca,
+            "tls-bootstrap-token-user",
+            credentials,
+        );
+    }
+    call.events.reveal(file.to_yaml()?);
+    Ok(())
+}
+
+pub async fn user(call: &Call) -> Result<()> {
     let Some(name) = call.arguments.text(CLIENT_NAME) else {
         bail!(Failure::new(Code::Usage, "--client-name is empty"));
     };

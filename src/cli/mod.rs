@@ -41,6 +41,7 @@ use crate::config::Problems;
 use crate::error::{Code, Report};
 use crate::events::{Event, Events};
 use crate::host::Host;
+use crate::phases::maintenance;
 use command_line::Parsed;
 use flag::Arguments;
 
@@ -83,8 +84,7 @@ fn root(program: &'static str) -> Command {
 
 /// Runs the command and returns the exit status.
 pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
-    // Fails only if there is a provider already.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    crate::io::tls::install_provider();
     let called_as = words.next().unwrap_or_default();
     let program = if Path::new(&called_as).ends_with("kubeadm") { "kubeadm" } else { "kubestrap" };
     let root = root(program);
@@ -132,11 +132,14 @@ async fn dispatch(call: &Call) -> Result<()> {
         ["reconfigure"] => reconfigure::run(call).await,
         ["restart"] => restart::run(call).await,
         ["abandon"] => abandon::run(call).await,
+        ["node", "drain"] => node::maintain(call, maintenance::drain_workflow()).await,
+        ["node", "uncordon"] => node::maintain(call, maintenance::uncordon_workflow()).await,
         ["node", "remove"] => node::remove(call).await,
         ["etcd", verb] => etcd::run(call, verb).await,
         ["doctor"] => doctor::run(call).await,
         ["token", verb] => token::run(call, verb).await,
-        ["kubeconfig", "user"] => kubeconfig::run(call).await,
+        ["kubeconfig", "user"] => kubeconfig::user(call).await,
+        ["kubeconfig", "discovery"] => kubeconfig::discovery(call).await,
         ["certs", ref rest @ ..] => certs::run(call, rest).await,
         ["config", ref rest @ ..] => config::run(call, rest).await,
         ["version"] => version::run(call).await,

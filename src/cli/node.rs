@@ -13,8 +13,9 @@ use crate::config::{Duration, Timeouts};
 use crate::error::{Code, Failure};
 use crate::etcd::{self, Etcd};
 use crate::host::{Host, paths};
+use crate::phases::maintenance::{self, Maintenance};
 use crate::phases::remove_node::{self, RemoveNode};
-use crate::workflow::{self, Context, Selection, Session};
+use crate::workflow::{self, Context, Selection, Session, Workflow};
 use crate::{node, stored_config};
 
 const ALLOW_ENDPOINT_LOSS: Flag = Flag::switch(
@@ -33,6 +34,14 @@ const DRAIN: Flag =
     Flag::switch("drain", "Evict the node's Pods first, if it is alive [default: true]");
 const DRAIN_TIMEOUT: Flag =
     Flag::one("drain-timeout", "DURATION", "How long the Pods get to leave [default: 5m]");
+const KEEP_LOCAL_PODS: Flag = Flag::switch(
+    "keep-local-pods",
+    "Leave Pods running that have an emptyDir or no controller, instead of stopping at them",
+);
+const KUBELET_VERSION: Flag =
+    Flag::one("kubelet-version", "VERSION", "First wait until its kubelet has this version");
+const TIMEOUT: Flag = Flag::one("timeout", "DURATION", "How long to wait [default: 5m]");
+const USUAL_LIMIT: Duration = Duration::from_mins(5);
 
 pub fn command() -> Command {
     let about = "Drain another node, and remove its etcd member and its Node";
@@ -53,14 +62,74 @@ pub fn command() -> Command {
     );
     let name =
         operands("NAME", "The node, or the id of an etcd member that has no Node").required(true);
-    group("node", "Work with the cluster's nodes", [remove.arg(name)])
+    let drain = whole_command(
+        "drain",
+        "Cordon a node and evict its Pods, within their disruption budgets",
+        &[
+            DELETE_EMPTY_DIR_DATA,
+            DELETE_UNMANAGED_PODS,
+            KEEP_LOCAL_PODS,
+            TIMEOUT,
+            DRY_RUN,
+            KUBECONFIG,
+        ],
+        &maintenance::drain_workflow(),
+    );
+    let uncordon = whole_command(
+        "uncordon",
+        "Let a node take Pods again, once it is Ready",
+        &[KUBELET_VERSION, TIMEOUT, DRY_RUN, KUBECONFIG],
+        &maintenance::uncordon_workflow(),
+    );
+    let [drain, uncordon] =
+        [drain, uncordon].map(|it| it.arg(operands("NAME", "The node").required(true)));
+    group("node", "Work with the cluster's nodes", [drain, uncordon, remove.arg(name)])
+}
+
+/// These change nothing on this node, so they need no session.
+pub async fn maintain(call: &Call, workflow: Workflow<Maintenance>) -> Result<()> {
+    let (name, limit) = (node_name(call)?, call.arguments.parsed(TIMEOUT)?.unwrap_or(USUAL_LIMIT));
+    let kubelet = call.arguments.parsed(KUBELET_VERSION)?;
+    let host = call.host_or_dry_run(Path::new(paths::PKI))?;
+    if !node::is_control_plane(&host) && call.arguments.text(KUBECONFIG).is_none() {
+        bail!(
+            Failure::new(Code::Usage, "this is no control-plane node")
+                .next_step("run this as root on one, or pass --kubeconfig")
+        );
+    }
+    let patience = Timeouts::default().kubernetes_api_call;
+    let cluster = host.connect(&current::kubeconfig(call, &host)?, patience).await?;
+    let input = Maintenance {
+        name,
+        cluster,
+        limit: limit.into(),
+        allowed_losses: allowed_losses(call),
+        kubelet,
+    };
+    workflow.run(&Context::new(host, Selection::default(), input)).await
+}
+
+/// Also as `kubectl get -o name` prints it.
+fn node_name(call: &Call) -> Result<String> {
+    let name = call
+        .arguments
+        .operands()
+        .pop()
+        .ok_or_else(|| Failure::new(Code::Usage, "name the node"))?;
+    Ok(name.trim_start_matches("node/").to_lowercase())
+}
+
+fn allowed_losses(call: &Call) -> node::Losses {
+    node::Losses {
+        empty_dir_data: call.arguments.is_on(DELETE_EMPTY_DIR_DATA),
+        unmanaged_pods: call.arguments.is_on(DELETE_UNMANAGED_PODS),
+        keeps_the_rest: call.arguments.is_on(KEEP_LOCAL_PODS),
+    }
 }
 
 pub async fn remove(call: &Call) -> Result<()> {
-    let Some(name) = call.arguments.operands().pop() else {
-        bail!(Failure::new(Code::Usage, "name the node to remove"))
-    };
-    let drain_limit = call.arguments.parsed(DRAIN_TIMEOUT)?.unwrap_or(Duration::from_mins(5));
+    let name = node_name(call)?;
+    let drain_limit = call.arguments.parsed(DRAIN_TIMEOUT)?.unwrap_or(USUAL_LIMIT);
     let host = call.host_or_dry_run(Path::new(paths::PKI))?;
     if !node::is_control_plane(&host) {
         bail!(
@@ -77,7 +146,7 @@ async fn run(call: &Call, host: Host, name: String, drain_limit: Duration) -> Re
     let (kubeconfig, timeout) =
         (current::kubeconfig(call, &host)?, Timeouts::default().kubernetes_api_call);
     let cluster = host.connect(&kubeconfig, timeout).await?;
-    let stored = stored_config::load(&cluster).await?;
+    let stored = stored_config::load_of_any_release(&cluster).await?;
     let etcd = match stored.etcd.local() {
         Some(local) => {
             let announced = etcd::announced_urls(&cluster).await?;
@@ -91,15 +160,11 @@ async fn run(call: &Call, host: Host, name: String, drain_limit: Duration) -> Re
         None => None,
     };
     let input = RemoveNode {
-        // As `kubectl get -o name` prints it.
-        name: name.trim_start_matches("node/").to_lowercase(),
+        name,
         own_name: node::own_name(&host)?,
         drains: call.arguments.switch(DRAIN) != Some(false),
         drain_limit: drain_limit.into(),
-        allowed_losses: node::Losses {
-            empty_dir_data: call.arguments.is_on(DELETE_EMPTY_DIR_DATA),
-            unmanaged_pods: call.arguments.is_on(DELETE_UNMANAGED_PODS),
-        },
+        allowed_losses: allowed_losses(call),
         is_confirmed: call.arguments.is_on(YES),
         allows_endpoint_loss: call.arguments.is_on(ALLOW_ENDPOINT_LOSS),
         endpoint: stored.control_plane_endpoint,

@@ -10,7 +10,8 @@ use super::Call;
 use super::configuration::is_disabled;
 use super::current::{self, Current};
 use super::flags::{
-    ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, YES,
+    ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, FAIL_ON_DRIFT, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG,
+    PATCHES, YES,
 };
 use super::phase_commands::whole_command;
 use crate::addons::manifests;
@@ -24,12 +25,23 @@ use crate::{difference, stored_config};
 
 pub fn command() -> Command {
     let about = "Apply --config to this node and the cluster; without it, bring this node in line";
-    let flags =
-        [ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, YES];
+    let flags = [
+        ALLOW_UNKNOWN_FIELDS,
+        CONFIG,
+        DRY_RUN,
+        FAIL_ON_DRIFT,
+        IGNORE_PREFLIGHT_ERRORS,
+        KUBECONFIG,
+        PATCHES,
+        YES,
+    ];
     whole_command("reconfigure", about, &flags, &reconfigure::workflow())
 }
 
 pub async fn run(call: &Call) -> Result<()> {
+    if call.arguments.is_on(FAIL_ON_DRIFT) && !call.arguments.is_on(DRY_RUN) {
+        bail!(Failure::new(Code::Usage, "--fail-on-drift needs --dry-run"));
+    }
     let file = call.arguments.text(CONFIG).map(|_| call.sources(&[])).transpose()?;
     // What is wrong with the file needs no cluster to be told.
     let own = file.as_ref().map(|it| it.validate_all()).transpose()?;
@@ -70,6 +82,7 @@ async fn apply(call: &Call, host: Host, session: &Session, file: Option<Sources>
         patches,
         is_control_plane,
         is_confirmed: call.arguments.is_on(YES),
+        fails_on_drift: call.arguments.is_on(FAIL_ON_DRIFT),
         ignored_checks: call.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
         kubeconfig,
         cluster,

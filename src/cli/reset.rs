@@ -23,6 +23,10 @@ const ALLOW_QUORUM_LOSS: Flag = Flag::switch(
 );
 const CLEANUP_TMP_DIR: Flag =
     Flag::switch("cleanup-tmp-dir", "Also delete the backups in /etc/kubernetes/tmp");
+const CLEANUP_NETWORK_RULES: Flag = Flag::switch(
+    "cleanup-network-rules",
+    "Also remove the iptables, nftables and IPVS rules of kube-proxy and the kubelet",
+);
 
 const BINDINGS: &[Binding] = &[
     (CERT_DIR, Kind::Reset, "certificatesDir"),
@@ -41,14 +45,20 @@ pub fn command() -> Command {
         flags: BINDINGS
             .iter()
             .map(|binding| binding.0)
-            .chain([KUBECONFIG, ALLOW_QUORUM_LOSS])
+            .chain([KUBECONFIG, ALLOW_QUORUM_LOSS, CLEANUP_NETWORK_RULES])
             .collect(),
         flags_of_phase: |path| match path {
             "preflight" => vec![ALLOW_QUORUM_LOSS, FORCE, IGNORE_PREFLIGHT_ERRORS],
             "remove-etcd-member" => {
                 vec![ALLOW_QUORUM_LOSS, KUBECONFIG, CRI_SOCKET, CERT_DIR, FORCE]
             }
-            _ => vec![ALLOW_QUORUM_LOSS, CERT_DIR, CLEANUP_TMP_DIR, CRI_SOCKET],
+            _ => vec![
+                ALLOW_QUORUM_LOSS,
+                CERT_DIR,
+                CLEANUP_NETWORK_RULES,
+                CLEANUP_TMP_DIR,
+                CRI_SOCKET,
+            ],
         },
         operands: None,
     }
@@ -75,7 +85,8 @@ pub async fn run(call: &Call) -> Result<()> {
     let kubeconfig = call.arguments.path(KUBECONFIG).unwrap_or(paths::ADMIN_KUBECONFIG.into());
     let work = async |session: &Session| {
         let allows_quorum_loss = call.arguments.is_on(ALLOW_QUORUM_LOSS);
-        let input = Reset::new(config, kubeconfig, allows_quorum_loss, session.found.as_ref());
+        let mut input = Reset::new(config, kubeconfig, allows_quorum_loss, session.found.as_ref());
+        input.removes_network_rules = call.arguments.is_on(CLEANUP_NETWORK_RULES);
         reset::run(&Context::new(host.clone(), selection, input)).await
     };
     Session::run(&host, crate::workflow::Command::Reset, None, work).await

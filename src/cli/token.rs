@@ -98,6 +98,7 @@ async fn create(call: &Call) -> Result<()> {
     }
     let role = if certificate_key.is_some() { Role::ControlPlane } else { Role::Worker };
     let mut sources = call.sources(BINDINGS)?;
+    sources.accept_any_release();
     if let Some(token) = call.arguments.operands().pop() {
         sources.flag(Kind::Init, "bootstrapTokens[0].token", "the TOKEN argument", token);
     }

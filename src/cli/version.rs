@@ -10,6 +10,7 @@ use crate::config::yaml;
 use crate::error::{Code, Failure};
 
 const OWN: &str = concat!("v", env!("CARGO_PKG_VERSION"));
+const UNKNOWN: &str = "unknown";
 const FORMAT: Flag = Flag::one("output", "FORMAT", "yaml, json or short").short('o');
 
 pub fn command() -> Command {
@@ -26,16 +27,16 @@ pub async fn run(call: &Call) -> Result<()> {
     let mut numbers = version.trim_start_matches('v').split('.');
     let (major, minor) = (numbers.next().unwrap_or_default(), numbers.next().unwrap_or_default());
     let platform = platform();
-    // The empty fields describe a Go build. They are there for readers that expect them.
+    // Scripts match a value in every field of a Go build.
     let document = json!({
         "clientVersion": {
             "major": major,
             "minor": minor,
             "gitVersion": version,
-            "gitCommit": "",
-            "gitTreeState": "",
-            "buildDate": "",
-            "goVersion": "",
+            "gitCommit": UNKNOWN,
+            "gitTreeState": UNKNOWN,
+            "buildDate": UNKNOWN,
+            "goVersion": UNKNOWN,
             "compiler": "rustc",
             "platform": platform,
         },
@@ -45,8 +46,8 @@ pub async fn run(call: &Call) -> Result<()> {
     call.events.output(match call.arguments.text(FORMAT) {
         None if is_kubeadm => format!(
             "kubeadm version: &version.Info{{Major:{major:?}, Minor:{minor:?}, \
-             GitVersion:{version:?}, GitCommit:\"\", GitTreeState:\"\", BuildDate:\"\", \
-             GoVersion:\"\", Compiler:\"rustc\", Platform:{platform:?}}}"
+             GitVersion:{version:?}, GitCommit:{UNKNOWN:?}, GitTreeState:{UNKNOWN:?}, BuildDate:{UNKNOWN:?}, \
+             GoVersion:{UNKNOWN:?}, Compiler:\"rustc\", Platform:{platform:?}}}"
         ),
         None => {
             format!("kubestrap {OWN} on {platform}; init would install Kubernetes {kubernetes}")

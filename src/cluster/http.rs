@@ -14,6 +14,7 @@ use url::{Position, Url};
 use super::Kubeconfig;
 use super::proxy::route_to;
 use crate::error::describe;
+use crate::pki::require_pair;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -35,7 +36,7 @@ pub enum Trust {
 pub struct Answer {
     pub status: u16,
     pub body: Vec<u8>,
-    location: Option<String>,
+    pub(super) location: Option<String>,
 }
 
 #[derive(Clone)]
@@ -83,6 +84,12 @@ impl Http {
     }
 
     pub async fn for_kubeconfig(kubeconfig: &Kubeconfig) -> Result<Self> {
+        if let (Ok(Some(certificate)), Ok(Some(key))) =
+            (kubeconfig.client_certificate(), kubeconfig.client_key())
+        {
+            require_pair(&certificate, &key)
+                .with_context(|| format!("cannot use {}", kubeconfig.origin()))?;
+        }
         let options = KubeConfigOptions::default();
         let config = kube::Config::from_custom_kubeconfig(kubeconfig.for_client()?, &options).await;
         let config = config.with_context(|| format!("cannot use {}", kubeconfig.origin()))?;

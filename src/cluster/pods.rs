@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use http::Method;
 use serde_json::json;
 
-use super::Cluster;
 use super::objects::Place;
 use super::requests::Rejection;
+use super::{Answer, Cluster};
 
 impl Cluster {
     /// Asks once. Returns the reason if the answer is "not now", as a disruption budget's is.
@@ -23,12 +23,7 @@ impl Cluster {
                 Ok(answer) => answer,
                 Err(unreachable) => return Ok(Some(unreachable.to_string())),
             };
-        match answer.status {
-            200..300 | 404 => Ok(None),
-            409 | 429 | 500.. => Ok(Some(Rejection::from(&answer).message)),
-            _ => Err(Rejection::from(&answer))
-                .with_context(|| format!("cannot evict {}", place.label)),
-        }
+        eviction_outcome(&answer).with_context(|| format!("cannot evict {}", place.label))
     }
 
     /// What its only container wrote last. Empty if that cannot be had.
@@ -38,5 +33,36 @@ impl Cluster {
         let answer = http.get(&format!("{}/log?tailLines={lines}", place.path)).await;
         let log = answer.ok().filter(|answer| answer.status == 200).map(|answer| answer.body);
         String::from_utf8_lossy(&log.unwrap_or_default()).lines().map(str::to_owned).collect()
+    }
+}
+
+fn eviction_outcome(answer: &Answer) -> Result<Option<String>, Rejection> {
+    let rejection = Rejection::from(answer);
+    // The namespace's controller is about to delete the Pod.
+    let is_ending = rejection.causes.iter().any(|cause| cause == "NamespaceTerminating");
+    match answer.status {
+        200..300 | 404 => Ok(None),
+        403 if is_ending => Ok(Some(rejection.message)),
+        409 | 429 | 500.. => Ok(Some(rejection.message)),
+        _ => Err(rejection),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_eviction_in_a_namespace_that_is_being_deleted_is_tried_again() {
+        let forbidden = |reason: &str| {
+            let status = json!({"message": "no", "details": {"causes": [{"reason": reason}]}});
+            eviction_outcome(&Answer {
+                status: 403,
+                body: status.to_string().into(),
+                location: None,
+            })
+        };
+        assert_eq!(forbidden("NamespaceTerminating").unwrap().as_deref(), Some("no"));
+        assert!(forbidden("Other").is_err());
     }
 }

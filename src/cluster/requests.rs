@@ -21,6 +21,7 @@ const ETCD_IS_FULL: &str = "database space exceeded";
 pub(super) struct Rejection {
     status: u16,
     pub message: String,
+    pub causes: Vec<String>,
 }
 
 impl Rejection {
@@ -30,7 +31,10 @@ impl Rejection {
             Some(message) => message.to_owned(),
             None => String::from_utf8_lossy(&answer.body).trim().chars().take(200).collect(),
         };
-        Self { status: answer.status, message }
+        let causes = status["details"]["causes"].as_array().into_iter().flatten();
+        let causes =
+            causes.filter_map(|cause| cause["reason"].as_str().map(String::from)).collect();
+        Self { status: answer.status, message, causes }
     }
 }
 

@@ -14,7 +14,7 @@ pub mod yaml;
 
 pub use api::*;
 pub use defaults::{defaults, init_defaults};
-pub use load::Sources;
+pub use load::{Sources, kubelet_type_errors};
 pub use problems::{Loaded, Problem, Problems};
 pub use schema::{is_kubelet_field, schema};
 pub use spelling::nearest;

@@ -53,7 +53,7 @@ fn fit_to_show(text: &str) -> String {
 }
 
 /// One error or warning.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Problem {
     /// The file, flag or stored object that the value came from.
     pub origin: String,
@@ -80,6 +80,12 @@ impl fmt::Display for Problem {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problems(pub Vec<Problem>);
 
+impl Problems {
+    pub fn shown(&self) -> &[Problem] {
+        &self.0[..self.0.len().min(MOST_SHOWN)]
+    }
+}
+
 impl From<Problem> for Problems {
     fn from(problem: Problem) -> Self {
         Self(vec![problem])
@@ -97,7 +103,7 @@ impl fmt::Display for Problems {
             format!("{MOST_SHOWN} or more")
         };
         write!(f, "the configuration has {count} problems:")?;
-        self.0.iter().take(MOST_SHOWN).try_for_each(|problem| write!(f, "\n  {problem}"))
+        self.shown().iter().try_for_each(|problem| write!(f, "\n  {problem}"))
     }
 }
 

@@ -97,8 +97,7 @@ fn printed_defaults_load_without_remark() {
 
 #[test]
 fn text_fields_take_what_was_typed() {
-    let args =
-        "[{name: a, value: no}, {name: --b, value: 1.30}, {name: a, value: 0644}, {name: c}]";
+    let args = "[{name: a, value: no}, {name: b, value: 1.30}, {name: a, value: 0644}, {name: c}]";
     let cluster = quiet(
         one(Kind::Cluster, &format!("clusterName: 007\napiServer: {{extraArgs: {args}}}"))
             .cluster(),
@@ -291,7 +290,7 @@ fn likely_mistakes_are_warned_about() {
 fn all_problems_are_reported_at_once_each_in_its_place() {
     let mut sources = one(
         Kind::Cluster,
-        "bogus: 1\napiServer:\n  certSANs:\n  - [a]\n  - a_b\ncertificatesDir: pki",
+        "dnss: 1\napiServer:\n  certSANs:\n  - [a]\n  - a_b\ncertificatesDir: pki",
     );
     sources.flag(Kind::Cluster, "networking.podSubnet", "--pod-network-cidr", "x");
     let found = sources.init().unwrap_err().0;
@@ -301,7 +300,7 @@ fn all_problems_are_reported_at_once_each_in_its_place() {
         places,
         [
             ("--pod-network-cidr", None, "networking.podSubnet"),
-            ("c.yaml", Some(3), "bogus"),
+            ("c.yaml", Some(3), "dnss"),
             ("c.yaml", Some(6), "apiServer.certSANs[0]"),
             ("c.yaml", Some(7), "apiServer.certSANs[1]"),
             ("c.yaml", Some(8), "certificatesDir"),
@@ -448,7 +447,7 @@ fn addon_manifests_are_relative_to_the_file() {
 
 #[test]
 fn the_kubelets_document_is_passed_on_whole() {
-    let body = "resolvConf: ''\nfailSwapOn: no\nsystemReserved: {cpu: 1}\nauthentication: {webhook: {cacheTTL: 0s}}\nnext: {a: [1]}";
+    let body = "resolvConf: ''\nfailSwapOn: no\nsystemReserved: {cpu: '1'}\nauthentication: {webhook: {cacheTTL: 0s}}\nnext: {a: [1]}";
     let kubelet = one(Kind::Kubelet, body).init().unwrap().value.kubelet;
     let expected = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "resolvConf": "", "failSwapOn": false,
@@ -502,4 +501,37 @@ fn a_document_of_another_program_is_ignored_with_a_warning() {
     let text =
         format!("{}---\napiVersion: kubevirt.io/v1\nkind: KubeVirt", document(Kind::Cluster, ""));
     assert_only(&lines(&file(&text).init().unwrap().warnings), "not a kind that kubestrap reads");
+}
+
+#[test]
+fn a_newer_release_locks_out_only_what_renders_manifests() {
+    let newer = document(Kind::Cluster, "kubernetesVersion: v1.38.0\ncertificatesDir: /pki");
+    for text in [
+        newer.clone(),
+        newer.replace("v1beta4", "v1"),
+        format!("{newer}encryptionAlgorithm: ML-DSA\nfeatureGates: {{Later: true}}"),
+        format!("{newer}---\n{}", document(Kind::KubeProxy, "mode: later")),
+    ] {
+        let mut sources = Sources::new();
+        assert!(sources.stored("kubeadm-config", &text).init().is_err(), "{text}");
+        let Loaded { value, warnings } = sources.accept_any_release().init().unwrap();
+        assert_eq!(value.cluster.certificates_dir.to_str(), Some("/pki"));
+        assert!(lines(&warnings).concat().contains("this command goes by 1.37"), "{text}");
+    }
+    let mut in_file = one(Kind::Cluster, "encryptionAlgorithm: ML-DSA");
+    assert!(in_file.accept_any_release().init().is_err());
+}
+
+#[test]
+fn a_label_that_cannot_be_looked_up_stays_within_its_minor() {
+    for (label, expected) in [
+        ("stable", Some("v1.33.4")),
+        ("latest-1", Some("v1.33.4")),
+        ("release/stable-1.33", Some("v1.33.4")),
+        ("stable-1.32", Some("v1.32.10")),
+        ("stable-1.99", None),
+    ] {
+        let found = label.parse::<VersionRequest>().unwrap().offline(Version::new(1, 33, 4));
+        assert_eq!(found.map(String::from).as_deref(), expected, "{label}");
+    }
 }

@@ -10,6 +10,7 @@ use tonic::Request;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 
 use super::data::StoredData;
+use super::external::ExternalAccess;
 use super::{Credentials, Member};
 use crate::config::ExternalEtcd;
 use crate::grpc;
@@ -24,6 +25,7 @@ pub struct Etcd {
     tls: ClientTlsConfig,
     /// `None` for an external etcd, whose peer ports are not ours to ask.
     pub(super) credentials: Option<Credentials>,
+    pub(super) external: Option<ExternalAccess>,
     /// The client URLs to start from. The member list names the others.
     pub(super) seeds: Vec<String>,
     pub(super) own: OwnMember,
@@ -89,7 +91,13 @@ impl Etcd {
         let tls = ClientTlsConfig::new()
             .ca_certificate(Certificate::from_pem(&credentials.ca))
             .identity(Identity::from_pem(&credentials.certificate, &credentials.key));
-        Self { tls, credentials: Some(credentials), seeds: Vec::new(), own: OwnMember::default() }
+        Self {
+            tls,
+            credentials: Some(credentials),
+            external: None,
+            seeds: Vec::new(),
+            own: OwnMember::default(),
+        }
     }
 
     /// Also asks at these client URLs who the members are.
@@ -139,16 +147,17 @@ impl Etcd {
 
     /// An etcd that the operator runs, reached as the API server reaches it.
     pub fn external(host: &Host, etcd: &ExternalEtcd) -> Result<Self> {
-        let mut tls = ClientTlsConfig::new();
-        if let Some(ca) = &etcd.ca_file {
-            tls = tls.ca_certificate(Certificate::from_pem(host.require(ca)?));
+        let (access, mut tls) = (ExternalAccess::read(host, etcd)?, ClientTlsConfig::new());
+        if let Some(ca) = &access.ca {
+            tls = tls.ca_certificate(Certificate::from_pem(ca));
         }
-        if let (Some(certificate), Some(key)) = (&etcd.cert_file, &etcd.key_file) {
-            tls = tls.identity(Identity::from_pem(host.require(certificate)?, host.require(key)?));
+        if let Some((certificate, key)) = &access.identity {
+            tls = tls.identity(Identity::from_pem(certificate, key));
         }
         Ok(Self {
             tls,
             credentials: None,
+            external: Some(access),
             seeds: etcd.endpoints.clone(),
             own: OwnMember::default(),
         })

@@ -24,6 +24,8 @@ pub struct Status {
 #[derive(Clone, Debug)]
 pub enum Probe {
     Answers(Status),
+    /// An external member answers, and tells our user no more than its version.
+    Withheld(Option<Version>),
     /// Only its peer port answers, as when it has started without a quorum.
     Running(String),
     /// Its host answers, and no member listens there.
@@ -140,6 +142,17 @@ impl MemberState {
         }
     }
 
+    pub fn is_withheld(&self) -> bool {
+        matches!(self.probe, Probe::Withheld(_))
+    }
+
+    pub fn version(&self) -> Option<&Version> {
+        match &self.probe {
+            Probe::Withheld(version) => version.as_ref(),
+            _ => self.status().map(|status| &status.version),
+        }
+    }
+
     /// Whether it answers and has a leader, and so counts towards the quorum.
     pub fn is_healthy(&self) -> bool {
         self.problem().is_none()
@@ -149,6 +162,9 @@ impl MemberState {
         match &self.probe {
             Probe::Answers(status) if status.has_leader => None,
             Probe::Answers(_) => Some("it has no leader, so etcd has no quorum"),
+            Probe::Withheld(_) => {
+                Some("its health is unknown, since it tells that only to etcd's root role")
+            }
             Probe::OtherCluster => Some("its address now serves another etcd cluster"),
             Probe::Running(why)
             | Probe::Stopped(why)

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 
 use super::client::{QUICK, first_answer};
+use super::external::is_withheld;
 use super::membership::{Source, Status};
 use super::messages::{Header, MemberList, MemberListRequest, StatusResponse};
 use super::{Etcd, Member, MemberState, Membership, Probe};
@@ -52,17 +53,11 @@ impl Etcd {
         Ok(first_answer(own, async |url| self.status_at(url).await).await?.1)
     }
 
-    /// Fails also for a member that answers, but cannot take writes.
-    pub async fn writable_status(&self, url: &str) -> Result<Status> {
-        let (_, status) = self.status_at(url).await?;
-        ensure!(status.has_leader, "it has no leader, so etcd has no quorum");
-        ensure!(status.alarms.is_empty(), "it has raised the alarm {}", status.alarms.join(", "));
-        Ok(status)
-    }
-
     /// A linearizable read, which only a quorum can answer.
     async fn agreed_members(&self, members: &[MemberState]) -> Result<Vec<Member>> {
-        let voters = members.iter().filter(|it| it.is_healthy() && !it.member.is_learner);
+        let voters = members
+            .iter()
+            .filter(|it| (it.is_healthy() || it.is_withheld()) && !it.member.is_learner);
         let urls: Vec<_> = voters.flat_map(|it| it.member.client_urls.clone()).collect();
         self.list(&urls, true).await
     }
@@ -107,9 +102,10 @@ impl Etcd {
 
     async fn probe(&self, member: &Member) -> Probe {
         let as_client = async {
-            match first_answer(&member.client_urls, async |url| self.status_at(url).await).await {
-                Ok((header, _)) if !self.is_own_cluster(&header) => Err(Probe::OtherCluster),
-                Ok((_, status)) => Err(Probe::Answers(status)),
+            match first_answer(&member.client_urls, async |url| self.probe_client_port(url).await)
+                .await
+            {
+                Ok(probe) => Err(probe),
                 Err(error) => Ok(format!("{error:#}")),
             }
         };
@@ -127,6 +123,17 @@ impl Etcd {
                 Probe::Silent("its address is now this host's, so it cannot be asked".to_owned())
             }
             Ok((_, Some(probe))) => probe,
+        }
+    }
+
+    async fn probe_client_port(&self, url: &str) -> Result<Probe> {
+        match self.status_at(url).await {
+            Ok((header, _)) if !self.is_own_cluster(&header) => Ok(Probe::OtherCluster),
+            Ok((_, status)) => Ok(Probe::Answers(status)),
+            Err(error) if !self.is_stacked() && is_withheld(&error) => {
+                Ok(Probe::Withheld(self.version_by_http(url).await.ok()))
+            }
+            Err(error) => Err(error),
         }
     }
 

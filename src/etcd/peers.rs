@@ -3,13 +3,14 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Member, Probe};
 use crate::cluster::{Http, Trust, UnreachableKind};
+use crate::pki::require_pair;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const CLIENT_PORT: u16 = 2379;
@@ -54,11 +55,10 @@ pub struct Credentials {
 impl Credentials {
     /// `read` gives a file of the `etcd` directory among the certificates.
     pub fn from_files(read: impl Fn(&str) -> Result<Vec<u8>>) -> Result<Self> {
-        Ok(Self {
-            ca: read("ca.crt")?,
-            certificate: read("healthcheck-client.crt")?,
-            key: read("healthcheck-client.key")?,
-        })
+        let ca = read("ca.crt")?;
+        let (certificate, key) = (read("healthcheck-client.crt")?, read("healthcheck-client.key")?);
+        require_pair(&certificate, &key).context("cannot use etcd/healthcheck-client.crt")?;
+        Ok(Self { ca, certificate, key })
     }
 
     /// All members, as the one at `url` knows them.

@@ -8,9 +8,13 @@ use jiff::Timestamp;
 
 use super::Peer;
 use crate::host::cri::{CgroupDriver, Job, JobEnd, Runtime};
+use crate::release::{Minor, Version};
+use crate::static_pods;
 
-/// etcd 3.6 has only the first do this, and older images of 3.5 have only the second.
-const TOOLS: [&str; 2] = ["etcdutl", "etcdctl"];
+/// From this minor on, etcdctl cannot restore.
+const ETCDUTL_ONLY: Minor = Minor::new(3, 6);
+/// The earlier images of that minor which Kubernetes built have no etcdutl.
+const FIRST_WITH_ETCDUTL: (Version, &str) = (Version::new(3, 6, 5), "3.6.5-0");
 const LONGEST_RESTORE: Duration = Duration::from_secs(60 * 60);
 /// More than etcd takes from Kubernetes.
 const REVISIONS_PER_SECOND: u64 = 10_000;
@@ -19,6 +23,7 @@ const EPOCH: i64 = 1_577_836_800;
 const LEAST_BUMP: u64 = 1_000_000;
 
 pub struct Rebuild<'a> {
+    /// What [`restore_image`] names.
     pub image: &'a str,
     pub cgroup_driver: CgroupDriver,
     pub snapshot: &'a Path,
@@ -47,7 +52,7 @@ impl Rebuild<'_> {
             "--mark-compacted".to_owned(),
         ];
         let mut reasons = Vec::new();
-        for tool in TOOLS {
+        for &tool in tools_in(self.image) {
             let job = Job {
                 image: self.image,
                 command: [&[tool.to_owned()], &arguments[..]].concat(),
@@ -67,6 +72,26 @@ impl Rebuild<'_> {
     }
 }
 
+/// The image whose tool can restore a member that runs from `member_image`.
+pub fn restore_image(member_image: &str) -> String {
+    let (first, tag) = FIRST_WITH_ETCDUTL;
+    let lacks_tool = |it: Version| it.minor() == ETCDUTL_ONLY && it.upstream() < first;
+    // etcd's own images, whose tags start with `v`, have always had it.
+    match Version::of_image(member_image).is_some_and(lacks_tool) && !member_image.contains(":v3.")
+    {
+        true => static_pods::with_tag(member_image, tag),
+        false => member_image.to_owned(),
+    }
+}
+
+/// Older images of 3.5 have only the second.
+fn tools_in(image: &str) -> &'static [&'static str] {
+    match Version::of_image(image) {
+        Some(version) if version.minor() >= ETCDUTL_ONLY => &["etcdutl"],
+        _ => &["etcdutl", "etcdctl"],
+    }
+}
+
 /// Watchers resync only if the revision passes all that they have seen. Nobody knows the last one of
 /// a lost cluster, which may itself have been restored, so the new revision follows the clock.
 fn bump(revision: u64, now: Timestamp) -> u64 {
@@ -77,6 +102,22 @@ fn bump(revision: u64, now: Timestamp) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_image_without_a_restore_tool_gives_way_to_the_first_that_has_one() {
+        for (tag, expected, tools) in [
+            ("3.5.21-0", "3.5.21-0", 2),
+            ("3.6.4-0", "3.6.5-0", 1),
+            ("3.6.4-0@sha256:00", "3.6.5-0", 1),
+            ("v3.6.4", "v3.6.4", 1),
+            ("3.6.5-0", "3.6.5-0", 1),
+            ("3.7.0-0", "3.7.0-0", 1),
+            ("mine", "mine", 2),
+        ] {
+            let image = restore_image(&format!("r:5000/etcd:{tag}"));
+            assert_eq!((tools_in(&image).len(), image), (tools, format!("r:5000/etcd:{expected}")));
+        }
+    }
 
     #[test]
     fn a_later_restore_passes_an_earlier_one_whichever_snapshot_is_older() {

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use crate::host::{Host, paths};
 use crate::node;
 use crate::pki::Renewable;
-use crate::static_pods::Component;
+use crate::static_pods::{self, Component};
 
 pub struct Outdated {
     pub message: String,
@@ -14,9 +16,32 @@ pub struct Outdated {
 
 /// `None` if it does not run, or the runtime cannot be asked.
 pub async fn started_before(host: &Host, component: Component, files: &[PathBuf]) -> Option<bool> {
+    Some(first_replaced(host, component, files).await?.is_some())
+}
+
+async fn first_replaced(
+    host: &Host,
+    component: Component,
+    files: &[PathBuf],
+) -> Option<Option<PathBuf>> {
     let runtime = host.runtime(&node::cri_socket(host).ok()?).await.ok()?;
     let started = runtime.running_containers(component.name()).await.ok()?.first()?.created;
-    Some(files.iter().filter_map(|file| host.replaced(file)).any(|replaced| replaced > started))
+    // A time still to come is a wrong clock's, and no restart would get past it.
+    let is_since = |time| started < time && time <= jiff::Timestamp::now();
+    Some(files.iter().find(|file| host.replaced(file).is_some_and(is_since)).cloned())
+}
+
+/// A file of settings, such as an audit policy, that has changed since the component read it.
+pub async fn changed_setting_file(
+    host: &Host,
+    component: Component,
+    manifest: &Value,
+) -> Option<PathBuf> {
+    let files = static_pods::files_read_at_start(manifest);
+    if files.is_empty() {
+        return None;
+    }
+    first_replaced(host, component, &files).await?
 }
 
 /// The API server and etcd read new certificates by themselves. These two never do.

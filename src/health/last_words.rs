@@ -44,7 +44,8 @@ const OF_THE_MACHINE: [(&[&str], &str); 6] = [
     ),
 ];
 const SHOWN_LINES: usize = 8;
-const SHOWN_WIDTH: usize = 700;
+const SHOWN_START: usize = 300;
+const SHOWN_END: usize = 400;
 
 pub struct LastWords {
     /// Whether they show a fault that every later start will meet too.
@@ -91,9 +92,17 @@ impl LastWords {
     }
 }
 
-/// A log's line, as a further line of a message.
+/// A log's line, as a further line of a message. Go puts the cause last, so a long one keeps its end.
 pub fn quote(line: &str) -> String {
-    format!("\n| {}", line.chars().take(SHOWN_WIDTH).collect::<String>())
+    // Each program that passes an error on escapes its quotes once more.
+    let pieces: Vec<_> = line.split('"').map(|piece| piece.trim_end_matches('\\')).collect();
+    let plain: Vec<char> = pieces.join("\"").chars().collect();
+    if plain.len() <= SHOWN_START + SHOWN_END {
+        return format!("\n| {}", String::from_iter(plain));
+    }
+    let [start, end] =
+        [&plain[..SHOWN_START], &plain[plain.len() - SHOWN_END..]].map(String::from_iter);
+    format!("\n| {start} ... {end}")
 }
 
 /// klog starts information and warnings with `I` or `W` and the date.
@@ -130,6 +139,15 @@ mod tests {
             assert!(found.advice().unwrap().contains(advice));
         }
         assert_eq!(words("unknown flag: --x\nconnection refused").advice(), None);
+    }
+
+    #[test]
+    fn a_quoted_line_is_unescaped_and_keeps_its_cause() {
+        let line =
+            format!(r#"err="failed to \"pull \\\"a\\\"{}: no such host\"""#, " x".repeat(900));
+        let quoted = quote(&line);
+        assert!(quoted.starts_with("\n| err=\"failed to \"pull \"a\" x"), "{quoted}");
+        assert!(quoted.ends_with("no such host\"\"") && quoted.len() < 720, "{quoted}");
     }
 
     #[test]

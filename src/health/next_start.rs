@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::host::{Host, paths};
@@ -33,6 +35,12 @@ pub fn unusable_input(host: &Host, files: &[PathBuf]) -> Option<String> {
             Some("is missing".to_owned())
         } else if NEVER_EMPTY.contains(&ending) && host.read(file).ok()??.trim_ascii().is_empty() {
             Some("is empty".to_owned())
+        } else if matches!(ending, "yaml" | "yml") {
+            // Kubernetes takes a repeated key in some of these files, so only the syntax counts.
+            let bytes = host.read(file).ok()??;
+            let first = serde_yaml::Deserializer::from_slice(&bytes).next()?;
+            let error = IgnoredAny::deserialize(first).err()?;
+            Some(format!("is not valid YAML on line {}", error.location()?.line()))
         } else if ending == "key" && files.contains(&certificate) {
             pki::are_mismatched(&host.read(&certificate).ok()??, &host.read(file).ok()??)
                 .then(|| format!("is not the key of {}", certificate.display()))

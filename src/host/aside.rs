@@ -39,6 +39,18 @@ impl Host {
         (0..60).map(place).find(|place| !place.exists()).context("no free name for the old data")
     }
 
+    /// All that [`Self::place_aside`] has named for `directory`, and that is still there.
+    pub fn kept_data(&self, directory: &Path) -> Vec<PathBuf> {
+        let within =
+            self.list(directory).unwrap_or_default().into_iter().filter(|it| is_kept_data(it));
+        let beside = self.list(directory.parent().unwrap_or(directory)).unwrap_or_default();
+        let is_its = |path: &PathBuf| {
+            path.with_extension("") == directory
+                && path.extension().is_some_and(|it| is_kept_data(it.as_ref()))
+        };
+        beside.into_iter().filter(is_its).chain(within).collect()
+    }
+
     /// Moves `source` into `place`, which [`Self::place_aside`] has named.
     pub fn move_into(&self, source: &Path, place: &Path) -> Result<()> {
         if self.only_reports(format_args!("move {} into {}", source.display(), place.display())) {

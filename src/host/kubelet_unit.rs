@@ -1,5 +1,7 @@
 //! The flags that the kubelet's systemd unit adds to the ones we write.
 
+use std::io::Read;
+
 use super::programs::output_of;
 use super::{Host, paths};
 use crate::config::Arg;
@@ -23,6 +25,21 @@ impl Host {
             flags.extend(flags_in(&self.read_text(file).ok().flatten().unwrap_or_default()));
         }
         flags
+    }
+
+    /// Whether the unit starts the kubelet itself, and not a script or launcher that may add flags.
+    pub async fn unit_runs_kubelet(&self) -> bool {
+        let query = ["show", "--property=ExecStart", "kubelet"];
+        let start = output_of("systemctl", &query).await.ok().flatten().unwrap_or_default();
+        let program = start.split_whitespace().find_map(|word| word.strip_prefix("path="));
+        // A snap's program is a link to its launcher.
+        let Some(real) = program.and_then(|path| std::fs::canonicalize(path).ok()) else {
+            return false;
+        };
+        let mut magic = [0; 4];
+        real.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"kubelet"))
+            && self.open(&real).is_ok_and(|mut file| file.read_exact(&mut magic).is_ok())
+            && magic == *b"\x7fELF"
     }
 }
 

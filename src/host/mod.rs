@@ -12,6 +12,7 @@ mod listeners;
 mod lock;
 mod mounts;
 mod network;
+mod network_rules;
 mod overlay;
 pub mod paths;
 mod programs;

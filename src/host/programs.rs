@@ -1,4 +1,4 @@
-//! Running the few programs a node has anyway: systemctl, journalctl and the kubelet.
+//! Running the few programs a node has anyway: systemctl, journalctl, the kubelet and the like.
 
 use std::io::ErrorKind;
 use std::process::Stdio;
@@ -12,11 +12,19 @@ use crate::release::Version;
 
 /// The program's standard output, or `None` if it is not installed.
 pub(super) async fn output_of(program: &str, arguments: &[&str]) -> Result<Option<String>> {
+    output_with_input(program, arguments, Stdio::null()).await
+}
+
+pub(super) async fn output_with_input(
+    program: &str,
+    arguments: &[&str],
+    input: Stdio,
+) -> Result<Option<String>> {
     let line = || format!("{program} {}", arguments.join(" "));
     let mut command = Command::new(program);
     // In a group of its own, it gets none of the signals that a terminal sends to ours.
     command.process_group(0);
-    let output = match command.args(arguments).stdin(Stdio::null()).output().await {
+    let output = match command.args(arguments).stdin(input).output().await {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         result => result.with_context(|| format!("cannot run `{}`", line()))?,
     };

@@ -3,3 +3,4 @@
 mod interrupt;
 
 pub use interrupt::{Deferral, Interrupt};
+pub mod tls;

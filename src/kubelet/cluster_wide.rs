@@ -21,6 +21,8 @@ pub const ORIGIN: &str = "ConfigMap kube-system/kubelet-config";
 const CONFIG_MAP: &str = "kubelet-config";
 const KEY: &str = "kubelet";
 const EARLIER_KEY: &str = "earlierSettings";
+/// Always on, as with kubeadm, unless a node's patch turns it off.
+const ROTATION: &str = "rotateCertificates";
 const EARLIER_KEPT: usize = 10;
 pub(super) const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 pub(super) const HEALTH_PORT: u64 = 10248;
@@ -43,11 +45,12 @@ pub fn cluster_configuration(config: &InitConfig) -> Map<String, Value> {
         "clusterDomain": networking.dns_domain,
         "healthzBindAddress": "127.0.0.1",
         "healthzPort": HEALTH_PORT,
-        "rotateCertificates": true,
         "staticPodPath": paths::MANIFESTS,
     });
     let mut document = config.kubelet.clone();
     component_config::fill(&mut document, defaults);
+    component_config::fill(&mut document, component_config::fillers(Kind::Kubelet));
+    document.insert(ROTATION.to_owned(), true.into());
     document
 }
 
@@ -104,7 +107,14 @@ pub async fn download(cluster: &Cluster) -> Result<Map<String, Value>> {
         Failure::new(Code::Failed, format!("{ORIGIN} is missing, or has no key `{KEY}`"))
             .next_step("run `kubestrap init phase upload-config kubelet` on a control-plane node")
     })?;
-    component_config::parse(ORIGIN, &text)
+    let mut document = component_config::parse(ORIGIN, &text)?;
+    if document.insert(ROTATION.to_owned(), true.into()).is_some_and(|stored| stored == false) {
+        let message = format!(
+            "{ORIGIN} turns {ROTATION} off, and this node gets it on; only a `kubeletconfiguration` patch turns it off"
+        );
+        cluster.events().warn("configuration", message);
+    }
+    Ok(document)
 }
 
 /// Annotates the Node, once it has registered, on the minors where kubeadm looks for the socket there.

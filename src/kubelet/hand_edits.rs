@@ -37,8 +37,9 @@ impl Baseline {
         if live.is_null() {
             return (rendered.clone(), edits);
         }
-        // kubeadm has rewritten the file since, if it has gained the zero values that kubeadm writes.
-        let recorded = self.document.as_ref().filter(|it| has_fillers(it) || !has_fillers(live));
+        // kubeadm has rewritten the file since, if it has gained a section that only kubeadm fills in.
+        let recorded =
+            self.document.as_ref().filter(|it| has_log_options(it) || !has_log_options(live));
         let bases: Vec<_> = match recorded {
             Some(recorded) => vec![settings_in(recorded)],
             None => [Value::Null].into_iter().chain(self.earlier.iter().map(settings_in)).collect(),
@@ -137,8 +138,8 @@ fn settings_in(document: &Value) -> Value {
     fields.into()
 }
 
-fn has_fillers(document: &Value) -> bool {
-    document["syncFrequency"] == "0s" || document["fileCheckFrequency"] == "0s"
+fn has_log_options(document: &Value) -> bool {
+    document["logging"]["options"]["text"]["infoBufferSize"] == "0"
 }
 
 /// kubeadm writes `5m` as `5m0s`.
@@ -201,7 +202,7 @@ mod tests {
         let (bare, stored) = (json!({"kind": "K"}), json!({"kind": "K", "maxPods": 5}));
         let baseline =
             Baseline { document: Some(bare.clone()), earlier: vec![stored.clone()], flags: vec![] };
-        let rewritten = json!({"kind": "K", "maxPods": 5, "syncFrequency": "0s"});
+        let rewritten = json!({"kind": "K", "maxPods": 5, "logging": {"options": {"text": {"infoBufferSize": "0"}}}});
         assert_eq!(baseline.carry(&rewritten, &bare).0, bare);
         assert_eq!(baseline.carry(&stored, &bare).0, stored);
     }

@@ -7,6 +7,7 @@ mod node_files;
 #[cfg(test)]
 mod properties;
 mod service;
+mod serving;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -25,5 +26,6 @@ pub use service::{
     CURRENT_CERTIFICATE, UNIT, awaits_first_sync, client_certificate_path, log_since,
     own_certificate, restart, rotates_certificates, start_if_stopped, write_credential,
 };
+pub use serving::{waiting_requests, warn_of_approval};
 pub use settings::SettingsChange;
 pub use upgrade::{point_at_local_api_server, upgrade_files};

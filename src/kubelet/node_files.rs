@@ -17,6 +17,7 @@ use crate::release::{FeatureGate, RELEASES};
 
 /// With systemd-resolved, `/etc/resolv.conf` names a loopback address that Pods cannot reach.
 const UPSTREAM_RESOLVERS: &str = "/run/systemd/resolve/resolv.conf";
+const RESOLVERS_FIELD: &str = "resolvConf";
 pub(super) const SOCKET_FIELD: &str = "containerRuntimeEndpoint";
 pub(super) const SOCKET_FLAG: &str = "container-runtime-endpoint";
 const NAME_FLAG: &str = "hostname-override";
@@ -53,8 +54,8 @@ pub async fn write_files(
     patches: &Patches,
     baseline: Option<&Baseline>,
 ) -> Result<Written> {
-    let (socket, resolved) = (node.cri_socket.to_string(), runs_systemd_resolved(host).await?);
-    let mut document = local_document(cluster_wide, config, &socket, resolved, patches)?;
+    let (socket, resolver) = (node.cri_socket.to_string(), Resolver::of(host, cluster_wide).await?);
+    let mut document = local_document(cluster_wide, config, &socket, resolver, patches)?;
     let mut flags = flags(config, node, register_taints, &host.hostname());
     let rendered = [(RENDERED_DOCUMENT, document.clone()), (RENDERED_FLAGS, json!(flags))];
     if let Some(baseline) = baseline {
@@ -84,21 +85,46 @@ pub async fn write_files(
     Ok(Written { has_changed, rendered: rendered.map(|(name, it)| (name.to_owned(), it)).into() })
 }
 
-pub(super) async fn runs_systemd_resolved(host: &Host) -> Result<bool> {
-    Ok(host.service_state("systemd-resolved").await?.is_some_and(|unit| unit.running))
+/// How systemd-resolved bears on this node's `resolvConf`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Resolver {
+    Running,
+    /// kubeadm has stored the first node's file for the whole cluster, and this host has none.
+    Missing,
+    Unused,
+}
+
+impl Resolver {
+    pub async fn of(host: &Host, cluster_wide: &Map<String, Value>) -> Result<Self> {
+        if host.service_state("systemd-resolved").await?.is_some_and(|unit| unit.running) {
+            return Ok(Self::Running);
+        }
+        let is_named = cluster_wide.get(RESOLVERS_FIELD).is_some_and(|it| it == UPSTREAM_RESOLVERS);
+        if !is_named || host.exists(UPSTREAM_RESOLVERS) {
+            return Ok(Self::Unused);
+        }
+        host.events().note(format!(
+            "this host has no {UPSTREAM_RESOLVERS}, so its kubelet goes without the cluster's {RESOLVERS_FIELD}"
+        ));
+        Ok(Self::Missing)
+    }
 }
 
 pub(super) fn local_document(
     cluster_wide: &Map<String, Value>,
     config: &ClusterConfiguration,
     cri_socket: &str,
-    systemd_resolved: bool,
+    resolver: Resolver,
     patches: &Patches,
 ) -> Result<Value> {
-    let mut document = Value::from(cluster_wide.clone());
+    let mut document = cluster_wide.clone();
+    if resolver == Resolver::Missing {
+        document.shift_remove(RESOLVERS_FIELD);
+    }
+    let mut document = Value::from(document);
     // An empty `resolvConf` is a choice: it gives Pods no resolvers.
-    if systemd_resolved && document["resolvConf"].is_null() {
-        document["resolvConf"] = UPSTREAM_RESOLVERS.into();
+    if resolver == Resolver::Running && document[RESOLVERS_FIELD].is_null() {
+        document[RESOLVERS_FIELD] = UPSTREAM_RESOLVERS.into();
     }
     patches.apply(Target::KubeletConfiguration, &mut document)?;
     if config.feature_enabled(FeatureGate::NodeLocalCriSocket) {
@@ -127,7 +153,7 @@ pub(super) fn flags(
     if register_taints && !taints.is_empty() {
         args.push(Arg::new("register-with-taints", taints.join(",")));
     }
-    component_config::merge_args(args, &node.kubelet_extra_args, config.release())
+    component_config::merge_args(args, &node.kubelet_extra_args, &config.kubernetes_version)
 }
 
 fn taint_text(Taint { key, value, effect, .. }: &Taint) -> String {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Map, Value};
 
-use super::node_files::{SOCKET_FIELD, local_document, read_document, runs_systemd_resolved};
+use super::node_files::{Resolver, SOCKET_FIELD, local_document, read_document};
 use super::{Baseline, HandEdits};
 use crate::component_config::without_fillers;
 use crate::config::{ClusterConfiguration, yaml};
@@ -28,9 +28,9 @@ impl SettingsChange {
         patches: &Patches,
         baseline: &Baseline,
     ) -> Result<Self> {
-        let (live, resolved) =
-            (read_document(host, paths::KUBELET_CONFIG)?, runs_systemd_resolved(host).await?);
-        let rendered = local_document(cluster_wide, config, "", resolved, patches)?;
+        let (live, resolver) =
+            (read_document(host, paths::KUBELET_CONFIG)?, Resolver::of(host, cluster_wide).await?);
+        let rendered = local_document(cluster_wide, config, "", resolver, patches)?;
         let (next, edits) = baseline.carry(&live, &rendered);
         let mut next: Map<String, Value> = serde_json::from_value(next)?;
         let live = live.as_object().cloned().unwrap_or_default();

@@ -3,7 +3,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::node_files::StoredNode;
-use super::node_files::{flags, local_document};
+use super::node_files::{Resolver, flags, local_document};
 use super::*;
 use crate::cluster::Cluster;
 use crate::config::{Arg, ExtraArgs, InitConfig};
@@ -51,10 +51,13 @@ fn the_users_document_passes_whole_over_the_defaults() {
 
 #[test]
 fn systemd_resolved_sets_resolv_conf_unless_it_was_chosen() {
+    let upstream = "/run/systemd/resolve/resolv.conf";
     for (given, resolved, expected) in [
-        (json!({}), true, json!("/run/systemd/resolve/resolv.conf")),
-        (json!({}), false, Value::Null),
-        (json!({"resolvConf": ""}), true, json!("")),
+        (json!({}), Resolver::Running, json!(upstream)),
+        (json!({}), Resolver::Unused, Value::Null),
+        (json!({"resolvConf": ""}), Resolver::Running, json!("")),
+        (json!({"resolvConf": upstream}), Resolver::Unused, json!(upstream)),
+        (json!({"resolvConf": upstream}), Resolver::Missing, Value::Null),
     ] {
         let InitConfig { init, cluster, kubelet, .. } = config("v1.34.3", given);
         let socket = init.node_registration.cri_socket.to_string();
@@ -144,14 +147,17 @@ async fn a_nodes_settings_are_recovered_from_its_files() {
 }
 
 #[tokio::test]
-async fn the_uploaded_document_comes_back_the_same() {
+async fn the_uploaded_document_comes_back_with_rotation_on() {
     let cluster = Cluster::imaginary(&Recorder::start().0);
     assert!(
         download(&cluster).await.unwrap_err().to_string().contains("kubelet-config is missing")
     );
-    let document = serde_json::from_value(json!({"maxPods": 5})).unwrap();
-    upload(&cluster, &document).await.unwrap();
-    assert_eq!(download(&cluster).await.unwrap(), document);
+    for is_rotating in [true, false] {
+        let document = json!({"maxPods": 5, "rotateCertificates": is_rotating});
+        upload(&cluster, document.as_object().unwrap()).await.unwrap();
+        let downloaded = download(&cluster).await.unwrap();
+        assert_eq!(json!(downloaded), json!({"maxPods": 5, "rotateCertificates": true}));
+    }
 }
 
 #[tokio::test]

@@ -8,8 +8,8 @@ use k8s_openapi::api::core::v1::Node;
 
 use super::cluster_wide::{CRI_SOCKET_ANNOTATION, download};
 use super::node_files::{
-    PAUSE_FLAG, RENDERED_DOCUMENT, SOCKET_FIELD, SOCKET_FLAG, Written, local_document,
-    read_document, read_flags, runs_systemd_resolved,
+    PAUSE_FLAG, RENDERED_DOCUMENT, Resolver, SOCKET_FIELD, SOCKET_FLAG, Written, local_document,
+    read_document, read_flags,
 };
 use super::{Baseline, flags_file};
 use crate::cluster::Cluster;
@@ -43,8 +43,9 @@ pub async fn upgrade_files(
     let socket = socket.unwrap_or(KUBELETS_OWN_SOCKET).to_owned();
     let socket_is_local = target.feature_enabled(FeatureGate::NodeLocalCriSocket);
 
-    let (cluster_wide, resolved) = (download(cluster).await?, runs_systemd_resolved(host).await?);
-    let rendered = local_document(&cluster_wide, target, &socket, resolved, patches)?;
+    let cluster_wide = download(cluster).await?;
+    let resolver = Resolver::of(host, &cluster_wide).await?;
+    let rendered = local_document(&cluster_wide, target, &socket, resolver, patches)?;
     let (document, edits) = baseline.carry(&old_document, &rendered);
     edits.accept(host.events())?;
     let flags = next_flags(&old_flags.0, target, &socket);

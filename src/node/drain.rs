@@ -32,9 +32,17 @@ struct Tenant {
 pub struct Losses {
     pub empty_dir_data: bool,
     pub unmanaged_pods: bool,
+    /// A Pod whose loss is not allowed stays on the node, and is no reason to stop.
+    pub keeps_the_rest: bool,
 }
 
 impl Tenant {
+    fn stays(&self, allowed: Losses) -> bool {
+        let would_be_lost = self.has_empty_dir && !allowed.empty_dir_data
+            || self.is_unmanaged && !allowed.unmanaged_pods;
+        allowed.keeps_the_rest && would_be_lost && !self.is_leaving
+    }
+
     fn of(pod: Pod) -> Option<Self> {
         let owner =
             pod.metadata.owner_references.iter().flatten().find(|it| it.controller == Some(true));
@@ -67,12 +75,34 @@ impl fmt::Display for Tenant {
 }
 
 pub async fn refuse_losses(cluster: &Cluster, node: &str, allowed: Losses) -> Result<()> {
-    Ok(check_losses(&tenants(cluster, node).await?, node, allowed)?)
+    let pods = tenants(cluster, node).await?;
+    let staying = pods.iter().filter(|pod| pod.stays(allowed)).map(|pod| format!("\n{pod}"));
+    if let Some(lines) = Some(String::from_iter(staying)).filter(|lines| !lines.is_empty()) {
+        let message = format!(
+            "these Pods stay on {node}, since they or their emptyDir would be lost:{lines}"
+        );
+        cluster.events().warn("pods-kept", message);
+    }
+    Ok(check_losses(&pods, node, allowed)?)
+}
+
+pub async fn set_cordon(cluster: &Cluster, node: &str, is_cordoned: bool) -> Result<()> {
+    if cluster.is_dry_run() {
+        cluster
+            .events()
+            .step(format!("would {} {node}", if is_cordoned { "cordon" } else { "uncordon" }));
+        return Ok(());
+    }
+    let edit = |node: &mut Node| {
+        node.spec.get_or_insert_default().unschedulable = is_cordoned.then_some(true);
+        Ok(())
+    };
+    cluster.modify("", node, edit).await.map(drop)
 }
 
 fn check_losses(pods: &[Tenant], node: &str, allowed: Losses) -> Result<(), Failure> {
     let (mut lines, mut flags) = (String::new(), BTreeSet::new());
-    for pod in pods.iter().filter(|pod| !pod.is_leaving) {
+    for pod in pods.iter().filter(|pod| !pod.is_leaving && !pod.stays(allowed)) {
         for (is_lost, reason, flag) in [
             (
                 pod.has_empty_dir && !allowed.empty_dir_data,
@@ -94,7 +124,7 @@ fn check_losses(pods: &[Tenant], node: &str, allowed: Losses) -> Result<(), Fail
     if flags.is_empty() {
         return Ok(());
     }
-    Err(Failure::new(Code::Preflight, format!("removing {node} would lose these for good:{lines}"))
+    Err(Failure::new(Code::Preflight, format!("draining {node} would lose these for good:{lines}"))
         .next_step(format!(
             "save what you need of them; then pass {}",
             Vec::from_iter(flags).join(" ")
@@ -124,21 +154,14 @@ pub async fn drain(
     allowed: Losses,
     limit: Duration,
 ) -> Result<bool> {
-    let cordon = |node: &mut Node| {
-        node.spec.get_or_insert_default().unschedulable = Some(true);
-        Ok(())
-    };
-    match cluster.is_dry_run() {
-        true => cluster.events().step(format!("would cordon {node}")),
-        false => drop(cluster.modify("", node, cordon).await?),
-    }
+    set_cordon(cluster, node, true).await?;
     let mut pulse = Pulse { renewed: None, seen: Instant::now() };
     let look = async || {
         let mut obstacles = Vec::new();
         // A Pod may have arrived since the operator was asked.
         let pods = tenants(cluster, node).await?;
         check_losses(&pods, node, allowed)?;
-        for pod in pods {
+        for pod in pods.iter().filter(|pod| !pod.stays(allowed)) {
             let refusal = if pod.is_leaving {
                 None
             } else {
@@ -159,8 +182,8 @@ pub async fn drain(
     };
     Wait::new(cluster.events(), format!("the Pods to leave {node}"), limit)
         .next_step(format!(
-            "make room or loosen the disruption budget and run this again, or pass --drain=false. \
-             To keep the node instead, run `kubectl uncordon {node}`"
+            "make room or loosen the disruption budget and run this again; `node remove` also takes \
+             --drain=false. To use the node as before, run `kubestrap node uncordon {node}`"
         ))
         .until(look)
         .await

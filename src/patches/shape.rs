@@ -1,16 +1,20 @@
 //! Checks a patched document, since the kubelet drops a malformed static Pod without a word.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Target;
+use crate::config::kubelet_type_errors;
 
 pub fn check(target: Target, document: &mut Value) -> Result<()> {
     ensure!(document.is_object(), "the result is not a mapping");
     if target == Target::KubeletConfiguration {
+        if let Some(problem) = kubelet_type_errors("", document).first() {
+            bail!("{}: {}", problem.field, problem.message);
+        }
         return Ok(());
     }
     quote_quantities(document, false);

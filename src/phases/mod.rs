@@ -4,6 +4,7 @@ pub mod abandon;
 pub mod doctor;
 pub mod init;
 pub mod join;
+pub mod maintenance;
 mod manifest;
 pub mod reconfigure;
 pub mod remove_node;

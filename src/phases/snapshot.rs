@@ -78,6 +78,13 @@ async fn preflight(context: &Context) -> Result<()> {
             .events
             .warn("etcd-no-quorum", "etcd has no quorum, so this member may lack the last writes");
     }
+    let manifest = static_pods::read(host, Component::Etcd)?.unwrap_or_default();
+    if let Some(image) = static_pods::image(&manifest).filter(|it| etcd::restore_image(it) != *it) {
+        context.events.note(format!(
+            "{image} has no restore tool, so a restore pulls {}; keep that in your registry too",
+            etcd::restore_image(image)
+        ));
+    }
     remove_partial_archives(context, folder)?;
     etcd::require_space(host, status.database_bytes, folder)?;
     Ok(context.confirm(

@@ -24,6 +24,8 @@ impl PairPaths {
     }
 }
 
+const MASTERS: &str = "system:masters";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Authority {
     Cluster,
@@ -155,6 +157,33 @@ impl Leaf {
             Self::ApiServerEtcdClient => Profile::client("kube-apiserver-etcd-client", None),
         }
     }
+
+    /// `wanted` with all of `found` that serves as well: its names, and a subject that is accepted too.
+    pub fn keeping(
+        self,
+        found: &Profile,
+        wanted: Profile,
+        cluster: &ClusterConfiguration,
+    ) -> Profile {
+        let subject_serves = match self {
+            Self::ApiServerKubeletClient => {
+                found.organizations.iter().any(|group| group == MASTERS)
+            }
+            Self::FrontProxyClient => {
+                let allowed =
+                    cluster.api_server.component.extra_args.get("requestheader-allowed-names");
+                allowed.is_some_and(|names| names.split(',').any(|name| name == found.common_name))
+            }
+            _ => true,
+        };
+        let subject = if subject_serves { found } else { &wanted };
+        Profile {
+            common_name: subject.common_name.clone(),
+            organizations: subject.organizations.clone(),
+            alt_names: &wanted.alt_names | &found.alt_names,
+            usages: wanted.usages,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -188,7 +217,7 @@ impl KubeconfigFile {
     pub fn profile(self, node: &str) -> Profile {
         match self {
             Self::Admin => Profile::client("kubernetes-admin", Some(CLUSTER_ADMINS)),
-            Self::SuperAdmin => Profile::client("kubernetes-super-admin", Some("system:masters")),
+            Self::SuperAdmin => Profile::client("kubernetes-super-admin", Some(MASTERS)),
             Self::Kubelet => Profile::client(&format!("system:node:{node}"), Some("system:nodes")),
             Self::ControllerManager => Profile::client("system:kube-controller-manager", None),
             Self::Scheduler => Profile::client("system:kube-scheduler", None),

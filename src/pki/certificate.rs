@@ -108,6 +108,12 @@ pub fn are_mismatched(certificate_pem: &[u8], key_pem: &[u8]) -> bool {
     }
 }
 
+/// A server would only say that the handshake failed.
+pub fn require_pair(certificate_pem: &[u8], key_pem: &[u8]) -> Result<()> {
+    ensure!(!are_mismatched(certificate_pem, key_pem), "the client key is not its certificate's");
+    Ok(())
+}
+
 fn key_algorithm_of(parsed: &X509Certificate<'_>) -> Option<KeyAlgorithm> {
     let key = parsed.public_key().parsed().ok()?;
     Some(match (&key, key.key_size()) {

@@ -51,7 +51,7 @@ impl Pki<'_> {
             return Ok(());
         }
         let ca = self.authority(leaf.authority())?;
-        let wanted = leaf.profile(self.cluster, node, local);
+        let mut wanted = leaf.profile(self.cluster, node, local);
         let paths = leaf.paths(self.folder());
         let file = paths.certificate.display();
         let done = match self.host.read(&paths.certificate)? {
@@ -62,8 +62,16 @@ impl Pki<'_> {
             None => format!("issued {file} for {}", list(&wanted.alt_names)),
             Some(pem) => {
                 let key = self.read_key(&paths.key)?;
+                let found = Certificate::parse_bundle(&pem)
+                    .with_context(|| cannot_use(&paths.certificate))?;
+                wanted = leaf.keeping(&found[0].profile, wanted, self.cluster);
                 match self.fault(&ca, &paths.certificate, &pem, key.as_ref(), &wanted)? {
-                    Some(fault) => format!("reissued {file}: the old one {fault}"),
+                    Some(fault) if wanted.alt_names.is_empty() => {
+                        format!("reissued {file}: the old one {fault}")
+                    }
+                    Some(fault) => {
+                        format!("reissued {file}: the old one {fault}; its names are kept")
+                    }
                     None => {
                         self.host.events().step(format!("kept {file}"));
                         return Ok(());

@@ -36,7 +36,10 @@ impl Pki<'_> {
             let names_in = |config| leaf.profile(config, node, local).alt_names;
             let (has, wanted) = (&live.profile.alt_names, names_in(self.cluster));
             let retired = &earlier.iter().flat_map(names_in).collect::<BTreeSet<_>>() - &wanted;
-            let (mut added, dropped) = (&wanted - has, has & &retired);
+            let dropped = has & &retired;
+            let staying = Profile { alt_names: has - &dropped, ..Profile::default() };
+            let mut added: BTreeSet<_> =
+                wanted.into_iter().filter(|it| !staying.covers(it)).collect();
             // An operator's CA may have its own rules for the names that every cluster has.
             if self.is_external(leaf.authority()) {
                 added = &added

@@ -41,9 +41,20 @@ impl Profile {
         self
     }
 
+    /// Whether a client that asks for `name` accepts it. A wildcard stands for one label.
+    pub fn covers(&self, name: &AltName) -> bool {
+        let wildcard = match name {
+            AltName::Dns(name) => {
+                name.split_once('.').map(|(_, rest)| AltName::Dns(format!("*.{rest}")))
+            }
+            AltName::Ip(_) => None,
+        };
+        self.alt_names.contains(name) || wildcard.is_some_and(|it| self.alt_names.contains(&it))
+    }
+
     /// How this falls short of `wanted`, completing "the certificate ...". Having more is no fault.
     pub fn shortfall(&self, wanted: &Self) -> Option<String> {
-        let names = list(wanted.alt_names.difference(&self.alt_names));
+        let names = list(wanted.alt_names.iter().filter(|name| !self.covers(name)));
         let groups = list(wanted.organizations.iter().filter(|o| !self.organizations.contains(o)));
         if !names.is_empty() {
             Some(format!("does not name {names}"))

@@ -15,6 +15,7 @@ pub struct Facts {
     pub kubelet_service: Result<Option<ServiceState>>,
     /// The kubelet's whole command line to be: `kubeletExtraArgs`, then what its unit adds.
     pub kubelet_flags: Vec<Arg>,
+    pub unit_runs_kubelet: bool,
     pub firewalld_runs: bool,
     /// What the node's name resolves to; `None` if the lookup was given up.
     pub name_addresses: Option<Vec<IpAddr>>,
@@ -24,11 +25,20 @@ pub struct Facts {
 
 impl Facts {
     pub async fn observe(host: &Host, node: &NodeRegistration) -> Self {
-        let (kubelet_version, runtime, kubelet_service, unit_flags, firewalld, name_addresses) = tokio::join!(
+        let (
+            kubelet_version,
+            runtime,
+            kubelet_service,
+            unit_flags,
+            unit_runs_kubelet,
+            firewalld,
+            name_addresses,
+        ) = tokio::join!(
             host.kubelet_version(),
             async { host.runtime(&node.cri_socket).await?.status().await },
             host.service_state("kubelet"),
             host.kubelet_unit_flags(),
+            host.unit_runs_kubelet(),
             host.service_state("firewalld"),
             host.resolve(&node.name),
         );
@@ -37,6 +47,7 @@ impl Facts {
             kubelet_version,
             kubelet_service,
             kubelet_flags: node.kubelet_extra_args.iter().cloned().chain(unit_flags).collect(),
+            unit_runs_kubelet,
             firewalld_runs: matches!(firewalld, Ok(Some(state)) if state.running),
             name_addresses,
             cgroups: host.cgroups(),

@@ -5,12 +5,14 @@ use serde_json::{Map, Value};
 use super::facts::Facts;
 use super::finding::Finding;
 use crate::config::Arg;
-use crate::host::cri::CgroupDriver;
+use crate::host::cri::{CgroupDriver, RuntimeStatus};
 use crate::kubelet::PAUSE_FLAG;
-use crate::release::Version;
+use crate::release::{Minor, Version};
 
 /// How many minors a kubelet may lag behind the API server.
 const ALLOWED_LAG: u64 = 3;
+/// From this minor on, the end of the kubelet's own `cgroupDriver` is announced.
+const WANTS_RUNTIME_CONFIG: Minor = Minor::new(1, 35);
 
 pub fn runtime(facts: &Facts) -> Option<Finding> {
     match &facts.runtime {
@@ -19,6 +21,18 @@ pub fn runtime(facts: &Facts) -> Option<Finding> {
             Finding::failure("CRI", format!("{} is not ready ({why}); see its log", status.name))
         }),
     }
+}
+
+pub fn runtime_version(facts: &Facts) -> Option<Finding> {
+    let status = facts.runtime.as_ref().ok().filter(|status| !status.announces_driver)?;
+    let kubelet = facts.kubelet_version.as_ref().ok()?.as_ref()?;
+    let message = format!(
+        "{} does not tell the kubelet its cgroup driver, which Kubernetes is due to require from \
+         1.38; upgrade the runtime before then, containerd to 2.0 or later",
+        status.name
+    );
+    (kubelet.minor() >= WANTS_RUNTIME_CONFIG)
+        .then(|| Finding::warning("ContainerRuntimeVersion", message))
 }
 
 pub fn network(facts: &Facts) -> Option<Finding> {
@@ -48,11 +62,13 @@ pub fn service(facts: &Facts) -> Option<Finding> {
             "Service-kubelet",
             "systemd has no usable kubelet.service; install the kubelet package, or unmask the unit",
         )),
-        // Not certain: a wrapper script may add the flag.
-        Ok(Some(_)) if facts.kubelet_flag("config").is_none() => warning(
-            "kubelet.service passes no --config, so the kubelet would not start the Pods or join; \
-             install the drop-in 10-kubestrap.conf or kubeadm's, and run `systemctl daemon-reload`",
-        ),
+        Ok(Some(_)) if facts.kubelet_flag("config").is_none() => {
+            let message = "kubelet.service passes no --config, so the kubelet would not start the Pods or join; \
+                install the drop-in 10-kubestrap.conf or kubeadm's in /etc/systemd/system/kubelet.service.d, \
+                and run `systemctl daemon-reload`";
+            // Any other program may add the flag.
+            Some(Finding::failure("Service-kubelet", message).fatal_if(facts.unit_runs_kubelet))
+        }
         Ok(Some(_)) => None,
     }
 }
@@ -89,8 +105,9 @@ pub fn sandbox_image(facts: &Facts, expected: &str) -> Option<Finding> {
     let actual = status.sandbox_image.as_deref().filter(|actual| *actual != expected)?;
     let message = format!(
         "{} starts Pods with {actual}, which is not among this cluster's images; \
-         set its sandbox image to {expected}",
-        status.name
+         set {} to {expected}",
+        status.name,
+        status.sandbox_setting()
     );
     Some(Finding::warning("SandboxImage", message))
 }
@@ -129,29 +146,46 @@ impl Settings<'_> {
         Some(self.refusal("SystemVerification", message))
     }
 
+    /// A kubelet that does not ask the runtime has to be given the same driver.
     pub fn cgroup_driver(&self) -> Option<Finding> {
-        let status = self.facts.runtime.as_ref().ok()?;
-        let (name, theirs) = (&status.name, status.cgroup_driver?);
-        let configured = self.configuration.get("cgroupDriver").and_then(Value::as_str);
-        let ours = self.facts.kubelet_flag("cgroup-driver").or(configured).unwrap_or("systemd");
-        if ours == theirs.to_string() || (status.announces_driver && self.asks_runtime_for_driver())
-        {
-            return None;
-        }
-        let in_runtime = if name.starts_with("containerd") {
-            let systemd = theirs == CgroupDriver::Cgroupfs;
-            format!(
-                "set SystemdCgroup = {systemd} for runc in /etc/containerd/config.toml and run \
-                 `systemctl restart containerd`"
-            )
-        } else {
-            format!("switch the runtime to {ours}")
-        };
+        let (status, theirs, ours) =
+            self.differing_drivers().filter(|_| !self.follows_runtime())?;
         let message = format!(
-            "{name} uses the {theirs} cgroup driver and the kubelet {ours}, so Pods would keep \
-             restarting; {in_runtime}, or set cgroupDriver: {theirs} in the KubeletConfiguration"
+            "{} uses the {theirs} cgroup driver and the kubelet {ours}, so Pods would keep restarting; {}",
+            status.name,
+            driver_fix(status, theirs)
         );
         Some(self.refusal("CgroupDriver", message))
+    }
+
+    /// One that does ask would go without the configured driver, in silence.
+    pub fn announced_driver(&self) -> Option<Finding> {
+        let (status, theirs, ours) = self.differing_drivers().filter(|_| self.follows_runtime())?;
+        let message = format!(
+            "{} has the kubelet use the {theirs} cgroup driver, and not {ours} as configured; {}",
+            status.name,
+            driver_fix(status, theirs)
+        );
+        // Two managers of one cgroup tree make a node unstable under load.
+        let runs_systemd = matches!(self.facts.kubelet_service, Ok(Some(_)));
+        Some(match theirs == CgroupDriver::Cgroupfs && runs_systemd {
+            true => self.refusal("CgroupDriver", message),
+            false => Finding::warning("CgroupDriver", message),
+        })
+    }
+
+    /// The runtime, its driver and the kubelet's.
+    fn differing_drivers(&self) -> Option<(&RuntimeStatus, CgroupDriver, &str)> {
+        let status = self.facts.runtime.as_ref().ok()?;
+        let configured = self.configuration.get("cgroupDriver").and_then(Value::as_str);
+        let ours = self.facts.kubelet_flag("cgroup-driver").or(configured).unwrap_or("systemd");
+        let theirs = status.cgroup_driver.filter(|theirs| theirs.to_string() != ours)?;
+        Some((status, theirs, ours))
+    }
+
+    fn follows_runtime(&self) -> bool {
+        self.facts.runtime.as_ref().is_ok_and(|it| it.announces_driver)
+            && self.asks_runtime_for_driver()
     }
 
     /// Kubelets do from 1.31 on, unless their feature gate is turned off.
@@ -175,6 +209,20 @@ impl Settings<'_> {
     fn refusal(&self, check: &str, message: String) -> Finding {
         Finding::failure(check, message).fatal_if(self.facts.kubelet_flag("config-dir").is_none())
     }
+}
+
+fn driver_fix(status: &RuntimeStatus, theirs: CgroupDriver) -> String {
+    let wants_systemd = theirs == CgroupDriver::Cgroupfs;
+    let in_runtime = match status.name.starts_with("containerd") {
+        true => format!(
+            "set SystemdCgroup = {wants_systemd} for runc in /etc/containerd/config.toml and run \
+             `systemctl restart containerd`"
+        ),
+        false => {
+            format!("switch the runtime to {}", if wants_systemd { "systemd" } else { "cgroupfs" })
+        }
+    };
+    format!("{in_runtime}, or set cgroupDriver: {theirs} in the KubeletConfiguration")
 }
 
 /// As Go reads a boolean flag.

@@ -9,6 +9,7 @@ mod files;
 mod finding;
 mod images;
 mod kubelet;
+mod manifests;
 mod names;
 mod networks;
 mod ports;
@@ -16,7 +17,6 @@ mod proxy;
 mod system;
 #[cfg(test)]
 mod tests;
-mod volumes;
 
 use std::fmt::Display;
 use std::net::IpAddr;
@@ -27,7 +27,7 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 pub use finding::{Finding, Severity};
-pub use images::pull_images;
+pub use images::{pull_images, pull_only};
 
 use crate::config::{ApiEndpoint, ClusterConfiguration, NodeRegistration};
 use crate::error::{Code, Failure};
@@ -80,6 +80,7 @@ impl<'a> Checks<'a> {
         let facts = self.facts(node).await;
         self.root();
         self.add(kubelet::runtime(&facts));
+        self.add(kubelet::runtime_version(&facts));
         self.add(kubelet::installed(&facts));
         self.add(kubelet::service(&facts));
         self.add(system::cgroup_controllers(&facts.cgroups));
@@ -99,6 +100,10 @@ impl<'a> Checks<'a> {
         self.kubelet_starts(node, cluster, configuration).await;
         let facts = self.facts(node).await;
         self.add(kubelet::sandbox_image(&facts, &cluster.pause_image()));
+        let announced = kubelet::Settings { facts: &facts, configuration }.announced_driver();
+        // A node that runs with it must stay manageable.
+        let is_new = !self.host.exists(paths::KUBELET_CONFIG);
+        self.add(announced.map(|it| if is_new { it } else { it.fatal_if(false) }));
     }
 
     /// The part of [`Self::kubelet`] that is no matter of taste.
@@ -182,6 +187,7 @@ impl<'a> Checks<'a> {
             ..Facts::observe(self.host, node).await
         };
         self.add(kubelet::Settings { facts: &facts, configuration }.cgroup_version());
+        self.add(kubelet::runtime_version(&facts));
         self.add(kubelet::removed_flag(
             &self.host.kubelet_unit_flags().await,
             &target.kubernetes_version,
@@ -207,6 +213,7 @@ impl<'a> Checks<'a> {
     ) -> Vec<Finding> {
         let facts = self.facts(node).await;
         self.add(kubelet::runtime(&facts));
+        self.add(kubelet::runtime_version(&facts));
         self.add(kubelet::network(&facts));
         self.add(kubelet::installed(&facts));
         self.add(kubelet::service(&facts));

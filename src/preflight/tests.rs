@@ -20,6 +20,7 @@ fn facts(kubelet: &str, flags: &str) -> Facts {
         kubelet_version: Ok(Some(kubelet.parse().unwrap())),
         kubelet_service: Ok(None),
         kubelet_flags: flags.parse::<ExtraArgs>().unwrap().0,
+        unit_runs_kubelet: true,
         firewalld_runs: false,
         name_addresses: None,
         cgroups: Cgroups { unified: false, controllers: Vec::new() },
@@ -39,11 +40,45 @@ const FAILS: Option<Severity> = Some(Severity::Failure);
 const WARNS: Option<Severity> = Some(Severity::Warning);
 
 #[test]
-fn a_kubelet_unit_without_the_drop_in_draws_a_warning() {
-    for (flags, expected) in [("v=2", WARNS), ("config=/var/lib/kubelet/config.yaml", None)] {
-        let unit = ServiceState { installed: true, ..ServiceState::default() };
-        let facts = Facts { kubelet_service: Ok(Some(unit)), ..facts("v1.34.3", flags) };
+fn a_kubelet_unit_without_the_drop_in_fails_unless_it_runs_another_program() {
+    for (flags, unit_runs_kubelet, expected) in
+        [("v=2", true, FAILS), ("v=2", false, WARNS), ("config=/config.yaml", true, None)]
+    {
+        let kubelet_service = Ok(Some(ServiceState { installed: true, ..ServiceState::default() }));
+        let facts = Facts { kubelet_service, unit_runs_kubelet, ..facts("v1.34.3", flags) };
         assert_eq!(severity(kubelet::service(&facts)), expected, "{flags}");
+    }
+}
+
+#[test]
+fn a_runtime_that_announces_no_driver_is_warned_of_from_1_35() {
+    for (kubelet, announces_driver, expected) in
+        [("1.34.9", false, None), ("1.35.0", false, WARNS), ("1.37.0", true, None)]
+    {
+        let runtime = Ok(RuntimeStatus { announces_driver, ..Default::default() });
+        let found = kubelet::runtime_version(&Facts { runtime, ..facts(kubelet, "") });
+        assert_eq!(severity(found), expected, "{kubelet}");
+    }
+}
+
+#[test]
+fn an_announced_cgroupfs_fails_on_a_systemd_host_unless_it_is_asked_for() {
+    for (announced, configured, has_systemd, expected) in [
+        (CgroupDriver::Cgroupfs, "systemd", true, FAILS),
+        (CgroupDriver::Cgroupfs, "systemd", false, WARNS),
+        (CgroupDriver::Cgroupfs, "cgroupfs", true, None),
+        (CgroupDriver::Systemd, "cgroupfs", true, WARNS),
+        (CgroupDriver::Systemd, "systemd", true, None),
+    ] {
+        let status = RuntimeStatus {
+            cgroup_driver: Some(announced),
+            announces_driver: true,
+            ..Default::default()
+        };
+        let kubelet_service = Ok(has_systemd.then(ServiceState::default));
+        let facts = Facts { runtime: Ok(status), kubelet_service, ..facts("1.34.3", "") };
+        let found = settings(&facts, &json!({"cgroupDriver": configured})).announced_driver();
+        assert_eq!(severity(found), expected, "{announced} {configured} {has_systemd}");
     }
 }
 

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde_json::Value;
 use url::Url;
 
+use super::etcd_flags::is_other_spelling;
 use super::pod::Blueprint;
 use super::probes::Probes;
 use super::volumes::Mount;
@@ -80,7 +81,9 @@ fn default_args(config: &ClusterConfiguration, local: &LocalEtcd, node: &NodeFac
         file("peer-key-file", "etcd/peer.key"),
         file("peer-trusted-ca-file", "etcd/ca.crt"),
     ];
-    args.extend(version_args(config));
+    let is_respelt =
+        |default: &Arg| local.extra_args.iter().any(|it| is_other_spelling(it, default));
+    args.extend(version_args(config).into_iter().filter(|default| !is_respelt(default)));
     match &node.etcd_members {
         None => args.push(Arg::new("initial-cluster", format!("{}={peer}", node.name))),
         Some(members) => {
@@ -96,10 +99,7 @@ fn default_args(config: &ClusterConfiguration, local: &LocalEtcd, node: &NodeFac
 /// etcd 3.6 renamed two flags. A tag that is no version is taken for the release's own etcd,
 /// except that the old names are kept while 3.6, which accepts both, is that etcd.
 fn version_args(config: &ClusterConfiguration) -> [Arg; 2] {
-    let minor_of = |tag: &str| {
-        let without_digest = tag.split('@').next().unwrap_or(tag);
-        without_digest.parse().ok().map(|version: Version| version.minor())
-    };
+    let minor_of = |tag| Version::at_start_of(tag).map(|version| version.minor());
     let renamed = match minor_of(config.etcd_tag()) {
         Some(minor) => minor >= Minor::new(3, 6),
         None => minor_of(config.kubernetes_version.etcd_tag()) > Some(Minor::new(3, 6)),

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::volumes::OPTIONAL_CA_FOLDERS;
 use crate::cluster::proxy_environment;
-use crate::config::{ApiEndpoint, ClusterConfiguration};
+use crate::config::{ApiEndpoint, ClusterConfiguration, Duration, Timeouts};
 use crate::host::Host;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +18,8 @@ pub struct NodeFacts {
     /// The folders of system CAs that this host has, beyond `/etc/ssl/certs`.
     pub ca_folders: Vec<String>,
     pub proxy_variables: Vec<(String, String)>,
+    /// How long the kubelet lets a component take to start, if not the usual time.
+    pub time_to_start: Option<Duration>,
 }
 
 impl NodeFacts {
@@ -36,7 +38,13 @@ impl NodeFacts {
             external_ca: has("ca.crt") && !has("ca.key"),
             ca_folders: ca_folders.map(String::from).collect(),
             proxy_variables: proxy_environment(),
+            time_to_start: None,
         }
+    }
+
+    /// The kubelet must not kill a component that the command is still waiting for.
+    pub fn with_timeouts(self, timeouts: &Timeouts) -> Self {
+        Self { time_to_start: Some(timeouts.control_plane_component_health_check), ..self }
     }
 
     /// The loopback address of the family this node advertises.

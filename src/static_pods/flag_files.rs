@@ -1,14 +1,17 @@
 //! The files that a component's flags name, and whether its container sees them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{flag_value, main_container, main_container_mut};
+use super::{ENCRYPTION_FLAG, flag_value, main_container, main_container_mut, path_on_host};
 
 pub const AUDIT_LOG_FLAG: &str = "audit-log-path";
 const SNI_FLAG: &str = "tls-sni-cert-key";
 const AUDIT_VOLUME: &str = "kubestrap-audit-log";
+/// The API server watches the files of these.
+const RELOADED: [&str; 2] = ["authentication-config", "authorization-config"];
+const KUBECONFIGS: [&str; 2] = ["controller-manager.conf", "scheduler.conf"];
 const ENDINGS_OF_INPUTS: [&str; 5] = ["file", "config", "-key", "-certificate", "-authority"];
 
 /// Each flag that names a file to read, or the audit log, with that file.
@@ -32,6 +35,47 @@ pub fn files_of_flags<'a>(manifest: &'a Value) -> Vec<(&'a str, &'a str)> {
         _ => vec![(flag, value)],
     };
     flags.flat_map(files).filter(names_file).collect()
+}
+
+/// The files of settings on the host whose changes the component sees only at its next start.
+/// Certificates and the kubeconfigs beside them are renewal's matter.
+pub fn files_read_at_start(manifest: &Value) -> Vec<PathBuf> {
+    let reloads_keys =
+        flag_value(manifest, "encryption-provider-config-automatic-reload") == Some("true");
+    let is_read_once = |flag: &str| {
+        flag != AUDIT_LOG_FLAG
+            && !RELOADED.contains(&flag)
+            && !(flag == ENCRYPTION_FLAG && reloads_keys)
+    };
+    let named = files_of_flags(manifest);
+    let mut inside: Vec<_> =
+        named.iter().filter(|(flag, _)| is_read_once(flag)).map(|(_, path)| *path).collect();
+    // A file that another names, as an admission configuration does, shows only as a volume.
+    let mounts =
+        main_container(manifest).and_then(|it| it["volumeMounts"].as_array()).into_iter().flatten();
+    let read_only =
+        mounts.filter(|mount| mount["readOnly"] == true).filter_map(|it| it["mountPath"].as_str());
+    let is_file_volume =
+        |at: &&str| volume_type(manifest, at).is_some_and(|it| it.starts_with("File"));
+    inside.extend(
+        read_only.filter(is_file_volume).filter(|at| named.iter().all(|(_, path)| path != at)),
+    );
+    let is_credential = |path: &PathBuf| {
+        let has_ending = |ending: &&str| path.extension().is_some_and(|it| it == *ending);
+        ["crt", "key", "pub", "pem"].iter().any(has_ending)
+            || KUBECONFIGS.iter().any(|name| path.ends_with(name))
+    };
+    inside
+        .into_iter()
+        .filter_map(|path| path_on_host(manifest, path))
+        .filter(|path| !is_credential(path))
+        .collect()
+}
+
+fn volume_type<'a>(manifest: &'a Value, mount_path: &str) -> Option<&'a str> {
+    let mounts = main_container(manifest)?["volumeMounts"].as_array()?;
+    let name = &mounts.iter().find(|mount| mount["mountPath"] == mount_path)?["name"];
+    manifest["spec"]["volumes"].as_array()?.iter().find(|it| it["name"] == *name)?["hostPath"]["type"].as_str()
 }
 
 pub fn is_mounted(manifest: &Value, path: &str) -> bool {

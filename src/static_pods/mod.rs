@@ -3,6 +3,7 @@
 mod api_server;
 mod controller_manager;
 mod etcd;
+mod etcd_flags;
 mod facts;
 mod flag_files;
 mod pod;
@@ -21,15 +22,17 @@ use serde_json::Value;
 
 pub use api_server::ENDPOINT_ANNOTATION;
 pub use etcd::{CLIENT_URLS_ANNOTATION, data_folder, peer_url};
+pub use etcd_flags::check_etcd_flags;
 pub use facts::NodeFacts;
 pub use flag_files::{
-    AUDIT_LOG_FLAG, files_of_flags, has_audit_log_volume, is_mounted, mount_audit_log,
+    AUDIT_LOG_FLAG, files_of_flags, files_read_at_start, has_audit_log_volume, is_mounted,
+    mount_audit_log,
 };
-pub use probes::health_url;
+pub use probes::{health_url, time_to_start};
 pub use volumes::OPTIONAL_CA_FOLDERS;
 
-use crate::config::ClusterConfiguration;
 use crate::config::yaml::{self, Limits};
+use crate::config::{ClusterConfiguration, Timeouts};
 use crate::host::{Host, Visibility, paths};
 use crate::patches::{Patches, Target};
 
@@ -104,7 +107,10 @@ pub fn render(
         (Component::ControllerManager, _) => controller_manager::blueprint(config, node),
         (Component::Scheduler, _) => scheduler::blueprint(config, node),
     };
-    let mut manifest = serde_json::to_value(blueprint.into_pod(component, config.release()))?;
+    let time_to_start =
+        node.time_to_start.unwrap_or(Timeouts::default().control_plane_component_health_check);
+    let pod = blueprint.into_pod(component, &config.kubernetes_version, time_to_start);
+    let mut manifest = serde_json::to_value(pod)?;
     patches.apply(component.patch_target(), &mut manifest)?;
     Ok(manifest)
 }
@@ -185,6 +191,12 @@ pub fn path_on_host(manifest: &Value, inside: &str) -> Option<PathBuf> {
 
 pub fn image(manifest: &Value) -> Option<&str> {
     main_container(manifest)?["image"].as_str()
+}
+
+/// The image of the same repository with another tag, and no digest.
+pub fn with_tag(image: &str, tag: &str) -> String {
+    let tagged = image.split('@').next().unwrap_or(image);
+    format!("{}:{tag}", tagged.rsplit_once(':').map_or(tagged, |(name, _)| name))
 }
 
 pub fn with_image(manifest: &Value, image: &str) -> Value {

@@ -14,8 +14,8 @@ use super::probes::Probes;
 use super::volumes::Mount;
 use crate::cluster::{SYSTEM, meta};
 use crate::component_config::merge_args;
-use crate::config::{Arg, ExtraArgs};
-use crate::release::Release;
+use crate::config::{Arg, Duration, ExtraArgs};
+use crate::release::Version;
 
 /// The value of the priority class `system-node-critical`, which a kubelet cannot look up.
 const NODE_CRITICAL_PRIORITY: i32 = 2_000_001_000;
@@ -34,8 +34,8 @@ pub struct Blueprint<'a> {
 }
 
 impl Blueprint<'_> {
-    pub fn into_pod(self, component: Component, release: &Release) -> Pod {
-        let container = self.container(component, release);
+    pub fn into_pod(self, component: Component, version: &Version, time_to_start: Duration) -> Pod {
+        let container = self.container(component, version, time_to_start);
         let mut volumes: Vec<_> = self.mounts.iter().map(Mount::volume).collect();
         volumes.sort_by(|a, b| a.name.cmp(&b.name));
         let labels = [("component", component.name()), ("tier", "control-plane")];
@@ -62,8 +62,13 @@ impl Blueprint<'_> {
         }
     }
 
-    fn container(&self, component: Component, release: &Release) -> Container {
-        let args = merge_args(self.default_args.clone(), self.extra_args, release);
+    fn container(
+        &self,
+        component: Component,
+        version: &Version,
+        time_to_start: Duration,
+    ) -> Container {
+        let args = merge_args(self.default_args.clone(), self.extra_args, version);
         let command = std::iter::once(component.to_string()).chain(args.iter().map(Arg::to_string));
         let requests = self.requests.iter();
         let requests = requests.map(|&(name, amount)| (name.into(), Quantity(amount.into())));
@@ -78,7 +83,7 @@ impl Blueprint<'_> {
                 ..Default::default()
             }),
             volume_mounts: Some(self.mounts.iter().map(Mount::volume_mount).collect()),
-            ..self.probes.container(release)
+            ..self.probes.container(version.release(), time_to_start)
         }
     }
 

@@ -8,10 +8,11 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::Value;
 
 use super::main_container;
-use crate::config::ExtraArgs;
+use crate::config::{Duration, ExtraArgs};
 use crate::release::Release;
 
 const PORT_NAME: &str = "probe-port";
+const PERIOD_SECONDS: i32 = 10;
 
 pub struct Probes {
     /// `None` leaves it to the kubelet, which takes the node's address.
@@ -37,7 +38,8 @@ pub fn secure_port(args: &ExtraArgs, default: u16) -> u16 {
 
 impl Probes {
     /// A container with nothing but these probes and their port.
-    pub fn container(&self, release: &Release) -> Container {
+    pub fn container(&self, release: &Release, time_to_start: Duration) -> Container {
+        let periods = time_to_start.to_std().as_secs_f64() / f64::from(PERIOD_SECONDS);
         let port = ContainerPort {
             container_port: self.port.into(),
             name: Some(PORT_NAME.into()),
@@ -52,7 +54,7 @@ impl Probes {
         Container {
             liveness_probe: Some(self.probe(self.liveness, 8, release)),
             readiness_probe: self.readiness.map(eager),
-            startup_probe: Some(self.probe(self.startup, 24, release)),
+            startup_probe: Some(self.probe(self.startup, (periods.ceil() as i32).max(1), release)),
             ports: release.named_probe_port.then(|| vec![port]),
             ..Default::default()
         }
@@ -73,11 +75,18 @@ impl Probes {
             }),
             failure_threshold: Some(failure_threshold),
             initial_delay_seconds: Some(10),
-            period_seconds: Some(10),
+            period_seconds: Some(PERIOD_SECONDS),
             timeout_seconds: Some(15),
             ..Default::default()
         }
     }
+}
+
+/// How long the kubelet lets the component take to start.
+pub fn time_to_start(manifest: &Value) -> Option<Duration> {
+    let failures = main_container(manifest)?["startupProbe"]["failureThreshold"].as_u64()?;
+    let seconds = u32::try_from(failures).ok()?.checked_mul(PERIOD_SECONDS.unsigned_abs())?;
+    Some(Duration::from_secs(seconds.into()))
 }
 
 /// The URL that tells the kubelet the component has started. Read from the manifest, so that it

@@ -123,8 +123,17 @@ pub async fn require(cluster: &Cluster) -> Result<Stored> {
 
 /// The stored ClusterConfiguration, without `addons`. A joining node may read this much.
 pub async fn load(cluster: &Cluster) -> Result<ClusterConfiguration> {
+    load_under(cluster, &mut Sources::new()).await
+}
+
+/// Like [`load`], for a command that renders no manifest.
+pub async fn load_of_any_release(cluster: &Cluster) -> Result<ClusterConfiguration> {
+    load_under(cluster, Sources::new().accept_any_release()).await
+}
+
+async fn load_under(cluster: &Cluster, sources: &mut Sources) -> Result<ClusterConfiguration> {
     let stored = require(cluster).await?;
-    let loaded = Sources::new().stored(ORIGIN, &stored.cluster_yaml).cluster()?;
+    let loaded = sources.stored(ORIGIN, &stored.cluster_yaml).cluster()?;
     loaded.warnings.iter().for_each(|warning| cluster.events().warn("configuration", warning));
     Ok(loaded.value)
 }
@@ -138,7 +147,11 @@ pub async fn documents(cluster: &Cluster) -> Result<Vec<(String, String)>> {
     document[ADDONS_KEY] =
         json!(list.addons.iter().filter_map(StoredAddon::built_in).collect::<Vec<_>>());
     let text = yaml::to_string(&document)?;
-    let config = Sources::new().stored(ORIGIN, &text).cluster().map(|loaded| loaded.value);
+    let config = Sources::new()
+        .accept_any_release()
+        .stored(ORIGIN, &text)
+        .cluster()
+        .map(|loaded| loaded.value);
     // One that does not load is reported by the caller, with its other problems.
     let derived = config.as_ref().map(derived_fields).unwrap_or_default();
 
@@ -296,7 +309,8 @@ async fn kube_proxy_to_keep(cluster: &Cluster, config: &InitConfig) -> Result<Op
     let live = kube_proxy::stored_text(cluster).await?;
     let live: Option<Map<_, _>> =
         live.and_then(|text| component_config::parse(kube_proxy::ORIGIN, &text).ok());
-    if live == Some(kube_proxy::configuration(config)) {
+    let wanted = component_config::without_fillers(&kube_proxy::configuration(config));
+    if live.is_some_and(|live| component_config::without_fillers(&live) == wanted) {
         return Ok(None);
     }
     Ok(Some(yaml::to_string(given)?))

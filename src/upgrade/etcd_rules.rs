@@ -5,32 +5,32 @@ use serde_json::Value;
 
 use crate::error::{Code, Failure};
 use crate::release::{Minor, Version};
-use crate::static_pods::main_container;
+use crate::static_pods;
 
 /// What entering one etcd minor takes.
 struct Rule {
     minor: Minor,
     /// Every member must run at least this.
     required: Version,
-    /// Keeps members that were removed long ago from coming back, which can cost the quorum. No
-    /// Kubernetes release in the table ships it, so an upgrade passes through it.
-    advised: Option<Version>,
-    /// A trailing `-` stands for every flag that starts so.
-    removed_flags: &'static [&'static str],
+    /// What etcd's guide asks for. No Kubernetes release in the table ships it.
+    advised: Version,
+    /// Without `advised`, members that were removed long ago can come back and cost the quorum, so
+    /// an upgrade passes through it. Where no such fault is known, it only warns.
+    fixes_a_fault: bool,
 }
 
 static RULES: [Rule; 2] = [
     Rule {
         minor: Minor::new(3, 6),
         required: Version::new(3, 5, 20),
-        advised: Some(Version::new(3, 5, 26)),
-        removed_flags: &["enable-v2", "experimental-enable-v2v3", "proxy", "proxy-"],
+        advised: Version::new(3, 5, 26),
+        fixes_a_fault: true,
     },
     Rule {
         minor: Minor::new(3, 7),
-        required: Version::new(3, 6, 11),
-        advised: None,
-        removed_flags: &["experimental-"],
+        required: Version::new(3, 6, 0),
+        advised: Version::new(3, 6, 11),
+        fixes_a_fault: false,
     },
 ];
 
@@ -52,8 +52,7 @@ pub fn check(
     next: &Value,
     kubernetes: &Version,
 ) -> Result<Verdict> {
-    let container = main_container(next).unwrap_or(&Value::Null);
-    let image = container["image"].as_str().unwrap_or_default();
+    let image = static_pods::image(next).unwrap_or_default();
     let Some(target) = Version::of_image(image).map(|tagged| tagged.upstream()) else {
         let warning = format!("{image} names no version, so etcd's upgrade rules are not checked");
         return Ok(Verdict::Go { warning: Some(warning) });
@@ -63,7 +62,7 @@ pub fn check(
         let reason = format!("etcd {local} is newer than {target}, and is never downgraded");
         return Ok(Verdict::Skip { reason });
     }
-    check_flags(container, &target)?;
+    static_pods::check_etcd_flags(next)?;
     if target.minor() == local.minor() {
         return Ok(Verdict::Go { warning: None });
     }
@@ -83,15 +82,20 @@ pub fn check(
         bail!(Failure::new(Code::Preflight, message).next_step(step));
     }
     // Each member mends its own data, so it is this one's version that counts.
-    let advised = rule.and_then(|rule| rule.advised.as_ref()).filter(|advised| local < **advised);
-    Ok(advised.map_or(Verdict::Go { warning: None }, |advised| {
-        let name = image
-            .split('@')
-            .next()
-            .and_then(|it| it.rsplit_once(':'))
-            .map_or(image, |(name, _)| name);
-        Verdict::GoThrough { image: format!("{name}:{}", tag_of(advised)) }
-    }))
+    let Some(rule) = rule.filter(|rule| local < rule.advised) else {
+        return Ok(Verdict::Go { warning: None });
+    };
+    let tag = tag_of(&rule.advised);
+    if rule.fixes_a_fault {
+        return Ok(Verdict::GoThrough { image: static_pods::with_tag(image, &tag) });
+    }
+    let warning = format!(
+        "etcd's guide asks for {} or later before {between}, and this member runs {local}. It names \
+         no fault, and Kubernetes' own defaults take this step. To follow the guide, first {}",
+        rule.advised,
+        pinning(&tag, kubernetes)
+    );
+    Ok(Verdict::Go { warning: Some(warning) })
 }
 
 fn tag_of(version: &Version) -> String {
@@ -104,7 +108,7 @@ fn way_to(rule: &Rule, kubernetes: &Version) -> String {
             etcd.minor() == rule.required.minor() && etcd.upstream() >= rule.required
         })
     };
-    let pin = pinning(&tag_of(rule.advised.as_ref().unwrap_or(&rule.required)), kubernetes);
+    let pin = pinning(&tag_of(&rule.advised), kubernetes);
     match kubernetes.minor().newest_known().filter(|it| it > kubernetes && is_enough(it)) {
         Some(patch) => format!(
             "upgrade every control-plane node to {patch}, which comes with etcd {}; or {pin}",
@@ -122,39 +126,17 @@ fn pinning(tag: &str, kubernetes: &Version) -> String {
     )
 }
 
-/// etcd exits on a flag it does not know. It ignores such a variable, and with it the v2 data.
-fn check_flags(container: &Value, target: &Version) -> Result<()> {
-    let items = |field: &str| container[field].as_array().into_iter().flatten();
-    let words = items("command").chain(items("args")).filter_map(Value::as_str);
-    let flags = words.filter(|word| word.starts_with('-')).filter_map(|it| it.split('=').next());
-    let rules = RULES.iter().filter(|rule| rule.minor <= target.minor());
-    let is_removed = |flag: &&str| {
-        let name = flag.trim_start_matches('-');
-        let mut removed = rules.clone().flat_map(|rule| rule.removed_flags);
-        removed.any(|it| name == *it || (it.ends_with('-') && name.starts_with(it)))
-    };
-    let mut found: Vec<_> = flags.filter(is_removed).collect();
-    let serves_v2 = |it: &Value| it["name"] == "ETCD_ENABLE_V2" && it["value"] != "false";
-    if is_removed(&"enable-v2") && items("env").any(serves_v2) {
-        found.push("ETCD_ENABLE_V2");
-    }
-    if found.is_empty() {
-        return Ok(());
-    }
-    let mut step = "take that out of etcd.local, the patches or etcd's manifest".to_owned();
-    if found.iter().any(|name| name.to_lowercase().contains("v2")) {
-        step += ", once `etcdutl check v2store` finds no data of yours in the v2 store";
-    }
-    let message = format!("etcd {target} no longer has {}", found.join(", "));
-    bail!(Failure::new(Code::Preflight, message).next_step(step))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::config::ClusterConfiguration;
     use crate::error::Report;
+    use crate::patches::Patches;
+    use crate::release::RELEASES;
+    use crate::static_pods::{Component, NodeFacts};
+    use crate::upgrade::{Survey, skew};
 
     /// The first member is the local one.
     fn judge(members: &[&str], tag: &str, flag: &str) -> Result<Verdict, String> {
@@ -181,9 +163,33 @@ mod tests {
         }
         assert_eq!(judge(&["3.5.26", "3.5.21"], "3.6.5-0", ""), GO);
         assert_eq!(judge(&["3.5.26", "3.6.5"], "3.6.5-0", ""), GO);
-        assert!(judge(&["3.6.8"], "3.7.0-0", "").unwrap_err().contains("imageTag to 3.6.11-0"));
+        let Ok(Verdict::Go { warning: Some(warning) }) = judge(&["3.6.8"], "3.7.0-0", "") else {
+            panic!("the default etcd of 1.36 may go to that of 1.37");
+        };
+        assert!(warning.contains("imageTag to 3.6.11-0") && !warning.contains("removed"));
         assert_eq!(judge(&["3.6.11"], "3.7.0-0", ""), GO);
         assert!(judge(&["3.6.11", "3.5.26"], "3.7.0-0", "").unwrap_err().contains("skip 3.6"));
+    }
+
+    #[test]
+    fn every_release_can_be_upgraded_to_the_next_with_its_defaults() {
+        for [from, to] in RELEASES.array_windows() {
+            let (from, minor) = (from.default_version(), to.minor);
+            let running = from.etcd_tag().parse::<Version>().unwrap();
+            for to in (0..=to.default_version().patch()).map(|it| Version::new(1, minor.minor, it))
+            {
+                let config =
+                    ClusterConfiguration { kubernetes_version: to.clone(), ..Default::default() };
+                let (node, patches) = (NodeFacts::default(), Patches::default());
+                let next = static_pods::render(Component::Etcd, &config, &node, &patches).unwrap();
+                let verdict = check(&running, std::slice::from_ref(&running), &next, &from);
+                assert!(verdict.is_ok(), "{from} to {to}: {verdict:?}");
+                let (text, survey) = (from.to_string(), Survey::sample);
+                let problems =
+                    skew::problems(&survey(&[("a", &text, &text)]), &to, Default::default());
+                assert!(problems.is_empty(), "{from} to {to}: {problems:?}");
+            }
+        }
     }
 
     #[test]

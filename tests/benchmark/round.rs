@@ -90,8 +90,12 @@ impl Round {
         });
         cp1.assert_control_plane_runs(V1_34);
 
+        let restarts_of_etcd = (cp1.container_id("etcd") != etcd).into();
+
         let peaks = [&init, &worker_join, &second_join, &upgrade].map(|run| run.megabytes);
         let bytes: f64 = cp1.sh(&format!("stat -L -c %s $(which {name})")).parse().expect("a size");
+        [cp1, cp2, worker, latecomer].into_iter().for_each(Host::destroy);
+        let etcd_upgrade = upgrade_with_etcd(tool, &lab);
         let figures = vec![
             ("`init --upload-certs` with both addons, s", init.seconds),
             ("A worker's `join` straight after, s", worker_join.seconds),
@@ -100,13 +104,27 @@ impl Round {
             ("From nothing to those three nodes Ready, s", until_ready),
             ("`upgrade apply` on the first control plane, s", upgrade.seconds),
             ("Its API server not ready meanwhile, s", api_away),
-            ("Restarts of its etcd", (cp1.container_id("etcd") != etcd).into()),
+            ("Restarts of its etcd", restarts_of_etcd),
+            ("`upgrade apply` that changes etcd's version too, on a single node, s", etcd_upgrade),
             ("`init phase certs all`, s", certificates),
             ("Peak memory in init, joins and upgrade, MB", peaks.into_iter().fold(0.0, f64::max)),
             ("The binary, MB", bytes / 1e6),
         ];
         Self { figures, init, worker_join, second_join, upgrade }
     }
+}
+
+fn upgrade_with_etcd(tool: Tool, lab: &Lab) -> f64 {
+    let [cp] = lab.hosts_with(["alone"], |host| host.kubernetes(V1_33));
+    ClusterConfig::new(&cp).write_to(&cp);
+    Run::of(&cp, &format!("{} init --config /root/init.yaml", tool.name()));
+    cp.await_ready(&[&cp]);
+    cp.await_kubectl("-n kube-system get pods -l tier=control-plane --field-selector status.phase=Running -o name | wc -l", "4");
+    let version = cp.store_newest_etcd();
+    cp.install("kubeadm", V1_34);
+    let upgrade = Run::of(&cp, &format!("{} upgrade apply {} --yes", tool.name(), V1_34.version()));
+    assert_eq!(cp.json("kubestrap etcd members")["members"][0]["version"], format!("v{version}"));
+    upgrade.seconds
 }
 
 /// Also returns for how many seconds `server` failed its readiness check, as `client` saw it.

@@ -87,7 +87,7 @@ fn a_file_that_is_no_configuration_is_refused() {
     let pasted = format!("{CLUSTER}networking:\u{A0}\n  dnsDomain: a.test");
     for (content, message) in [
         (&b"# nothing yet\n"[..], "holds no configuration document"),
-        (b"\x1f\x8b\x08\xff", "is not UTF-8"),
+        (b"\x1f\x8b\x08\xff", "is neither UTF-8"),
         (b"apiVersion: kubeadm.k8s.io/v1beta4\n", "has no `kind`"),
         (pasted.as_bytes(), "line 4 has a no-break space"),
     ] {

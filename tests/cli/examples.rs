@@ -8,13 +8,14 @@ use crate::sandbox::{Sandbox, documents};
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 
 /// Each with the one warning it is meant to get, if any.
-const CONFIGURATIONS: [(&str, Option<&str>); 8] = [
+const CONFIGURATIONS: [(&str, Option<&str>); 9] = [
     ("air-gapped.yaml", None),
+    ("dual-stack.yaml", None),
     ("external-etcd.yaml", None),
     ("ha-init.yaml", None),
     ("ha-join.yaml", None),
     ("ipv6-only.yaml", None),
-    ("lab-cluster.yaml", None),
+    ("lab-cluster.yaml", Some("the Corefile is written without")),
     ("minimal.yaml", None),
     ("no-kube-proxy.yaml", Some("must implement Services")),
 ];
@@ -61,6 +62,34 @@ fn an_example_means_the_same_however_it_is_saved_or_passed() {
         for path in ["saved", "-", "/dev/fd/0"] {
             let outcome = sandbox.pipe("saved", &format!("config images list --config {path}"));
             outcome.succeeds().prints("registry.example.com:5000/kubernetes/kube-proxy:v1.34.3");
+        }
+    }
+}
+
+#[test]
+fn every_example_reads_the_same_however_it_is_saved_or_is_refused_with_the_cause() {
+    let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let migrate = |bytes: Vec<u8>| {
+        Sandbox::new().file("saved", bytes).run("config migrate --old-config saved")
+    };
+    for (name, _) in CONFIGURATIONS {
+        let clean = example(name);
+        let expected = migrate(clean.clone().into()).succeeds().stdout;
+        let windows = format!("\u{FEFF}{}", clean.replace('\n', "\r\n"));
+        let joined = windows.replace("---\r\n", "\u{FEFF}---\r\n");
+        for bytes in [
+            utf16(&windows),
+            utf16(&joined),
+            windows.into(),
+            joined.into(),
+            clean.trim_end().into(),
+        ] {
+            assert_eq!(migrate(bytes).succeeds().stdout, expected, "{name}");
+        }
+        let latin1 = [b"# caf\xE9\n", clean.as_bytes()].concat();
+        let with_nul = clean.replace("kind:", "\0kind:").into();
+        for bytes in [utf16(&clean), latin1, with_nul] {
+            migrate(bytes).exits(3).says("save it as UTF-8");
         }
     }
 }

@@ -9,6 +9,7 @@ mod config;
 mod defaults;
 mod dry_run;
 mod examples;
+mod habits;
 mod help;
 mod json;
 mod keys;

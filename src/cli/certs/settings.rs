@@ -24,6 +24,7 @@ pub struct Settings {
 /// Flags over the file, or, if that describes no cluster, over what is stored.
 pub async fn read(call: &Call) -> Result<Settings> {
     let mut sources = call.sources(&[(CERT_DIR, Kind::Cluster, "certificatesDir")])?;
+    sources.accept_any_release();
     let are_known = sources.has(Kind::Cluster) || add_stored(call, &mut sources).await?;
     add_from_node(call, &mut sources).await?;
     Ok(Settings { sources, are_guessed: !are_known })

@@ -10,6 +10,7 @@ use crate::addons::manifests::Manifests;
 use crate::addons::{StoredAddon, kube_proxy};
 use crate::cli::flags::CONFIG;
 use crate::cli::{Call, stored};
+use crate::component_config::without_fillers;
 use crate::config::{Addon, Document, InitConfig, Kind, Sources};
 use crate::error::{Code, Failure};
 use crate::node::record::Record;
@@ -208,7 +209,7 @@ fn node_settings(config: &InitConfig) -> Value {
     let node = &config.init.node_registration;
     json!({
         "nodeRegistration": {"criSocket": node.cri_socket, "taints": node.taints, "kubeletExtraArgs": node.kubelet_extra_args},
-        "KubeletConfiguration": kubelet::cluster_configuration(config),
-        "KubeProxyConfiguration": kube_proxy::configuration(config),
+        "KubeletConfiguration": without_fillers(&kubelet::cluster_configuration(config)),
+        "KubeProxyConfiguration": without_fillers(&kube_proxy::configuration(config)),
     })
 }

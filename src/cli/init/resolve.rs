@@ -71,14 +71,16 @@ pub async fn resolve(call: &Call, mut sources: Sources, only: Option<&str>) -> R
         }
     }
     // An unfinished init starts from what it is given now: what it had before may be the mistake.
+    let mut running = None;
     if only.is_some() || stage == Stage::Finished {
         stored::add_registration(&mut sources, host, Kind::Init)?;
         stored::add_api_endpoint(&mut sources, host, Kind::Init, "localAPIEndpoint")?;
-        if let Some(version) = node::version(host)? {
+        running = node::version(host)?;
+        if let Some(version) = &running {
             sources.fallback(Kind::Cluster, "kubernetesVersion", version.to_string());
         }
     }
-    call.settle_version(&mut sources).await?;
+    call.settle_version(&mut sources, running).await?;
     call.detect_registration(&mut sources, Kind::Init)?;
     let config = call.init_with_address(sources)?;
     Ok(Resolved { config, stage, list_source, knowledge })

@@ -19,7 +19,7 @@ use crate::error::{Code, Failure};
 use crate::node::record::Record;
 use crate::stored_config;
 use crate::upgrade::Survey;
-use crate::upgrade::plan::{Move, Offer, Plan, Planner, Situation};
+use crate::upgrade::plan::{Offer, Plan, Planner, Situation};
 use crate::upgrade::skew::Allowed;
 
 const BINDINGS: &[Binding] = &[
@@ -102,9 +102,6 @@ pub async fn run(call: &Call) -> Result<()> {
 }
 
 fn components(plan: &Plan) -> String {
-    let row = |Move { node, component, current, target }: &Move| {
-        [node.as_str(), component, current, target].map(str::to_owned)
-    };
-    let moves = plan.offers.iter().take(1).flat_map(|offer| &offer.components);
-    table(["NODE", "COMPONENT", "CURRENT", "TARGET"], moves.map(row))
+    let rows = plan.offers.iter().take(1).flat_map(Offer::rows);
+    table(["NODE", "COMPONENT", "CURRENT", "TARGET"], rows)
 }

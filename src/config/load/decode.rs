@@ -2,20 +2,24 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::net::IpAddr;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
 use super::path::{self, Step};
-use super::{overlay, suggest};
+use super::{legacy, overlay, scalar, suggest};
 use crate::config::problems::{Place, Problem, Report, is_full};
-use crate::config::yaml::{self, Content, Limits, Node};
-use crate::config::{
-    Addon, CaPin, CertificateKey, CriSocket, Duration, Endpoint, Kind, Subnets, Token,
-    UnknownField, VersionRequest, nearest, schema,
-};
+use crate::config::yaml::{Content, Limits, Node};
+use crate::config::{Addon, Kind, UnknownField, schema};
+
+/// Which unknown fields of a file are errors. The others are warnings.
+#[derive(Clone, Copy, PartialEq)]
+pub enum RefusedFields {
+    All,
+    /// Those that look like a real field, misspelt or misplaced.
+    NearMisses,
+    None,
+}
 
 /// The fields of a document that fit their types, and the way back to where each was written.
 pub(in crate::config) struct Decoded {
@@ -77,7 +81,7 @@ pub fn decode(
     kind: Kind,
     tree: Node,
     stored: bool,
-    allow_unknown_fields: bool,
+    refused_fields: RefusedFields,
     report: &mut Report,
 ) -> Decoded {
     let decoded = Decoded {
@@ -88,14 +92,14 @@ pub fn decode(
         refused: Vec::new(),
         kept_items: HashMap::new(),
     };
-    let mut decoder = Decoder { kind, allow_unknown_fields, report, decoded, items_seen: 0 };
+    let mut decoder = Decoder { kind, refused_fields, report, decoded, items_seen: 0 };
     let fields = decoder.mapping(&tree, schema::of(kind), "").unwrap_or_default();
     Decoded { fields, ..decoder.decoded }
 }
 
 struct Decoder<'a> {
     kind: Kind,
-    allow_unknown_fields: bool,
+    refused_fields: RefusedFields,
     report: &'a mut Report,
     decoded: Decoded,
     /// Text split at commas makes items that the parser did not count.
@@ -117,13 +121,22 @@ impl Decoder<'_> {
             let message = "these curly quotes are part of the value; YAML's quotes are \" and '";
             self.report.warnings.push(node.place.problem(field, message));
         }
+        if schema["format"] == "endpoint"
+            && node.text().is_some_and(|text| text.contains(char::is_uppercase))
+        {
+            self.report.warnings.push(node.place.problem(field, "this is put in lower case"));
+        }
         match (schema["format"].as_str(), expected) {
             (Some("addon"), _) => self.addon(node, schema, field),
             (Some("extra-args"), _) => self.extra_args(node, schema, field),
             (_, Some("object")) => self.mapping(node, schema, field).map(Value::from),
             (_, Some("array")) => self.list(node, schema, field),
-            (_, Some(expected)) => scalar(node, expected, schema)
-                .map_or_else(|fault| self.refuse(node, field, fault), Some),
+            (_, Some(expected)) => {
+                let read =
+                    if self.kind.is_component() { scalar::read_strictly } else { scalar::read };
+                read(node, expected, schema)
+                    .map_or_else(|fault| self.refuse(node, field, fault), Some)
+            }
             (_, None) => Some(node.to_json()),
         }
     }
@@ -209,15 +222,30 @@ impl Decoder<'_> {
                 name: name.to_owned(),
                 value: node.to_json(),
             });
-        } else if self.allow_unknown_fields {
-            self.report.warnings.push(problem(", ignored"));
-        } else {
+            return None;
+        }
+        let is_refused = match self.refused_fields {
+            _ if legacy::is_harmless(self.kind, &field, node) => false,
+            RefusedFields::All => true,
+            RefusedFields::NearMisses => advice.is_some() || !worth_advice,
+            RefusedFields::None => false,
+        };
+        if is_refused {
             self.report.errors.push(problem(""));
+        } else {
+            self.report.warnings.push(problem(", ignored"));
         }
         None
     }
 
     fn list(&mut self, node: &Node, schema: &Value, field: &str) -> Option<Value> {
+        if self.kind.is_component() && node.text().is_some() {
+            return self.refuse(
+                node,
+                field,
+                "expected a list, found a single value; put it in `[ ]`",
+            );
+        }
         let Some(items) = overlay::as_list(node) else {
             return self.refuse(
                 node,
@@ -260,7 +288,14 @@ impl Decoder<'_> {
         }
         let mut args = self.list(&node.with(Content::List(Arc::new(args))), schema, field)?;
         for arg in args.as_array_mut().into_iter().flatten() {
-            arg["name"] = arg["name"].as_str().map(|name| name.trim_start_matches('-')).into();
+            let written = arg["name"].as_str().unwrap_or_default();
+            let name = written.trim_start_matches('-');
+            if name != written && !is_full(&self.report.warnings) {
+                let message =
+                    format!("`{written}` is read as `{name}`; a name has no leading dashes");
+                self.report.warnings.push(node.place.problem(field, message));
+            }
+            arg["name"] = name.to_owned().into();
         }
         Some(args)
     }
@@ -275,65 +310,4 @@ impl Decoder<'_> {
             Err(error) => self.refuse(node, field, error),
         }
     }
-}
-
-fn scalar(node: &Node, expected: &str, schema: &Value) -> Result<Value, String> {
-    let format = schema["format"].as_str().unwrap_or_default();
-    if let ("subnets", Some(ranges)) = (format, node.items()) {
-        let ranges: Vec<_> = ranges.iter().map(|range| range.text().unwrap_or_default()).collect();
-        return formatted(&ranges.join(","), format);
-    }
-    let text = node.text().ok_or_else(|| {
-        format!("expected a single value, found {}; quote it if it is meant as text", node.shape())
-    })?;
-    match expected {
-        "boolean" => yaml::resolve(text)
-            .filter(Value::is_boolean)
-            .ok_or_else(|| "expected `true` or `false`".to_owned()),
-        "integer" => {
-            let least = schema["minimum"].as_i64().unwrap_or(0);
-            let most = schema["maximum"].as_i64().unwrap_or(i32::MAX.into());
-            let number = yaml::resolve(text)
-                .filter(|number| number.as_i64().is_some_and(|n| (least..=most).contains(&n)));
-            number.ok_or_else(|| format!("expected a whole number from {least} to {most}"))
-        }
-        _ => match schema["enum"].as_array() {
-            Some(choices) => chosen(text, choices),
-            None => formatted(text, format),
-        },
-    }
-}
-
-fn chosen(text: &str, choices: &[Value]) -> Result<Value, String> {
-    if choices.iter().any(|choice| choice == text) {
-        return Ok(text.into());
-    }
-    let choices: Vec<_> =
-        choices.iter().filter_map(Value::as_str).filter(|choice| !choice.is_empty()).collect();
-    let advice =
-        nearest(text, choices.iter().copied()).map(|meant| format!("; did you mean `{meant}`?"));
-    Err(format!("{text:?} is not one of {}{}", choices.join(", "), advice.unwrap_or_default()))
-}
-
-fn formatted(text: &str, format: &str) -> Result<Value, String> {
-    fn check<T: FromStr<Err: Display>>(text: &str) -> Result<(), String> {
-        text.parse::<T>().map(drop).map_err(|error| error.to_string())
-    }
-    // A value read from a file by a template often brings its line break along.
-    let trimmed = text.trim();
-    match format {
-        "bootstrap-token" => check::<Token>(trimmed),
-        "ca-pin" => check::<CaPin>(trimmed),
-        "certificate-key" => check::<CertificateKey>(trimmed),
-        "cri-socket" => check::<CriSocket>(trimmed),
-        "date-time" => check::<jiff::Timestamp>(trimmed)
-            .map_err(|_| format!("{text:?} is not a time such as 2030-01-31T12:00:00Z")),
-        "endpoint" => check::<Endpoint>(trimmed),
-        "go-duration" => check::<Duration>(trimmed),
-        "ip" => check::<IpAddr>(trimmed).map_err(|_| format!("{text:?} is not an IP address")),
-        "kubernetes-version" => check::<VersionRequest>(trimmed),
-        "subnets" => check::<Subnets>(trimmed),
-        _ => return Ok(text.into()),
-    }
-    .map(|()| trimmed.into())
 }

@@ -34,9 +34,11 @@ pub enum Refusal {
 /// `None` if the input cannot be made out.
 pub fn read(origin: &str, bytes: &[u8], layer: Layer, report: &mut Report) -> Option<Vec<Written>> {
     let errors_before = report.errors.len();
-    let nodes = yaml::parse(origin, bytes, Limits::CONFIGURATION)
+    let parsed = yaml::parse(origin, bytes, Limits::CONFIGURATION)
         .map_err(|problems| report.errors.extend(problems.0))
         .ok()?;
+    report.warnings.extend(parsed.warnings);
+    let nodes = parsed.documents;
     if nodes.is_empty() {
         report.errors.push(Place::whole(origin).problem("", "holds no configuration document"));
     }

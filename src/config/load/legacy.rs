@@ -26,6 +26,17 @@ const MOVED: [(Kind, &str, Kind, &str); 2] = [
     (Kind::Join, "discovery.timeout", Kind::Join, "timeouts.discovery"),
 ];
 
+/// Fields of ClusterConfiguration that are gone, each with the value that still holds.
+const REMOVED: [(&str, &str); 2] = [("dns.type", "CoreDNS"), ("useHyperKubeImage", "false")];
+
+/// Whether an unknown field asks for nothing. Generators such as kind give every document `metadata`.
+pub fn is_harmless(kind: Kind, field: &str, value: &Node) -> bool {
+    let still_holds = |(name, usual): &(&str, &str)| {
+        *name == field && (value.is_unset() || value.text() == Some(usual))
+    };
+    field == "metadata" || kind == Kind::Cluster && REMOVED.iter().any(still_holds)
+}
+
 pub fn from_v1beta3(document: &mut Written) {
     let fields = &mut document.fields;
     for field in ARGUMENT_MAPS {
@@ -53,10 +64,9 @@ pub fn from_v1beta3(document: &mut Written) {
 
 /// Also reads v1beta1, whose fields are a subset.
 pub fn from_v1beta2(document: &mut Written) {
-    // Any other value asks for something that no longer exists, and stays to be reported.
-    for (field, still_true) in [("dns.type", "CoreDNS"), ("useHyperKubeImage", "false")] {
+    for (field, _) in REMOVED {
         if path::find(&document.fields, field)
-            .is_some_and(|node| node.is_unset() || node.text() == Some(still_true))
+            .is_some_and(|it| is_harmless(document.kind, field, it))
         {
             path::remove(&mut document.fields, field);
         }

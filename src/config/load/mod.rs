@@ -6,12 +6,13 @@ mod legacy;
 mod overlay;
 mod path;
 mod resolve;
+mod scalar;
 mod suggest;
 
 use serde_json::{Value, json};
 
 use super::Kind;
-use super::problems::{Place, Report};
+use super::problems::{Place, Problem, Report};
 use super::yaml::Node;
 use documents::{Layer, Written};
 
@@ -25,9 +26,17 @@ pub struct Sources {
     flags: Vec<Setting>,
     fallbacks: Vec<Setting>,
     allow_unknown_fields: bool,
+    accepts_any_release: bool,
     /// An input could not be parsed, so what it seems to lack says nothing.
     unreadable: bool,
     report: Report,
+}
+
+/// The values of a KubeletConfiguration that the kubelet could not decode.
+pub fn kubelet_type_errors(origin: &str, document: &Value) -> Vec<Problem> {
+    let (tree, mut report) = (Node::from_json(document, &Place::whole(origin)), Report::default());
+    decode::decode(Kind::Kubelet, tree, false, decode::RefusedFields::None, &mut report);
+    report.errors
 }
 
 /// One field's value, from outside any document.
@@ -85,6 +94,13 @@ impl Sources {
     /// Makes an unknown field in the file a warning.
     pub fn allow_unknown_fields(&mut self, allow: bool) -> &mut Self {
         self.allow_unknown_fields = allow;
+        self
+    }
+
+    /// For a command that renders no manifest, and has to work on a cluster that is newer or older
+    /// than any we know. Its version, and whatever it has stored that we cannot read, are warnings.
+    pub fn accept_any_release(&mut self) -> &mut Self {
+        self.accepts_any_release = true;
         self
     }
 

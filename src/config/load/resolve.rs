@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::decode::RefusedFields;
 use super::documents::{Layer, Refusal};
 use super::{Decoded, Sources, decode};
 use crate::config::problems::{Place, Report};
@@ -96,7 +97,16 @@ impl Sources {
             }
         }
         let value = if self.unreadable { None } else { build(&mut resolver) };
+        if self.accepts_any_release && value.is_some() {
+            let Report { errors, warnings } = &mut resolver.report;
+            warnings.extend(errors.extract_if(.., |problem| self.is_stored(&problem.origin)));
+        }
         resolver.report.finish(value)
+    }
+
+    fn is_stored(&self, origin: &str) -> bool {
+        let mut stored = self.documents.iter().filter(|document| document.layer == Layer::Stored);
+        stored.any(|document| *document.fields.place.origin == *origin)
     }
 }
 
@@ -124,13 +134,12 @@ impl Resolver<'_> {
             None => {}
         }
         let stored = document.is_some_and(|document| document.layer == Layer::Stored);
-        decode::decode(
-            kind,
-            self.sources.tree(kind),
-            stored,
-            self.sources.allow_unknown_fields,
-            &mut self.report,
-        )
+        let refused = match self.purpose {
+            _ if self.sources.allow_unknown_fields => RefusedFields::None,
+            Purpose::Run => RefusedFields::NearMisses,
+            Purpose::Validate | Purpose::Migrate => RefusedFields::All,
+        };
+        decode::decode(kind, self.sources.tree(kind), stored, refused, &mut self.report)
     }
 
     fn or_report<T>(&mut self, kind: Kind, result: serde_json::Result<T>) -> Option<T> {
@@ -162,6 +171,7 @@ impl Resolver<'_> {
         let mut decoded = self.decode(Kind::Cluster);
         self.replace_version_label(&mut decoded);
         let mut cluster: ClusterConfiguration = self.checked(&decoded)?;
+        self.check_release(&cluster, &decoded);
         cluster.unknown_fields = std::mem::take(&mut decoded.unknown_fields);
         let written = decoded.locate("addons").1;
         // A pipe has no folder of its own.
@@ -179,6 +189,17 @@ impl Resolver<'_> {
             }
         }
         Some((cluster, decoded))
+    }
+
+    fn check_release(&mut self, cluster: &ClusterConfiguration, decoded: &Decoded) {
+        let Err(unsupported) = Release::of(&cluster.kubernetes_version) else { return };
+        if self.sources.accepts_any_release {
+            let message =
+                format!("{unsupported}; this command goes by {}", cluster.release().minor);
+            self.report.warnings.push(decoded.problem("kubernetesVersion", message));
+        } else {
+            self.report.errors.push(decoded.problem("kubernetesVersion", unsupported));
+        }
     }
 
     /// A label needs the network. The caller looks it up and sets the result as a flag; to

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::Checks;
 use crate::config::{Addon, ClusterConfiguration, is_dns_name};
+use crate::release::CorefileOption;
 
 pub fn check(cluster: &mut ClusterConfiguration, checks: &mut Checks<'_>) {
     let mut names = HashSet::new();
@@ -58,6 +59,16 @@ pub fn check(cluster: &mut ClusterConfiguration, checks: &mut Checks<'_>) {
     }
     if coredns && !kube_proxy {
         checks.warn("addons", "`coredns` is listed without `kube-proxy`, so something else, such as the network plugin, must implement Services");
+    }
+    let is_left_out = |option: &CorefileOption| !option.is_known_to(cluster.coredns_tag());
+    let left_out: Vec<_> =
+        CorefileOption::ALL.into_iter().filter(is_left_out).map(CorefileOption::label).collect();
+    if coredns && !left_out.is_empty() {
+        let message = format!(
+            "the Corefile is written without {}, which this CoreDNS does not have",
+            left_out.join(" and ")
+        );
+        checks.warn("dns.imageTag", message);
     }
     if !coredns && (cluster.dns.image_repository.is_some() || cluster.dns.image_tag.is_some()) {
         checks

@@ -27,10 +27,10 @@ impl Validate for ClusterConfiguration {
             );
             checks.warn("controlPlaneEndpoint", message);
         }
-        match Release::of(&self.kubernetes_version) {
-            Ok(_) if checks.written.refused("kubernetesVersion") => {}
-            Ok(release) => feature_gates(self, release, checks),
-            Err(error) => checks.refuse("kubernetesVersion", error),
+        if let Ok(release) = Release::of(&self.kubernetes_version)
+            && !checks.written.refused("kubernetesVersion")
+        {
+            feature_gates(self, release, checks);
         }
         networking::check(self, checks);
         addons::check(self, checks);
@@ -121,7 +121,10 @@ fn image(
     checks: &mut Checks<'_>,
 ) {
     if let Some(repository) = repository {
-        repository.truncate(repository.trim_end_matches('/').len());
+        if repository.ends_with('/') {
+            checks.warn(&format!("{section}imageRepository"), "the `/` at its end is left out");
+            repository.truncate(repository.trim_end_matches('/').len());
+        }
         let mut parts = repository.split('/');
         let registry = parts.next().unwrap_or_default();
         let lower_case = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '.' | '_' | '-');
@@ -140,7 +143,13 @@ fn image(
 
 fn alternative_names(field: &str, names: &mut [String], checks: &mut Checks<'_>) {
     for (index, name) in names.iter_mut().enumerate() {
-        name.make_ascii_lowercase();
+        if name.contains(char::is_uppercase) {
+            name.make_ascii_lowercase();
+            checks.warn(
+                &format!("{field}[{index}]"),
+                format!("this is put in lower case, as {name}"),
+            );
+        }
         if name.parse::<IpAddr>().is_err() && !is_dns_name(name.strip_prefix("*.").unwrap_or(name))
         {
             checks.error(

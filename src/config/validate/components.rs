@@ -10,6 +10,12 @@ pub fn kubelet(
     cluster: &ClusterConfiguration,
     checks: &mut Checks<'_>,
 ) {
+    if fields.get("rotateCertificates").is_some_and(|it| it == false) {
+        checks.warn(
+            "rotateCertificates",
+            "is turned on, since the kubelets' certificates would expire; only a `kubeletconfiguration` patch turns it off",
+        );
+    }
     // With a DNS server of the operator's own, any address and domain may be right.
     if !cluster.lists(&Addon::CoreDns) {
         return;

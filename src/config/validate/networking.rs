@@ -13,8 +13,12 @@ const PODS: &str = "networking.podSubnet";
 /// Sixteen addresses: the smallest range with a tenth one for DNS.
 const FEWEST_HOST_BITS: u8 = 4;
 const MOST_SERVICE_HOST_BITS: u8 = 20;
-/// The controller manager splits the Pod range into at most 2^16 parts.
+/// The controller manager splits an IPv6 Pod range into at most 2^16 parts.
 const MOST_NODE_BITS: u8 = 16;
+const CONTROLLER_ARGS: &str = "controllerManager.extraArgs";
+const MASK: &str = "node-cidr-mask-size";
+const IPV4_MASK: &str = "node-cidr-mask-size-ipv4";
+const IPV6_MASK: &str = "node-cidr-mask-size-ipv6";
 
 pub fn check(cluster: &ClusterConfiguration, checks: &mut Checks<'_>) {
     let networking = &cluster.networking;
@@ -38,9 +42,13 @@ pub fn check(cluster: &ClusterConfiguration, checks: &mut Checks<'_>) {
     let Some(pods) = &networking.pod_subnet else {
         return;
     };
-    for range in pods.iter() {
-        usable_range(PODS, range, checks);
-        divisible_among_nodes(range, &cluster.controller_manager.extra_args, checks);
+    pods.iter().for_each(|range| usable_range(PODS, range, checks));
+    let args = &cluster.controller_manager.extra_args;
+    if args.get("allocate-node-cidrs") != Some("false") && args.get("cluster-cidr").is_none() {
+        match misplaced_mask(pods, args) {
+            Some(message) => checks.error(CONTROLLER_ARGS, message),
+            None => pods.iter().for_each(|range| divisible_among_nodes(range, args, checks)),
+        }
     }
     if !checks.written.refused(SERVICES) {
         pods_against_services(pods, services, checks);
@@ -59,15 +67,37 @@ fn usable_range(field: &str, range: IpNet, checks: &mut Checks<'_>) {
     }
 }
 
-fn divisible_among_nodes(range: IpNet, args: &ExtraArgs, checks: &mut Checks<'_>) {
-    if args.get("allocate-node-cidrs") == Some("false") {
-        return;
-    }
-    let (flag, default) = match range {
-        IpNet::V4(_) => ("node-cidr-mask-size-ipv4", 24),
-        IpNet::V6(_) => ("node-cidr-mask-size-ipv6", 64),
+/// To the controller manager, 0 is no size.
+fn mask<'a>(args: &'a ExtraArgs, flag: &str) -> Option<&'a str> {
+    args.get(flag).filter(|size| *size != "0")
+}
+
+/// A set of mask flags with which the controller manager exits.
+fn misplaced_mask(pods: &Subnets, args: &ExtraArgs) -> Option<String> {
+    let has = |flag| mask(args, flag).is_some();
+    let (own, other) = if pods.primary().addr().is_ipv4() {
+        (IPV4_MASK, IPV6_MASK)
+    } else {
+        (IPV6_MASK, IPV4_MASK)
     };
-    let given = args.get(flag).or(args.get("node-cidr-mask-size"));
+    if pods.iter().count() > 1 {
+        has(MASK).then(|| {
+            format!("a dual-stack cluster cannot have `{MASK}`; use `{IPV4_MASK}` and `{IPV6_MASK}` instead")
+        })
+    } else if has(other) {
+        Some(format!("`{other}` is for a Pod range that this cluster does not have; take it out"))
+    } else {
+        (has(MASK) && has(own)).then(|| format!("give only one of `{MASK}` and `{own}`"))
+    }
+}
+
+fn divisible_among_nodes(range: IpNet, args: &ExtraArgs, checks: &mut Checks<'_>) {
+    let (flag, default) = match range {
+        IpNet::V4(_) => (IPV4_MASK, 24),
+        IpNet::V6(_) => (IPV6_MASK, 64),
+    };
+    let flag = if mask(args, MASK).is_some() { MASK } else { flag };
+    let given = mask(args, flag);
     let Some(node) = given.map_or(Some(default), |size| {
         size.parse().ok().filter(|size| *size <= range.max_prefix_len())
     }) else {
@@ -75,7 +105,7 @@ fn divisible_among_nodes(range: IpNet, args: &ExtraArgs, checks: &mut Checks<'_>
             "the node mask size for {range} must be a number up to {}",
             range.max_prefix_len()
         );
-        return checks.error("controllerManager.extraArgs", message);
+        return checks.error(CONTROLLER_ARGS, message);
     };
     let advice = format!("change the range, or `{flag}` in `controllerManager.extraArgs`");
     if node < range.prefix_len() {
@@ -83,7 +113,7 @@ fn divisible_among_nodes(range: IpNet, args: &ExtraArgs, checks: &mut Checks<'_>
             PODS,
             format!("{range} is smaller than the /{node} that each node gets; {advice}"),
         );
-    } else if node - range.prefix_len() > MOST_NODE_BITS {
+    } else if range.addr().is_ipv6() && node - range.prefix_len() > MOST_NODE_BITS {
         checks.error(PODS, format!("{range} is more than {MOST_NODE_BITS} bits larger than the /{node} that each node gets; {advice}"));
     }
 }

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 
 use super::{Checks, Validate};
 use crate::config::{
-    ApiEndpoint, BootstrapToken, Discovery, InitConfiguration, JoinConfiguration, NodeRegistration,
-    ResetConfiguration, UpgradeConfiguration, is_dns_name,
+    ApiEndpoint, Arg, BootstrapToken, Discovery, InitConfiguration, JoinConfiguration,
+    NodeRegistration, ResetConfiguration, UpgradeConfiguration, is_dns_name,
 };
 
 impl Validate for InitConfiguration {
@@ -66,7 +66,16 @@ impl Validate for UpgradeConfiguration {
 }
 
 fn registration(node: &mut NodeRegistration, checks: &mut Checks<'_>) {
-    node.name = node.name.trim().to_lowercase();
+    let name = node.name.trim().to_lowercase();
+    if name != node.name.trim() {
+        let message = format!("the Node is called {name}, in lower case as the kubelet has it");
+        checks.warn("nodeRegistration.name", message);
+    }
+    node.name = name;
+    // What is stored has been through this already.
+    if !checks.written.is_stored("nodeRegistration.kubeletExtraArgs") {
+        node.kubelet_extra_args.0.iter_mut().for_each(Arg::remove_quotes);
+    }
     if !node.name.is_empty() && !is_dns_name(&node.name) {
         let message = format!(
             "{:?} cannot name a Node: use letters, digits, `-` and `.`, here or with --node-name",

@@ -22,6 +22,24 @@ impl Arg {
     pub fn new(name: impl Into<String>, value: impl Into<String>) -> Self {
         Self { name: name.into(), value: value.into() }
     }
+
+    /// kubeadm hands a kubelet's flag to systemd as it is written, and systemd takes quotes and
+    /// escapes away. A quote that is never closed is text, and so is a backslash before a letter or digit.
+    pub fn remove_quotes(&mut self) {
+        let (mut plain, mut open) = (String::new(), None);
+        let mut chars = self.value.chars().peekable();
+        while let Some(c) = chars.next() {
+            match c {
+                '\\' => plain.push(chars.next_if(|next| !next.is_alphanumeric()).unwrap_or(c)),
+                '"' | '\'' if open.is_none() => open = Some(c),
+                _ if open == Some(c) => open = None,
+                _ => plain.push(c),
+            }
+        }
+        if open.is_none() {
+            self.value = plain;
+        }
+    }
 }
 
 /// `--name=value`.

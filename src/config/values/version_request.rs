@@ -17,6 +17,7 @@ impl FromStr for VersionRequest {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.strip_prefix("release/").unwrap_or(text);
         if let Ok(version) = text.parse() {
             return Ok(Self::Exact(version));
         }
@@ -34,6 +35,23 @@ impl FromStr for VersionRequest {
         Err(invalid!(
             "{text:?} is neither a full version such as v{example}.0 nor a label such as stable-{example}"
         ))
+    }
+}
+
+impl VersionRequest {
+    /// What a label stands for when it cannot be looked up: `usual` if that is of the label's minor,
+    /// or else the newest release of that minor which we know.
+    pub fn offline(&self, usual: Version) -> Option<Version> {
+        let minor = match self {
+            Self::Exact(version) => return Some(version.clone()),
+            Self::Label(label) => {
+                label.split_once('-').and_then(|(_, it)| Version::at_start_of(it))
+            }
+        };
+        match minor.map(|first| first.minor()) {
+            Some(minor) if minor != usual.minor() => minor.newest_known(),
+            _ => Some(usual),
+        }
     }
 }
 

@@ -1,6 +1,5 @@
 //! YAML as Kubernetes' Go programs read it, which is version 1.1.
 
-mod encoding;
 mod node;
 mod parse;
 mod scalar;
@@ -31,7 +30,11 @@ impl Limits {
 
 /// The documents of a YAML or JSON file, leaving out empty ones. `name` is for messages.
 pub fn documents(name: &str, bytes: &[u8], limits: Limits) -> Result<Vec<Value>, Problems> {
-    Ok(parse(name, bytes, limits)?.into_iter().map(|document| document.to_json()).collect())
+    Ok(parse(name, bytes, limits)?
+        .documents
+        .into_iter()
+        .map(|document| document.to_json())
+        .collect())
 }
 
 /// As [`documents`], each with the line it starts on.
@@ -41,7 +44,7 @@ pub fn documents_with_lines(
     limits: Limits,
 ) -> Result<Vec<(Option<usize>, Value)>, Problems> {
     let located = |node: Node| (node.place.line.map(|line| line as usize), node.to_json());
-    Ok(parse(name, bytes, limits)?.into_iter().map(located).collect())
+    Ok(parse(name, bytes, limits)?.documents.into_iter().map(located).collect())
 }
 
 #[cfg(test)]

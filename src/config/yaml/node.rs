@@ -1,5 +1,6 @@
 //! A parsed document that remembers where each value stood and how it was typed.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -88,6 +89,21 @@ impl Node {
 
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entries()?.iter().find(|(name, _)| **name == *key).map(|(_, value)| value)
+    }
+
+    /// Quotes and the order of keys aside. It costs no more than the smaller of the two.
+    pub fn means_the_same_as(&self, other: &Self) -> bool {
+        match (&self.content, &other.content) {
+            (Content::List(a), Content::List(b)) => {
+                a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.means_the_same_as(b))
+            }
+            (Content::Mapping(a), Content::Mapping(b)) if a.len() == b.len() => {
+                let b: HashMap<_, _> = b.iter().map(|(name, value)| (name, value)).collect();
+                a.iter().all(|(name, a)| b.get(name).is_some_and(|b| a.means_the_same_as(b)))
+            }
+            (Content::Null, Content::Null) => true,
+            _ => self.text().is_some() && self.text() == other.text(),
+        }
     }
 
     /// What this is, for a message that must not show the value.

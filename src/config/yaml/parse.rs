@@ -1,27 +1,32 @@
 //! Builds trees from the parser's events, within limits.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use granit_parser::{Event, Parser, ScalarStyle, Tag};
 
-use super::{Content, Limits, Node, encoding, resolve};
-use crate::config::problems::{Place, Problem, Problems};
+use super::{Content, Limits, Node, resolve};
+use crate::config::problems::{Place, Problem, Problems, is_full};
 
-/// The documents in `bytes` that are not empty.
+pub(in crate::config) struct Parsed {
+    /// Those that are not empty.
+    pub documents: Vec<Node>,
+    pub warnings: Vec<Problem>,
+}
+
 pub(in crate::config) fn parse(
     name: &str,
     bytes: &[u8],
     limits: Limits,
-) -> Result<Vec<Node>, Problems> {
+) -> Result<Parsed, Problems> {
     let file = Place::whole(name);
     if bytes.len() > limits.bytes {
         return Err(file
             .problem("", format!("is larger than the limit of {} bytes", limits.bytes))
             .into());
     }
-    let text = encoding::decode(bytes)
-        .map_err(|line| file.on_line(line).problem("", "is not UTF-8 or UTF-16 text"))?;
+    let text = text_of(bytes, &file)?;
     let options =
         granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
     let mut builder = Builder::default();
@@ -42,10 +47,22 @@ pub(in crate::config) fn parse(
         }
     }
     if builder.problems.is_empty() {
-        Ok(builder.documents)
+        Ok(Parsed { documents: builder.documents, warnings: builder.warnings })
     } else {
         Err(Problems(builder.problems))
     }
+}
+
+fn text_of(bytes: &[u8], file: &Place) -> Result<String, Problem> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // The parser would take a NUL for the end of the file, and drop the rest in silence.
+    let is_foreign = |c: char| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER;
+    if let Some(index) = text.lines().position(|line| line.contains(is_foreign)) {
+        let message = "is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8";
+        return Err(file.on_line(index + 1).problem("", message));
+    }
+    // Joining files leaves each one's byte-order mark at the start of a line.
+    Ok(text.split_inclusive('\n').map(|line| line.trim_start_matches('\u{FEFF}')).collect())
 }
 
 /// Text copied from a web page can hold its code fence, or spaces that no editor shows as different.
@@ -96,6 +113,7 @@ struct Builder {
     total: Size,
     documents: Vec<Node>,
     problems: Vec<Problem>,
+    warnings: Vec<Problem>,
 }
 
 impl Builder {
@@ -226,25 +244,24 @@ impl Builder {
 
     fn mapping(&mut self, children: &[Node]) -> Content {
         let mut entries = Vec::with_capacity(children.len() / 2);
-        let mut seen = HashSet::new();
+        let mut seen = HashMap::new();
         let mut merged = Vec::new();
         for [key, value] in children.as_chunks().0 {
             match &key.content {
                 Content::Plain(name) if &**name == "<<" => {
                     merged.extend(value.items().unwrap_or(std::slice::from_ref(value)))
                 }
-                Content::Plain(name) | Content::Quoted(name) if seen.insert(name) => {
-                    entries.push((name.clone(), key.with(value.content.clone())));
-                }
                 Content::Plain(name) | Content::Quoted(name) => {
-                    let starts_document = matches!(&**name, "apiVersion" | "kind");
-                    let advice = if starts_document {
-                        "; is a `---` line missing between two documents?"
-                    } else {
-                        ""
-                    };
-                    self.problems
-                        .push(key.place.problem(name, format!("this key is given twice{advice}")));
+                    let entry = key.with(value.content.clone());
+                    match seen.entry(name) {
+                        Entry::Vacant(unseen) => {
+                            unseen.insert(entries.len());
+                            entries.push((name.clone(), entry));
+                        }
+                        Entry::Occupied(first) => {
+                            self.repeated_key(name, &entries[*first.get()].1, &entry)
+                        }
+                    }
                 }
                 _ => self.problems.push(key.place.problem(
                     "",
@@ -256,7 +273,11 @@ impl Builder {
         for source in merged {
             match source.entries() {
                 Some(inherited) => {
-                    entries.extend(inherited.iter().filter(|(name, _)| seen.insert(name)).cloned())
+                    for (name, value) in inherited {
+                        if seen.insert(name, entries.len()).is_none() {
+                            entries.push((name.clone(), value.clone()));
+                        }
+                    }
                 }
                 None => {
                     self.problems.push(source.place.problem("<<", "only mappings can be merged"))
@@ -264,5 +285,23 @@ impl Builder {
             }
         }
         Content::Mapping(Arc::new(entries))
+    }
+
+    fn repeated_key(&mut self, name: &str, first: &Node, again: &Node) {
+        let twice =
+            format!("this key is given twice, first on line {}", first.place.line.unwrap_or(1));
+        if first.means_the_same_as(again) {
+            if !is_full(&self.warnings) {
+                self.warnings
+                    .push(again.place.problem(name, format!("{twice}, with the same value")));
+            }
+            return;
+        }
+        let advice = match name {
+            "apiVersion" | "kind" => "is a `---` line missing between two documents?",
+            _ => "make one of the two",
+        };
+        self.problems
+            .push(again.place.problem(name, format!("{twice}, with another value; {advice}")));
     }
 }

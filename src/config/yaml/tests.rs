@@ -19,14 +19,20 @@ fn every_way_of_saving_a_file_reads_the_same() {
         windows.clone().into_bytes(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        clean.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         clean.replace("---\n", "---\n# nothing\n---\n\u{FEFF}").into_bytes(),
         "{\n\t\"a\":\"\\u00e9\",\n\t\"b\": \"x\\ny\\n\"\n}\n---\n{\"c\":[1]}".into(),
     ] {
         assert_eq!(read(bytes), [json!({"a": "é", "b": "x\ny\n"}), json!({"c": [1]})]);
     }
-    assert_eq!(refusal(b"a: 1\nb: \xE9\n"), "f:2: is not UTF-8 or UTF-16 text");
-    assert_eq!(refusal(b"a: 1\n\0b: 2\n"), "f:2: is not UTF-8 or UTF-16 text");
+    let unmarked: Vec<_> = clean.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let mut cut_short: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    cut_short.pop();
+    for (bytes, line) in
+        [(&b"a: 1\nb: \xE9\n"[..], 2), (b"a: 1\n\0b: 2\n", 2), (&unmarked, 1), (&cut_short, 6)]
+    {
+        let expected = format!("f:{line}: is neither UTF-8 nor UTF-16 with a byte-order mark");
+        assert!(refusal(bytes).starts_with(&expected), "{}", refusal(bytes));
+    }
 }
 
 #[test]
@@ -62,7 +68,13 @@ fn own_keys_win_over_merged_ones() {
 
 #[test]
 fn malformed_files_are_refused_with_their_line() {
-    assert_eq!(refusal("a: 1\nb: 2\na: 3"), "f:3: a: this key is given twice");
+    for text in ["a: 1\nb: 2\na: 3", "a: {x: 1}\nb: 2\na: {y: 1}", "a: [1]\nb: 2\na:"] {
+        assert!(refusal(text).starts_with("f:3: a: this key is given twice, first on line 1"));
+    }
+    assert_eq!(
+        read("a: {x: 1, y: [b]}\na: {y: ['b'], x: 1}"),
+        [json!({"a": {"x": 1, "y": ["b"]}})]
+    );
     assert!(refusal("kind: A\nkind: B").contains("`---`"));
     assert!(refusal("a: 1\nb: {{ name }}").starts_with("f:2: a key must be text"));
     assert!(refusal("a:\n  b: 1\n c: 2").starts_with("f:3: is not valid YAML"));

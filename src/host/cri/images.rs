@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::messages::{AboutImage, ById, Downloads};
-use super::{QUICK, Refusal, Runtime};
+use super::messages::{AboutImage, Downloads, ImageSpec, ImageStatusResponse};
+use super::{PullFault, QUICK, Refusal, Runtime};
 use crate::events::Event;
 
 /// Runtimes give up on a stalled download themselves; this only bounds one that never does.
@@ -17,12 +17,13 @@ const ATTEMPTS: u32 = 3;
 const PAUSE_BETWEEN_ATTEMPTS: Duration = Duration::from_secs(1);
 
 fn about(image: &str) -> AboutImage {
-    AboutImage { image: Some(ById { id: image.to_owned() }) }
+    AboutImage { image: Some(ImageSpec::named(image)) }
 }
 
 impl Runtime<'_> {
     pub async fn has_image(&self, image: &str) -> Result<bool> {
-        let answer: AboutImage = self.call("ImageService/ImageStatus", about(image), QUICK).await?;
+        let answer: ImageStatusResponse =
+            self.call("ImageService/ImageStatus", about(image), QUICK).await?;
         Ok(answer.image.is_some())
     }
 
@@ -48,7 +49,7 @@ impl Runtime<'_> {
         loop {
             match self.call("ImageService/PullImage", about(image), LONGEST_PULL).await {
                 Err(error) if attempt < ATTEMPTS && may_pass(&error) => {
-                    self.host.events.detail(format!("{error:#}; trying again"));
+                    self.host.events.step(format!("trying again after: {}", error.root_cause()));
                 }
                 result => return result,
             }
@@ -73,7 +74,11 @@ impl Runtime<'_> {
 
 fn may_pass(error: &anyhow::Error) -> bool {
     use tonic::Code::{InvalidArgument, NotFound, PermissionDenied, Unauthenticated};
-    error.downcast_ref::<Refusal>().is_some_and(|Refusal(status)| {
-        !matches!(status.code(), InvalidArgument | NotFound | PermissionDenied | Unauthenticated)
-    })
+    PullFault::of(error).may_pass()
+        && error.downcast_ref::<Refusal>().is_some_and(|Refusal(status)| {
+            !matches!(
+                status.code(),
+                InvalidArgument | NotFound | PermissionDenied | Unauthenticated
+            )
+        })
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use prost::Message;
 
-use super::messages::{ById, Labels, NODE_NAMESPACE, NamespaceOptions, SandboxMetadata};
+use super::messages::{ById, ImageSpec, Labels, NODE_NAMESPACE, NamespaceOptions, SandboxMetadata};
 use super::{CgroupDriver, ContainerState, Runtime};
 use crate::wait::{Seen, Wait};
 
@@ -121,7 +121,7 @@ fn container(job: &Job<'_>) -> ContainerConfig {
     };
     ContainerConfig {
         name: Some(ById { id: NAME.into() }),
-        image: Some(ById { id: job.image.into() }),
+        image: Some(ImageSpec::named(job.image)),
         command: job.command.clone(),
         mounts: vec![Mount { inside: folder.clone(), outside: folder }],
         labels: [(LABEL.into(), NAME.into())].into(),
@@ -175,7 +175,7 @@ struct ContainerConfig {
     #[prost(message, optional, tag = "1")]
     name: Option<ById>,
     #[prost(message, optional, tag = "2")]
-    image: Option<ById>,
+    image: Option<ImageSpec>,
     #[prost(string, repeated, tag = "3")]
     command: Vec<String>,
     #[prost(message, repeated, tag = "7")]
@@ -214,4 +214,21 @@ struct ContainerSecurity {
 struct Selinux {
     #[prost(string, tag = "3")]
     kind: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_containers_image_is_named_in_fields_1_and_18() {
+        let job = Job {
+            image: "e:1",
+            command: Vec::new(),
+            folder: Path::new("/"),
+            cgroup_driver: CgroupDriver::Systemd,
+            limit: Duration::ZERO,
+        };
+        assert_eq!(container(&job).image.unwrap().encode_to_vec(), b"\x0a\x03e:1\x92\x01\x03e:1");
+    }
 }

@@ -66,9 +66,30 @@ pub struct LinuxRuntimeConfig {
     pub cgroup_driver: i32,
 }
 
-/// ImageStatusRequest, PullImageRequest and ImageStatusResponse.
+#[derive(Message)]
+pub struct ImageSpec {
+    #[prost(string, tag = "1")]
+    image: String,
+    /// CRI-O checks the signature of this one, and refuses a container without it.
+    #[prost(string, tag = "18")]
+    user_specified_image: String,
+}
+
+impl ImageSpec {
+    pub fn named(image: &str) -> Self {
+        Self { image: image.to_owned(), user_specified_image: image.to_owned() }
+    }
+}
+
+/// ImageStatusRequest and PullImageRequest.
 #[derive(Message)]
 pub struct AboutImage {
+    #[prost(message, optional, tag = "1")]
+    pub image: Option<ImageSpec>,
+}
+
+#[derive(Message)]
+pub struct ImageStatusResponse {
     #[prost(message, optional, tag = "1")]
     pub image: Option<ById>,
 }

@@ -4,6 +4,8 @@ mod containers;
 mod images;
 mod job;
 mod messages;
+mod pull_fault;
+mod sandbox_image;
 mod sandboxes;
 mod socket;
 mod status;
@@ -18,6 +20,7 @@ use tonic::transport::{Channel, Endpoint};
 
 pub use containers::{Container, ContainerState};
 pub use job::{Job, JobEnd};
+pub use pull_fault::PullFault;
 pub use sandboxes::Sandbox;
 pub use status::{CgroupDriver, RuntimeStatus};
 
@@ -76,6 +79,10 @@ fn without_cri(socket: &CriSocket) -> Failure {
 impl Runtime<'_> {
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn is_containerd(&self) -> bool {
+        self.name.starts_with("containerd")
     }
 
     async fn call<Answer: Message + Default + 'static>(

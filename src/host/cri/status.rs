@@ -36,6 +36,20 @@ pub struct RuntimeStatus {
     pub sandbox_image: Option<String>,
 }
 
+impl RuntimeStatus {
+    /// Where its sandbox image is chosen.
+    pub fn sandbox_setting(&self) -> &'static str {
+        match self.name.split(' ').next() {
+            Some("containerd") if self.announces_driver => {
+                "pinned_images.sandbox in /etc/containerd/config.toml"
+            }
+            Some("containerd") => "sandbox_image in /etc/containerd/config.toml",
+            Some("cri-o") => "pause_image in /etc/crio",
+            _ => "its sandbox image",
+        }
+    }
+}
+
 impl Runtime<'_> {
     pub async fn status(&self) -> Result<RuntimeStatus> {
         let request = StatusRequest { verbose: true };
@@ -48,14 +62,18 @@ impl Runtime<'_> {
             let condition = conditions.iter().find(|it| it.kind == kind && !it.holds)?;
             Some(format!("{}: {}", condition.reason, condition.message))
         };
-        let sandbox_image = config["sandboxImage"].as_str().filter(|image| !image.is_empty());
+        let sandbox_image = match config["sandboxImage"].as_str().filter(|image| !image.is_empty())
+        {
+            None if self.is_containerd() => self.pinned_sandbox_image().await,
+            told => told.map(str::to_owned),
+        };
         Ok(RuntimeStatus {
             name: self.name().to_owned(),
             not_ready: failing("RuntimeReady"),
             no_network: failing("NetworkReady"),
             cgroup_driver: announced.or_else(|| configured_driver(&config)),
             announces_driver: announced.is_some(),
-            sandbox_image: sandbox_image.map(str::to_owned),
+            sandbox_image,
         })
     }
 

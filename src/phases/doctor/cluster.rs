@@ -13,9 +13,10 @@ use crate::node::record::Record;
 use crate::phases::reconfigure::NodeChanges;
 use crate::static_pods::Component;
 use crate::upgrade::{Survey, skew};
-use crate::{node, stored_config};
+use crate::{kubelet, node, stored_config};
 
 const ENDPOINT_PATIENCE: Duration = Duration::from_secs(2);
+const MOST_REQUESTS_NAMED: usize = 50;
 const RECONFIGURE: &str = "run `kubestrap reconfigure`";
 
 pub async fn nodes(context: &Context) -> Result<()> {
@@ -46,10 +47,27 @@ pub async fn nodes(context: &Context) -> Result<()> {
         Some(own) if !node::is_ready(&own) => context.fails("Node", format!("this node, {name}, is not Ready"), format!("mend the findings above, or see `kubectl describe node {name}`")),
         Some(_) => {}
     }
+    serving_certificates(context, cluster).await?;
     if context.input.is_control_plane {
         endpoint(context).await?;
         versions_and_readiness(context, cluster).await?;
     }
+    Ok(())
+}
+
+async fn serving_certificates(context: &Context, cluster: &Cluster) -> Result<()> {
+    let mut waiting = kubelet::waiting_requests(cluster).await?;
+    waiting.retain(|node, _| context.input.is_control_plane || node == context.node_name());
+    let Some(nodes) = skew::some_of(waiting.keys().map(String::as_str)) else { return Ok(()) };
+    let quoted = waiting.values().map(String::as_str).take(MOST_REQUESTS_NAMED);
+    context.fails(
+        "KubeletServingCertificate",
+        format!("the kubelet on {nodes} waits for a serving certificate, without which `kubectl logs` and `exec` fail"),
+        format!(
+            "check the names in each request with kubectl describe csr, and run `kubectl certificate approve {}`",
+            shlex::try_join(quoted)?
+        ),
+    );
     Ok(())
 }
 
@@ -157,7 +175,7 @@ pub async fn drift(context: &Context) -> Result<()> {
     if !changes.kubelet.differences.is_empty() {
         let lines: String =
             changes.kubelet.differences.iter().map(|it| format!("\n{it}")).collect();
-        context.warns(
+        context.drifts(
             "Drift",
             format!("the kubelet's settings here -> in the cluster:{lines}"),
             RECONFIGURE,
@@ -166,17 +184,21 @@ pub async fn drift(context: &Context) -> Result<()> {
     let edits = [&changes.kubelet.edits.kept[..], &changes.kubelet.edits.conflicts].concat();
     if !edits.is_empty() {
         let step = "undo them, or add a kubeletconfiguration.yaml with them to all the patches that this node has, and run `kubestrap reconfigure --patches DIRECTORY`";
-        context.warns(
+        context.drifts(
             "HandEdit",
             format!("the kubelet's settings have hand edits:\n{}", edits.join("\n")),
             step,
         );
     }
+    for (component, file) in &changes.restarts {
+        let message = format!("{component} has not read {} since it was changed", file.display());
+        context.drifts("Drift", message, RECONFIGURE);
+    }
     for change in &changes.manifests {
         let (component, edits) =
             (change.component, [&change.edits[..], &change.conflicts].concat());
         if change.is_needed() {
-            context.warns(
+            context.drifts(
                 "Drift",
                 format!("{component} does not run as the stored configuration says"),
                 format!("{RECONFIGURE}, which shows the difference first"),
@@ -184,7 +206,7 @@ pub async fn drift(context: &Context) -> Result<()> {
         }
         if !edits.is_empty() {
             let step = "undo them, or add them to the file from `kubestrap config view` and run `kubestrap reconfigure --config FILE`";
-            context.warns(
+            context.drifts(
                 "HandEdit",
                 format!(
                     "{component} has hand edits, which a node that joins will lack:\n{}",

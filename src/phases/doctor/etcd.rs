@@ -39,6 +39,10 @@ pub async fn members(context: &Context) -> Result<()> {
                 format!("etcd member {member} is a learner, which blocks other joins"),
                 format!("finish its join, or run `kubestrap node remove {}`", member.handle()),
             ),
+            None if state.is_withheld() => context.events.note(format!(
+                "etcd member {member} answers, but {}",
+                state.problem().unwrap_or_default()
+            )),
             None => context.fails(
                 "EtcdMember",
                 format!(

@@ -27,6 +27,8 @@ pub struct Doctor {
     /// Or why the stored configuration could not be read.
     pub cluster: Result<Cluster, String>,
     pub is_control_plane: bool,
+    /// Makes a problem of what departs from the stored configuration.
+    pub fails_on_drift: bool,
     pub diagnoses: RefCell<Vec<Diagnosis>>,
 }
 
@@ -48,6 +50,17 @@ impl Context {
 
     fn warns(&self, check: &str, message: impl Display, next_step: impl Display) {
         self.found(Severity::Warning, check, message, next_step);
+    }
+
+    fn drifts(&self, check: &str, message: impl Display, next_step: impl Display) {
+        let severity =
+            if self.input.fails_on_drift { Severity::Failure } else { Severity::Warning };
+        self.found(severity, check, message, next_step);
+    }
+
+    /// Then nothing on a control-plane node answers, which needs no finding of its own.
+    fn has_lost_its_address(&self) -> bool {
+        self.has_found("Address") && self.input.is_control_plane && self.input.cluster.is_err()
     }
 
     /// Preflight puts the remedy after a semicolon.
@@ -111,6 +124,9 @@ pub fn workflow() -> Workflow<Doctor> {
         |context: &Context| (!context.input.is_control_plane).then_some("this node is a worker");
     let without_api =
         |context: &Context| context.input.cluster.is_err().then_some("the API does not answer");
+    let without_address = |context: &Context| {
+        context.has_lost_its_address().then_some("this host has lost the node's address")
+    };
     Workflow::new(vec![
         examination(
             "node",
@@ -124,11 +140,14 @@ pub fn workflow() -> Workflow<Doctor> {
         ),
         examination("certificates", "Their expiry", certificates::expiry),
         examination("components", "This node's static Pods", this_node::components)
-            .unless(on_a_worker),
+            .unless(on_a_worker)
+            .unless(without_address),
         examination("etcd", "Its members, quorum and alarms", etcd::members)
             .unless(on_a_worker)
+            .unless(without_address)
             .unless(|context| context.has_found("Removed").then_some("this node is no member")),
-        examination("cluster", "The API, the Nodes and their versions", cluster::nodes),
+        examination("cluster", "The API, the Nodes and their versions", cluster::nodes)
+            .unless(without_address),
         examination(
             "drift",
             "Manifests, certificate names and kubelet settings against the stored configuration",

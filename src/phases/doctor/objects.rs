@@ -57,7 +57,7 @@ pub async fn addons(context: &Context) -> Result<()> {
                 format!("{addon} is listed, but not installed"),
                 format!("run `kubestrap init phase addon {addon}`, or take it off the list with `kubestrap reconfigure --config FILE`"),
             ),
-            (false, true) => context.warns("Addon", format!("{addon} is installed but not listed, so upgrades leave it behind"), format!("if it is not another tool's, run `kubestrap init phase addon {addon}`")),
+            (false, true) => context.drifts("Addon", format!("{addon} is installed but not listed, so upgrades leave it behind"), format!("if it is not another tool's, run `kubestrap init phase addon {addon}`")),
             (true, true) => report_missing(context, cluster, Maker::Addon(addon)).await?,
             (false, false) if addons::has_workload(cluster, addon).await? => context.warns(
                 "Addon",

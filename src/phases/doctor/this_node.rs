@@ -19,6 +19,10 @@ const ROOM_FOR_FILES: u64 = 1_000_000;
 pub async fn host(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
     unfinished_operation(context);
+    if let Err(error) = node::require_own_address(host) {
+        let Report { message, next_step, .. } = Report::from(&error);
+        context.fails("Address", message, next_step.unwrap_or("correct that".to_owned()));
+    }
     let document = kubelet::live_document(host)?;
     let findings = Checks::new(host, &[])
         .in_use(&config.init.node_registration, &config.cluster, &document)

@@ -140,6 +140,7 @@ impl Context<Init> {
     pub(super) fn node_facts(&self) -> NodeFacts {
         let InitConfig { init, cluster, .. } = &self.input.config;
         NodeFacts::observe(&self.host, cluster, self.node_name(), &init.local_api_endpoint)
+            .with_timeouts(&init.timeouts)
     }
 
     /// Writes the node's record. It comes before any change that would make the node look in use.

@@ -63,6 +63,7 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
     )
     .await?;
     context.remember(|record| record.manifests.extend(written.rendered))?;
+    kubelet::warn_of_approval(host, context.node_name())?;
     // On an unfinished node a restart also ends the back-off of containers that crashed.
     if written.has_changed || !context.input.is_finished() {
         kubelet::restart(host).await

@@ -55,7 +55,7 @@ async fn write(context: &Context<Init>, component: Component) -> Result<()> {
     }
     let (host, facts) = (&context.host, context.node_facts());
     let rendered = static_pods::render(component, &config.cluster, &facts, patches)?;
-    context.check_alone(|checks| checks.files_of_flags(&rendered))?;
+    context.check_alone(|checks| checks.flags(&rendered))?;
     let manifest = match context.input.is_finished() {
         true => {
             Manifest::over_live(host, component, &config.cluster, &facts, rendered, backup).await?

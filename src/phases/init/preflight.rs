@@ -42,7 +42,7 @@ async fn run(context: &Context<Init>) -> Result<()> {
         checks.ranges(&cluster.networking);
         checks.addresses(node, cluster, Some(local.advertise_address)).await;
         for (_, manifest) in static_pods::render_all(cluster, &context.node_facts(), patches)? {
-            checks.files_of_flags(&manifest);
+            checks.flags(&manifest);
         }
     }
     if !context.selection.skips("bootstrap-token") {

@@ -12,6 +12,12 @@ use crate::pki::KubeconfigFile;
 use crate::tokens::{self, JoinCommand, Role};
 use crate::workflow::{Context, Phase};
 
+// Playbooks search for these words, and count the lines from there to a command.
+const SUCCESS_MARKER: &str = "Your Kubernetes control-plane has initialized successfully!";
+const WORKER_MARKER: &str =
+    "Then you can join any number of worker nodes by running the following on each as root:";
+const CONTROL_PLANE_MARKER: &str = "You can now join any number of control-plane nodes";
+
 pub fn phase() -> Phase<Init> {
     Phase::new("show-join-command", "Print how to use the cluster and how to join nodes to it", run)
 }
@@ -50,16 +56,14 @@ pub(super) fn report(context: &Context<Init>) -> Result<JoinCommand> {
 fn print(context: &Context<Init>, command: &JoinCommand) -> Result<()> {
     let admin = context.kubeconfig_path(KubeconfigFile::Admin);
     let admin = shlex::try_quote(&admin.to_string_lossy())?.into_owned();
-    let headline = if context.host.is_dry_run() {
-        "The dry run is complete."
-    } else {
-        // Playbooks look for these words.
-        "Your Kubernetes control-plane has initialized successfully!"
-    };
+    let headline =
+        if context.host.is_dry_run() { "The dry run is complete." } else { SUCCESS_MARKER };
     context.events.reveal(format!(
-        "\n{headline} To use the cluster:\n\n  export KUBECONFIG={admin}\n\n\
+        "\n{headline}\n\nTo start using your cluster as root:\n\n  export KUBECONFIG={admin}\n\n\
+         Or as another user:\n\n  mkdir -p $HOME/.kube\n  sudo cp -i {admin} $HOME/.kube/config\n  \
+         sudo chown $(id -u):$(id -g) $HOME/.kube/config\n\n\
          Nodes become Ready once they have a Pod network (CNI).\n\n\
-         {}To add a worker, run this on it as root:\n\n{}",
+         {}{WORKER_MARKER}\n\n{}",
         control_plane_section(context, command),
         command.multi_line(Role::Worker)
     ));
@@ -97,16 +101,21 @@ fn control_plane_section(context: &Context<Init>, command: &JoinCommand) -> Stri
         return String::new();
     }
     let upload = format!("`{} init phase upload-certs --upload-certs`", command.program);
-    let advice = match command.certificate_key {
-        Some(_) => format!(
-            "The key opens the cluster's CAs, so keep it secret. It works for two hours;\nafter that, {upload} prints another."
+    // Scripts take the word after the key's flag, so that flag appears only with a key.
+    let (how, advice) = match command.certificate_key {
+        Some(_) => (
+            "running the following command on each as root:",
+            format!(
+                "The key opens the cluster's CAs, so keep it secret. It works for two hours;\nafter that, {upload} prints another."
+            ),
         ),
-        None => format!(
-            "It needs the cluster's CAs: copy them to it, or add --certificate-key with the key\nthat {upload} prints here."
+        None => (
+            "by copying certificate authorities\nand sa.key and sa.pub to each, and then running this there as root:",
+            format!("To spare the copying, {upload}\nprints a key with which a node fetches them."),
         ),
     };
     let command = command.multi_line(Role::ControlPlane);
-    format!("To add a control-plane node, run this on it as root:\n\n  {command}\n\n{advice}\n\n")
+    format!("{CONTROL_PLANE_MARKER} {how}\n\n  {command}\n\n{advice}\n\n")
 }
 
 fn known_token(context: &Context<Init>) -> Result<Option<Token>> {

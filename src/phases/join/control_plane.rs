@@ -41,7 +41,8 @@ pub async fn write_manifests(context: &Context<Join>) -> Result<()> {
 
 async fn facts(context: &Context<Join>) -> Result<NodeFacts> {
     let (cluster, local) = (&context.settings().await?.cluster, context.local_endpoint()?);
-    Ok(NodeFacts::observe(&context.host, cluster, context.node_name(), local))
+    let facts = NodeFacts::observe(&context.host, cluster, context.node_name(), local);
+    Ok(facts.with_timeouts(&context.input.config.timeouts))
 }
 
 pub async fn render(

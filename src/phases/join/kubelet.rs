@@ -120,5 +120,5 @@ pub async fn await_bootstrap(context: &Context<Join>) -> Result<()> {
     )
     .await?;
     context.events.step("the kubelet has registered its Node");
-    Ok(())
+    kubelet::warn_of_approval(host, context.node_name())
 }

@@ -76,19 +76,24 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
     if !access.is_member && *stage != Stage::Finished {
         kube_proxy::check_for_join(&access.cluster, !cluster.proxy.disabled).await?;
     }
-    if !context.is_control_plane() || context.keeps_what_exists().await? {
+    if context.keeps_what_exists().await? {
         return Ok(());
     }
-    // A patch that does not fit its target is bad input, and must show before any change.
-    let facts = NodeFacts::observe(host, cluster, context.node_name(), context.local_endpoint()?);
-    for (_, manifest) in static_pods::render_all(cluster, &facts, patches)? {
-        checks.files_of_flags(&manifest);
+    let mut images = Vec::new();
+    if context.is_control_plane() {
+        // A patch that does not fit its target is bad input, and must show before any change.
+        let facts =
+            NodeFacts::observe(host, cluster, context.node_name(), context.local_endpoint()?);
+        for (_, manifest) in static_pods::render_all(cluster, &facts, patches)? {
+            checks.flags(&manifest);
+        }
+        checks.finish()?;
+        images = cluster.images();
     }
-    checks.finish()?;
     preflight::pull_images(
         host,
         &registration.cri_socket,
-        &cluster.images(),
+        &images,
         registration.image_pull_policy,
         registration.image_pull_serial,
         &registration.ignore_preflight_errors,

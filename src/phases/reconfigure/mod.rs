@@ -36,6 +36,7 @@ pub struct Reconfigure {
     pub patches: Patches,
     pub is_control_plane: bool,
     pub is_confirmed: bool,
+    pub fails_on_drift: bool,
     pub ignored_checks: Vec<String>,
     pub kubeconfig: Kubeconfig,
     pub cluster: Cluster,

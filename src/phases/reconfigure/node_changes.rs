@@ -1,5 +1,7 @@
 //! What it takes to bring this node in line with a configuration. `doctor` calls the same drift.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use crate::cluster::Cluster;
@@ -9,14 +11,17 @@ use crate::kubelet::{self, SettingsChange};
 use crate::node::record::Record;
 use crate::patches::Patches;
 use crate::pki::{KeyPool, NameChange, Pki};
+use crate::static_pods::Component;
 use crate::upgrade::manifests::{self, Change};
-use crate::{node, stored_config};
+use crate::{health, node, stored_config};
 
 pub struct NodeChanges {
     pub kubelet: SettingsChange,
     pub names: Vec<NameChange>,
     /// One for each component, needed or not.
     pub manifests: Vec<Change>,
+    /// Those that keep their manifest, each with a file that has changed since it started.
+    pub restarts: Vec<(Component, PathBuf)>,
 }
 
 impl NodeChanges {
@@ -35,11 +40,23 @@ impl NodeChanges {
         let kubelet =
             SettingsChange::plan(host, &wanted, &target.cluster, patches, &baseline).await?;
         if !node::is_control_plane(host) {
-            return Ok(Self { kubelet, names: Vec::new(), manifests: Vec::new() });
+            return Ok(Self {
+                kubelet,
+                names: Vec::new(),
+                manifests: Vec::new(),
+                restarts: Vec::new(),
+            });
         }
         let (cluster, name) = (&target.cluster, &target.init.node_registration.name);
         let earlier = &[vec![stored.cluster.clone()], stored_config::earlier(api).await?].concat();
         let keys = KeyPool::new(cluster.key_algorithm());
+        let manifests =
+            manifests::replan(host, cluster, earlier, name, &record.manifests, patches)?;
+        let mut restarts = Vec::new();
+        for Change { component, live, .. } in manifests.iter().filter(|it| !it.is_needed()) {
+            let changed = health::changed_setting_file(host, *component, live).await;
+            restarts.extend(changed.map(|file| (*component, file)));
+        }
         Ok(Self {
             kubelet,
             names: Pki::new(host, cluster, &keys).name_changes(
@@ -47,7 +64,8 @@ impl NodeChanges {
                 &target.init.local_api_endpoint,
                 earlier,
             )?,
-            manifests: manifests::replan(host, cluster, earlier, name, &record.manifests, patches)?,
+            manifests,
+            restarts,
         })
     }
 
@@ -61,6 +79,9 @@ impl NodeChanges {
         let names = self.names.iter().map(|it| format!("certificate {}: {it}", it.leaf.name()));
         let manifests =
             self.needed().into_iter().map(|it| format!("{}: a new manifest", it.component));
-        kubelet.chain(names).chain(manifests).collect()
+        let restarts = self.restarts.iter().map(|(component, file)| {
+            format!("{component}: a restart, since {} has changed", file.display())
+        });
+        kubelet.chain(names).chain(manifests).chain(restarts).collect()
     }
 }

@@ -70,7 +70,7 @@ pub async fn run(context: &Context) -> Result<()> {
     }
     for change in plan.node.needed() {
         checks.mounts(&change.next);
-        checks.files_of_flags(&change.next);
+        checks.flags(&change.next);
     }
     checks.finish()?;
     if plan.etcd_is_full {
@@ -84,6 +84,12 @@ pub async fn run(context: &Context) -> Result<()> {
     if !show(context, plan)? {
         context.events.step("nothing differs");
         return Ok(());
+    }
+    if context.input.fails_on_drift {
+        bail!(
+            Failure::new(Code::Unhealthy, "there is drift, as shown")
+                .next_step("run this without --dry-run and --fail-on-drift to apply it")
+        );
     }
     context.confirm("Apply these changes", "--yes", *is_confirmed)?;
 
@@ -128,6 +134,7 @@ async fn refuse_what_is_unhealthy(context: &Context, Plan { node, .. }: &Plan) -
     }
     let mut staying = Component::ALL.to_vec();
     staying.retain(|it| node.needed().iter().all(|change| change.component != *it));
+    staying.retain(|it| node.restarts.iter().all(|(component, _)| component != it));
     // One may just be restarting, as after a change on another node.
     let watch = ComponentWatch::new(host, socket, &staying, &context.input.kubeconfig).await?;
     if faults.is_empty() {

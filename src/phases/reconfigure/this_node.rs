@@ -59,12 +59,16 @@ fn steps(context: &Context, Plan { node, .. }: &Plan) -> Result<Vec<Step>> {
     let pki = Pki::new(&context.host, cluster, &keys);
     let reissued = node.names.iter().map(|change| pki.reissue(change)).collect::<Result<_>>()?;
     steps.extend(Step::renew(CERTIFICATES, reissued));
-    for change in node.needed() {
-        steps.extend(
-            change
-                .stages()
-                .map(|(live, next)| Step::replace(CONTROL_PLANE, change.component, live, next)),
-        );
+    for change in &node.manifests {
+        let component = change.component;
+        if change.is_needed() {
+            let replace = |(live, next)| Step::replace(CONTROL_PLANE, component, live, next);
+            steps.extend(change.stages().map(replace));
+        } else if node.restarts.iter().any(|(it, _)| *it == component) {
+            steps.push(
+                Step::restart(CONTROL_PLANE, component, change.live.clone()).with_nothing_to_undo(),
+            );
+        }
     }
     if context.input.is_control_plane && !steps.is_empty() {
         steps.push(Step::new(CONTROL_PLANE, Action::AwaitHealth));
@@ -113,7 +117,8 @@ pub async fn record_settings(context: &Context) -> Result<()> {
 }
 
 pub async fn kubelet(context: &Context) -> Result<()> {
-    context.input.rollout.run_phase(KUBELET).await
+    context.input.rollout.run_phase(KUBELET).await?;
+    crate::kubelet::warn_of_approval(&context.host, context.node_name())
 }
 
 pub async fn certificates(context: &Context) -> Result<()> {

@@ -20,7 +20,7 @@ pub async fn run(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
     let folders = folders_to_empty(context)?;
     remove_etcd_member::check_skipping(context).await?;
-    let places = Places::observe(host);
+    let places = Places::observe(context);
 
     // Stopping half way would leave containers running on files that are gone.
     let _deferral = context.events.interrupt().defer();
@@ -65,9 +65,23 @@ pub async fn run(context: &Context) -> Result<()> {
     };
     note_kept(&mut kept, state, removed);
 
-    context.events.note(places.left_alone(context));
+    if context.input.removes_network_rules {
+        remove_network_rules(context).await;
+    }
+    places.report(context);
     ensure!(kept.is_empty(), leftovers::incomplete(&kept));
     Ok(())
+}
+
+async fn remove_network_rules(context: &Context) {
+    match context.host.remove_network_rules().await {
+        Ok(()) if context.host.is_dry_run() => {}
+        Ok(()) => context.events.step("removed the rules of kube-proxy and the kubelet"),
+        Err(error) => context.leave(
+            format!("kube-proxy's rules are left: {error:#}"),
+            "fix that and reset again, or reboot".to_owned(),
+        ),
+    }
 }
 
 /// It may still be starting, after a power cut.

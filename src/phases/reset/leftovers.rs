@@ -1,11 +1,16 @@
 //! What a reset leaves behind, by design or because it had to.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::json;
 
 use super::Context;
 use crate::config::LocalEtcd;
 use crate::error::{Code, Failure};
-use crate::host::{Host, Kept, paths};
+use crate::host::{Kept, paths};
+use crate::node::record::Record;
 use crate::static_pods::{self, Component};
 
 const CNI_CONFIGURATION: &str = "/etc/cni/net.d";
@@ -19,49 +24,123 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn observe(host: &Host) -> Self {
-        let volume = |component, name| {
-            static_pods::host_path(&static_pods::read(host, component).ok()??, name)
+    pub fn observe(context: &Context) -> Self {
+        let host = &context.host;
+        let of_member = context.input.etcd_folder.get().cloned().flatten();
+        let recorded = Record::load(host).unwrap_or_default().manifests;
+        let volume = |component: Component, name| {
+            let live = static_pods::read(host, component).ok().flatten();
+            static_pods::host_path(live.as_ref().or(recorded.get(component.name()))?, name)
                 .map(PathBuf::from)
         };
         Self {
-            etcd: volume(Component::Etcd, "etcd-data").unwrap_or(LocalEtcd::default().data_dir),
+            etcd: of_member
+                .or(volume(Component::Etcd, "etcd-data"))
+                .unwrap_or(LocalEtcd::default().data_dir),
             certificates: volume(Component::ApiServer, "k8s-certs").unwrap_or(paths::PKI.into()),
         }
     }
 
-    pub fn left_alone(&self, context: &Context) -> String {
+    pub fn report(&self, context: &Context) {
+        let leftovers = self.leftovers(context);
+        context.events.facts(json!({"leftovers": leftovers}));
+        let lines: String = leftovers.iter().map(|leftover| format!("\n- {leftover}")).collect();
+        context.events.note(format!("reset leaves these to you:{lines}"));
+    }
+
+    fn leftovers(&self, context: &Context) -> Vec<Leftover> {
         let (host, config) = (&context.host, &context.input.config);
-        let mut lines = vec![
-            "reset leaves these to you:".to_owned(),
-            "- this node's Node object, if the cluster lives on: `kubestrap node remove NAME`"
-                .to_owned(),
-            "- packet-filter and IPVS rules, and the CNI's interfaces: a reboot clears them"
-                .to_owned(),
-            "- copies of kubeconfigs, such as ~/.kube/config".to_owned(),
-        ];
-        // A dry run has emptied nothing, so there a full folder says nothing.
+        let mut found = vec![Leftover::new(
+            "node-object",
+            "this node's Node object, if the cluster lives on",
+            Some("kubestrap node remove NAME"),
+        )];
+        if !context.input.removes_network_rules {
+            let what = "the rules of kube-proxy and the kubelet, until a reboot";
+            found.push(Leftover::new(
+                "network-rules",
+                what,
+                Some("kubestrap reset --force --cleanup-network-rules"),
+            ));
+        }
+        found.push(Leftover::new(
+            "cni-state",
+            "the CNI's interfaces and rules, until a reboot",
+            None,
+        ));
+        found.push(Leftover::new(
+            "kubeconfigs",
+            "copies of kubeconfigs, such as ~/.kube/config",
+            None,
+        ));
+        let kept = host.kept_data(&self.etcd);
+        for path in &kept {
+            found.push(Leftover::directory(
+                "kept-etcd-data",
+                "etcd's data with every Secret",
+                path,
+            ));
+        }
+        // A dry run has emptied nothing, so there a full directory says nothing.
         let planned = |yes: bool| yes && host.is_dry_run();
-        let etcd_goes = planned(
-            !host.exists(Component::Etcd.manifest_path())
-                && context.selection.runs(super::REMOVE_ETCD_MEMBER),
-        );
-        for (what, folder, goes) in [
-            ("the CNI's configuration", Path::new(CNI_CONFIGURATION), false),
-            ("backups", Path::new(paths::BACKUPS), planned(config.cleanup_tmp_dir)),
-            ("etcd's data", &self.etcd, etcd_goes),
+        let etcd_goes = !host.exists(Component::Etcd.manifest_path())
+            && context.selection.runs(super::REMOVE_ETCD_MEMBER);
+        for (kind, what, directory, goes) in [
+            ("cni-configuration", "the CNI's configuration", Path::new(CNI_CONFIGURATION), false),
+            (
+                "backups",
+                "backups with keys and Secrets",
+                Path::new(paths::BACKUPS),
+                config.cleanup_tmp_dir,
+            ),
+            ("etcd-data", "etcd's data", &self.etcd, etcd_goes),
             (
                 "certificates",
+                "certificates",
                 &self.certificates,
-                planned(self.certificates == config.certificates_dir),
+                self.certificates == config.certificates_dir,
             ),
         ] {
-            let entries = host.list(folder).unwrap_or_default();
-            if !goes && entries.iter().any(|entry| !entry.ends_with("lost+found")) {
-                lines.push(format!("- {what} in {}", folder.display()));
+            let is_left = |entry: &PathBuf| !entry.ends_with("lost+found") && !kept.contains(entry);
+            if !planned(goes) && host.list(directory).unwrap_or_default().iter().any(is_left) {
+                found.push(Leftover::directory(kind, what, directory));
             }
         }
-        lines.join("\n")
+        found
+    }
+}
+
+#[derive(Serialize)]
+struct Leftover {
+    kind: &'static str,
+    description: &'static str,
+    path: Option<String>,
+    /// It removes this, and nothing else.
+    command: Option<String>,
+}
+
+impl Leftover {
+    fn new(kind: &'static str, description: &'static str, command: Option<&str>) -> Self {
+        Self { kind, description, path: None, command: command.map(String::from) }
+    }
+
+    /// Only what kubestrap has made gets a command: the other directories may hold more.
+    fn directory(kind: &'static str, description: &'static str, path: &Path) -> Self {
+        let path = path.display().to_string();
+        let command = match kind {
+            "kept-etcd-data" => shlex::try_quote(&path).ok().map(|path| format!("rm -r {path}")),
+            "backups" => Some("kubestrap reset --force --cleanup-tmp-dir".to_owned()),
+            _ => None,
+        };
+        Self { kind, description, path: Some(path), command }
+    }
+}
+
+impl fmt::Display for Leftover {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.description)?;
+        self.path.iter().try_for_each(|path| write!(out, " in {path}"))?;
+        self.command.iter().try_for_each(|command| write!(out, ": `{command}`"))
     }
 }
 

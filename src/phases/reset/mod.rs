@@ -33,6 +33,7 @@ pub struct Reset {
     /// Leads to the cluster's stored configuration, if the cluster still answers.
     kubeconfig: PathBuf,
     allows_quorum_loss: bool,
+    pub removes_network_rules: bool,
     /// What an interrupted reset or restore knew.
     earlier: ResetProgress,
     etcd_folder: OnceCell<Option<PathBuf>>,
@@ -59,6 +60,7 @@ impl Reset {
             config,
             kubeconfig,
             allows_quorum_loss,
+            removes_network_rules: false,
             earlier,
             etcd_folder: OnceCell::new(),
             left: RefCell::default(),

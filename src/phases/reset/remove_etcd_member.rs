@@ -126,13 +126,18 @@ async fn find_folder(context: &Context) -> Result<Option<PathBuf>> {
 /// As the cluster has it, or else as init recorded it.
 async fn cluster_configuration(context: &Context) -> Option<ClusterConfiguration> {
     if let Some(api) = context.api().await {
-        match stored_config::load(&api).await {
+        match stored_config::load_of_any_release(&api).await {
             Ok(cluster) => return Some(cluster),
             Err(error) => context.events.detail(format!("{error:#}")),
         }
     }
     let recorded = Record::load(&context.host).ok()?.configuration?;
-    let cluster = Sources::new().stored("the node's record", &recorded).cluster().ok()?.value;
+    let cluster = Sources::new()
+        .accept_any_release()
+        .stored("the node's record", &recorded)
+        .cluster()
+        .ok()?
+        .value;
     // The record may be stale, so it can spare a directory, but never name one.
     cluster.etcd.external().is_some().then_some(cluster)
 }

@@ -125,7 +125,7 @@ async fn rebuild(context: &Context) -> Result<()> {
         CgroupDriver::Cgroupfs
     };
     let rebuild = Rebuild {
-        image: site.etcd_image(),
+        image: &site.restore_image(),
         cgroup_driver: runtime.status().await?.cgroup_driver.unwrap_or(configured),
         snapshot: &snapshot,
         data: &etcd::staged_data(&site.data_folder),

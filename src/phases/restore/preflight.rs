@@ -77,8 +77,9 @@ pub async fn run(context: &Context) -> Result<()> {
     );
     context.confirm(question, "--yes", *is_confirmed)?;
 
-    let images: Vec<_> =
+    let mut images: Vec<_> =
         site.manifests.values().filter_map(static_pods::image).map(String::from).collect();
+    images.extend(Some(site.restore_image()).filter(|image| !images.contains(image)));
     preflight::pull_images(
         host,
         socket,

@@ -14,7 +14,7 @@ use crate::archive::{Archive, SavedFile};
 use crate::cluster::Kubeconfig;
 use crate::config::{ApiEndpoint, ClusterConfiguration, Endpoint, Sources};
 use crate::error::{Code, Failure};
-use crate::etcd::Peer;
+use crate::etcd::{Peer, restore_image};
 use crate::host::{Host, paths};
 use crate::pki::{Authority, Certificate, KeyPool, Pki};
 use crate::release::Version;
@@ -126,14 +126,15 @@ impl Site {
         })
     }
 
-    pub fn etcd_image(&self) -> &str {
-        static_pods::image(&self.manifests[&Component::Etcd]).unwrap_or_default()
+    pub fn restore_image(&self) -> String {
+        restore_image(static_pods::image(&self.manifests[&Component::Etcd]).unwrap_or_default())
     }
 }
 
 /// As the archive has it, and where that may be stale or missing, as the API server is run.
 fn configuration(archive: &Archive, api_server: &Value) -> ClusterConfiguration {
-    let saved = Sources::new().stored("the archive", &archive.configuration).cluster();
+    let saved =
+        Sources::new().accept_any_release().stored("the archive", &archive.configuration).cluster();
     let mut cluster = saved.map(|it| it.value).unwrap_or_default();
     cluster.kubernetes_version = version(api_server).unwrap_or(cluster.kubernetes_version);
     cluster.certificates_dir = static_pods::certificates_folder(api_server)

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::flags::FLAGS;
 use super::meaning::Meaning;
-use crate::config::{ApiEndpoint, ClusterConfiguration};
+use crate::config::{ApiEndpoint, ClusterConfiguration, Duration};
 use crate::error::{Code, Failure};
 use crate::host::Host;
 use crate::static_pods::{
@@ -85,6 +85,7 @@ impl LiveNode {
                     Some((name.clone(), variable["value"].as_str()?.into()))
                 })
                 .collect(),
+            time_to_start: self.time_to_start(),
             ..self.observed.clone()
         };
         if component == Component::Etcd {
@@ -93,6 +94,15 @@ impl LiveNode {
                 etcd_address(&live).unwrap_or(facts.endpoint.advertise_address);
         }
         facts
+    }
+
+    /// The timeout of init or join gave all components the same; a patch or a hand edit stands out.
+    fn time_to_start(&self) -> Option<Duration> {
+        let times: Vec<_> =
+            self.manifests.values().filter_map(static_pods::time_to_start).collect();
+        let is_shared =
+            |time: &Duration| 2 * times.iter().filter(|it| *it == time).count() > times.len();
+        times.iter().copied().find(is_shared)
     }
 
     /// This shell's proxy variables win, but `sudo` dropping them loses none.

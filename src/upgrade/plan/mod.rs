@@ -9,7 +9,6 @@ mod text;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use serde::Serialize;
 use serde_json::Value;
 
 use super::Survey;
@@ -26,12 +25,11 @@ use crate::host::Host;
 use crate::patches::Patches;
 use crate::release::Version;
 use crate::static_pods::{Component, main_container};
-use commands::Step;
+use commands::{Group, Step};
 
 const READY_CHECK: &str = "ControlPlaneNodesReady";
 
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug)]
 pub struct Plan {
     /// As in the stored configuration.
     pub cluster_version: Version,
@@ -39,8 +37,7 @@ pub struct Plan {
     pub offers: Vec<Offer>,
 }
 
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug)]
 pub struct Offer {
     pub version: Version,
     pub reason: &'static str,
@@ -53,10 +50,12 @@ pub struct Offer {
     pub problems: Vec<Problem>,
     /// Empty while there are problems.
     pub steps: Vec<Step>,
+    /// After `steps`.
+    pub groups: Vec<Group>,
 }
 
 /// One component of one node, by image tag or version.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub struct Move {
     pub node: String,
     pub component: &'static str,
@@ -64,10 +63,9 @@ pub struct Move {
     pub target: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub struct AddonPlan {
     pub name: String,
-    #[serde(flatten)]
     pub outlook: Outlook,
 }
 
@@ -129,6 +127,7 @@ impl Situation {
             warnings: Vec::new(),
             problems: skew::problems(&self.survey, version, self.allowed),
             steps: Vec::new(),
+            groups: Vec::new(),
         };
         let not_ready = self.survey.control_planes_not_ready().join(", ");
         if !not_ready.is_empty() {
@@ -207,7 +206,7 @@ impl Planner<'_> {
             offer.warnings.push(warning.to_owned());
         }
         if offer.problems.is_empty() {
-            offer.steps = commands::steps(situation, version);
+            (offer.steps, offer.groups) = commands::steps(situation, version);
         }
         Ok(offer)
     }

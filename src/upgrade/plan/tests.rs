@@ -1,8 +1,6 @@
 use super::*;
 use crate::kubeadm_fixtures as fixtures;
 
-const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
-
 /// Seen from `cp2`.
 fn situation(stored: &str, nodes: &[(&str, &str, &str)]) -> Situation {
     Situation {
@@ -23,10 +21,10 @@ fn offered(situation: &Situation) -> Vec<String> {
 }
 
 fn lines(situation: &Situation, target: &str) -> Vec<String> {
-    let steps = commands::steps(situation, &target.parse().unwrap());
+    let (steps, _) = commands::steps(situation, &target.parse().unwrap());
     let of =
         |step: &Step| Vec::from_iter(step.commands.iter().map(|it| format!("{}: {it}", step.node)));
-    steps.iter().flat_map(of).map(|line| line.replace(KUBECTL, "kubectl")).collect()
+    steps.iter().flat_map(of).collect()
 }
 
 #[test]
@@ -56,19 +54,19 @@ fn every_control_plane_moves_before_any_kubelet_starting_here() {
     let expected = [
         "cp2: kubestrap upgrade apply v1.34.3 --etcd-upgrade=false --patches='/my patches'",
         "cp1: kubestrap upgrade node --etcd-upgrade=false",
-        "cp2: kubectl drain cp2 --ignore-daemonsets",
-        r"cp2: sed -i 's|/v1\.[0-9]*/|/v1.34/|' /etc/apt/sources.list.d/kubernetes.*",
+        "cp2: kubestrap node drain cp2 --keep-local-pods",
+        r"cp2: find /etc/apt/sources.list.d -type f -exec sed -i -E 's|(core:?/stable:?/)v1\.[0-9]+|\1v1.34|' {} +",
         "cp2: apt-get update",
         "cp2: apt-get install -y --allow-change-held-packages 'kubelet=1.34.3-*'",
         "cp2: apt-mark hold kubelet",
         "cp2: systemctl daemon-reload && systemctl restart kubelet",
-        "cp2: kubectl uncordon cp2",
+        "cp2: kubestrap node uncordon cp2 --kubelet-version v1.34.3",
         "a: kubestrap upgrade node",
-        "cp2: kubectl drain a --ignore-daemonsets",
-        r"a: sed -i 's|/v1\.[0-9]*/|/v1.34/|' /etc/yum.repos.d/kubernetes.repo",
+        "cp2: kubestrap node drain a --keep-local-pods",
+        r"a: find /etc/yum.repos.d -type f -exec sed -i -E 's|(core:?/stable:?/)v1\.[0-9]+|\1v1.34|' {} +",
         "a: dnf install -y --refresh --setopt=disable_excludes=kubernetes 'kubelet-1.34.3-*'",
         "a: systemctl daemon-reload && systemctl restart kubelet",
-        "cp2: # it was cordoned already: kubectl uncordon a",
+        "cp2: # it was cordoned already: kubestrap node uncordon a --kubelet-version v1.34.3",
     ];
     assert_eq!(lines(&situation, "1.34.3"), expected);
 }
@@ -86,7 +84,7 @@ fn a_patch_release_keeps_its_repository_and_an_unknown_system_gets_no_guess() {
     assert_eq!(packages::install("Ubuntu 24.04.1 LTS", Some(&old), &new)[0], "apt-get update");
     for system in ["Flatcar Container Linux", "Fedora CoreOS 41"] {
         assert!(
-            matches!(&packages::install(system, Some(&old), &new)[..], [it] if it.starts_with('#'))
+            matches!(&packages::install(system, Some(&old), &new)[..], [it, _] if it.starts_with('#'))
         );
     }
 }
@@ -111,5 +109,28 @@ fn a_newer_etcd_is_shown_as_staying() {
         situation.survey.nodes[0].images.insert("etcd".into(), format!("r:5000/etcd:{running}"));
         let moves = situation.moves(&situation.stored.upgraded_to(&Version::new(1, 34, 3)));
         assert_eq!((&moves[0].current[..], &moves[0].target[..]), (running, expected));
+    }
+}
+
+#[test]
+fn five_thousand_workers_get_their_steps_once_for_each_kind() {
+    let names: Vec<_> = (0..5000).map(|number| format!("w{number}")).collect();
+    let workers = names.iter().map(|name| (name.as_str(), "", "v1.33.4"));
+    let nodes: Vec<_> = [("cp2", "v1.33.4", "v1.33.4")].into_iter().chain(workers).collect();
+    let (mut situation, version) = (situation("v1.33.4", &nodes), Version::new(1, 34, 3));
+    situation.survey.nodes[1..6].iter_mut().for_each(|it| it.os_image = "Rocky Linux 9".into());
+    let mut offer = situation.outline(&situation.stored.upgraded_to(&version), "as asked");
+    (offer.steps, offer.groups) = commands::steps(&situation, &version);
+    assert_eq!(offer.rows()[4..], [["5000 workers", "kubelet", "v1.33.4", "v1.34.3"]]);
+    let text = Plan { cluster_version: version, offers: vec![offer] }.to_text("kubestrap", "");
+    assert!(text.lines().count() < 50, "{text}");
+    for expected in [
+        "these 4995 workers in turn",
+        "shows with v1.33.4 on Debian GNU/Linux 13",
+        "\n# w0 w1 w2 w3 w4\n",
+        "  apt-get update &&\n",
+        "  kubestrap node drain \"${NODE:?}\" --keep-local-pods\n",
+    ] {
+        assert!(text.contains(expected), "no {expected:?} in {text}");
     }
 }

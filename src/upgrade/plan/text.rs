@@ -1,7 +1,13 @@
 //! A plan for people to read.
 
-use super::{AddonPlan, Offer, Plan, tag};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::commands::{Group, SMALLEST_GROUP, Step};
+use super::{AddonPlan, Move, Offer, Plan, tag};
 use crate::addons::upgrade::Outlook;
+use crate::upgrade::survey::SurveyedNode;
+
+const MOST_NAMED: usize = 30;
 
 impl Plan {
     /// The best offer in full. `components` is its table, laid out by the caller.
@@ -65,13 +71,67 @@ fn addon(AddonPlan { name, outlook }: &AddonPlan) -> String {
 }
 
 fn commands(offer: &Offer) -> String {
-    if offer.steps.is_empty() {
+    if offer.steps.is_empty() && offer.groups.is_empty() {
         let is_done = offer.problems.is_empty();
         return if is_done { "Every node is there already.\n".to_owned() } else { String::new() };
     }
-    let steps = offer
-        .steps
-        .iter()
-        .map(|step| section(&format!("# on {}", step.node), step.commands.iter().cloned()));
-    format!("Run these as root, in this order:\n\n{}", steps.collect::<String>())
+    let mut text =
+        String::from("Run these as root, in this order. Stop at a block that fails.\n\n");
+    text.extend(offer.steps.iter().map(block));
+    for Group { workers, steps } in &offer.groups {
+        text += &format!(
+            "\n# For each of these {} workers in turn, with NODE set to its name:\n# {}\n",
+            workers.len(),
+            describe(workers)
+        );
+        text.extend(steps.iter().map(block));
+    }
+    text
+}
+
+fn describe(workers: &[SurveyedNode]) -> String {
+    if workers.len() <= MOST_NAMED {
+        return Vec::from_iter(workers.iter().map(|node| &*node.name)).join(" ");
+    }
+    let kind = |node: &SurveyedNode| {
+        let kubelet = node.kubelet.as_ref().map_or("unknown".to_owned(), ToString::to_string);
+        let cordon = if node.is_cordoned { ", cordoned" } else { "" };
+        format!("{kubelet} on {}{cordon}", node.os_image)
+    };
+    let kinds = Vec::from_iter(BTreeSet::from_iter(workers.iter().map(kind)));
+    format!("those that `kubectl get nodes -o wide` shows with {}", kinds.join(" or "))
+}
+
+/// One list for the shell, so that nothing runs after a failure.
+fn block(step: &Step) -> String {
+    let is_command = |line: &String| !line.starts_with('#');
+    let last = step.commands.iter().rposition(is_command).unwrap_or_default();
+    let lines = step.commands.iter().enumerate().map(|(index, line)| {
+        if index < last && is_command(line) { format!("{line} &&") } else { line.clone() }
+    });
+    section(&format!("# on {}", step.node), lines)
+}
+
+impl Offer {
+    /// Node, component, current and target version. Workers whose kubelets move alike share a row.
+    pub fn rows(&self) -> Vec<[String; 4]> {
+        let mut per_node: BTreeMap<&str, usize> = BTreeMap::new();
+        self.components.iter().for_each(|it| *per_node.entry(&it.node).or_default() += 1);
+        let is_of_worker = |it: &Move| per_node[&*it.node] == 1;
+        let mut workers: BTreeMap<_, Vec<&Move>> = BTreeMap::new();
+        for it in self.components.iter().filter(|it| is_of_worker(it)) {
+            workers.entry(&it.current).or_default().push(it);
+        }
+        workers.retain(|_, moves| moves.len() >= SMALLEST_GROUP);
+        let row = |node: String, it: &Move| {
+            [node, it.component.to_owned(), it.current.clone(), it.target.clone()]
+        };
+        let single = self
+            .components
+            .iter()
+            .filter(|it| !is_of_worker(it) || !workers.contains_key(&it.current));
+        let grouped =
+            workers.values().map(|moves| row(format!("{} workers", moves.len()), moves[0]));
+        single.map(|it| row(it.node.clone(), it)).chain(grouped).collect()
+    }
 }

@@ -14,6 +14,8 @@ for programs in parts/kubernetes/*; do
     mkdir -p "root/opt/kubernetes/${programs##*/}"
     mount --bind -o ro "$programs" "root/opt/kubernetes/${programs##*/}"
 done
+mkdir -p root/opt/testing
+mount --bind -o ro parts/testing root/opt/testing
 
 mount -t proc proc root/proc
 find proc -type f -exec mount --bind {} root/{} \;

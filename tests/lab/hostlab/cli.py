@@ -23,7 +23,14 @@ def build(_lab, _options):
 
 def up(lab, options):
     """create and boot a host; prints the path of a script that runs its arguments there"""
-    settings = Settings(options.number, options.kubernetes, options.network, not options.no_cni)
+    settings = Settings(
+        number=options.number,
+        kubernetes=options.kubernetes,
+        network=options.network,
+        cni=not options.no_cni,
+        containerd=options.containerd,
+        images=not options.no_images,
+    )
     print(lab.up(options.host, settings, provision()).enter)
 
 
@@ -120,6 +127,8 @@ def parser():
     command.add_argument("--kubernetes", choices=KUBERNETES, default=Settings.kubernetes)
     command.add_argument("--network", choices=network.FAMILIES, default=Settings.network)
     command.add_argument("--no-cni", action="store_true", help="leave the Pod network unconfigured")
+    command.add_argument("--containerd", type=int, choices=(1, 2), default=Settings.containerd)
+    command.add_argument("--no-images", action="store_true", help="start with an empty image store")
     verb("exec", execute).add_argument("command", nargs=argparse.REMAINDER)
     command = verb("put", put)
     command.add_argument("source")

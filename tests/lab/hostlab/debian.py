@@ -1,8 +1,8 @@
 """The Debian system that every host starts from, and the tools this machine needs to make it."""
 
+import inspect
 import os
 import shutil
-from pathlib import Path
 
 from .cache import cached
 from .system import LabError, attempt, remove, run, say
@@ -12,7 +12,12 @@ MIRROR = os.environ.get("LAB_DEBIAN_MIRROR", "http://deb.debian.org/debian")
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 HOST_PACKAGES = """systemd systemd-sysv dbus containerd runc containernetworking-plugins iptables nftables
 conntrack iproute2 procps kmod mount util-linux ethtool socat curl openssl ca-certificates etcd-server
-etcd-client busybox-static haproxy jq strace time"""
+etcd-client busybox-static haproxy jq strace time docker-registry"""
+# Newer releases than the suite's, whose programs run on it all the same.
+TESTING_SUITE = "forky"
+TESTING_PACKAGES = "containerd etcd-server etcd-client"
+CONTAINERD_PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr")
+ETCD_PROGRAMS = ("etcd", "etcdctl", "etcdutl")
 MACHINE_PACKAGES = "mmdebstrap debian-archive-keyring ca-certificates gcc libc6-dev iproute2 procps util-linux"
 
 
@@ -42,9 +47,25 @@ def bootstrap(folder):
     # In a mount namespace of its own, an interrupted run leaves no /dev or /proc mounted in the cache.
     run("unshare", "--mount", "mmdebstrap", *options, SUITE, folder, MIRROR)
     remove(folder / "var/lib/etcd")
-    for service in ("etcd", "haproxy"):
+    for service in ("etcd", "haproxy", "docker-registry"):
         (folder / f"etc/systemd/system/multi-user.target.wants/{service}.service").unlink()
 
 
 def root_filesystem():
-    return cached("debian", Path(__file__).read_text(), bootstrap)
+    return cached("debian", (SUITE, HOST_PACKAGES, inspect.getsource(bootstrap)), bootstrap)
+
+
+def extract_testing(folder):
+    root = folder / "root"
+    options = ["--variant=extract", f"--keyring={KEYRING}", f"--include={','.join(TESTING_PACKAGES.split())}"]
+    # Testing's index expires after a week, so a mirror may lag behind. Its signature is still checked.
+    options.append('--aptopt=Acquire::Check-Valid-Until "false"')
+    run("unshare", "--mount", "mmdebstrap", *options, TESTING_SUITE, root, MIRROR)
+    for name in (*CONTAINERD_PROGRAMS, *ETCD_PROGRAMS):
+        (root / "usr/bin" / name).rename(folder / name)
+    remove(root)
+
+
+def testing_programs():
+    recipe = (TESTING_SUITE, TESTING_PACKAGES, CONTAINERD_PROGRAMS, ETCD_PROGRAMS, inspect.getsource(extract_testing))
+    return cached("debian-testing", recipe, extract_testing)

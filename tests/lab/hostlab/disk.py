@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import network
+from .debian import CONTAINERD_PROGRAMS
 from .programs import HOST_PROGRAMS
 from .system import link, remove, run, write
 
@@ -33,11 +34,12 @@ class Parts:
     """The cached folders that hosts share."""
 
     debian: Path
+    testing: Path
     kubernetes: dict
     images: Path = None
 
     def folders(self):
-        return [self.debian, *self.kubernetes.values(), *filter(None, [self.images])]
+        return [self.debian, self.testing, *self.kubernetes.values(), *filter(None, [self.images])]
 
 
 def program_path(minor, program):
@@ -46,12 +48,15 @@ def program_path(minor, program):
 
 def create(folder, hostname, settings, parts):
     link(folder / "parts/debian", parts.debian)
+    link(folder / "parts/testing", parts.testing)
     for minor, programs in parts.kubernetes.items():
         link(folder / "parts/kubernetes" / minor, programs)
     for name, value in MASKED_PROC_FILES.items():
         write(folder / "proc" / name, f"{value}\n")
-    create_var(folder / "var", parts)
+    create_var(folder / "var", parts if settings.images else replace(parts, images=None))
     create_system(folder / "upper", settings.kubernetes)
+    if settings.containerd == 2:
+        install_containerd_2(folder / "upper")
     create_identity(folder / "upper/etc", hostname, settings)
 
 
@@ -82,6 +87,12 @@ def create_system(root, minor):
     kernel_config = Path(f"/boot/config-{os.uname().release}")
     if kernel_config.exists():
         write(root / "boot" / kernel_config.name, kernel_config.read_text())
+
+
+def install_containerd_2(root):
+    for program in CONTAINERD_PROGRAMS:
+        link(root / "usr/bin" / program, f"/opt/testing/{program}")
+    (root / "etc/containerd/config-2.toml").replace(root / "etc/containerd/config.toml")
 
 
 def create_identity(etc, hostname, settings):

@@ -30,6 +30,8 @@ class Settings:
     kubernetes: str = "1.34"
     network: str = "ipv4"
     cni: bool = True
+    containerd: int = 1
+    images: bool = True
 
 
 class Host:

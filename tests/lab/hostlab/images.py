@@ -1,4 +1,4 @@
-"""Container images assembled from the lab's programs, so that no host ever pulls one."""
+"""Container images assembled from the lab's programs, so that no host needs the internet."""
 
 import hashlib
 import io
@@ -8,7 +8,7 @@ import tarfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .debian import architecture
+from .debian import ETCD_PROGRAMS, architecture
 from .programs import CONTROL_PLANE_PROGRAMS, COREDNS, KUBERNETES
 from .system import attempt, run
 
@@ -82,8 +82,16 @@ def kubernetes_images(root, programs_by_minor):
         yield Image([f"{REGISTRY}/kube-proxy:v{version}"], files, symlinks=iptables)
 
 
-def all_images(root, programs_by_minor, coredns, scratch):
-    yield from kubernetes_images(root, programs_by_minor)
+def newest_etcd_image(parts):
+    version = re.search(r"Version: (\S+)", run(parts.testing / "etcd", "--version"))[1]
+    programs = {f"/usr/bin/{name}": parts.testing / name for name in ETCD_PROGRAMS}
+    return Image([f"{REGISTRY}/etcd:{version}-0"], {**with_libraries(parts.debian, "/usr/bin/etcd"), **programs})
+
+
+def all_images(parts, coredns, scratch):
+    root = parts.debian
+    yield from kubernetes_images(root, parts.kubernetes)
+    yield newest_etcd_image(parts)
     yield Image([f"{REGISTRY}/coredns/coredns:v{COREDNS}"], {"/coredns": coredns / "coredns"}, ["/coredns"])
     etcd = ("/usr/bin/etcd", "/usr/bin/etcdctl")
     yield Image([f"{REGISTRY}/etcd:3.5.16-0"], with_libraries(root, *etcd, "/usr/bin/etcdutl"))

@@ -60,4 +60,5 @@ def all_labs():
 
 
 def parts_in_use():
-    return {path.resolve() for pattern in ("debian", "kubernetes/*") for path in HOME.glob(f"labs/*/*/parts/{pattern}")}
+    patterns = ("debian", "testing", "kubernetes/*")
+    return {path.resolve() for pattern in patterns for path in HOME.glob(f"labs/*/*/parts/{pattern}")}

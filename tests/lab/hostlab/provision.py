@@ -19,7 +19,7 @@ def import_images(parts, coredns, folder):
     try:
         host = lab.up("seed", Settings(number=99), parts)
         archive = host.folder / "image.tar"
-        for image in images.all_images(parts.debian, parts.kubernetes, coredns, host.folder):
+        for image in images.all_images(parts, coredns, host.folder):
             image.save(archive)
             with open(archive, "rb") as data:
                 host.run("ctr", "-n", "k8s.io", "images", "import", "-", stdin=data)
@@ -31,7 +31,8 @@ def import_images(parts, coredns, folder):
 
 def provision():
     debian.install_tools()
-    parts = Parts(debian.root_filesystem(), {minor: programs.kubernetes(minor) for minor in programs.KUBERNETES})
+    kubernetes = {minor: programs.kubernetes(minor) for minor in programs.KUBERNETES}
+    parts = Parts(debian.root_filesystem(), debian.testing_programs(), kubernetes)
     coredns = programs.coredns()
     sources = [path.read_text() for path in (Path(__file__), Path(images.__file__), images.PAUSE_SOURCE)]
     recipe = (sources, [folder.name for folder in (*parts.folders(), coredns)])

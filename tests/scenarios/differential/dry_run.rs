@@ -1,15 +1,19 @@
-//! Everything that `init` would write, on the host and in the cluster, for each of cases.yaml.
+//! Everything that `init` would write, on the host and in the cluster, for each of cases.yaml
+//! and for generated configurations.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::compare::Differences;
+use super::generator::Generator;
 use super::meaning;
 use crate::harness::{Host, HostSpec, Kubernetes, Lab, Network};
 
 const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scenarios/differential/cases.yaml");
+const SAMPLE: u64 = 20;
 const FOLDER: &str = "/root/dry";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -26,24 +30,36 @@ struct Case {
 #[test]
 #[ignore = "needs root and lab hosts; see docs/testing.md"]
 fn init_writes_what_kubeadm_would() {
+    compare_with_kubeadm(0..SAMPLE);
+}
+
+/// On cases.yaml, and on one generated configuration for each seed.
+pub fn compare_with_kubeadm(seeds: Range<u64>) {
     let cases = std::fs::read_to_string(CASES).expect("the cases");
-    let cases: Vec<Case> = serde_yaml::from_str(&cases).expect("a list of cases");
+    let mut cases: Vec<Case> = serde_yaml::from_str(&cases).expect("a list of cases");
     assert!(cases.len() >= 12);
     let lab = Lab::acquire();
     let host = lab.host(HostSpec::new("cp1", 10).network(Network::Dual));
     // kubeadm's dry run asks the endpoint, and is quick only if that refuses.
     host.sh("echo '192.0.2.10 api.lab.test' >> /etc/hosts");
 
+    let schema: Value = serde_json::from_str(&host.sh("kubestrap config schema")).expect("JSON");
+    for seed in seeds {
+        let (release, documents) = Generator::new(seed, schema.clone()).configuration();
+        let (name, version) = (format!("seed-{seed}"), release.version().to_owned());
+        cases.push(Case { name, version, documents, ..Case::default() });
+    }
     let mut differences = Differences::default();
     for case in cases {
-        let arguments = case.prepare(&host);
+        let (kubeadm, arguments) = (case.kubeadm(), case.prepare(&host));
         let input = serde_json::to_string(&case).expect("JSON");
-        let [kubeadm, ours] = ["kubeadm init", "kubestrap init --addons coredns,kube-proxy"].map(|init| {
+        let [kubeadm, ours] = [&format!("{kubeadm} init"), "kubestrap init --addons coredns,kube-proxy"].map(|init| {
             let variables = format!("{} KUBEADM_INIT_DRYRUN_DIR={FOLDER}", case.environment);
-            let printed = host.sh(&format!(
+            let printed = host.run(&format!(
                 "rm -rf {FOLDER}; mkdir {FOLDER}; {variables} {init} --dry-run --skip-phases preflight {arguments}"
             ));
-            let (files, objects) = (files(&host, &input), objects(&printed, &input));
+            let printed = printed.result().unwrap_or_else(|failure| panic!("{input}\n{failure}"));
+            let (files, objects) = (files(&host), objects(&printed, &input));
             assert!(files.len() > 20 && objects.len() > 20, "{} of {init}: {printed}", case.name);
             json!({"files": files, "objects": objects})
         });
@@ -53,11 +69,14 @@ fn init_writes_what_kubeadm_would() {
 }
 
 impl Case {
-    /// Puts the case's kubeadm and files on the host, and returns init's arguments.
-    fn prepare(&self, host: &Host) -> String {
+    fn kubeadm(&self) -> String {
         let mut releases = [Kubernetes::V1_32, Kubernetes::V1_33, Kubernetes::V1_34].into_iter();
         let release = releases.find(|release| release.version() == self.version);
-        host.install("kubeadm", release.expect("a version that the lab has"));
+        release.expect("a version that the lab has").program("kubeadm")
+    }
+
+    /// Puts the case's files on the host, and returns init's arguments.
+    fn prepare(&self, host: &Host) -> String {
         for (name, patch) in &self.patches {
             host.write(&format!("/root/{}/{name}", self.name), &patch.to_string());
         }
@@ -70,22 +89,34 @@ impl Case {
             }
             let fields = document.as_object_mut().expect("a document");
             fields.entry("apiVersion").or_insert("kubeadm.k8s.io/v1beta4".into());
-            serde_yaml::to_string(&document).expect("JSON is YAML")
+            // JSON is YAML in which no text can be taken for a number or a boolean.
+            format!("{document:#}\n")
         });
         host.write("/root/init.yaml", &documents.collect::<Vec<_>>().join("---\n"));
         format!("--config /root/init.yaml {}", self.flags)
     }
 }
 
-fn files(host: &Host, input: &str) -> Map<String, Value> {
+fn files(host: &Host) -> Map<String, Value> {
     let all = host.sh(&format!(r"find {FOLDER} -type f -printf '\0%P\0%m\0' -exec cat {{}} \;"));
     let parts: Vec<_> = all.split('\0').skip(1).collect();
     let file = |[name, mode, text]: &[&str; 3]| {
-        let mut file = meaning::of_text(text, input);
+        let mut file = match *name {
+            "kubeadm-flags.env" => meaning::flags(kubelet_arguments(host).split_terminator('\0')),
+            _ => meaning::of_text(text),
+        };
         file["fileMode"] = (*mode).into();
         ((*name).to_owned(), file)
     };
     parts.as_chunks().0.iter().map(file).collect()
+}
+
+/// As systemd splits them.
+fn kubelet_arguments(host: &Host) -> String {
+    host.sh(&format!(
+        r"systemd-run --quiet --pipe --collect -p EnvironmentFile={FOLDER}/kubeadm-flags.env \
+            printf '%s\0' '$KUBELET_KUBEADM_ARGS'"
+    ))
 }
 
 /// The last printed state of each object, by kind and name.
@@ -124,7 +155,7 @@ fn objects(printed: &str, input: &str) -> Map<String, Value> {
                 (owner["name"], owner["uid"]) = (Value::Null, Value::Null);
             }
         }
-        objects.insert(format!("{kind}/{name}"), meaning::of_document(object, input));
+        objects.insert(format!("{kind}/{name}"), meaning::of_document(object));
     }
     objects
 }

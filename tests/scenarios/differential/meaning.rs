@@ -5,28 +5,28 @@ use serde_json::{Map, Value, json};
 
 use super::certificates;
 
-/// `input` is all that the tools were given.
-pub fn of_text(text: &str, input: &str) -> Value {
+pub fn of_text(text: &str) -> Value {
     if text.starts_with("-----BEGIN") {
         return certificates::describe(text.as_bytes());
     }
-    if let Some(words) = text.strip_prefix("KUBELET_KUBEADM_ARGS=") {
-        return flags(words.trim().trim_matches('"').split_whitespace());
-    }
     match serde_yaml::from_str(text) {
-        Ok(document @ Value::Object(_)) => of_document(document, input),
+        Ok(document @ Value::Object(_)) => of_document(document),
         _ => text.split_whitespace().collect::<Vec<_>>().join(" ").into(),
     }
 }
 
-pub fn of_document(mut document: Value, input: &str) -> Value {
+pub fn of_document(mut document: Value) -> Value {
     match document["kind"].as_str().unwrap_or_default() {
-        "KubeletConfiguration" => drop_zeros(&mut document, input, false),
-        "KubeProxyConfiguration" => drop_zeros(&mut document, input, true),
+        // Scripts search these for unset fields too.
+        "KubeletConfiguration" | "KubeProxyConfiguration" => return document,
         "ConfigMap" => {
             for value in fields(&mut document["data"]) {
-                *value = of_text(value.as_str().expect("text"), input);
+                *value = of_text(value.as_str().expect("text"));
             }
+            let data = document["data"].take();
+            simplify("", &mut document);
+            document["data"] = data;
+            return document;
         }
         _ => {}
     }
@@ -65,23 +65,12 @@ fn is_filled_in_by_the_api(parent: &str, name: &str, value: &Value) -> bool {
 }
 
 /// Each word's values by name, in their order.
-fn flags<'a>(words: impl Iterator<Item = &'a str>) -> Value {
+pub fn flags<'a>(words: impl Iterator<Item = &'a str>) -> Value {
     let mut flags = Map::new();
     for (name, value) in words.map(|word| word.split_once('=').unwrap_or((word, ""))) {
         flags.entry(name).or_insert(json!([])).as_array_mut().expect("a list").push(value.into());
     }
     flags.into()
-}
-
-/// Go writes unset fields as zeros. One that the input names was set, and stays.
-fn drop_zeros(value: &mut Value, input: &str, false_is_zero: bool) {
-    let Value::Object(fields) = value else { return };
-    let zeros = [json!(0), json!("0"), json!("0s"), json!("")];
-    fields.retain(|name, value| {
-        drop_zeros(value, input, false_is_zero);
-        let is_zero = zeros.contains(value) || (false_is_zero && *value == false);
-        !is_zero || input.contains(&format!("\"{name}\""))
-    });
 }
 
 pub fn fields(object: &mut Value) -> impl Iterator<Item = &mut Value> {

@@ -3,6 +3,8 @@
 
 mod certificates;
 mod compare;
-mod dry_run;
+pub mod component_types;
+pub mod dry_run;
+mod generator;
 mod meaning;
 mod scripts;

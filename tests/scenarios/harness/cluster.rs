@@ -47,6 +47,16 @@ impl Host<'_> {
             openssl pkey -pubin -outform der | sha256sum | sed 's/^/sha256:/; s/ .*//'")
     }
 
+    /// Makes `NAME.crt` without any extension, as older OpenSSL does, and `NAME.key`. `ca` has no ending.
+    #[track_caller]
+    pub fn issue_version_1(&self, ca: &str, subject: &str, name: &str) {
+        self.sh(&format!(
+            "openssl req -x509v1 -config /dev/null -newkey rsa:2048 -noenc -subj {subject} \
+                -CA {ca}.crt -CAkey {ca}.key -keyout {name}.key -out {name}.crt
+            openssl x509 -in {name}.crt -noout -text | grep 'Version: 1 '"
+        ));
+    }
+
     /// The names in the cluster's stored list of addons.
     #[track_caller]
     pub fn stored_addons(&self) -> Vec<String> {

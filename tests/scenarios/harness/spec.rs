@@ -17,6 +17,11 @@ impl Kubernetes {
         }
     }
 
+    /// The path of this release's program on any host.
+    pub fn program(self, name: &str) -> String {
+        format!("/opt/kubernetes/{}/{name}", self.minor())
+    }
+
     pub(super) fn minor(self) -> &'static str {
         match self {
             Self::V1_32 => "1.32",
@@ -68,7 +73,7 @@ pub struct HostSpec {
     pub(super) number: u8,
     pub(super) kubernetes: Kubernetes,
     pub(super) network: Network,
-    cni: bool,
+    options: Vec<&'static str>,
 }
 
 impl HostSpec {
@@ -79,7 +84,7 @@ impl HostSpec {
             number,
             kubernetes: Kubernetes::V1_34,
             network: Network::Ipv4,
-            cni: true,
+            options: Vec::new(),
         }
     }
 
@@ -92,7 +97,20 @@ impl HostSpec {
     }
 
     pub fn without_cni(self) -> Self {
-        Self { cni: false, ..self }
+        self.option("--no-cni")
+    }
+
+    pub fn without_images(self) -> Self {
+        self.option("--no-images")
+    }
+
+    pub fn containerd_2(self) -> Self {
+        self.option("--containerd=2")
+    }
+
+    fn option(mut self, option: &'static str) -> Self {
+        self.options.push(option);
+        self
     }
 
     pub(super) fn arguments(&self) -> Vec<String> {
@@ -102,7 +120,7 @@ impl HostSpec {
             format!("--kubernetes={}", self.kubernetes.minor()),
             format!("--network={}", self.network.name()),
         ];
-        arguments.extend((!self.cni).then(|| "--no-cni".to_owned()));
+        arguments.extend(self.options.iter().map(ToString::to_string));
         arguments
     }
 }

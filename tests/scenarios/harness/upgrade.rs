@@ -21,6 +21,24 @@ impl Host<'_> {
             .await_kubectl(&format!("get node {} {query}", self.name()), kubernetes.version());
     }
 
+    /// Has the next upgrade move etcd to the lab's newest release, and returns that release.
+    #[track_caller]
+    pub fn store_newest_etcd(&self) -> String {
+        let version = self.newest_etcd();
+        let get = "-n kube-system get configmap kubeadm-config -o yaml";
+        self.write(
+            "/root/stored.yaml",
+            &self.kubectl(&format!("{get} | sed s/3.5.16-0/{version}-0/")),
+        );
+        self.kubectl("replace -f /root/stored.yaml");
+        version
+    }
+
+    #[track_caller]
+    pub fn newest_etcd(&self) -> String {
+        self.sh("/opt/testing/etcd --version | sed -n 's/^etcd Version: //p'")
+    }
+
     /// The ID of the running container of this name; a restart changes it.
     #[track_caller]
     pub fn container_id(&self, name: &str) -> String {

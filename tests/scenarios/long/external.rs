@@ -8,7 +8,7 @@ use crate::harness::{ClusterConfig, Host, Lab};
 const PKI: &str = "/etc/kubernetes/pki";
 
 /// Starts etcd on `host`, with its data where a stacked one has it and client files in /etc/store.
-fn start_etcd(host: &Host) {
+fn start_etcd(host: &Host, program: &str) {
     let address = host.address();
     host.sh(&format!(
         "mkdir -p /etc/store; cd /etc/store
@@ -18,10 +18,53 @@ fn start_etcd(host: &Host) {
             $new -subj /CN=$name -keyout $name.key -out $name.crt -CA ca.crt -CAkey ca.key \
                 -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{address}
         done
-        systemd-run --unit store -p Type=notify etcd --data-dir /var/lib/etcd \
+        systemd-run --unit store -p Type=notify {program} --data-dir /var/lib/etcd \
             --listen-client-urls https://{address}:2379 --advertise-client-urls https://{address}:2379 \
             --client-cert-auth --trusted-ca-file $PWD/ca.crt --cert-file $PWD/server.crt --key-file $PWD/server.key"
     ));
+}
+
+fn config_with_etcd(host: &Host, port: u16) -> ClusterConfig {
+    ClusterConfig::new(host).addons(&[]).cluster(json!({"etcd": {"local": null, "external": {
+        "endpoints": [format!("https://{}:{port}", host.address())],
+        "caFile": "/etc/store/ca.crt",
+        "certFile": "/etc/store/client.crt",
+        "keyFile": "/etc/store/client.key",
+    }}}))
+}
+
+#[test]
+#[ignore = "needs root and lab hosts; see docs/testing.md"]
+fn an_etcd_with_authentication_is_used_with_a_version_1_certificate_that_is_not_roots() {
+    let lab = Lab::acquire();
+    let [cp] = lab.hosts(["cp1"]);
+    start_etcd(&cp, "/opt/testing/etcd");
+    cp.issue_version_1("/etc/store/ca", "/CN=kubernetes", "/etc/store/client");
+    let etcdctl = format!(
+        "/opt/testing/etcdctl --endpoints {}:2379 --cacert /etc/store/ca.crt --cert /etc/store/client.crt --key /etc/store/client.key",
+        cp.address()
+    );
+    for command in [
+        "user add root --no-password",
+        "user add kubernetes --no-password",
+        "role add all",
+        "role grant-permission all --prefix readwrite ''",
+        "user grant-role kubernetes all",
+        "auth enable",
+    ] {
+        cp.sh(&format!("{etcdctl} {command}"));
+    }
+    cp.init(&config_with_etcd(&cp, 2379));
+    cp.await_doctor_ok();
+
+    // Only some releases keep their status from such a user.
+    let tells_status = cp.run(&format!("{etcdctl} endpoint status")).code == Some(0);
+    let member = cp.json("kubestrap etcd members")["members"][0].take();
+    assert_eq!(member["healthy"], json!(tells_status.then_some(true)), "{member}");
+    assert_eq!(
+        (&member["fault"], &member["version"]),
+        (&json!(null), &json!(format!("v{}", cp.newest_etcd())))
+    );
 }
 
 pub fn copy(from: &Host, source: &str, to: &Host, target: &str) {
@@ -35,15 +78,8 @@ pub fn copy(from: &Host, source: &str, to: &Host, target: &str) {
 fn with_external_etcd_control_planes_join_and_workers_stay_workers() {
     let lab = Lab::acquire();
     let [cp1, cp2, worker] = lab.hosts_with(["cp1", "cp2", "w1"], |host| host.kubernetes(V1_33));
-    start_etcd(&cp1);
-    let at_port = |port: u16| {
-        ClusterConfig::new(&cp1).addons(&[]).cluster(json!({"etcd": {"local": null, "external": {
-            "endpoints": [format!("https://{}:{port}", cp1.address())],
-            "caFile": "/etc/store/ca.crt",
-            "certFile": "/etc/store/client.crt",
-            "keyFile": "/etc/store/client.key",
-        }}}))
-    };
+    start_etcd(&cp1, "etcd");
+    let at_port = |port| config_with_etcd(&cp1, port);
     at_port(2399).write_to(&cp1);
     cp1.run("kubestrap init --config /root/init.yaml").fails_with(2, "ExternalEtcdVersion");
     let init = cp1.init_and_upload(&at_port(2379));

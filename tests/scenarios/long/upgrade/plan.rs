@@ -18,7 +18,10 @@ pub fn kubeadms_cluster_is_planned_offline_and_its_addons_keep_the_operators_cha
     let plan = cp.run("kubestrap upgrade plan v1.34.3").succeeds();
     assert!(!plan.stdout.contains("Hand edits"), "{plan}");
     let plan = plan.stdout_has("kube-proxy: v1.33.4 -> v1.34.3").stdout_has("'kubelet=1.34.3-*'");
-    assert!(plan.stdout.trim_end().ends_with("uncordon planned"), "{plan}");
+    assert!(
+        plan.stdout.trim_end().ends_with("uncordon planned --kubelet-version v1.34.3"),
+        "{plan}"
+    );
 
     let edit_configuration = |script: &str| {
         let get = "-n kube-system get configmap kubeadm-config -o yaml";

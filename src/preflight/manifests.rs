@@ -1,9 +1,9 @@
-//! Whether a static Pod sees the files that it needs.
+//! Whether a static Pod can start with its flags, and sees the files that it needs.
 
 use serde_json::Value;
 
-use super::Checks;
-use crate::static_pods;
+use super::{Checks, Finding};
+use crate::static_pods::{self, Component};
 
 impl Checks<'_> {
     /// What a static Pod mounts, and the kubelet will not create.
@@ -25,8 +25,17 @@ impl Checks<'_> {
         }
     }
 
+    pub fn flags(&mut self, manifest: &Value) {
+        self.files_of_flags(manifest);
+        if manifest["metadata"]["name"] == Component::Etcd.name()
+            && let Err(failure) = static_pods::check_etcd_flags(manifest)
+        {
+            self.add([Finding::of_error("EtcdFlags", &failure.into())]);
+        }
+    }
+
     /// A component reads and writes inside its container, whatever is on the host.
-    pub fn files_of_flags(&mut self, manifest: &Value) {
+    fn files_of_flags(&mut self, manifest: &Value) {
         let mut manifest = manifest.clone();
         static_pods::mount_audit_log(&mut manifest);
         let component = manifest["metadata"]["name"].as_str().unwrap_or_default();

@@ -1,0 +1,134 @@
+//! Removing the packet-filter rules of kube-proxy and the kubelet, and no others.
+
+use std::io::{Seek, Write};
+
+use anyhow::{Context, Result, ensure};
+
+use super::Host;
+use super::programs::{output_of, output_with_input};
+
+/// kube-proxy picks a back end by itself, which need not be the host's default one.
+const IPTABLES: [&str; 6] = [
+    "iptables-nft",
+    "ip6tables-nft",
+    "iptables-legacy",
+    "ip6tables-legacy",
+    "iptables",
+    "ip6tables",
+];
+/// What follows `KUBE-`. kube-router, for one, has chains that start so too.
+const CHAINS: &str = "EXT- EXTERNAL-SERVICES FIREWALL FORWARD FW- IPTABLES-HINT IPVS- KUBELET-CANARY \
+    LOAD-BALANCER MARK- NODE-PORT NODEPORTS POSTROUTING PROXY- SEP- SERVICES SOURCE-RANGES- SVC- SVL- XLB-";
+const IPVS_INTERFACE: &str = "kube-ipvs0";
+
+impl Host {
+    pub async fn remove_network_rules(&self) -> Result<()> {
+        if self.only_reports(format_args!("remove the rules of kube-proxy and the kubelet")) {
+            return Ok(());
+        }
+        let (has_iptables, has_nft) = (remove_chains().await?, remove_tables().await?);
+        ensure!(has_iptables || has_nft, "this host has neither iptables nor nft");
+        if self.exists(format!("/sys/class/net/{IPVS_INTERFACE}")) {
+            remove_ipvs().await?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns whether iptables is installed.
+async fn remove_chains() -> Result<bool> {
+    let mut is_installed = false;
+    for program in IPTABLES {
+        // The kernel may lack one back end.
+        let Ok(Some(saved)) = output_of(&format!("{program}-save"), &[]).await else { continue };
+        is_installed = true;
+        let script = removal_script(&saved);
+        if !script.is_empty() {
+            let mut input = tempfile::tempfile()?;
+            input.write_all(script.as_bytes())?;
+            input.rewind()?;
+            output_with_input(
+                &format!("{program}-restore"),
+                &["--noflush", "--wait"],
+                input.into(),
+            )
+            .await?;
+        }
+    }
+    Ok(is_installed)
+}
+
+/// Returns whether nft is installed.
+async fn remove_tables() -> Result<bool> {
+    let Some(tables) = output_of("nft", &["list", "tables"]).await? else { return Ok(false) };
+    for table in tables.lines().filter(|line| line.ends_with(" kube-proxy")) {
+        output_of("nft", &[&["delete"], &Vec::from_iter(table.split(' '))[..]].concat()).await?;
+    }
+    Ok(true)
+}
+
+/// In this mode kube-proxy takes all of IPVS for its own.
+async fn remove_ipvs() -> Result<()> {
+    output_of("ipvsadm", &["--clear"])
+        .await?
+        .context("kube-proxy used IPVS, and this host has no ipvsadm")?;
+    let sets = output_of("ipset", &["list", "-name"]).await?.unwrap_or_default();
+    for set in sets.lines().filter(|name| {
+        name.starts_with("KUBE-")
+            && !name.starts_with("KUBE-SRC-")
+            && !name.starts_with("KUBE-DST-")
+    }) {
+        output_of("ipset", &["destroy", set]).await?;
+    }
+    output_of("ip", &["link", "delete", IPVS_INTERFACE])
+        .await?
+        .context("this host has no ip")
+        .map(drop)
+}
+
+/// For `iptables-restore --noflush`, from what `iptables-save` prints.
+fn removal_script(saved: &str) -> String {
+    let is_ours = |chain: &str| {
+        chain
+            .strip_prefix("KUBE-")
+            .is_some_and(|rest| CHAINS.split(' ').any(|it| rest.starts_with(it)))
+    };
+    let mut script = String::new();
+    for table in saved.split("\nCOMMIT") {
+        let declared = table.lines().filter_map(|line| line.strip_prefix(':')?.split(' ').next());
+        let chains: Vec<_> = declared.filter(|chain| is_ours(chain)).collect();
+        let Some(name) = table.lines().find(|line| line.starts_with('*') && !chains.is_empty())
+        else {
+            continue;
+        };
+        script += &format!("{name}\n");
+        // Declaring a chain empties it.
+        script.extend(chains.iter().map(|chain| format!(":{chain} - [0:0]\n")));
+        for rule in table.lines().filter_map(|line| line.strip_prefix("-A ")) {
+            let target = rule.rsplit_once(" -j ").or(rule.rsplit_once(" -g "));
+            if !is_ours(rule) && target.is_some_and(|(_, target)| is_ours(target)) {
+                script += &format!("-D {rule}\n");
+            }
+        }
+        script.extend(chains.iter().map(|chain| format!("-X {chain}\n")));
+        script += "COMMIT\n";
+    }
+    script
+}
+
+#[cfg(test)]
+mod tests {
+    use super::removal_script;
+
+    #[test]
+    fn only_our_chains_and_the_jumps_to_them_go() {
+        let saved = "*raw\n:MINE - [0:0]\nCOMMIT\n# Completed\n*nat\n:OUTPUT ACCEPT [0:0]\n\
+            :KUBE-SERVICES - [0:0]\n:KUBE-ROUTER-INPUT - [0:0]\n\
+            -A OUTPUT -m comment --comment \"a b\" -j KUBE-SERVICES\n\
+            -A OUTPUT -m comment --comment KUBE-SERVICES -j KUBE-ROUTER-INPUT\n\
+            -A KUBE-SERVICES -j KUBE-SERVICES\nCOMMIT\n";
+        let expected = "*nat\n:KUBE-SERVICES - [0:0]\n\
+            -D OUTPUT -m comment --comment \"a b\" -j KUBE-SERVICES\n-X KUBE-SERVICES\nCOMMIT\n";
+        assert_eq!(removal_script(saved), expected);
+    }
+}

@@ -1,0 +1,87 @@
+//! `node drain` and `node uncordon`: taking a node out of service for a while, and back into it.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use k8s_openapi::api::core::v1::Node;
+use serde_json::json;
+
+use crate::cluster::Cluster;
+use crate::error::{Code, Failure};
+use crate::node;
+use crate::release::Version;
+use crate::wait::{Seen, Wait};
+use crate::workflow::{Phase, Workflow};
+
+pub struct Maintenance {
+    pub name: String,
+    pub cluster: Cluster,
+    pub limit: Duration,
+    pub allowed_losses: node::Losses,
+    /// The node goes back into service only with this kubelet.
+    pub kubelet: Option<Version>,
+}
+
+type Context = crate::workflow::Context<Maintenance>;
+
+pub fn drain_workflow() -> Workflow<Maintenance> {
+    Workflow::new(vec![Phase::new("drain", "Cordon the node, and evict its Pods", drain)])
+}
+
+pub fn uncordon_workflow() -> Workflow<Maintenance> {
+    Workflow::new(vec![Phase::new(
+        "uncordon",
+        "Wait until the node is Ready, and uncordon it",
+        uncordon,
+    )])
+}
+
+async fn find(context: &Context) -> Result<Node> {
+    let Maintenance { name, cluster, .. } = &context.input;
+    context.events.facts(json!({"node": name}));
+    let missing = || Failure::new(Code::Preflight, format!("there is no Node {name}"));
+    Ok(cluster.get::<Node>("", name).await?.ok_or_else(missing)?)
+}
+
+async fn drain(context: &Context) -> Result<()> {
+    let Maintenance { name, cluster, limit, allowed_losses, .. } = &context.input;
+    find(context).await?;
+    node::refuse_losses(cluster, name, *allowed_losses).await?;
+    if !node::drain(cluster, name, *allowed_losses, *limit).await? {
+        let message = format!("the kubelet of {name} is not alive, so its Pods may still run");
+        bail!(Failure::new(Code::Failed, message).next_step("run `kubestrap doctor` there"));
+    }
+    if !cluster.is_dry_run() {
+        context.events.output(format!("{name} is drained."));
+    }
+    Ok(())
+}
+
+async fn uncordon(context: &Context) -> Result<()> {
+    let Maintenance { name, cluster, limit, kubelet, .. } = &context.input;
+    let look = async || {
+        let node = find(context).await?;
+        let info = node.status.as_ref().and_then(|status| status.node_info.as_ref());
+        let running = info.map_or("unknown", |info| &info.kubelet_version);
+        let is_running = |wanted: &Version| {
+            running.parse().is_ok_and(|it: Version| it.upstream() == wanted.upstream())
+        };
+        Ok(match kubelet {
+            _ if cluster.is_dry_run() => Seen::Ready(()),
+            Some(wanted) if !is_running(wanted) => {
+                Seen::pending(format!("its kubelet is {running}, not {wanted}"))
+            }
+            _ if !node::is_ready(&node) => Seen::pending("it is not Ready"),
+            _ => Seen::Ready(()),
+        })
+    };
+    Wait::new(&context.events, format!("Node {name}"), *limit)
+        .next_step("check its kubelet with `kubestrap doctor` there, and run this again")
+        .until(look)
+        .await?;
+    node::set_cordon(cluster, name, false).await?;
+    if !cluster.is_dry_run() {
+        context.events.output(format!("{name} takes Pods again."));
+    }
+    Ok(())
+}
