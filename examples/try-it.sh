@@ -16,7 +16,7 @@ abandon() {
 }
 
 step "Building kubestrap"
-kubestrap=$(built_executable kubestrap build --bin kubestrap)
+kubestrap=${LAB_KUBESTRAP:-$(built_executable kubestrap build --bin kubestrap)}
 
 step "Booting two hosts (the first time, this downloads Debian and Kubernetes)"
 lab build

@@ -35,7 +35,7 @@
         serviceSubnet: "fd00:10:96::/112,10.96.0.0/16"
 
 - name: v1beta3
-  version: v1.33.4
+  version: v1.34.3
   documents:
     - apiVersion: kubeadm.k8s.io/v1beta3
       kind: InitConfiguration

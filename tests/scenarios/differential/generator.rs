@@ -42,7 +42,7 @@ impl Generator {
         cluster["encryptionAlgorithm"] =
             if self.random.u8(..40) == 0 { "RSA-2048" } else { "ECDSA-P256" }.into();
         if self.random.u8(..3) == 0 {
-            to_v1beta3(&mut init, &mut cluster);
+            to_v1beta3(&mut init, &mut cluster, release);
         }
         let mut documents = vec![init, cluster];
         for kind in ["KubeletConfiguration", "KubeProxyConfiguration"] {
@@ -171,8 +171,10 @@ fn wrong_values(schema: &Value) -> Vec<(String, Value)> {
     }
 }
 
-fn to_v1beta3(init: &mut Value, cluster: &mut Value) {
-    if let Some(timeout) = init["timeouts"].get("controlPlaneComponentHealthCheck") {
+fn to_v1beta3(init: &mut Value, cluster: &mut Value, release: Kubernetes) {
+    // The probes of older kubeadms ignore this field.
+    let timeout = init["timeouts"].get("controlPlaneComponentHealthCheck");
+    if let (Some(timeout), V1_34) = (timeout, release) {
         cluster["apiServer"]["timeoutForControlPlane"] = timeout.clone();
     }
     cluster["featureGates"]["PublicKeysECDSA"] = true.into();
