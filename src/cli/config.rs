@@ -15,6 +15,7 @@ use crate::config::{
     self, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, nearest, yaml,
 };
 use crate::error::{Code, Failure};
+use crate::static_pods::{self, Component};
 use crate::{addons, etcd, kubelet, preflight, tokens};
 
 const COMPONENT_CONFIGS: Flag = Flag::many(
@@ -103,6 +104,7 @@ fn validate(call: &Call) -> Result<()> {
     if sources.has(Kind::Init) || sources.has(Kind::Cluster) {
         call.add_addons_from_environment(&mut sources);
     }
+    check_etcd_flags(&mut sources)?;
     let checked = sources.validate_all();
     let problems = checked.as_ref().err().map_or(&[][..], |problems| problems.shown());
     let kinds = checked.iter().flat_map(|loaded| &loaded.value).map(|kind| kind.name());
@@ -118,6 +120,22 @@ fn validate(call: &Call) -> Result<()> {
         }
     }
     call.events.output("ok");
+    Ok(())
+}
+
+/// Without a version in the file, only the node tells which etcd it is to be.
+fn check_etcd_flags(sources: &mut Sources) -> Result<()> {
+    let fields = ["kubernetesVersion", "etcd.local.imageTag"];
+    let has_version = fields.iter().any(|field| sources.get(Kind::Cluster, field).is_some());
+    let cluster = sources.cluster().ok().map(|loaded| loaded.value);
+    let Some(cluster) = cluster.filter(|it| has_version && it.etcd.local().is_some()) else {
+        return Ok(());
+    };
+    let manifest =
+        static_pods::render(Component::Etcd, &cluster, &Default::default(), &Default::default())?;
+    if let Err(failure) = static_pods::check_etcd_flags(&manifest) {
+        sources.refuse(Kind::Cluster, "etcd.local.extraArgs", failure);
+    }
     Ok(())
 }
 

@@ -42,9 +42,7 @@ pub struct Current {
 
 impl Current {
     pub async fn read(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Self> {
-        if node::is_control_plane(host) {
-            node::require_own_address(host)?;
-        }
+        node::require_address_of_etcd(host)?;
         health::require_disk_of_silent_etcd(host).await?;
         etcd::require_quorum(host).await?;
         Self::fetch(call, host, timeouts, Sources::new()).await

@@ -518,6 +518,9 @@ fn a_newer_release_locks_out_only_what_renders_manifests() {
         assert_eq!(value.cluster.certificates_dir.to_str(), Some("/pki"));
         assert!(lines(&warnings).concat().contains("this command goes by 1.37"), "{text}");
     }
+    let mut unknown_place = Sources::new();
+    unknown_place.stored("kubeadm-config", &format!("{newer}etcd: {{external: 1}}"));
+    assert!(unknown_place.accept_any_release().init().is_err());
     let mut in_file = one(Kind::Cluster, "encryptionAlgorithm: ML-DSA");
     assert!(in_file.accept_any_release().init().is_err());
 }
@@ -534,4 +537,14 @@ fn a_label_that_cannot_be_looked_up_stays_within_its_minor() {
         let found = label.parse::<VersionRequest>().unwrap().offline(Version::new(1, 33, 4));
         assert_eq!(found.map(String::from).as_deref(), expected, "{label}");
     }
+}
+
+#[test]
+fn a_wrong_type_in_a_components_stored_document_is_a_warning_and_stays() {
+    let mut sources = Sources::new();
+    let stored =
+        sources.stored("kubelet-config", &document(Kind::Kubelet, "kubeReserved: {cpu: 1}"));
+    let Loaded { value, warnings } = stored.init().unwrap();
+    assert_only(&lines(&warnings), "kubeReserved.cpu: expected text");
+    assert_eq!(kubelet_type_errors("", &value.kubelet.into())[0].field, "kubeReserved.cpu");
 }

@@ -14,11 +14,14 @@ pub const PUT_BACK: &str =
     "put the right file back, from a backup in /etc/kubernetes/tmp, an archive or another node";
 const NEVER_EMPTY: [&str; 4] = ["conf", "crt", "key", "pub"];
 
-/// The files on the host that the flags of a static Pod name for it to read.
+/// The files on the host that a static Pod reads.
 pub fn inputs_of(manifest: &Value) -> Vec<PathBuf> {
     let named = static_pods::files_of_flags(manifest).into_iter();
     let inputs = named.filter(|(flag, _)| *flag != static_pods::AUDIT_LOG_FLAG);
-    inputs.filter_map(|(_, path)| static_pods::path_on_host(manifest, path)).collect()
+    let mut files: Vec<_> =
+        inputs.filter_map(|(_, path)| static_pods::path_on_host(manifest, path)).collect();
+    files.extend(static_pods::files_read_at_start(manifest));
+    files
 }
 
 pub fn inputs_of_kubelet(host: &Host) -> Result<Vec<PathBuf>> {
@@ -35,12 +38,8 @@ pub fn unusable_input(host: &Host, files: &[PathBuf]) -> Option<String> {
             Some("is missing".to_owned())
         } else if NEVER_EMPTY.contains(&ending) && host.read(file).ok()??.trim_ascii().is_empty() {
             Some("is empty".to_owned())
-        } else if matches!(ending, "yaml" | "yml") {
-            // Kubernetes takes a repeated key in some of these files, so only the syntax counts.
-            let bytes = host.read(file).ok()??;
-            let first = serde_yaml::Deserializer::from_slice(&bytes).next()?;
-            let error = IgnoredAny::deserialize(first).err()?;
-            Some(format!("is not valid YAML on line {}", error.location()?.line()))
+        } else if static_pods::is_document(file) {
+            syntax_error(&host.read(file).ok()??)
         } else if ending == "key" && files.contains(&certificate) {
             pki::are_mismatched(&host.read(&certificate).ok()??, &host.read(file).ok()??)
                 .then(|| format!("is not the key of {}", certificate.display()))
@@ -49,4 +48,12 @@ pub fn unusable_input(host: &Host, files: &[PathBuf]) -> Option<String> {
         }
     };
     files.iter().find_map(|file| Some(format!("{} {}", file.display(), fault(file)?)))
+}
+
+/// Kubernetes takes a repeated key in some of these files, so only the syntax counts.
+fn syntax_error(bytes: &[u8]) -> Option<String> {
+    serde_json::from_slice::<IgnoredAny>(bytes).err()?;
+    let error =
+        IgnoredAny::deserialize(serde_yaml::Deserializer::from_slice(bytes).next()?).err()?;
+    Some(format!("is not valid YAML on line {}", error.location()?.line()))
 }

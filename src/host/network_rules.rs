@@ -1,6 +1,7 @@
 //! Removing the packet-filter rules of kube-proxy and the kubelet, and no others.
 
 use std::io::{Seek, Write};
+use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
 
@@ -28,8 +29,14 @@ impl Host {
         }
         let (has_iptables, has_nft) = (remove_chains().await?, remove_tables().await?);
         ensure!(has_iptables || has_nft, "this host has neither iptables nor nft");
-        if self.exists(format!("/sys/class/net/{IPVS_INTERFACE}")) {
-            remove_ipvs().await?;
+        let of_ipvs =
+            self.interface_addresses()?.into_iter().filter(|it| it.interface == IPVS_INTERFACE);
+        let addresses: Vec<_> = of_ipvs.map(|it| it.address).collect();
+        if !addresses.is_empty() {
+            remove_ipvs(&addresses).await?;
+            self.events.note(
+                "the IPVS services of node ports stay until a reboot; `ipvsadm -Ln` lists them",
+            );
         }
         Ok(())
     }
@@ -67,11 +74,13 @@ async fn remove_tables() -> Result<bool> {
     Ok(true)
 }
 
-/// In this mode kube-proxy takes all of IPVS for its own.
-async fn remove_ipvs() -> Result<()> {
-    output_of("ipvsadm", &["--clear"])
-        .await?
-        .context("kube-proxy used IPVS, and this host has no ipvsadm")?;
+/// A load balancer may use IPVS too, so only the services at kube-proxy's `addresses` go.
+async fn remove_ipvs(addresses: &[IpAddr]) -> Result<()> {
+    let saved = output_of("ipvsadm", &["--save", "-n"]).await?;
+    let saved = saved.context("kube-proxy used IPVS, and this host has no ipvsadm")?;
+    for [protocol, service] in services_at(&saved, addresses) {
+        output_of("ipvsadm", &["-D", protocol, service]).await?;
+    }
     let sets = output_of("ipset", &["list", "-name"]).await?.unwrap_or_default();
     for set in sets.lines().filter(|name| {
         name.starts_with("KUBE-")
@@ -84,6 +93,16 @@ async fn remove_ipvs() -> Result<()> {
         .await?
         .context("this host has no ip")
         .map(drop)
+}
+
+/// Each one's protocol flag and address, from what `ipvsadm --save` prints.
+fn services_at<'a>(saved: &'a str, addresses: &[IpAddr]) -> Vec<[&'a str; 2]> {
+    let service = |line: &'a str| {
+        let mut words = line.strip_prefix("-A ")?.split(' ');
+        let (protocol, service) = (words.next()?, words.next()?);
+        addresses.contains(&service.parse::<SocketAddr>().ok()?.ip()).then_some([protocol, service])
+    };
+    saved.lines().filter_map(service).collect()
 }
 
 /// For `iptables-restore --noflush`, from what `iptables-save` prints.
@@ -118,7 +137,13 @@ fn removal_script(saved: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::removal_script;
+    use super::{removal_script, services_at};
+
+    #[test]
+    fn a_load_balancers_ipvs_services_stay() {
+        let saved = "-A -t 10.96.0.1:443 -s rr\n-a -t 10.96.0.1:443 -r 192.0.2.1:6443\n-A -t 192.0.2.9:6443 -s rr";
+        assert_eq!(services_at(saved, &["10.96.0.1".parse().unwrap()]), [["-t", "10.96.0.1:443"]]);
+    }
 
     #[test]
     fn only_our_chains_and_the_jumps_to_them_go() {

@@ -18,7 +18,7 @@ pub use identity::{
     admin_kubeconfig, api_endpoint, cri_socket, endpoint_in, has_joined, is_control_plane,
     is_in_use, name, name_in, own_name, version,
 };
-pub use own_address::require_own_address;
+pub use own_address::{require_address_of_etcd, require_address_of_kubelet};
 pub use registration::{
     await_registration, control_plane_taints, internal_addresses, is_marked, is_ready,
     is_this_machine, mark_control_plane, whereabouts,

@@ -5,20 +5,36 @@ use std::net::IpAddr;
 use anyhow::{Result, bail};
 use url::Url;
 
+use crate::config::ExtraArgs;
 use crate::error::{Code, Failure};
 use crate::host::{Host, InterfaceAddress};
 use crate::kubelet;
 use crate::static_pods::{self, Component};
 
-/// Goes by the addresses that must be the host's own; an advertised one may be a gateway's.
-pub fn require_own_address(host: &Host) -> Result<()> {
+/// The member listens on it, whereas an advertised address may be a gateway's.
+pub fn require_address_of_etcd(host: &Host) -> Result<()> {
+    let etcd = static_pods::read(host, Component::Etcd).ok().flatten().unwrap_or_default();
+    let urls = static_pods::flag_value(&etcd, "listen-peer-urls").unwrap_or_default().split(',');
+    let in_url = |url| Url::parse(url).ok()?.host_str()?.trim_matches(['[', ']']).parse().ok();
+    require(host, urls.filter_map(in_url))
+}
+
+pub async fn require_address_of_kubelet(host: &Host) -> Result<()> {
+    let own = kubelet::read_flags(host).unwrap_or_default();
+    let flags = ExtraArgs([own.0, host.kubelet_unit_flags().await].concat());
+    // A cloud provider may vouch for an address that is on no interface.
+    let node_ip = flags.get("node-ip").filter(|_| flags.get("cloud-provider").is_none());
+    require(host, node_ip.unwrap_or_default().split(',').filter_map(|it| it.parse().ok()))
+}
+
+fn require(host: &Host, mut addresses: impl Iterator<Item = IpAddr>) -> Result<()> {
     let own = host.interface_addresses()?;
     let is_lost = |address: &IpAddr| {
         !address.is_unspecified()
             && !address.is_loopback()
             && own.iter().all(|it| it.address != *address)
     };
-    let Some(lost) = bound_addresses(host).into_iter().find(is_lost) else { return Ok(()) };
+    let Some(lost) = addresses.find(is_lost) else { return Ok(()) };
     let is_alike =
         |it: &&InterfaceAddress| it.is_routable() && it.address.is_ipv4() == lost.is_ipv4();
     let present: Vec<_> = own.iter().filter(is_alike).map(|it| it.address.to_string()).collect();
@@ -36,19 +52,4 @@ pub fn require_own_address(host: &Host) -> Result<()> {
     bail!(Failure::new(Code::Preflight, message).next_step(format!(
         "give it {lost} back, as a second address if need be: `ip address add {lost}/PREFIX dev INTERFACE`, and the same in its network settings. {instead}"
     )))
-}
-
-/// etcd's, or else the kubelet's. Files that cannot be read are another check's matter.
-fn bound_addresses(host: &Host) -> Vec<IpAddr> {
-    let etcd = static_pods::read(host, Component::Etcd).ok().flatten().unwrap_or_default();
-    let urls = static_pods::flag_value(&etcd, "listen-peer-urls").unwrap_or_default().split(',');
-    let in_url = |url| Url::parse(url).ok()?.host_str()?.trim_matches(['[', ']']).parse().ok();
-    let flags = kubelet::read_flags(host).unwrap_or_default();
-    // A cloud provider may vouch for an address that is on no interface.
-    let node_ip = flags.get("node-ip").filter(|_| flags.get("cloud-provider").is_none());
-    let of_kubelet =
-        node_ip.unwrap_or_default().split(',').filter_map(|it| it.parse::<IpAddr>().ok());
-    let mut addresses: Vec<IpAddr> = urls.filter_map(in_url).collect();
-    addresses.extend(of_kubelet.filter(|_| !super::is_control_plane(host)));
-    addresses
 }

@@ -141,12 +141,17 @@ impl<'a> Pulls<'a> {
         }
         self.host.events().step(format!("pulling {image}"));
         let Err(error) = self.runtime.pull_image(image).await else { return };
+        let fault = PullFault::of(&error);
+        if fault == PullFault::Credentials && self.joins_failure(image, |earlier| earlier == fault)
+        {
+            return;
+        }
         let message = format!(
             "no Pod can start, since {} cannot pull its sandbox image {image}: {}; correct {} and restart the runtime, or {}",
             status.name,
             error.root_cause(),
             status.sandbox_setting(),
-            PullFault::of(&error).fix(registry(image), self.runtime.is_containerd())
+            fault.fix(registry(image), self.runtime.is_containerd())
         );
         self.findings.borrow_mut().push(Finding::failure(CHECK, message));
     }

@@ -4,8 +4,9 @@ use serde_json::{Map, Value};
 
 use super::facts::Facts;
 use super::finding::Finding;
-use crate::config::Arg;
+use crate::config::{Arg, Problem, kubelet_type_errors};
 use crate::host::cri::{CgroupDriver, RuntimeStatus};
+use crate::host::paths;
 use crate::kubelet::PAUSE_FLAG;
 use crate::release::{Minor, Version};
 
@@ -119,6 +120,18 @@ pub struct Settings<'a> {
 }
 
 impl Settings<'_> {
+    pub fn types(&self) -> Option<Finding> {
+        let Problem { field, message, .. } =
+            kubelet_type_errors("", &self.configuration.clone().into()).pop()?;
+        let message = format!(
+            "the kubelet will not start with its setting {field} ({}); correct that in {} if it is there, \
+             and in the cluster with `kubestrap reconfigure --config FILE`",
+            message.split("; ").next().unwrap_or_default(),
+            paths::KUBELET_CONFIG
+        );
+        Some(Finding::failure("KubeletSettings", message))
+    }
+
     pub fn swap(&self) -> Option<Finding> {
         let areas = &self.facts.swap_areas;
         if areas.is_empty() || !self.switch("fail-swap-on", "failSwapOn").unwrap_or(true) {
@@ -213,7 +226,7 @@ impl Settings<'_> {
 
 fn driver_fix(status: &RuntimeStatus, theirs: CgroupDriver) -> String {
     let wants_systemd = theirs == CgroupDriver::Cgroupfs;
-    let in_runtime = match status.name.starts_with("containerd") {
+    let in_runtime = match status.is_containerd() {
         true => format!(
             "set SystemdCgroup = {wants_systemd} for runc in /etc/containerd/config.toml and run \
              `systemctl restart containerd`"

@@ -116,6 +116,7 @@ impl<'a> Checks<'a> {
         let facts = self.facts(node).await;
         let settings = kubelet::Settings { facts: &facts, configuration };
         self.add(kubelet::version(&facts, &cluster.kubernetes_version));
+        self.add(settings.types());
         self.add(settings.swap());
         self.add(settings.cgroup_version());
         self.add(settings.cgroup_driver());
@@ -186,7 +187,9 @@ impl<'a> Checks<'a> {
             kubelet_version: Ok(Some(target.kubernetes_version.clone())),
             ..Facts::observe(self.host, node).await
         };
-        self.add(kubelet::Settings { facts: &facts, configuration }.cgroup_version());
+        let settings = kubelet::Settings { facts: &facts, configuration };
+        self.add(settings.types());
+        self.add(settings.cgroup_version());
         self.add(kubelet::runtime_version(&facts));
         self.add(kubelet::removed_flag(
             &self.host.kubelet_unit_flags().await,

@@ -5,7 +5,7 @@ use crate::config::nearest;
 const NAMES: &str = "all AdvertiseAddress CgroupDriver ContainerRuntimeVersion \
     ControlPlaneNodesReady CoreDNSMigration CoreDNSUnsupportedPlugins CreateJob CRI \
     BootstrapToken CertificateKey ControlPlaneEndpoint DiskSpace EtcdIntermediateVersion \
-    EtcdFlags ExtraVolumes ExternalCA KubeletFlags NetworkRanges \
+    EtcdFlags ExtraVolumes ExternalCA KubeletFlags KubeletSettings NetworkRanges \
     ExternalEtcdClientCertificates ExternalEtcdVersion Firewalld Hostname HTTPProxy HTTPProxyCIDR \
     ImagePull IsDockerSystemdCheck IsPrivilegedUser KubeletVersion KubernetesVersion Mem NodeIP \
     NumCPU SandboxImage StaticPodManifest Swap SystemVerification";

@@ -21,7 +21,7 @@ const GATES: [(&str, &str); 6] = [
     ("experimental-enable-lease-checkpoint", "LeaseCheckpoint"),
     ("experimental-enable-lease-checkpoint-persist", "LeaseCheckpointPersist"),
 ];
-const FIX: &str = "take that out of etcd.local, the patches or etcd's manifest";
+const PLACES: &str = "etcd.local, the patches or etcd's manifest";
 
 /// Whether one of the two is what etcd 3.6 has renamed the other to.
 pub fn is_other_spelling(a: &Arg, b: &Arg) -> bool {
@@ -53,7 +53,7 @@ pub fn check_etcd_flags(manifest: &Value) -> Result<(), Failure> {
                 old.name
             );
             Err(Failure::new(Code::Preflight, message)
-                .next_step(FIX.replace("that", "the old one")))
+                .next_step(format!("take the old one out of {PLACES}")))
         }
         _ => Ok(()),
     }
@@ -85,7 +85,7 @@ fn refuse_removed(container: &Value, flags: &[Arg], version: &Version) -> Result
     if found.is_empty() {
         return Ok(());
     }
-    let mut step = FIX.to_owned();
+    let mut step = format!("take that out of {PLACES}");
     if found.iter().any(|name| name.to_lowercase().contains("v2")) {
         step += ", once `etcdutl check v2store` finds no data of yours in the v2 store";
     }

@@ -55,11 +55,8 @@ pub fn files_read_at_start(manifest: &Value) -> Vec<PathBuf> {
         main_container(manifest).and_then(|it| it["volumeMounts"].as_array()).into_iter().flatten();
     let read_only =
         mounts.filter(|mount| mount["readOnly"] == true).filter_map(|it| it["mountPath"].as_str());
-    let is_file_volume =
-        |at: &&str| volume_type(manifest, at).is_some_and(|it| it.starts_with("File"));
-    inside.extend(
-        read_only.filter(is_file_volume).filter(|at| named.iter().all(|(_, path)| path != at)),
-    );
+    let is_unnamed = |at: &&str| named.iter().all(|(_, path)| path != at);
+    inside.extend(read_only.filter(|at| is_document(at.as_ref())).filter(is_unnamed));
     let is_credential = |path: &PathBuf| {
         let has_ending = |ending: &&str| path.extension().is_some_and(|it| it == *ending);
         ["crt", "key", "pub", "pem"].iter().any(has_ending)
@@ -72,10 +69,8 @@ pub fn files_read_at_start(manifest: &Value) -> Vec<PathBuf> {
         .collect()
 }
 
-fn volume_type<'a>(manifest: &'a Value, mount_path: &str) -> Option<&'a str> {
-    let mounts = main_container(manifest)?["volumeMounts"].as_array()?;
-    let name = &mounts.iter().find(|mount| mount["mountPath"] == mount_path)?["name"];
-    manifest["spec"]["volumes"].as_array()?.iter().find(|it| it["name"] == *name)?["hostPath"]["type"].as_str()
+pub fn is_document(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
 }
 
 pub fn is_mounted(manifest: &Value, path: &str) -> bool {
@@ -149,6 +144,26 @@ mod tests {
             );
             assert_eq!(audit_log_volume(&manifest), volume, "{path}");
         }
+    }
+
+    #[test]
+    fn only_settings_that_are_read_once_call_for_a_restart() {
+        let mut manifest = with_flags(&[
+            "--audit-policy-file=/pki/policy",
+            "--authentication-config=/pki/reloaded.yaml",
+            "--tls-cert-file=/pki/a.crt",
+        ]);
+        for path in ["/pki", "/plugin.yaml", "/etc/localtime"] {
+            let name = if path == "/pki" { "pki" } else { path };
+            let mounts = manifest["spec"]["containers"][0]["volumeMounts"].as_array_mut().unwrap();
+            mounts.push(json!({"name": name, "mountPath": path, "readOnly": true}));
+            let volumes = manifest["spec"]["volumes"].as_array_mut().unwrap();
+            volumes.push(json!({"name": name, "hostPath": {"path": format!("/host{path}")}}));
+        }
+        assert_eq!(
+            files_read_at_start(&manifest),
+            ["/host/pki/policy", "/host/plugin.yaml"].map(PathBuf::from)
+        );
     }
 
     #[test]

@@ -25,8 +25,8 @@ pub use etcd::{CLIENT_URLS_ANNOTATION, data_folder, peer_url};
 pub use etcd_flags::check_etcd_flags;
 pub use facts::NodeFacts;
 pub use flag_files::{
-    AUDIT_LOG_FLAG, files_of_flags, files_read_at_start, has_audit_log_volume, is_mounted,
-    mount_audit_log,
+    AUDIT_LOG_FLAG, files_of_flags, files_read_at_start, has_audit_log_volume, is_document,
+    is_mounted, mount_audit_log,
 };
 pub use probes::{health_url, time_to_start};
 pub use volumes::OPTIONAL_CA_FOLDERS;

@@ -50,9 +50,7 @@ async fn texts(cluster: &Cluster, public: &Data) -> Result<Vec<String>> {
 
 /// Newest first, without those of a version that is no longer supported. Only an administrator may ask.
 pub async fn earlier(cluster: &Cluster) -> Result<Vec<ClusterConfiguration>> {
-    let load = |text: &String| {
-        Some(Sources::new().accept_any_release().stored(ORIGIN, text).cluster().ok()?.value)
-    };
+    let load = |text: &String| Some(Sources::new().stored(ORIGIN, text).cluster().ok()?.value);
     Ok(texts(cluster, &public_data(cluster).await?).await?.iter().filter_map(load).collect())
 }
 

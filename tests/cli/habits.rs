@@ -240,6 +240,11 @@ fn only_a_near_miss_of_a_real_field_stops_init() {
         ("x-template-origin: ours", 0, 3),
         ("dns: {type: kube-dns}", 3, 3),
         ("netwroking: {}", 3, 3),
+        ("networking: {podCIDR: 10.244.0.0/16}", 3, 3),
+        ("apiServer: {anonymous-auth: 'false'}", 3, 3),
+        ("apiServer: {extraArgs: [{name: a, is: b}]}", 3, 3),
+        ("spec: {clusterName: a}", 3, 3),
+        ("apiServer: {somethingLater: 1}", 0, 3),
         ("podSubnet: 10.244.0.0/16", 3, 3),
     ] {
         let sandbox = Sandbox::with_cluster(field);
@@ -286,6 +291,8 @@ fn etcd_never_gets_both_spellings_of_a_flag() {
         sandbox.dry_run("").succeeds().never_shows("EtcdFlags");
         assert!(!container(&sandbox, "etcd").to_string().contains(&absent), "{given}");
     }
+    let removed = "kubernetesVersion: v1.34.3\netcd: {local: {extraArgs: {enable-v2: true}}}";
+    Sandbox::with_cluster(removed).run(VALIDATE).exits(3).says("no longer has --enable-v2");
     let patch = json!([{"op": "add", "path": "/spec/containers/0/command/-", "value": format!("--{old}=9s")}]);
     let patched = Sandbox::with_cluster("kubernetesVersion: v1.34.3")
         .file("p/etcd+json.json", patch.to_string());

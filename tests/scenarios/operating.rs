@@ -127,7 +127,8 @@ fn a_newer_kubernetes_can_be_diagnosed_renewed_and_saved(cp: &Host) {
             .warns(1, "goes by 1.37")
             .warns(0, "cannot read");
     }
-    assert!(cp.findings().iter().all(|it| it.starts_with("VersionSkew")), "{:?}", cp.findings());
+    let findings = cp.findings().join("\n");
+    assert!(findings.contains("VersionSkew: ") && !findings.contains("API: "), "{findings}");
     cp.run("kubestrap reconfigure --yes").fails_with(3, "v1.38.0 is not supported");
     set_version("v1.38.0", "v1.34.3");
 }
@@ -151,6 +152,7 @@ fn reset_removes_the_rules_and_lists_what_stays(cp: &Host) {
         "mkdir -m 700 {kept}; iptables -A INPUT -m comment --comment 'not KUBE-SERVICES' -j ACCEPT"
     ));
     assert!(cp.sh("iptables-save").contains("-j KUBE-SVC-"));
+    cp.sh("kubestrap init phase control-plane scheduler --scheduler-extra-args v=1");
     let result = cp.json("kubestrap reset --force --cleanup-network-rules");
     let rules = cp.sh("{ iptables-save; ip6tables-save; } | grep KUBE-");
     assert!(rules.lines().count() == 1 && rules.contains("not KUBE-SERVICES"), "{rules}");
@@ -163,5 +165,5 @@ fn reset_removes_the_rules_and_lists_what_stays(cp: &Host) {
     for kind in ["kept-etcd-data", "backups"] {
         cp.sh(of_kind(kind)["command"].as_str().expect("a command"));
     }
-    assert_eq!(cp.sh("ls -A /etc/kubernetes/tmp; ls /var/lib | grep kept || true"), "");
+    assert_eq!(cp.sh("ls /etc/kubernetes /var/lib | grep -e kept -e ^tmp || true"), "");
 }

@@ -11,7 +11,7 @@ use crate::addons::{StoredAddon, kube_proxy};
 use crate::cli::flags::CONFIG;
 use crate::cli::{Call, stored};
 use crate::component_config::without_fillers;
-use crate::config::{Addon, Document, InitConfig, Kind, Sources};
+use crate::config::{Addon, Arg, Document, InitConfig, Kind, Sources};
 use crate::error::{Code, Failure};
 use crate::node::record::Record;
 use crate::patches::Patches;
@@ -206,7 +206,9 @@ fn cluster_settings(config: &InitConfig) -> Result<Value> {
 }
 
 fn node_settings(config: &InitConfig) -> Value {
-    let node = &config.init.node_registration;
+    let mut node = config.init.node_registration.clone();
+    // A record of format 1 has them as they were written.
+    node.kubelet_extra_args.0.iter_mut().for_each(Arg::remove_quotes);
     json!({
         "nodeRegistration": {"criSocket": node.cri_socket, "taints": node.taints, "kubeletExtraArgs": node.kubelet_extra_args},
         "KubeletConfiguration": without_fillers(&kubelet::cluster_configuration(config)),

@@ -108,9 +108,19 @@ struct Decoder<'a> {
 
 impl Decoder<'_> {
     fn refuse<T>(&mut self, node: &Node, field: &str, message: impl Display) -> Option<T> {
-        self.report.errors.push(node.place.problem(field, message));
+        let problems = if self.passes_misfits_on() {
+            &mut self.report.warnings
+        } else {
+            &mut self.report.errors
+        };
+        problems.push(node.place.problem(field, message));
         self.decoded.refused.push(field.to_owned());
         None
+    }
+
+    /// The command that would correct a component's stored document must be able to read it.
+    fn passes_misfits_on(&self) -> bool {
+        self.kind.is_component() && self.decoded.stored.is_some()
     }
 
     fn value(&mut self, node: &Node, schema: &Value, field: &str) -> Option<Value> {
@@ -158,7 +168,9 @@ impl Decoder<'_> {
         for (name, child) in entries {
             let value = match known.get(&**name).or(schema.get("additionalProperties")) {
                 Some(described) if self.counts_as_absent(child, described) => None,
-                Some(described) => self.value(child, described, &path::join(field, name)),
+                Some(described) => self
+                    .value(child, described, &path::join(field, name))
+                    .or_else(|| self.passes_misfits_on().then(|| child.to_json())),
                 None => self.unknown_field(child, schema, field, name),
             };
             fields.extend(value.map(|value| (name.to_string(), value)));
@@ -201,9 +213,9 @@ impl Decoder<'_> {
             true => {
                 Some("it has a no-break space, which YAML does not take for a space".to_owned())
             }
-            false => {
-                worth_advice.then(|| suggest::advice(self.kind, parent, section, name)).flatten()
-            }
+            false => worth_advice
+                .then(|| suggest::advice(self.kind, parent, section, name, node))
+                .flatten(),
         };
         let problem = |fate: &str| {
             let advice = advice.as_ref().map(|advice| format!("; {advice}")).unwrap_or_default();

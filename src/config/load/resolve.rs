@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::decode::RefusedFields;
 use super::documents::{Layer, Refusal};
 use super::{Decoded, Sources, decode};
-use crate::config::problems::{Place, Report};
+use crate::config::problems::{Place, Problem, Report};
 use crate::config::validate::{self, Checks, Validate};
 use crate::config::{
     Addon, ClusterConfiguration, InitConfig, InitConfiguration, JoinConfiguration, Kind, Loaded,
@@ -17,6 +17,15 @@ use crate::config::{
 use crate::release::{RELEASES, Release};
 
 const INIT_KINDS: [Kind; 4] = [Kind::Init, Kind::Cluster, Kind::Kubelet, Kind::KubeProxy];
+/// They say where the data and the keys are, for which a default must never stand in.
+const PLACES: [&str; 6] = [
+    "certificatesDir",
+    "etcd",
+    "etcd.external",
+    "etcd.external.endpoints",
+    "etcd.local",
+    "etcd.local.dataDir",
+];
 
 impl Sources {
     pub fn init(&self) -> Result<Loaded<InitConfig>, Problems> {
@@ -99,7 +108,9 @@ impl Sources {
         let value = if self.unreadable { None } else { build(&mut resolver) };
         if self.accepts_any_release && value.is_some() {
             let Report { errors, warnings } = &mut resolver.report;
-            warnings.extend(errors.extract_if(.., |problem| self.is_stored(&problem.origin)));
+            let may_go_without =
+                |it: &mut Problem| self.is_stored(&it.origin) && !PLACES.contains(&&*it.field);
+            warnings.extend(errors.extract_if(.., may_go_without));
         }
         resolver.report.finish(value)
     }

@@ -4,10 +4,43 @@ use serde_json::Value;
 
 use super::{legacy, path};
 use crate::config::spelling::letters;
+use crate::config::yaml::Node;
 use crate::config::{Kind, nearest, schema};
 
 /// Advice on the unknown field `name`, found in the mapping at `parent` that `section` describes.
-pub fn advice(kind: Kind, parent: &str, section: &Value, name: &str) -> Option<String> {
+pub fn advice(
+    kind: Kind,
+    parent: &str,
+    section: &Value,
+    name: &str,
+    value: &Node,
+) -> Option<String> {
+    by_name(kind, parent, section, name).or_else(|| by_place(parent, section, name, value))
+}
+
+/// For a name that resembles none, written where it can only have been meant to count.
+fn by_place(parent: &str, section: &Value, name: &str, value: &Node) -> Option<String> {
+    let siblings =
+        || section["properties"].as_object().into_iter().flat_map(|fields| fields.keys());
+    // By custom, such a field only holds YAML anchors.
+    if name.starts_with("x-") {
+        return None;
+    }
+    let mut inner = value.entries().unwrap_or_default().iter().map(|(name, _)| name);
+    if let Some(real) = inner.find(|name| section["properties"].get(&***name).is_some()) {
+        return Some(format!("`{real}` belongs one level up"));
+    }
+    if let Some(args) = siblings().find(|it| it.ends_with("xtraArgs") && name.contains('-')) {
+        return Some(format!("a flag goes in `{args}`"));
+    }
+    let first_word = |name: &str| name.split(|c: char| !c.is_lowercase()).next().map(String::from);
+    let is_related =
+        |sibling: &&String| parent.ends_with(']') || first_word(sibling) == first_word(name);
+    let related: Vec<_> = siblings().filter(is_related).map(|it| format!("`{it}`")).collect();
+    (!related.is_empty()).then(|| format!("did you mean {}?", related.join(" or ")))
+}
+
+fn by_name(kind: Kind, parent: &str, section: &Value, name: &str) -> Option<String> {
     if let Some(fate) = legacy::fate(kind, &path::join(parent, name)) {
         return Some(fate);
     }

@@ -72,7 +72,7 @@ fn registration(node: &mut NodeRegistration, checks: &mut Checks<'_>) {
         checks.warn("nodeRegistration.name", message);
     }
     node.name = name;
-    // What is stored has been through this already.
+    // What is stored is what the kubelet has been given.
     if !checks.written.is_stored("nodeRegistration.kubeletExtraArgs") {
         node.kubelet_extra_args.0.iter_mut().for_each(Arg::remove_quotes);
     }

@@ -82,7 +82,7 @@ impl Runtime<'_> {
     }
 
     pub fn is_containerd(&self) -> bool {
-        self.name.starts_with("containerd")
+        status::is_containerd(&self.name)
     }
 
     async fn call<Answer: Message + Default + 'static>(

@@ -42,9 +42,9 @@ impl PullFault {
         matches!(self, Self::Unreachable | Self::Other)
     }
 
-    /// Whether every image of that registry meets it.
+    /// Whether every image of that registry meets it. Access may be granted by repository.
     pub fn is_of_the_registry(self) -> bool {
-        !matches!(self, Self::NoSuchImage | Self::Other)
+        !matches!(self, Self::Credentials | Self::NoSuchImage | Self::Other)
     }
 
     pub fn fix(self, registry: &str, is_containerd: bool) -> String {

@@ -36,16 +36,21 @@ pub struct RuntimeStatus {
     pub sandbox_image: Option<String>,
 }
 
+pub(super) fn is_containerd(name: &str) -> bool {
+    name.starts_with("containerd")
+}
+
 impl RuntimeStatus {
+    pub fn is_containerd(&self) -> bool {
+        is_containerd(&self.name)
+    }
+
     /// Where its sandbox image is chosen.
     pub fn sandbox_setting(&self) -> &'static str {
-        match self.name.split(' ').next() {
-            Some("containerd") if self.announces_driver => {
-                "pinned_images.sandbox in /etc/containerd/config.toml"
-            }
-            Some("containerd") => "sandbox_image in /etc/containerd/config.toml",
-            Some("cri-o") => "pause_image in /etc/crio",
-            _ => "its sandbox image",
+        match (self.is_containerd(), self.announces_driver) {
+            (true, true) => "pinned_images.sandbox in /etc/containerd/config.toml",
+            (true, false) => "sandbox_image in /etc/containerd/config.toml",
+            (false, _) => "its sandbox image (for CRI-O, pause_image)",
         }
     }
 }

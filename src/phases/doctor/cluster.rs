@@ -11,6 +11,7 @@ use crate::etcd::Etcd;
 use crate::host::paths;
 use crate::node::record::Record;
 use crate::phases::reconfigure::NodeChanges;
+use crate::release::Release;
 use crate::static_pods::Component;
 use crate::upgrade::{Survey, skew};
 use crate::{kubelet, node, stored_config};
@@ -47,22 +48,27 @@ pub async fn nodes(context: &Context) -> Result<()> {
         Some(own) if !node::is_ready(&own) => context.fails("Node", format!("this node, {name}, is not Ready"), format!("mend the findings above, or see `kubectl describe node {name}`")),
         Some(_) => {}
     }
-    serving_certificates(context, cluster).await?;
     if context.input.is_control_plane {
         endpoint(context).await?;
         versions_and_readiness(context, cluster).await?;
     }
-    Ok(())
+    serving_certificates(context, cluster).await
 }
 
 async fn serving_certificates(context: &Context, cluster: &Cluster) -> Result<()> {
     let mut waiting = kubelet::waiting_requests(cluster).await?;
-    waiting.retain(|node, _| context.input.is_control_plane || node == context.node_name());
+    let known = match context.input.is_control_plane && !waiting.is_empty() {
+        true => {
+            cluster.list_as("", &[], |node: Node| node.metadata.name.unwrap_or_default()).await?
+        }
+        false => vec![context.node_name().to_owned()],
+    };
+    waiting.retain(|node, _| known.contains(node));
     let Some(nodes) = skew::some_of(waiting.keys().map(String::as_str)) else { return Ok(()) };
     let quoted = waiting.values().map(String::as_str).take(MOST_REQUESTS_NAMED);
     context.fails(
         "KubeletServingCertificate",
-        format!("the kubelet on {nodes} waits for a serving certificate, without which `kubectl logs` and `exec` fail"),
+        format!("the kubelet on {nodes} waits for a serving certificate; without one that is valid, `kubectl logs` and `exec` fail"),
         format!(
             "check the names in each request with kubectl describe csr, and run `kubectl certificate approve {}`",
             shlex::try_join(quoted)?
@@ -193,6 +199,12 @@ pub async fn drift(context: &Context) -> Result<()> {
     for (component, file) in &changes.restarts {
         let message = format!("{component} has not read {} since it was changed", file.display());
         context.drifts("Drift", message, RECONFIGURE);
+    }
+    if Release::of(&config.cluster.kubernetes_version).is_err() {
+        context
+            .events
+            .note("the manifests are not compared, since this release's defaults are not known");
+        return Ok(());
     }
     for change in &changes.manifests {
         let (component, edits) =

@@ -3,9 +3,7 @@
 use anyhow::Result;
 
 use super::Context;
-use crate::config::kubelet_type_errors;
 use crate::error::Report;
-use crate::host::paths;
 use crate::static_pods::{self, Component};
 use crate::{health, kubelet, node};
 
@@ -25,14 +23,6 @@ pub async fn examine(context: &Context) -> Result<()> {
             let step = next_step.unwrap_or("correct that".to_owned());
             context.fails("Encryption", format!("at its next start, {message}"), step);
         }
-    }
-    let document = kubelet::live_document(host)?.into();
-    if let Some(problem) = kubelet_type_errors(paths::KUBELET_CONFIG, &document).first() {
-        context.fails(
-            "File",
-            format!("the kubelet will not start again: {problem}"),
-            "correct that",
-        );
     }
     for (name, files) in inputs {
         if let Some(fault) = health::unusable_input(host, &files) {

@@ -19,7 +19,8 @@ const ROOM_FOR_FILES: u64 = 1_000_000;
 pub async fn host(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
     unfinished_operation(context);
-    if let Err(error) = node::require_own_address(host) {
+    let of_kubelet = node::require_address_of_kubelet(host).await;
+    if let Err(error) = node::require_address_of_etcd(host).and(of_kubelet) {
         let Report { message, next_step, .. } = Report::from(&error);
         context.fails("Address", message, next_step.unwrap_or("correct that".to_owned()));
     }

@@ -80,7 +80,10 @@ impl NodeChanges {
         let manifests =
             self.needed().into_iter().map(|it| format!("{}: a new manifest", it.component));
         let restarts = self.restarts.iter().map(|(component, file)| {
-            format!("{component}: a restart, since {} has changed", file.display())
+            format!(
+                "{component}: a restart, which cannot be rolled back, since {} has changed",
+                file.display()
+            )
         });
         kubelet.chain(names).chain(manifests).chain(restarts).collect()
     }

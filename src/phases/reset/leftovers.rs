@@ -50,49 +50,38 @@ impl Places {
 
     fn leftovers(&self, context: &Context) -> Vec<Leftover> {
         let (host, config) = (&context.host, &context.input.config);
-        let mut found = vec![Leftover::new(
-            "node-object",
-            "this node's Node object, if the cluster lives on",
-            Some("kubestrap node remove NAME"),
-        )];
+        let node = Leftover::new("node-object", "this node's Node object, if the cluster lives on");
+        let mut found =
+            vec![Leftover { command: Some("kubestrap node remove NAME".into()), ..node }];
         if !context.input.removes_network_rules {
-            let what = "the rules of kube-proxy and the kubelet, until a reboot";
-            found.push(Leftover::new(
-                "network-rules",
-                what,
-                Some("kubestrap reset --force --cleanup-network-rules"),
-            ));
+            let what = "kube-proxy's rules, until a reboot or a reset with --cleanup-network-rules";
+            found.push(Leftover::new("network-rules", what));
         }
-        found.push(Leftover::new(
-            "cni-state",
-            "the CNI's interfaces and rules, until a reboot",
-            None,
-        ));
-        found.push(Leftover::new(
-            "kubeconfigs",
-            "copies of kubeconfigs, such as ~/.kube/config",
-            None,
-        ));
+        found.push(Leftover::new("cni-state", "the CNI's interfaces and rules, until a reboot"));
+        found.push(Leftover::new("kubeconfigs", "copies of kubeconfigs, such as ~/.kube/config"));
         let kept = host.kept_data(&self.etcd);
         for path in &kept {
-            found.push(Leftover::directory(
-                "kept-etcd-data",
-                "etcd's data with every Secret",
-                path,
-            ));
+            found.push(
+                Leftover::new("kept-etcd-data", "etcd's data with every Secret").removable(path),
+            );
         }
         // A dry run has emptied nothing, so there a full directory says nothing.
-        let planned = |yes: bool| yes && host.is_dry_run();
+        let stays = |directory: &Path, is_emptied: bool| {
+            let is_left = |entry: &PathBuf| !entry.ends_with("lost+found") && !kept.contains(entry);
+            !(is_emptied && host.is_dry_run())
+                && host.list(directory).unwrap_or_default().iter().any(is_left)
+        };
+        if stays(paths::BACKUPS.as_ref(), config.cleanup_tmp_dir) {
+            found.push(
+                Leftover::new("backups", "backups with keys and Secrets")
+                    .removable(paths::BACKUPS.as_ref()),
+            );
+        }
         let etcd_goes = !host.exists(Component::Etcd.manifest_path())
             && context.selection.runs(super::REMOVE_ETCD_MEMBER);
-        for (kind, what, directory, goes) in [
+        // These may be another program's too, so they get no command.
+        for (kind, what, directory, is_emptied) in [
             ("cni-configuration", "the CNI's configuration", Path::new(CNI_CONFIGURATION), false),
-            (
-                "backups",
-                "backups with keys and Secrets",
-                Path::new(paths::BACKUPS),
-                config.cleanup_tmp_dir,
-            ),
             ("etcd-data", "etcd's data", &self.etcd, etcd_goes),
             (
                 "certificates",
@@ -101,10 +90,9 @@ impl Places {
                 self.certificates == config.certificates_dir,
             ),
         ] {
-            let is_left = |entry: &PathBuf| !entry.ends_with("lost+found") && !kept.contains(entry);
-            if !planned(goes) && host.list(directory).unwrap_or_default().iter().any(is_left) {
-                found.push(Leftover::directory(kind, what, directory));
-            }
+            found.extend(
+                stays(directory, is_emptied).then(|| Leftover::new(kind, what).at(directory)),
+            );
         }
         found
     }
@@ -120,19 +108,18 @@ struct Leftover {
 }
 
 impl Leftover {
-    fn new(kind: &'static str, description: &'static str, command: Option<&str>) -> Self {
-        Self { kind, description, path: None, command: command.map(String::from) }
+    fn new(kind: &'static str, description: &'static str) -> Self {
+        Self { kind, description, path: None, command: None }
     }
 
-    /// Only what kubestrap has made gets a command: the other directories may hold more.
-    fn directory(kind: &'static str, description: &'static str, path: &Path) -> Self {
-        let path = path.display().to_string();
-        let command = match kind {
-            "kept-etcd-data" => shlex::try_quote(&path).ok().map(|path| format!("rm -r {path}")),
-            "backups" => Some("kubestrap reset --force --cleanup-tmp-dir".to_owned()),
-            _ => None,
-        };
-        Self { kind, description, path: Some(path), command }
+    fn at(self, path: &Path) -> Self {
+        Self { path: Some(path.display().to_string()), ..self }
+    }
+
+    fn removable(self, path: &Path) -> Self {
+        let command =
+            shlex::try_quote(&path.to_string_lossy()).ok().map(|path| format!("rm -r {path}"));
+        Self { command, ..self.at(path) }
     }
 }
 

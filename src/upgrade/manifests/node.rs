@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::flags::FLAGS;
 use super::meaning::Meaning;
-use crate::config::{ApiEndpoint, ClusterConfiguration, Duration};
+use crate::config::{ApiEndpoint, ClusterConfiguration, Duration, Timeouts};
 use crate::error::{Code, Failure};
 use crate::host::Host;
 use crate::static_pods::{
@@ -96,13 +96,13 @@ impl LiveNode {
         facts
     }
 
-    /// The timeout of init or join gave all components the same; a patch or a hand edit stands out.
+    /// The timeout of init or join gave all components the same; what some have beyond that is a patch or an edit.
     fn time_to_start(&self) -> Option<Duration> {
         let times: Vec<_> =
             self.manifests.values().filter_map(static_pods::time_to_start).collect();
-        let is_shared =
-            |time: &Duration| 2 * times.iter().filter(|it| *it == time).count() > times.len();
-        times.iter().copied().find(is_shared)
+        let (least, most) = (*times.iter().min()?, *times.iter().max()?);
+        let usual = Timeouts::default().control_plane_component_health_check;
+        Some(if least == most { least } else { least.max(usual) })
     }
 
     /// This shell's proxy variables win, but `sudo` dropping them loses none.

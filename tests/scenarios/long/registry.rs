@@ -105,7 +105,6 @@ fn each_refusal_of_the_registry_is_one_message(host: &Host, ca: &str) {
     let assert_one_message = |advice: &str| {
         let refused = host.run(INIT).fails_with(2, advice).fails_with(2, "hosts.toml");
         assert_eq!(refused.error().matches("[ImagePull]").count(), 1, "{refused}");
-        assert_eq!(refused.stderr.matches("pulling ").count(), 1, "{refused}");
         assert!(!refused.stderr.contains("trying again"), "{refused}");
     };
     assert_one_message("the registry's CA");
