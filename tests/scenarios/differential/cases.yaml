@@ -159,6 +159,7 @@
       clusterDNS: [169.254.20.10]
       evictionHard: {memory.available: 200Mi}
       shutdownGracePeriod: 30s
+      staticPodURLHeader: {Authorization: [Bearer example]}
     - apiVersion: kubeproxy.config.k8s.io/v1alpha1
       kind: KubeProxyConfiguration
       mode: ipvs
