@@ -80,6 +80,12 @@ impl Failure {
         self.next_step = Some(step.to_string());
         self
     }
+
+    /// For a caller that knows a likelier cause.
+    pub fn try_first(&mut self, step: impl fmt::Display) {
+        let otherwise = self.next_step.take().map(|it| format!("\nOtherwise, {it}"));
+        self.next_step = Some(format!("{step}{}", otherwise.unwrap_or_default()));
+    }
 }
 
 impl fmt::Display for Failure {

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, Role, RoleBinding};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Serialize;
 use serde_json::{Map, Value, json, to_value};
 
 use super::workload::{self, mount, read_only, text_map};
@@ -99,6 +100,11 @@ pub fn configuration(config: &InitConfig) -> Map<String, Value> {
     document
 }
 
+/// Without a last line break, as kubeadm has it: scripts search for `config.conf: |-`.
+pub(super) fn text_of(document: &impl Serialize) -> Result<String> {
+    Ok(yaml::to_string(document)?.trim_end().to_owned())
+}
+
 fn config_map(config: &InitConfig) -> Result<ConfigMap> {
     // Not the `kubernetes` Service: that works only once kube-proxy does.
     let server = config.cluster.endpoint(&config.init.local_api_endpoint).url();
@@ -116,8 +122,8 @@ fn config_map(config: &InitConfig) -> Result<ConfigMap> {
     Ok(ConfigMap {
         metadata: ObjectMeta { labels: text_map([("app", NAME)]), ..meta(SYSTEM, NAME) },
         data: text_map([
-            (CONFIG_KEY, &yaml::to_string(&configuration(config))?),
-            (KUBECONFIG_KEY, &yaml::to_string(&kubeconfig)?),
+            (CONFIG_KEY, &text_of(&configuration(config))?),
+            (KUBECONFIG_KEY, &text_of(&kubeconfig)?),
         ]),
         ..Default::default()
     })

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::kube_proxy::{self, CONFIG_KEY, NAME};
 use crate::cluster::{Cluster, SYSTEM};
-use crate::config::{InitConfig, yaml};
+use crate::config::InitConfig;
 use crate::error::{Code, Failure, Outcome, Report};
 use crate::health::quote;
 use crate::wait::{Seen, Wait};
@@ -31,7 +31,7 @@ pub async fn is_unproven(cluster: &Cluster) -> Result<bool> {
 
 pub async fn apply(cluster: &Cluster, config: &InitConfig, limit: Duration) -> Result<()> {
     let (mark, previous) =
-        hand_out(cluster, &yaml::to_string(&kube_proxy::configuration(config))?).await?;
+        hand_out(cluster, &kube_proxy::text_of(&kube_proxy::configuration(config))?).await?;
     if cluster.is_dry_run() {
         return Ok(());
     }

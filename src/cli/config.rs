@@ -12,7 +12,8 @@ use super::flags::*;
 use super::output::{self, Document};
 use super::{Call, migrate};
 use crate::config::{
-    self, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, nearest, yaml,
+    self, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, Token, nearest,
+    yaml,
 };
 use crate::error::{Code, Failure};
 use crate::static_pods::{self, Component};
@@ -118,6 +119,15 @@ fn validate(call: &Call) -> Result<()> {
         if let Err(error) = addons::manifests::load(&call.host, addon) {
             call.events.warn("configuration", format!("{error:#}\ninit would refuse that."));
         }
+    }
+    let tokens =
+        sources.init().map(|loaded| loaded.value.init.bootstrap_tokens).unwrap_or_default();
+    if tokens.iter().filter_map(|it| it.token.as_ref()).any(Token::is_published) {
+        call.events.warn(
+            "configuration",
+            "a token is from Kubernetes' documentation, so anyone could join with it.\n\
+            init refuses that, unless `ignorePreflightErrors` has BootstrapToken.",
+        );
     }
     call.events.output("ok");
     Ok(())

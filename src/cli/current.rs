@@ -22,6 +22,7 @@ pub fn kubeconfig(call: &Call, host: &Host) -> Result<Kubeconfig> {
     let Some(path) =
         call.arguments.path(KUBECONFIG).or(is_worker.then(|| paths::KUBELET_KUBECONFIG.into()))
     else {
+        node::require_address_of_etcd(host)?;
         return node::admin_kubeconfig(host);
     };
     let missing = || {
@@ -42,7 +43,6 @@ pub struct Current {
 
 impl Current {
     pub async fn read(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Self> {
-        node::require_address_of_etcd(host)?;
         health::require_disk_of_silent_etcd(host).await?;
         etcd::require_quorum(host).await?;
         Self::fetch(call, host, timeouts, Sources::new()).await

@@ -10,6 +10,7 @@ use super::flags::{ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG};
 use crate::cluster::{Credentials, Kubeconfig};
 use crate::config::{Duration, Token};
 use crate::error::{Code, Failure};
+use crate::node;
 use crate::pki::{Authority, KeyPool, Pki, Proof};
 
 const CLIENT_NAME: Flag = Flag::one("client-name", "NAME", "The user's name");
@@ -39,6 +40,15 @@ pub fn command() -> Command {
 
 pub async fn discovery(call: &Call) -> Result<()> {
     let token = call.arguments.parsed::<Token>(JOIN_TOKEN)?;
+    if call.arguments.text(CONFIG).is_none() && !node::is_control_plane(&call.host) {
+        bail!(
+            Failure::new(
+                Code::Usage,
+                "this is no control-plane node, so the cluster's address is not known"
+            )
+            .next_step("run this as root on one, or pass --config")
+        );
+    }
     let config = settings::with_node(call, settings::read(call).await?.sources)?;
     let cluster = &config.cluster;
     let server = cluster.endpoint(&config.init.local_api_endpoint).url();

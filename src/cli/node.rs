@@ -34,6 +34,8 @@ const DRAIN: Flag =
     Flag::switch("drain", "Evict the node's Pods first, if it is alive [default: true]");
 const DRAIN_TIMEOUT: Flag =
     Flag::one("drain-timeout", "DURATION", "How long the Pods get to leave [default: 5m]");
+const IGNORE_DAEMON_SETS: Flag =
+    Flag::switch("ignore-daemonsets", "As kubectl has it; their Pods always stay");
 const KEEP_LOCAL_PODS: Flag = Flag::switch(
     "keep-local-pods",
     "Leave Pods running that have an emptyDir or no controller, instead of stopping at them",
@@ -68,6 +70,7 @@ pub fn command() -> Command {
         &[
             DELETE_EMPTY_DIR_DATA,
             DELETE_UNMANAGED_PODS,
+            IGNORE_DAEMON_SETS,
             KEEP_LOCAL_PODS,
             TIMEOUT,
             DRY_RUN,
@@ -90,6 +93,9 @@ pub fn command() -> Command {
 pub async fn maintain(call: &Call, workflow: Workflow<Maintenance>) -> Result<()> {
     let (name, limit) = (node_name(call)?, call.arguments.parsed(TIMEOUT)?.unwrap_or(USUAL_LIMIT));
     let kubelet = call.arguments.parsed(KUBELET_VERSION)?;
+    if call.arguments.switch(IGNORE_DAEMON_SETS) == Some(false) {
+        bail!(Failure::new(Code::Usage, "--ignore-daemonsets=false: their Pods always stay"));
+    }
     let host = call.host_or_dry_run(Path::new(paths::PKI))?;
     if !node::is_control_plane(&host) && call.arguments.text(KUBECONFIG).is_none() {
         bail!(

@@ -11,6 +11,7 @@ use super::flag::operands;
 use super::flags::{DRY_RUN, YES};
 use super::phase_commands::whole_command;
 use crate::host::paths;
+use crate::node;
 use crate::node::record::ChangeKind;
 use crate::phases::restart::{self, Restart, Target};
 use crate::workflow::{self, Context, Selection, Session};
@@ -26,6 +27,7 @@ pub async fn run(call: &Call) -> Result<()> {
     let names = call.arguments.operands();
     let targets = names.iter().map(|it| it.parse()).collect::<Result<BTreeSet<Target>, _>>()?;
     let host = call.host_or_dry_run(Path::new(paths::PKI))?;
+    node::require_address_of_etcd(&host)?;
     let work = async |session: &Session| {
         let input = Restart {
             targets: targets.into_iter().collect(),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::host::{Host, paths};
@@ -16,19 +17,13 @@ pub struct Outdated {
 
 /// `None` if it does not run, or the runtime cannot be asked.
 pub async fn started_before(host: &Host, component: Component, files: &[PathBuf]) -> Option<bool> {
-    Some(first_replaced(host, component, files).await?.is_some())
+    let started = start_of(host, component).await?;
+    Some(files.iter().filter_map(|file| host.replaced(file)).any(|replaced| replaced > started))
 }
 
-async fn first_replaced(
-    host: &Host,
-    component: Component,
-    files: &[PathBuf],
-) -> Option<Option<PathBuf>> {
+async fn start_of(host: &Host, component: Component) -> Option<Timestamp> {
     let runtime = host.runtime(&node::cri_socket(host).ok()?).await.ok()?;
-    let started = runtime.running_containers(component.name()).await.ok()?.first()?.created;
-    // A time still to come is a wrong clock's, and no restart would get past it.
-    let is_since = |time| started < time && time <= jiff::Timestamp::now();
-    Some(files.iter().find(|file| host.replaced(file).is_some_and(is_since)).cloned())
+    Some(runtime.running_containers(component.name()).await.ok()?.first()?.created)
 }
 
 /// A file of settings, such as an audit policy, that has changed since the component read it.
@@ -41,7 +36,10 @@ pub async fn changed_setting_file(
     if files.is_empty() {
         return None;
     }
-    first_replaced(host, component, &files).await?
+    let started = start_of(host, component).await?;
+    // A time still to come is a wrong clock's, and no restart would get past it.
+    let is_since = |time| started < time && time <= Timestamp::now();
+    files.into_iter().find(|file| host.changed(file).is_some_and(is_since))
 }
 
 /// The API server and etcd read new certificates by themselves. These two never do.

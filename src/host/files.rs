@@ -92,6 +92,12 @@ impl Host {
         metadata.modified().ok().max(metadata.created().ok())?.try_into().ok()
     }
 
+    /// When `path` was last written, moved or given other attributes. No copy can keep an older one.
+    pub fn changed(&self, path: &Path) -> Option<jiff::Timestamp> {
+        let metadata = self.metadata(path)?;
+        jiff::Timestamp::new(metadata.ctime(), metadata.ctime_nsec().try_into().ok()?).ok()
+    }
+
     /// Whether a link leads `path` into a directory that others cannot enter.
     pub fn is_behind_private_link(&self, path: &Path) -> bool {
         let is_private = |it: &Path| self.metadata(it).is_some_and(|it| it.mode() & 0o001 == 0);

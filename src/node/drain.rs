@@ -16,6 +16,7 @@ use crate::wait::{Seen, Wait};
 
 /// A kubelet renews its Lease four times in the Lease's duration, which is this unless it says so.
 const USUAL_LEASE_SECONDS: i32 = 40;
+const OWN_CORDON: &str = "kubestrap.io/cordoned";
 
 /// A Pod that a drain evicts.
 struct Tenant {
@@ -86,6 +87,22 @@ pub async fn refuse_losses(cluster: &Cluster, node: &str, allowed: Losses) -> Re
     Ok(check_losses(&pods, node, allowed)?)
 }
 
+/// Who has cordoned a node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cordon {
+    Kubestrap,
+    SomeoneElse,
+}
+
+impl Cordon {
+    pub fn of(node: &Node) -> Option<Self> {
+        node.spec.as_ref()?.unschedulable.filter(|it| *it)?;
+        let is_ours =
+            node.metadata.annotations.as_ref().is_some_and(|it| it.contains_key(OWN_CORDON));
+        Some(if is_ours { Self::Kubestrap } else { Self::SomeoneElse })
+    }
+}
+
 pub async fn set_cordon(cluster: &Cluster, node: &str, is_cordoned: bool) -> Result<()> {
     if cluster.is_dry_run() {
         cluster
@@ -94,7 +111,16 @@ pub async fn set_cordon(cluster: &Cluster, node: &str, is_cordoned: bool) -> Res
         return Ok(());
     }
     let edit = |node: &mut Node| {
-        node.spec.get_or_insert_default().unschedulable = is_cordoned.then_some(true);
+        let before = &mut node.spec.get_or_insert_default().unschedulable;
+        let was_cordoned = std::mem::replace(before, is_cordoned.then_some(true)) == Some(true);
+        if is_cordoned && !was_cordoned {
+            node.metadata
+                .annotations
+                .get_or_insert_default()
+                .insert(OWN_CORDON.to_owned(), "true".to_owned());
+        } else if let (false, Some(annotations)) = (is_cordoned, &mut node.metadata.annotations) {
+            annotations.remove(OWN_CORDON);
+        }
         Ok(())
     };
     cluster.modify("", node, edit).await.map(drop)
@@ -182,8 +208,8 @@ pub async fn drain(
     };
     Wait::new(cluster.events(), format!("the Pods to leave {node}"), limit)
         .next_step(format!(
-            "make room or loosen the disruption budget and run this again; `node remove` also takes \
-             --drain=false. To use the node as before, run `kubestrap node uncordon {node}`"
+            "make room or loosen the disruption budget, and run this again. \
+             To use the node as before, run `kubestrap node uncordon {node}`"
         ))
         .until(look)
         .await

@@ -13,7 +13,7 @@ mod registration;
 pub use addresses::{NodeAddresses, with_node_ip};
 pub use boot::{enable_units, units};
 pub use claim::{claim, claim_on};
-pub use drain::{Losses, drain, is_lost, refuse_losses, set_cordon};
+pub use drain::{Cordon, Losses, drain, is_lost, refuse_losses, set_cordon};
 pub use identity::{
     admin_kubeconfig, api_endpoint, cri_socket, endpoint_in, has_joined, is_control_plane,
     is_in_use, name, name_in, own_name, version,

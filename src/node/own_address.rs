@@ -39,6 +39,7 @@ fn require(host: &Host, mut addresses: impl Iterator<Item = IpAddr>) -> Result<(
         |it: &&InterfaceAddress| it.is_routable() && it.address.is_ipv4() == lost.is_ipv4();
     let present: Vec<_> = own.iter().filter(is_alike).map(|it| it.address.to_string()).collect();
     let present = if present.is_empty() { "none".to_owned() } else { present.join(", ") };
+    let interface = own.iter().find(is_alike).map_or("INTERFACE", |it| &it.interface);
     let message =
         format!("this node is set up for the address {lost}, and this host now has {present}");
     let instead = match super::is_control_plane(host) {
@@ -50,6 +51,6 @@ fn require(host: &Host, mut addresses: impl Iterator<Item = IpAddr>) -> Result<(
         }
     };
     bail!(Failure::new(Code::Preflight, message).next_step(format!(
-        "give it {lost} back, as a second address if need be: `ip address add {lost}/PREFIX dev INTERFACE`, and the same in its network settings. {instead}"
+        "give it {lost} back, as a second address if need be: `ip address add {lost} dev {interface}`, and the same in its network settings. {instead}"
     )))
 }

@@ -24,7 +24,7 @@ pub struct SurveyedNode {
     pub name: String,
     pub is_control_plane: bool,
     pub is_ready: bool,
-    pub is_cordoned: bool,
+    pub cordon: Option<node::Cordon>,
     pub kubelet: Option<Version>,
     pub os_image: String,
     /// By component name, from the mirror Pods.
@@ -85,12 +85,13 @@ impl Survey {
 impl SurveyedNode {
     fn of(node: Node) -> Self {
         let (is_control_plane, is_ready) = (node::is_marked(&node), node::is_ready(&node));
+        let cordon = node::Cordon::of(&node);
         let info = node.status.and_then(|status| status.node_info).unwrap_or_default();
         Self {
             name: node.metadata.name.unwrap_or_default(),
             is_control_plane,
             is_ready,
-            is_cordoned: node.spec.is_some_and(|spec| spec.unschedulable == Some(true)),
+            cordon,
             kubelet: info.kubelet_version.parse().ok().as_ref().map(Version::upstream),
             os_image: info.os_image,
             images: BTreeMap::new(),
@@ -120,7 +121,7 @@ impl Survey {
             name: name.into(),
             is_control_plane: !tag.is_empty(),
             is_ready: true,
-            is_cordoned: false,
+            cordon: None,
             kubelet: kubelet.parse().ok(),
             os_image: "Debian GNU/Linux 13 (trixie)".into(),
             images: (Component::ALL.iter().filter(|it| **it != Component::Etcd && !tag.is_empty()))

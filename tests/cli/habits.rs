@@ -271,6 +271,11 @@ fn what_is_changed_in_a_file_is_said() {
     ] {
         Sandbox::with_cluster(fields).run(VALIDATE).succeeds().says(said);
     }
+    let published =
+        with_init(format!("{INIT}bootstrapTokens: [{{token: abcdef.0123456789abcdef}}]"));
+    published.run(VALIDATE).succeeds().says("init refuses that");
+    let folded = INIT.replace("{name:", "{kubeletExtraArgs: [{name: v, value: \"2\\n\"}], name:");
+    with_init(folded).run(VALIDATE).exits(3).says("kubeletExtraArgs[0].value: holds a line break");
     with_init(INIT.replace("localhost", "Node-1")).run(VALIDATE).succeeds().says("called node-1");
 }
 

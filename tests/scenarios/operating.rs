@@ -49,6 +49,7 @@ fn a_worker_joins_without_the_first_nodes_resolver_and_asks_for_a_serving_certif
     worker.write("/root/discovery.conf", &file);
     let join = worker.run("kubestrap join --discovery-file /root/discovery.conf").succeeds();
     assert!(!worker.read("/var/lib/kubelet/config.yaml").contains("resolvConf"));
+    worker.run("kubestrap kubeconfig discovery").fails_with(3, "no control-plane node");
     cp.start_web_pod("bare", worker);
 
     let advice = join.stderr.lines().find(|line| line.contains("kubectl certificate approve"));
@@ -72,7 +73,7 @@ fn a_changed_file_is_drift_and_its_reader_restarts(cp: &Host) {
     cp.run("kubestrap reconfigure --yes").fails_with(2, "is not valid YAML");
     assert_eq!(cp.container_id("kube-apiserver"), running);
 
-    cp.sh(&format!("sed -i 's/Metadata}}/&]/' {POLICY}"));
+    cp.sh(&format!("sed 's/Metadata}}/&]/' {POLICY} >/root/new; touch -d 2020-01-01 /root/new; cp -p /root/new {POLICY}"));
     cp.run("kubestrap doctor").succeeds().stdout_has(POLICY);
     for gate in gates {
         cp.run(gate).exits(1).stdout_has(POLICY);
@@ -141,7 +142,9 @@ fn another_address_is_named_as_the_one_cause(cp: &Host) {
     let findings = cp.findings();
     let both = "address 192.0.2.10, and this host now has 192.0.2.50";
     assert!(matches!(&findings[..], [only] if only.contains(both)), "{findings:#?}");
-    cp.run("kubestrap reconfigure --yes").fails_with(2, both);
+    for command in ["reconfigure --yes", "restart etcd --yes", "node uncordon w1"] {
+        cp.run(&format!("kubestrap {command}")).fails_with(2, both);
+    }
     cp.sh("ip address add 192.0.2.10/24 dev eth0");
     cp.await_kubectl("get --raw /readyz", "ok");
 }

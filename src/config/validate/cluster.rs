@@ -155,7 +155,7 @@ fn alternative_names(field: &str, names: &mut [String], checks: &mut Checks<'_>)
             checks.error(
                 &format!("{field}[{index}]"),
                 format!(
-                    "{name:?} is neither an IP address nor a DNS name; leave out any scheme or port"
+                    "{name:?} is neither an IP address nor a DNS name; leave out any scheme, port, brackets or last dot"
                 ),
             );
         }

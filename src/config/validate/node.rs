@@ -84,6 +84,14 @@ fn registration(node: &mut NodeRegistration, checks: &mut Checks<'_>) {
         checks.error("nodeRegistration.name", message);
     }
     checks.extra_args("nodeRegistration.kubeletExtraArgs", &node.kubelet_extra_args);
+    if let Some(index) =
+        node.kubelet_extra_args.iter().position(|it| it.value.contains(char::is_control))
+    {
+        checks.error(
+            &format!("nodeRegistration.kubeletExtraArgs[{index}].value"),
+            "holds a line break or another control character; write `>-` for `>`, which leaves one at the end",
+        );
+    }
     if node
         .kubelet_extra_args
         .get("hostname-override")

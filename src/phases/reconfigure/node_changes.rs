@@ -73,6 +73,10 @@ impl NodeChanges {
         self.manifests.iter().filter(|change| change.is_needed()).collect()
     }
 
+    pub fn has_hand_edits(&self) -> bool {
+        !self.kubelet.edits.kept.is_empty() || self.manifests.iter().any(|it| !it.edits.is_empty())
+    }
+
     /// A line for each change.
     pub fn summary(&self) -> Vec<String> {
         let kubelet = self.kubelet.differences.iter().map(|it| format!("kubelet: {it}"));

@@ -81,15 +81,15 @@ pub async fn run(context: &Context) -> Result<()> {
     if context.input.patches != Record::load(host)?.patches {
         context.events.note("this node remembers these patches. Any for an addon apply from its next upgrade or `init phase addon`");
     }
-    if !show(context, plan)? {
+    let has_changes = show(context, plan)?;
+    if context.input.fails_on_drift && (has_changes || plan.node.has_hand_edits()) {
+        bail!(Failure::new(Code::Unhealthy, "there is drift, as shown").next_step(
+            "run this without --dry-run and --fail-on-drift; undo hand edits, or put them in the configuration"
+        ));
+    }
+    if !has_changes {
         context.events.step("nothing differs");
         return Ok(());
-    }
-    if context.input.fails_on_drift {
-        bail!(
-            Failure::new(Code::Unhealthy, "there is drift, as shown")
-                .next_step("run this without --dry-run and --fail-on-drift to apply it")
-        );
     }
     context.confirm("Apply these changes", "--yes", *is_confirmed)?;
 

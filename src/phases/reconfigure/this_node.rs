@@ -126,8 +126,17 @@ pub async fn certificates(context: &Context) -> Result<()> {
 }
 
 pub async fn control_plane(context: &Context) -> Result<()> {
-    context.input.rollout.run_phase(CONTROL_PLANE).await?;
-    if context.plan().await?.node.names.is_empty() {
+    let node = &context.plan().await?.node;
+    let mut result = context.input.rollout.run_phase(CONTROL_PLANE).await;
+    let failure = result.as_mut().err().and_then(|error| error.downcast_mut::<Failure>());
+    if let (Some(failure), Some((component, file))) = (failure, node.restarts.first()) {
+        failure.try_first(format!(
+            "if {component} complains of {}, correct that file; the kubelet then starts it again",
+            file.display()
+        ));
+    }
+    result?;
+    if node.names.is_empty() {
         return Ok(());
     }
     let limit = context.target().init.timeouts.upgrade_manifests.into();

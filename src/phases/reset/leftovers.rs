@@ -10,6 +10,7 @@ use super::Context;
 use crate::config::LocalEtcd;
 use crate::error::{Code, Failure};
 use crate::host::{Kept, paths};
+use crate::node;
 use crate::node::record::Record;
 use crate::static_pods::{self, Component};
 
@@ -17,8 +18,9 @@ const CNI_CONFIGURATION: &str = "/etc/cni/net.d";
 /// A read-only disk would otherwise list every file.
 const MOST_LISTED: usize = 20;
 
-/// Folders that only the manifests name, noted before those go.
+/// What only the node's files name, noted before those go.
 pub struct Places {
+    node: String,
     etcd: PathBuf,
     certificates: PathBuf,
 }
@@ -34,6 +36,7 @@ impl Places {
                 .map(PathBuf::from)
         };
         Self {
+            node: node::own_name(host).unwrap_or_else(|_| host.hostname()),
             etcd: of_member
                 .or(volume(Component::Etcd, "etcd-data"))
                 .unwrap_or(LocalEtcd::default().data_dir),
@@ -50,9 +53,17 @@ impl Places {
 
     fn leftovers(&self, context: &Context) -> Vec<Leftover> {
         let (host, config) = (&context.host, &context.input.config);
-        let node = Leftover::new("node-object", "this node's Node object, if the cluster lives on");
-        let mut found =
-            vec![Leftover { command: Some("kubestrap node remove NAME".into()), ..node }];
+        let node = Leftover::new(
+            "node-object",
+            "its Node object, if the cluster lives on; on a control plane",
+        );
+        let mut found = vec![Leftover {
+            command: Some(format!(
+                "kubestrap node remove {}",
+                shlex::try_quote(&self.node).unwrap_or_default()
+            )),
+            ..node
+        }];
         if !context.input.removes_network_rules {
             let what = "kube-proxy's rules, until a reboot or a reset with --cleanup-network-rules";
             found.push(Leftover::new("network-rules", what));

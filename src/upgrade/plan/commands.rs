@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Situation, packages};
+use crate::node::Cordon;
 use crate::release::Version;
 use crate::static_pods::Component;
 use crate::upgrade::survey::SurveyedNode;
@@ -114,20 +115,27 @@ fn add_kubelet_steps(
         steps.add(host, [format!("{program} upgrade node")]);
     }
     let leader = situation.survey.nodes.iter().min_by_key(|node| rank(situation, node));
-    let Some(SurveyedNode { name: leader, .. }) = leader.filter(|_| needs_kubelet) else { return };
-    steps.add(leader, [format!("{program} node drain {word} --keep-local-pods")]);
-    let installed =
-        situation.installed_kubelet.as_ref().filter(|_| node.name == situation.own_node);
-    if installed.is_none_or(|installed| installed.upstream() != target) {
-        steps.add(host, packages::install(&node.os_image, node.kubelet.as_ref(), &target));
+    let Some(SurveyedNode { name: leader, .. }) = leader else { return };
+    if needs_kubelet {
+        steps.add(leader, [format!("{program} node drain {word} --keep-local-pods")]);
+        let installed =
+            situation.installed_kubelet.as_ref().filter(|_| node.name == situation.own_node);
+        if installed.is_none_or(|installed| installed.upstream() != target) {
+            steps.add(host, packages::install(&node.os_image, node.kubelet.as_ref(), &target));
+        }
+        steps.add(host, ["systemctl daemon-reload && systemctl restart kubelet".to_owned()]);
     }
-    steps.add(host, ["systemctl daemon-reload && systemctl restart kubelet".to_owned()]);
-    // A cordon that was there before is someone's decision, or an upgrade's that is under way.
-    let remark = if node.is_cordoned { "# it was cordoned already: " } else { "" };
-    steps.add(
-        leader,
-        [format!("{remark}{program} node uncordon {word} --kubelet-version {target}")],
-    );
+    if needs_kubelet || node.cordon == Some(Cordon::Kubestrap) {
+        let remark = if node.cordon == Some(Cordon::SomeoneElse) {
+            "# it was cordoned already: "
+        } else {
+            ""
+        };
+        steps.add(
+            leader,
+            [format!("{remark}{program} node uncordon {word} --kubelet-version {target}")],
+        );
+    }
 }
 
 fn runs_another_version(node: &SurveyedNode, target: &Version) -> bool {

@@ -1,5 +1,6 @@
 use super::*;
 use crate::kubeadm_fixtures as fixtures;
+use crate::node::Cordon;
 
 /// Seen from `cp2`.
 fn situation(stored: &str, nodes: &[(&str, &str, &str)]) -> Situation {
@@ -49,7 +50,7 @@ fn every_control_plane_moves_before_any_kubelet_starting_here() {
         [("cp1", "v1.33.4", "v1.34.3"), ("cp2", "v1.33.4", "v1.33.4"), ("a", "", "v1.33.4")];
     let mut situation = situation("v1.33.4", &nodes);
     situation.survey.nodes[2].os_image = "Rocky Linux 9.5 (Blue Onyx)".into();
-    situation.survey.nodes[2].is_cordoned = true;
+    situation.survey.nodes[2].cordon = Some(Cordon::SomeoneElse);
     (situation.upgrade_etcd, situation.patches_folder) = (false, Some("/my patches".into()));
     let expected = [
         "cp2: kubestrap upgrade apply v1.34.3 --etcd-upgrade=false --patches='/my patches'",
@@ -76,6 +77,12 @@ fn what_is_done_is_left_out() {
     let nodes =
         [("cp1", "v1.34.1", "v1.34.3"), ("cp2", "v1.34.3", "v1.34.3"), ("a", "", "v1.34.3")];
     assert_eq!(lines(&situation("v1.34.3", &nodes), "1.34.3"), ["cp1: kubestrap upgrade node"]);
+    let mut drained = situation("v1.34.3", &nodes);
+    drained.survey.nodes[2].cordon = Some(Cordon::Kubestrap);
+    assert_eq!(
+        lines(&drained, "1.34.3")[1..],
+        ["cp2: kubestrap node uncordon a --kubelet-version v1.34.3"]
+    );
 }
 
 #[test]

@@ -75,8 +75,9 @@ fn commands(offer: &Offer) -> String {
         let is_done = offer.problems.is_empty();
         return if is_done { "Every node is there already.\n".to_owned() } else { String::new() };
     }
-    let mut text =
-        String::from("Run these as root, in this order. Stop at a block that fails.\n\n");
+    let mut text = String::from(
+        "Run these as root, in this order. Stop at a block that fails.\nIn a script, give `upgrade apply` --yes.\n\n",
+    );
     text.extend(offer.steps.iter().map(block));
     for Group { workers, steps } in &offer.groups {
         text += &format!(
@@ -95,7 +96,7 @@ fn describe(workers: &[SurveyedNode]) -> String {
     }
     let kind = |node: &SurveyedNode| {
         let kubelet = node.kubelet.as_ref().map_or("unknown".to_owned(), ToString::to_string);
-        let cordon = if node.is_cordoned { ", cordoned" } else { "" };
+        let cordon = if node.cordon.is_some() { ", cordoned" } else { "" };
         format!("{kubelet} on {}{cordon}", node.os_image)
     };
     let kinds = Vec::from_iter(BTreeSet::from_iter(workers.iter().map(kind)));

@@ -160,6 +160,9 @@ fn follow_the_plan(cp: &Host, worker: &Host) {
             paste(host, commands).exits(100);
             assert_eq!(kubelet(), before);
             host.sh("rm /root/offline");
+            cp.run("kubestrap upgrade plan")
+                .succeeds()
+                .stdout_has("\n  kubestrap node uncordon w1");
         }
         paste(host, commands).succeeds();
     }
