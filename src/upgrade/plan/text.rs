@@ -75,10 +75,13 @@ fn commands(offer: &Offer) -> String {
         let is_done = offer.problems.is_empty();
         return if is_done { "Every node is there already.\n".to_owned() } else { String::new() };
     }
-    let mut text = String::from(
-        "Run these as root, in this order. Stop at a block that fails.\nIn a script, give `upgrade apply` --yes.\n\n",
-    );
-    text.extend(offer.steps.iter().map(block));
+    let blocks = String::from_iter(offer.steps.iter().map(block));
+    let mut text = String::from("Run these as root, in this order. Stop at a block that fails.\n");
+    if blocks.contains("upgrade apply") {
+        text += "In a script, give `upgrade apply` --yes.\n";
+    }
+    text += "\n";
+    text += &blocks;
     for Group { workers, steps } in &offer.groups {
         text += &format!(
             "\n# For each of these {} workers in turn, with NODE set to its name:\n# {}\n",

@@ -77,7 +77,7 @@ fn what_is_wrong_with_the_host_is_named_before_any_change() {
         &host,
         "an image that cannot be pulled",
         &absent,
-        &["cannot pull registry.lab.test/kube-apiserver", "etcd:3.5.16-0 is needed from there too"],
+        &["cannot pull registry.lab.test/kube-apiserver", "The same holds for", "etcd:3.5.16-0"],
     );
 
     // A host's /proc/swaps is a plain file, which its kubelet believes too.
