@@ -84,12 +84,13 @@ pub fn a_join_survives_a_reset_elsewhere(cluster: &Cluster) {
     // With its kubelet frozen, the new etcd cannot start before the reset has had its chance.
     let join = third.spawn_in_lockstep(&format!("{} -o json -v 1", cluster.join));
     join.run_until(has_all(&["phase-started", "etcd-join"])).expect("the join gets to etcd");
-    third.sh("pkill -STOP -x kubelet");
+    // By its unit: a process that systemd has only just started has another name.
+    third.sh("systemctl kill --signal=STOP kubelet");
     join.run_until(has_all(&[&wrote("etcd")])).expect("the join writes the manifest");
     let reset = second.spawn(&format!("{RESET} -o json"));
     // It may end, or wait for the join.
     let _ = reset.lines().find(|line| line.contains("\"waiting\"") && line.contains(third.name()));
-    third.sh("pkill -CONT -x kubelet");
+    third.sh("systemctl kill --signal=CONT kubelet");
 
     join.finish().succeeds();
 
