@@ -120,6 +120,7 @@ fn upgrade_with_etcd(tool: Tool, lab: &Lab) -> f64 {
     Run::of(&cp, &format!("{} init --config /root/init.yaml", tool.name()));
     cp.await_ready(&[&cp]);
     cp.await_kubectl("-n kube-system get pods -l tier=control-plane --field-selector status.phase=Running -o name | wc -l", "4");
+    cp.fit_corefile_to_the_lab();
     let version = cp.store_newest_etcd();
     cp.install("kubeadm", V1_34);
     let upgrade = Run::of(&cp, &format!("{} upgrade apply {} --yes", tool.name(), V1_34.version()));
