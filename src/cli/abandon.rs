@@ -8,7 +8,7 @@ use clap::Command;
 use super::Call;
 use super::flags::{DRY_RUN, YES};
 use super::phase_commands::whole_command;
-use crate::host::paths;
+use crate::io::host::paths;
 use crate::phases::abandon::{self, Abandon};
 use crate::workflow::{self, Context, Selection, Session};
 

@@ -7,7 +7,7 @@ use clap::{Arg, Command};
 
 use super::flag::Arguments;
 use super::removed;
-use crate::error::{Code, Failure};
+use crate::report::error::{Code, Failure};
 
 pub enum Parsed {
     Call(Arguments),

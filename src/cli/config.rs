@@ -11,13 +11,16 @@ use super::flag::{self, Flag, group};
 use super::flags::*;
 use super::output::{self, Document};
 use super::{Call, migrate};
+use crate::cluster::kubelets;
+use crate::cluster::{addons, tokens};
+use crate::components::static_pods::{self, Component};
 use crate::config::{
     self, ClusterConfiguration, CriSocket, InitConfig, Kind, PullPolicy, Sources, Token, nearest,
     yaml,
 };
-use crate::error::{Code, Failure};
-use crate::static_pods::{self, Component};
-use crate::{addons, etcd, kubelet, preflight, tokens};
+use crate::etcd;
+use crate::node::preflight;
+use crate::report::error::{Code, Failure};
 
 const COMPONENT_CONFIGS: Flag = Flag::many(
     "component-configs",
@@ -159,7 +162,7 @@ async fn print_init_defaults(call: &Call) -> Result<()> {
     let defaults: InitConfig = Sources::new().file("the defaults", text.as_bytes()).init()?.value;
     for name in call.arguments.list(COMPONENT_CONFIGS).unwrap_or_default() {
         let document = match name.as_str() {
-            "KubeletConfiguration" => kubelet::cluster_configuration(&defaults),
+            "KubeletConfiguration" => kubelets::cluster_configuration(&defaults),
             "KubeProxyConfiguration" => addons::kube_proxy::configuration(&defaults),
             _ => {
                 let known = [Kind::Kubelet.name(), Kind::KubeProxy.name()];

@@ -11,15 +11,15 @@ use super::flag::Flag;
 use super::flags::DRY_RUN;
 use super::flags::{ADDONS, ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, FEATURE_GATES, NODE_IP};
 use super::phase_commands::check_skipped_phases;
-use crate::cluster::download;
+use crate::config::release::{Release, Version};
 use crate::config::yaml::{self, Limits};
 use crate::config::{
     Addon, ClusterConfiguration, InitConfig, Kind, Loaded, Problems, Sources, Subnets,
     VersionRequest,
 };
-use crate::error::{Code, Failure};
-use crate::host::{Host, Overlay};
-use crate::release::{Release, Version};
+use crate::io::host::{Host, Overlay};
+use crate::io::kube::download;
+use crate::report::error::{Code, Failure};
 
 const ADDONS_VARIABLE: &str = "KUBESTRAP_ADDONS";
 /// An empty value is no value, as with every flag, so the empty list needs a word.

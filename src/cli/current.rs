@@ -7,14 +7,17 @@ use anyhow::Result;
 use super::Call;
 use super::flags::KUBECONFIG;
 use super::stored::{self, Documents};
-use crate::cluster::{Cluster, Kubeconfig};
+use crate::cluster::kubelets;
+use crate::cluster::stored_config;
+use crate::components::patches::Patches;
 use crate::config::{InitConfig, Kind, Sources, Timeouts};
-use crate::error::{Code, Failure};
-use crate::host::{Host, paths};
+use crate::etcd;
+use crate::io::host::{Host, paths};
+use crate::io::kube::{Cluster, Kubeconfig};
 use crate::node::record::{ChangeKind, Record};
-use crate::patches::Patches;
+use crate::node::{self, health};
+use crate::report::error::{Code, Failure};
 use crate::workflow::{Command, Session};
-use crate::{etcd, health, kubelet, node, stored_config};
 
 /// `--kubeconfig`; else admin.conf towards this node's own API server; else, on a worker, kubelet.conf.
 pub fn kubeconfig(call: &Call, host: &Host) -> Result<Kubeconfig> {
@@ -66,9 +69,9 @@ impl Current {
         let documents = match is_control_plane || call.arguments.text(KUBECONFIG).is_some() {
             true => stored_config::documents(&cluster).await?,
             false => {
-                let kubelet = kubelet::stored_text(&cluster)
+                let kubelet = kubelets::stored_text(&cluster)
                     .await?
-                    .map(|text| (kubelet::ORIGIN.to_owned(), text));
+                    .map(|text| (kubelets::ORIGIN.to_owned(), text));
                 [(stored_config::ORIGIN.to_owned(), stored.cluster_yaml)]
                     .into_iter()
                     .chain(kubelet)

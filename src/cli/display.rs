@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 
 use super::flag::{Arguments, Flag};
 use super::flags::VERBOSITY;
-use crate::error::{Code, Failure};
-use crate::events::{Events, JsonSink, TerminalSink, TextSink};
+use crate::report::error::{Code, Failure};
+use crate::report::events::{Events, JsonSink, TerminalSink, TextSink};
 
 pub const RESULT_FORMAT: Flag = Flag::one(
     "output",

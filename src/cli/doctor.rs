@@ -7,13 +7,13 @@ use super::current::Current;
 use super::flags::FAIL_ON_DRIFT;
 use super::phase_commands::whole_command;
 use super::{Call, certs, stored};
+use crate::components::static_pods::Component;
 use crate::config::{Duration, InitConfig, Kind, Sources, Timeouts};
-use crate::error::{Code, Failure};
-use crate::host::paths;
+use crate::io::host::paths;
+use crate::node::preflight::Checks;
 use crate::node::record::Record;
 use crate::phases::doctor::{self, Doctor};
-use crate::preflight::Checks;
-use crate::static_pods::Component;
+use crate::report::error::{Code, Failure};
 use crate::workflow::{Context, Selection};
 
 pub fn command() -> Command {

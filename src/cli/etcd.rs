@@ -13,14 +13,14 @@ use super::flags::{CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES};
 use super::phase_commands::whole_command;
 use super::table::table;
 use super::{Call, doctor, reconfigure, stored};
-use crate::archive::Archive;
-use crate::error::{Code, Failure};
 use crate::etcd::{Etcd, MemberState};
-use crate::host::{Host, paths};
+use crate::io::host::{Host, paths};
 use crate::node;
+use crate::node::archive::Archive;
 use crate::node::record::ChangeKind;
 use crate::phases::restore::{self, Restore, Site};
 use crate::phases::snapshot::{self, Snapshot};
+use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
 use crate::workflow::{self, Context, Selection, Session};
 

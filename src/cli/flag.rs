@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 
-use crate::error::{Code, Failure};
+use crate::report::error::{Code, Failure};
 
 const OPERANDS: &str = "operands";
 const NO_EFFECT: &str = "Accepted because kubeadm has it; it has no effect here";

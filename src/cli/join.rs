@@ -11,14 +11,14 @@ use super::flag::{Flag, operands};
 use super::flags::*;
 use super::phase_commands::{PhasedCommand, named_phase};
 use super::{Call, stored};
+use crate::components::patches::Patches;
 use crate::config::{Kind, Sources};
-use crate::error::{Code, Failure};
-use crate::host::paths;
+use crate::io::host::paths;
 use crate::node;
 use crate::node::record::Record;
-use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::phases::join::{self, Join};
+use crate::report::error::{Code, Failure};
 use crate::workflow::{self, Context};
 
 const TOKEN: Flag =

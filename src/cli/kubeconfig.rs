@@ -7,11 +7,11 @@ use super::Call;
 use super::certs::settings;
 use super::flag::{self, Flag, group};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG};
-use crate::cluster::{Credentials, Kubeconfig};
 use crate::config::{Duration, Token};
-use crate::error::{Code, Failure};
+use crate::io::kube::{Credentials, Kubeconfig};
 use crate::node;
 use crate::pki::{Authority, KeyPool, Pki, Proof};
+use crate::report::error::{Code, Failure};
 
 const CLIENT_NAME: Flag = Flag::one("client-name", "NAME", "The user's name");
 const ORG: Flag = Flag::many("org", "GROUPS", "The user's groups");

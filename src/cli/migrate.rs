@@ -11,7 +11,7 @@ use super::configuration::{origin_of, read_input};
 use super::flag::{self, Flag};
 use super::flags::{ALLOW_EXPERIMENTAL_API, ALLOW_UNKNOWN_FIELDS};
 use crate::config::Sources;
-use crate::error::{Code, Failure};
+use crate::report::error::{Code, Failure};
 
 const OLD: Flag =
     Flag::one("old-config", "FILE", "A file of v1beta1 or later, or - for standard input");

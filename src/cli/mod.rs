@@ -38,10 +38,10 @@ use anyhow::{Result, bail};
 use clap::Command;
 
 use crate::config::Problems;
-use crate::error::{Code, Report};
-use crate::events::{Event, Events};
-use crate::host::Host;
+use crate::io::host::Host;
 use crate::phases::maintenance;
+use crate::report::error::{Code, Report};
+use crate::report::events::{Event, Events};
 use command_line::Parsed;
 use flag::Arguments;
 
@@ -95,7 +95,7 @@ pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
             Parsed::Text(text) => events.output(text),
             Parsed::Call(arguments) => {
                 events = display::choose(&arguments)?;
-                for (name, value) in crate::cluster::proxy_environment() {
+                for (name, value) in crate::io::kube::proxy_environment() {
                     events.learn_secrets(&serde_json::json!({"name": name, "value": value}));
                 }
                 let host = Host::new(&events);
@@ -118,7 +118,7 @@ pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
 
 async fn dispatch(call: &Call) -> Result<()> {
     if let Some(folder) = call.arguments.path(global::ROOTFS) {
-        crate::host::change_root(&folder)?;
+        crate::io::host::change_root(&folder)?;
     }
     for name in &call.arguments.without_effect {
         let command = call.arguments.words.join(" ");

@@ -9,14 +9,16 @@ use super::flag::{Flag, group, operands};
 use super::flags::{DRY_RUN, KUBECONFIG, YES};
 use super::phase_commands::whole_command;
 use super::{Call, current};
+use crate::cluster::nodes;
+use crate::cluster::stored_config;
 use crate::config::{Duration, Timeouts};
-use crate::error::{Code, Failure};
 use crate::etcd::{self, Etcd};
-use crate::host::{Host, paths};
+use crate::io::host::{Host, paths};
+use crate::node;
 use crate::phases::maintenance::{self, Maintenance};
 use crate::phases::remove_node::{self, RemoveNode};
+use crate::report::error::{Code, Failure};
 use crate::workflow::{self, Context, Selection, Session, Workflow};
-use crate::{node, stored_config};
 
 const ALLOW_ENDPOINT_LOSS: Flag = Flag::switch(
     "allow-endpoint-loss",
@@ -125,8 +127,8 @@ fn node_name(call: &Call) -> Result<String> {
     Ok(name.trim_start_matches("node/").to_lowercase())
 }
 
-fn allowed_losses(call: &Call) -> node::Losses {
-    node::Losses {
+fn allowed_losses(call: &Call) -> nodes::Losses {
+    nodes::Losses {
         empty_dir_data: call.arguments.is_on(DELETE_EMPTY_DIR_DATA),
         unmanaged_pods: call.arguments.is_on(DELETE_UNMANAGED_PODS),
         keeps_the_rest: call.arguments.is_on(KEEP_LOCAL_PODS),

@@ -14,14 +14,15 @@ use super::flags::{
     PATCHES, YES,
 };
 use super::phase_commands::whole_command;
-use crate::addons::manifests;
+use crate::cluster::addons::manifests;
+use crate::cluster::stored_config;
 use crate::config::{Addon, InitConfig, InitConfiguration, Kind, Sources, Timeouts};
-use crate::error::{Code, Failure};
-use crate::host::{Host, paths};
+use crate::io::host::{Host, paths};
 use crate::node::record::ChangeKind;
 use crate::phases::reconfigure::{self, Reconfigure};
+use crate::report::difference;
+use crate::report::error::{Code, Failure};
 use crate::workflow::{Context, Selection, Session};
-use crate::{difference, stored_config};
 
 pub fn command() -> Command {
     let about = "Apply --config to this node and the cluster; without it, bring this node in line";

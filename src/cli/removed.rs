@@ -1,6 +1,6 @@
 //! Commands and flags that old guides use and that kubeadm has dropped, with their replacements.
 
-use crate::error::{Code, Failure};
+use crate::report::error::{Code, Failure};
 
 /// The first match counts, so longer commands come first.
 const COMMANDS: &[(&str, &str)] = &[

@@ -8,12 +8,12 @@ use super::configuration::Binding;
 use super::flag::Flag;
 use super::flags::*;
 use super::phase_commands::{PhasedCommand, named_phase};
+use crate::components::kubelet;
+use crate::components::static_pods::{self, Component};
 use crate::config::Kind;
-use crate::host::{Host, paths};
-use crate::kubelet;
+use crate::io::host::{Host, paths};
 use crate::node::record::Record;
 use crate::phases::reset::{self, Reset};
-use crate::static_pods::{self, Component};
 use crate::workflow::{Context, Session};
 
 const FORCE: Flag = Flag::switch("force", "Do not ask first").short('f');

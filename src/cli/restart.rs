@@ -10,7 +10,7 @@ use super::Call;
 use super::flag::operands;
 use super::flags::{DRY_RUN, YES};
 use super::phase_commands::whole_command;
-use crate::host::paths;
+use crate::io::host::paths;
 use crate::node;
 use crate::node::record::ChangeKind;
 use crate::phases::restart::{self, Restart, Target};

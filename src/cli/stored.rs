@@ -8,12 +8,14 @@ use serde_json::{Map, json};
 
 use super::Call;
 use super::flags::KUBECONFIG;
-use crate::cluster::{Cluster, status_of};
+use crate::cluster::stored_config;
+use crate::components::kubelet;
 use crate::config::{Kind, Sources};
-use crate::host::{Host, paths};
+use crate::io::host::{Host, paths};
+use crate::io::kube::{Cluster, status_of};
+use crate::node;
 use crate::node::record::Record;
 use crate::pki::KubeconfigFile;
-use crate::{kubelet, node, stored_config};
 
 /// Origins and texts.
 pub type Documents = Vec<(String, String)>;

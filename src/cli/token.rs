@@ -13,13 +13,13 @@ use super::flag::{self, Flag, group, operands};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CERTIFICATE_KEY, CONFIG, IGNORE_PREFLIGHT_ERRORS};
 use super::output::{self, Document};
 use super::table::{remaining, table};
-use crate::cluster::{Cluster, Kubeconfig};
+use crate::cluster::discovery::cluster_info;
+use crate::cluster::tokens::{self, JoinCommand, Role, StoredToken};
 use crate::config::{CertificateKey, Kind, Timeouts};
-use crate::discovery::cluster_info;
-use crate::error::{Code, Failure};
-use crate::host::paths;
-use crate::preflight::Checks;
-use crate::tokens::{self, JoinCommand, Role, StoredToken};
+use crate::io::host::paths;
+use crate::io::kube::{Cluster, Kubeconfig};
+use crate::node::preflight::Checks;
+use crate::report::error::{Code, Failure};
 
 const KUBECONFIG: Flag = Flag::one(
     "kubeconfig",

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Call;
 use super::flag::{self, Flag};
 use crate::config::yaml;
-use crate::error::{Code, Failure};
+use crate::report::error::{Code, Failure};
 
 const OWN: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 const UNKNOWN: &str = "unknown";

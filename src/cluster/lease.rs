@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use super::{Cluster, SYSTEM, meta};
-use crate::wait::{Seen, Wait};
+use crate::io::kube::{Cluster, SYSTEM, meta};
+use crate::io::wait::{Seen, Wait};
 
 const NAME: &str = "kubestrap-control-plane";
 
@@ -48,7 +48,7 @@ impl Cluster {
                 other => Seen::pending(format!("{} has it", other.unwrap_or("another node"))),
             })
         };
-        Wait::new(&self.events, format!("the Lease {NAME}"), timeout)
+        Wait::new(&self.events(), format!("the Lease {NAME}"), timeout)
             .next_step(format!("let the run on that node finish, or run `kubestrap abandon` there; if it is gone, `kubectl -n {SYSTEM} delete lease {NAME}`"))
             .until(look)
             .await
@@ -56,7 +56,7 @@ impl Cluster {
 
     pub async fn release_lease_or_warn(&self, node: &str) {
         if let Err(error) = self.release_lease(node).await {
-            self.events.warn(
+            self.events().warn(
                 "turn-not-ended",
                 format!("other nodes have to wait until this node's Lease expires: {error:#}"),
             );

@@ -1,84 +1,13 @@
-//! The only code that talks to Kubernetes. Every change is a method of [`Cluster`], so a dry run
-//! shows it instead of sending it.
+//! What lives in the API: addons, tokens, stored configuration, Nodes and their versions.
 
-mod apply;
-mod dry_run;
-mod http;
-mod json;
-mod kubeconfig;
+pub mod addons;
+pub mod discovery;
+pub mod encryption;
+pub mod kubelets;
 mod lease;
-mod objects;
-mod pods;
-mod proxy;
+pub mod nodes;
 pub mod rbac;
-mod requests;
-
-use std::time::Duration;
-
-use anyhow::Result;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-
-pub use self::http::{Answer, Http, Trust, Unreachable, UnreachableKind, download};
-pub use apply::ObjectId;
-pub use kubeconfig::{Credentials, Kubeconfig};
-pub use proxy::{is_this_machine, proxy_environment, proxy_for};
-pub use requests::status_of;
-
-use crate::events::Events;
-use dry_run::Planned;
-
-pub const SYSTEM: &str = "kube-system";
-pub const PUBLIC: &str = "kube-public";
-
-pub struct Cluster {
-    events: Events,
-    /// Absent in the dry run of a cluster that does not exist yet.
-    http: Option<Http>,
-    /// How long one call may keep trying.
-    timeout: Duration,
-    planned: Option<Planned>,
-}
-
-impl Cluster {
-    /// Prepares a client. Nothing is sent until the first call.
-    pub async fn connect(
-        events: &Events,
-        kubeconfig: &Kubeconfig,
-        timeout: impl Into<Duration>,
-    ) -> Result<Self> {
-        let http = Some(Http::for_kubeconfig(kubeconfig).await?);
-        Ok(Self { events: events.clone(), http, timeout: timeout.into(), planned: None })
-    }
-
-    /// An empty cluster that exists only in a dry run's memory.
-    pub fn imaginary(events: &Events) -> Self {
-        Self { events: events.clone(), http: None, timeout: Duration::ZERO, planned: None }
-            .dry_run()
-    }
-
-    /// Reads still reach the server; changes are only shown.
-    pub fn dry_run(self) -> Self {
-        Self { planned: Some(Planned::default()), ..self }
-    }
-
-    pub fn is_dry_run(&self) -> bool {
-        self.planned.is_some()
-    }
-
-    pub fn events(&self) -> &Events {
-        &self.events
-    }
-
-    pub fn timeout(&self) -> Duration {
-        self.timeout
-    }
-}
-
-/// `namespace` is empty for kinds that have none.
-pub fn meta(namespace: &str, name: &str) -> ObjectMeta {
-    ObjectMeta {
-        name: Some(name.to_owned()),
-        namespace: (!namespace.is_empty()).then(|| namespace.to_owned()),
-        ..ObjectMeta::default()
-    }
-}
+pub mod shared_certificates;
+pub mod stored_config;
+pub mod tokens;
+pub mod versions;

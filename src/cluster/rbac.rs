@@ -4,8 +4,8 @@ use k8s_openapi::api::rbac::v1::{
     ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
 };
 
-use super::meta;
 use crate::config::BootstrapToken;
+use crate::io::kube::meta;
 
 const API_GROUP: &str = "rbac.authorization.k8s.io";
 pub const NODE_TOKEN_GROUP: &str = BootstrapToken::DEFAULT_GROUP;

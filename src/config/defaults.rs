@@ -7,7 +7,7 @@ use super::{
     Addon, BootstrapToken, ClusterConfiguration, Document, InitConfiguration, JoinConfiguration,
     Kind, ResetConfiguration, Token, UpgradeConfiguration, yaml,
 };
-use crate::release::Version;
+use crate::config::release::Version;
 
 /// Scripts replace these with `sed`, so they are the same as kubeadm's.
 const EXAMPLE_ADDRESS: &str = "1.2.3.4";

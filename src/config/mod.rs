@@ -4,9 +4,14 @@
 
 mod api;
 mod defaults;
+#[cfg(test)]
+pub mod kubeadm_fixtures;
 mod load;
 mod problems;
+pub mod release;
 mod schema;
+#[cfg(test)]
+pub mod seeded;
 mod spelling;
 mod validate;
 mod values;

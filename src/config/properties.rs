@@ -26,7 +26,7 @@ fn trees() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded::cases(128))]
+    #![proptest_config(crate::config::seeded::cases(128))]
 
     #[test]
     fn only_well_formed_tokens_parse_and_no_message_shows_the_secret(

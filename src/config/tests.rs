@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::release::{FeatureGate, Version};
+use crate::config::release::{FeatureGate, Version};
 
 /// A seeded generator for the property tests.
 #[derive(Default)]
@@ -84,7 +84,9 @@ fn printed_defaults_load_without_remark() {
     for kind in Kind::ALL.into_iter().filter(|kind| *kind != Kind::KubeProxy) {
         let version = Version::new(1, 34, 0);
         let text = match kind {
-            Kind::Init => init_defaults(&crate::tokens::generate().unwrap(), &version).unwrap(),
+            Kind::Init => {
+                init_defaults(&crate::cluster::tokens::generate().unwrap(), &version).unwrap()
+            }
             _ => defaults(kind, &version).unwrap(),
         };
         assert_eq!(quiet(file(&text).validate_all())[0], kind);

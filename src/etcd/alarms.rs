@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::client::QUICK;
 use super::messages::{Alarm, AlarmList, AlarmRequest};
 use super::{Etcd, MemberState, Membership};
-use crate::host::Host;
+use crate::io::host::Host;
 
 const DEACTIVATE: i32 = 2;
 const NO_SPACE: i32 = 1;

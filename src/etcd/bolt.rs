@@ -177,7 +177,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded::cases(500))]
+        #![proptest_config(crate::config::seeded::cases(500))]
 
         #[test]
         fn a_damaged_file_ends_the_walk_within_its_own_size(

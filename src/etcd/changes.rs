@@ -8,10 +8,10 @@ use prost::Message;
 
 use super::messages::{ById, MemberAddRequest, MemberAddResponse, MemberUpdateRequest};
 use super::{Etcd, Member, MemberState, Membership, Request};
-use crate::cluster::{Cluster, SYSTEM};
-use crate::events::Events;
-use crate::static_pods::CLIENT_URLS_ANNOTATION;
-use crate::wait::{Seen, Wait};
+use crate::components::static_pods::CLIENT_URLS_ANNOTATION;
+use crate::io::kube::{Cluster, SYSTEM};
+use crate::io::wait::{Seen, Wait};
+use crate::report::events::Events;
 
 /// Longer than etcd's own limit for a proposal, so that its reason arrives.
 const LONGEST_CHANGE: Duration = Duration::from_secs(10);

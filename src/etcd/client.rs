@@ -12,10 +12,10 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity
 use super::data::StoredData;
 use super::external::ExternalAccess;
 use super::{Credentials, Member};
+use crate::components::static_pods::{self, Component};
 use crate::config::ExternalEtcd;
-use crate::grpc;
-use crate::host::{Host, paths};
-use crate::static_pods::{self, Component};
+use crate::io::grpc;
+use crate::io::host::{Host, paths};
 
 /// For a call that a member answers from its memory.
 pub(super) const QUICK: Duration = Duration::from_secs(3);

@@ -10,7 +10,7 @@ use prost::Message;
 use serde::Deserialize;
 
 use super::{Member, Peer, bolt};
-use crate::host::Host;
+use crate::io::host::Host;
 
 /// Within the data directory. It is all that etcd makes there.
 pub const MEMBER_DIRECTORY: &str = "member";
@@ -159,7 +159,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded::cases(300))]
+        #![proptest_config(crate::config::seeded::cases(300))]
 
         #[test]
         fn the_ids_are_found_in_a_whole_log_and_never_in_half_a_record(

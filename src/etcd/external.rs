@@ -3,12 +3,12 @@
 use anyhow::{Context, Result, ensure};
 
 use super::Etcd;
-use crate::cluster::{Http, Trust};
 use crate::config::ExternalEtcd;
-use crate::grpc::answered;
-use crate::host::Host;
+use crate::config::release::Version;
+use crate::io::grpc::answered;
+use crate::io::host::Host;
+use crate::io::kube::{Http, Trust};
 use crate::pki::require_pair;
-use crate::release::Version;
 
 /// All PEM.
 pub(super) struct ExternalAccess {

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::components::static_pods::Component;
 use crate::config::CriSocket;
-use crate::host::Host;
-use crate::static_pods::Component;
-use crate::wait::{Seen, Wait};
+use crate::io::host::Host;
+use crate::io::wait::{Seen, Wait};
 
 /// For a killed etcd to let go of its files.
 const LONGEST_EXIT: Duration = Duration::from_secs(5);

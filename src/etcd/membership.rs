@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::Member;
-use crate::release::Version;
+use crate::config::release::Version;
 
 /// The alarm of a database that has reached its quota.
 pub const NO_SPACE: &str = "NOSPACE";

@@ -11,7 +11,7 @@ use super::external::is_withheld;
 use super::membership::{Source, Status};
 use super::messages::{Header, MemberList, MemberListRequest, StatusResponse};
 use super::{Etcd, Member, MemberState, Membership, Probe};
-use crate::cluster;
+use crate::io::kube;
 
 /// A member that serves its clients has answered by then, which spares it the second probe.
 const PEER_PROBE_DELAY: Duration = Duration::from_millis(300);
@@ -138,7 +138,7 @@ impl Etcd {
     }
 
     fn has_taken_address_of(&self, member: &Member) -> bool {
-        !self.is_local(member) && member.peer_urls.iter().any(|url| cluster::is_this_machine(url))
+        !self.is_local(member) && member.peer_urls.iter().any(|url| kube::is_this_machine(url))
     }
 
     pub(super) async fn status_at(&self, url: &str) -> Result<(Header, Status)> {

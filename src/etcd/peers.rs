@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Member, Probe};
-use crate::cluster::{Http, Trust, UnreachableKind};
+use crate::io::kube::{Http, Trust, UnreachableKind};
 use crate::pki::require_pair;
 
 const TIMEOUT: Duration = Duration::from_secs(3);

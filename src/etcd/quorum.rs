@@ -6,9 +6,9 @@ use anyhow::Result;
 use tokio::time::Instant;
 
 use super::{Etcd, Membership, Request, Verdict};
-use crate::events::Events;
-use crate::host::Host;
-use crate::wait::{Seen, Wait};
+use crate::io::host::Host;
+use crate::io::wait::{Seen, Wait};
+use crate::report::events::Events;
 
 pub const RECOVER_MEMBER: &str =
     "bring that member back, or take it out with `kubestrap node remove NAME`";

@@ -7,9 +7,9 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::Peer;
-use crate::host::cri::{CgroupDriver, Job, JobEnd, Runtime};
-use crate::release::{Minor, Version};
-use crate::static_pods;
+use crate::components::static_pods;
+use crate::config::release::{Minor, Version};
+use crate::io::host::cri::{CgroupDriver, Job, JobEnd, Runtime};
 
 /// From this minor on, etcdctl cannot restore.
 const ETCDUTL_ONLY: Minor = Minor::new(3, 6);

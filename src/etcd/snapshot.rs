@@ -10,9 +10,9 @@ use tonic::Request;
 
 use super::Etcd;
 use super::messages::SnapshotPart;
-use crate::error::{Code, Failure};
-use crate::grpc;
-use crate::host::{Host, Visibility};
+use crate::io::grpc;
+use crate::io::host::{Host, Visibility};
+use crate::report::error::{Code, Failure};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 const DIGEST_BYTES: usize = 32;

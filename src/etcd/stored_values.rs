@@ -30,7 +30,7 @@ impl Etcd {
             let request =
                 |limit| RangeRequest { key: key.clone(), range_end: range_end.clone(), limit };
             let page: Range = match self.call(&url, "KV/Range", request(PAGE), PAGE_LIMIT).await {
-                Err(error) if crate::grpc::answered(&error, tonic::Code::OutOfRange) => {
+                Err(error) if crate::io::grpc::answered(&error, tonic::Code::OutOfRange) => {
                     self.call(&url, "KV/Range", request(SMALL_PAGE), PAGE_LIMIT).await?
                 }
                 page => page?,

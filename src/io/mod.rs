@@ -1,6 +1,8 @@
-//! Effects of the process itself.
+//! The only code with effects: on this machine, on the API server and over gRPC. A dry run is
+//! decided here, so that no caller can forget it.
 
-mod interrupt;
-
-pub use interrupt::{Deferral, Interrupt};
+pub mod grpc;
+pub mod host;
+pub mod kube;
 pub mod tls;
+pub mod wait;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use anyhow::Result;
 
 use crate::config::{Arg, ClusterConfiguration, NodeRegistration};
-use crate::host::{Host, InterfaceAddress};
+use crate::io::host::{Host, InterfaceAddress};
 
 pub const NODE_IP_FLAG: &str = "node-ip";
 

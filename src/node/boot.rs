@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
+use crate::components::kubelet;
 use crate::config::CriSocket;
-use crate::host::Host;
-use crate::kubelet;
+use crate::io::host::Host;
 
 /// Each runtime's usual socket, and its unit.
 const RUNTIMES: [(&str, &str); 2] =

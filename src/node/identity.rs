@@ -5,15 +5,15 @@ use std::net::SocketAddr;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::cluster::Kubeconfig;
+use crate::components::kubelet;
+use crate::components::static_pods::{self, Component};
 use crate::config::ApiEndpoint;
 use crate::config::CriSocket;
-use crate::error::{Code, Failure};
-use crate::host::{Host, paths};
-use crate::kubelet;
+use crate::config::release::Version;
+use crate::io::host::{Host, paths};
+use crate::io::kube::Kubeconfig;
 use crate::pki::Certificate;
-use crate::release::Version;
-use crate::static_pods::{self, Component};
+use crate::report::error::{Code, Failure};
 
 pub fn is_control_plane(host: &Host) -> bool {
     host.exists(Component::ApiServer.manifest_path())

@@ -1,25 +1,18 @@
-//! This machine as a member of a cluster: who its files say it is, and its Node object.
+//! What lives on this machine: its record, its identity, its health and its archives.
 
 mod addresses;
+pub mod archive;
 mod boot;
-mod claim;
-mod drain;
-pub mod encryption;
+pub mod health;
 mod identity;
 mod own_address;
+pub mod preflight;
 pub mod record;
-mod registration;
 
 pub use addresses::{NodeAddresses, with_node_ip};
 pub use boot::{enable_units, units};
-pub use claim::{claim, claim_on};
-pub use drain::{Cordon, Losses, drain, is_lost, refuse_losses, set_cordon};
 pub use identity::{
     admin_kubeconfig, api_endpoint, cri_socket, endpoint_in, has_joined, is_control_plane,
     is_in_use, name, name_in, own_name, version,
 };
 pub use own_address::{require_address_of_etcd, require_address_of_kubelet};
-pub use registration::{
-    await_registration, control_plane_taints, internal_addresses, is_marked, is_ready,
-    is_this_machine, mark_control_plane, whereabouts,
-};

@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use anyhow::{Result, bail};
 use url::Url;
 
+use crate::components::kubelet;
+use crate::components::static_pods::{self, Component};
 use crate::config::ExtraArgs;
-use crate::error::{Code, Failure};
-use crate::host::{Host, InterfaceAddress};
-use crate::kubelet;
-use crate::static_pods::{self, Component};
+use crate::io::host::{Host, InterfaceAddress};
+use crate::report::error::{Code, Failure};
 
 /// The member listens on it, whereas an advertised address may be a gateway's.
 pub fn require_address_of_etcd(host: &Host) -> Result<()> {

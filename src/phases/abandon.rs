@@ -4,10 +4,10 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::node;
+use crate::node::preflight::Checks;
 use crate::node::record::{
     Action, ChangeKind, InProgress, Record, Settings, Step, StepState, Transaction,
 };
-use crate::preflight::Checks;
 use crate::rollout::{self, LeaseHolder};
 use crate::workflow::{Phase, Workflow};
 

@@ -6,18 +6,18 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Node;
 use serde_json::json;
 
-use crate::cluster::Cluster;
-use crate::error::{Code, Failure};
-use crate::node;
-use crate::release::Version;
-use crate::wait::{Seen, Wait};
+use crate::cluster::nodes;
+use crate::config::release::Version;
+use crate::io::kube::Cluster;
+use crate::io::wait::{Seen, Wait};
+use crate::report::error::{Code, Failure};
 use crate::workflow::{Phase, Workflow};
 
 pub struct Maintenance {
     pub name: String,
     pub cluster: Cluster,
     pub limit: Duration,
-    pub allowed_losses: node::Losses,
+    pub allowed_losses: nodes::Losses,
     /// The node goes back into service only with this kubelet.
     pub kubelet: Option<Version>,
 }
@@ -46,8 +46,8 @@ async fn find(context: &Context) -> Result<Node> {
 async fn drain(context: &Context) -> Result<()> {
     let Maintenance { name, cluster, limit, allowed_losses, .. } = &context.input;
     find(context).await?;
-    node::refuse_losses(cluster, name, *allowed_losses).await?;
-    if !node::drain(cluster, name, *allowed_losses, *limit).await? {
+    nodes::refuse_losses(cluster, name, *allowed_losses).await?;
+    if !nodes::drain(cluster, name, *allowed_losses, *limit).await? {
         let message = format!("the kubelet of {name} is not alive, so its Pods may still run");
         bail!(Failure::new(Code::Failed, message).next_step("run `kubestrap doctor` there"));
     }
@@ -71,7 +71,7 @@ async fn uncordon(context: &Context) -> Result<()> {
             Some(wanted) if !is_running(wanted) => {
                 Seen::pending(format!("its kubelet is {running}, not {wanted}"))
             }
-            _ if !node::is_ready(&node) => Seen::pending("it is not Ready"),
+            _ if !nodes::is_ready(&node) => Seen::pending("it is not Ready"),
             _ => Seen::Ready(()),
         })
     };
@@ -79,7 +79,7 @@ async fn uncordon(context: &Context) -> Result<()> {
         .next_step("check its kubelet with `kubestrap doctor` there, and run this again")
         .until(look)
         .await?;
-    node::set_cordon(cluster, name, false).await?;
+    nodes::set_cordon(cluster, name, false).await?;
     if !cluster.is_dry_run() {
         context.events.output(format!("{name} takes Pods again."));
     }

@@ -3,13 +3,13 @@
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::cluster::encryption;
+use crate::components::static_pods::{self, Component, NodeFacts};
 use crate::config::ClusterConfiguration;
-use crate::host::Host;
-use crate::node;
+use crate::io::host::Host;
 use crate::node::record::Record;
 use crate::rollout::Backup;
-use crate::static_pods::{self, Component, NodeFacts};
-use crate::upgrade::manifests;
+use crate::rollout::manifests;
 
 pub struct Manifest {
     component: Component,
@@ -57,7 +57,7 @@ impl Manifest {
             return Ok(manifest);
         };
         if component == Component::ApiServer {
-            node::encryption::require_readable_data(host, change.as_ref().map(|it| &it.live), next)
+            encryption::require_readable_data(host, change.as_ref().map(|it| &it.live), next)
                 .await?;
         }
         if host.exists(&path) && !host.is_dry_run() {

@@ -7,12 +7,12 @@ use k8s_openapi::api::core::v1::Node;
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use crate::cluster::Cluster;
+use crate::cluster::nodes;
+use crate::cluster::versions::skew;
 use crate::config::{Endpoint, nearest};
-use crate::error::{Code, Failure};
 use crate::etcd::{Etcd, Member, Membership, Request, Verdict};
-use crate::node;
-use crate::upgrade::skew;
+use crate::io::kube::Cluster;
+use crate::report::error::{Code, Failure};
 use crate::workflow::{Phase, Workflow};
 
 /// etcd removes a member only once the rest have been connected for five seconds.
@@ -29,7 +29,7 @@ pub struct RemoveNode {
     pub own_name: String,
     pub drains: bool,
     pub drain_limit: Duration,
-    pub allowed_losses: node::Losses,
+    pub allowed_losses: nodes::Losses,
     pub is_confirmed: bool,
     pub allows_endpoint_loss: bool,
     pub endpoint: Option<Endpoint>,
@@ -67,8 +67,8 @@ impl Context {
             };
             let urls: Vec<_> = node
                 .iter()
-                .flat_map(node::internal_addresses)
-                .map(crate::static_pods::peer_url)
+                .flat_map(nodes::internal_addresses)
+                .map(crate::components::static_pods::peer_url)
                 .collect();
             let is_named = |it: &&Member| {
                 it.name.eq_ignore_ascii_case(name) || format!("{:x}", it.id) == *name
@@ -111,17 +111,17 @@ async fn preflight(context: &Context) -> Result<()> {
     let mut steps = Vec::new();
     if let Some(node) = node {
         // Deleting the Node deletes its Pods too, drained or not.
-        if !node::is_lost(node) {
-            node::refuse_losses(cluster, name, context.input.allowed_losses).await?;
+        if !nodes::is_lost(node) {
+            nodes::refuse_losses(cluster, name, context.input.allowed_losses).await?;
         }
-        if context.input.drains && !node::is_lost(node) {
+        if context.input.drains && !nodes::is_lost(node) {
             refuse_to_drain_under_alarm(context).await?;
             steps.push("drain it".to_owned());
         }
     }
     if let Some(member) = member {
         steps.push(format!("remove etcd member {member}"));
-    } else if etcd.is_some() && node.as_ref().is_some_and(node::is_marked) {
+    } else if etcd.is_some() && node.as_ref().is_some_and(nodes::is_marked) {
         context
             .events
             .note(format!("etcd has no member called {name}; `kubestrap etcd members` lists them"));
@@ -170,8 +170,8 @@ async fn check_endpoint(context: &Context) -> Result<()> {
     };
     let Found { node, member } = context.found().await?;
     // A worker at that address only runs a load balancer, which does not need its Node.
-    let control_plane = node.iter().filter(|node| member.is_some() || node::is_marked(node));
-    let mut own: Vec<_> = control_plane.flat_map(node::internal_addresses).collect();
+    let control_plane = node.iter().filter(|node| member.is_some() || nodes::is_marked(node));
+    let mut own: Vec<_> = control_plane.flat_map(nodes::internal_addresses).collect();
     own.extend(member.iter().flat_map(Member::addresses));
     let here = context.host.addresses()?;
     own.retain(|address| !here.contains(address));
@@ -205,8 +205,8 @@ async fn drain(context: &Context) -> Result<()> {
     let RemoveNode { name, cluster, drain_limit, allowed_losses, .. } = &context.input;
     let Some(node) = &context.found().await?.node else { return Ok(()) };
     context.events.step(
-        match !node::is_lost(node)
-            && node::drain(cluster, name, *allowed_losses, *drain_limit).await?
+        match !nodes::is_lost(node)
+            && nodes::drain(cluster, name, *allowed_losses, *drain_limit).await?
         {
             true => format!("{name} is cordoned, and has no Pods left to move"),
             false => format!("the kubelet of {name} is not alive, so its Pods are not waited for"),

@@ -7,13 +7,14 @@ use std::str::FromStr;
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use crate::error::{Code, Failure};
+use crate::components::kubelet;
+use crate::components::static_pods::{self, Component};
+use crate::node;
+use crate::node::preflight::Checks;
 use crate::node::record::{Action, ChangeKind, Step, Transaction};
-use crate::preflight::Checks;
+use crate::report::error::{Code, Failure};
 use crate::rollout::{Backup, Rollout};
-use crate::static_pods::{self, Component};
 use crate::workflow::{Phase, Workflow};
-use crate::{kubelet, node};
 
 const PHASE: &str = "restart";
 

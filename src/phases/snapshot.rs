@@ -6,14 +6,15 @@ use anyhow::{Context as _, Result, bail};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::archive::{self, Archive, Index, Writer};
-use crate::error::{Code, Failure, Report};
+use crate::cluster::encryption;
+use crate::components::static_pods::{self, Component};
 use crate::etcd::{self, Etcd, Peer};
-use crate::host::{Staged, paths};
+use crate::io::host::{Staged, paths};
+use crate::node::archive::{self, Archive, Index, Writer};
 use crate::node::record::Record;
-use crate::static_pods::{self, Component};
+use crate::node::{self, health};
+use crate::report::error::{Code, Failure, Report};
 use crate::workflow::{Phase, Workflow};
-use crate::{health, node};
 
 pub struct Snapshot {
     /// Absolute.
@@ -125,7 +126,7 @@ async fn flaw(context: &Context) -> Result<Option<String>> {
             return Ok(Some("etcd has a --wal-dir".to_owned()));
         }
         if component == Component::ApiServer
-            && let Err(error) = node::encryption::require_own_keys(host, &manifest).await
+            && let Err(error) = encryption::require_own_keys(host, &manifest).await
         {
             return Ok(Some(Report::from(&error).message));
         }

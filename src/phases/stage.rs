@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use crate::host::Host;
+use crate::io::host::Host;
 use crate::node;
+use crate::node::preflight::Occupancy;
 use crate::node::record::{InProgress, Record};
-use crate::preflight::Occupancy;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {

@@ -15,7 +15,7 @@ use super::key::PrivateKey;
 use super::organizations::{self, RenamingSigner};
 use super::profile::{AltName, Profile, Usage};
 use crate::config::Duration;
-use crate::error::{Code, Failure};
+use crate::report::error::{Code, Failure};
 
 /// Lets a node whose clock is a little behind accept a new certificate.
 const BACKDATING: SignedDuration = SignedDuration::from_mins(5);

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::profile::{Profile, Usage};
+use crate::config::release::FeatureGate;
 use crate::config::{ApiEndpoint, ClusterConfiguration};
-use crate::release::FeatureGate;
 
 const CLUSTER_ADMINS: &str = "kubeadm:cluster-admins";
 

@@ -11,8 +11,8 @@ use super::key::PrivateKey;
 use super::profile::{Profile, list};
 use super::{Authority, Certificate, Leaf, Pki};
 use crate::config::ApiEndpoint;
-use crate::error::{Code, Failure};
-use crate::host::Visibility;
+use crate::io::host::Visibility;
+use crate::report::error::{Code, Failure};
 
 pub(super) const SERVICE_ACCOUNT_KEY: &str = "sa.key";
 const SERVICE_ACCOUNT_PUBLIC_KEY: &str = "sa.pub";

@@ -9,9 +9,9 @@ use super::files::{cannot_use, foreign, must_be_supplied};
 use super::key::PrivateKey;
 use super::profile::Profile;
 use super::{Authority, Certificate, KubeconfigFile, Pki};
-use crate::cluster::{Credentials, Kubeconfig};
 use crate::config::ApiEndpoint;
-use crate::host::Visibility;
+use crate::io::host::Visibility;
+use crate::io::kube::{Credentials, Kubeconfig};
 
 impl Pki<'_> {
     pub async fn ensure_kubeconfig(

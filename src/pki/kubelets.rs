@@ -7,9 +7,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{Certificate, KubeconfigFile, Pki, Renewable};
-use crate::host::{Visibility, paths};
-use crate::kubelet;
-use crate::static_pods::{self, Component};
+use crate::components::kubelet;
+use crate::components::static_pods::{self, Component};
+use crate::io::host::{Visibility, paths};
 
 const SIGNING_KEY_FLAGS: [&str; 2] =
     ["cluster-signing-key-file", "cluster-signing-kubelet-client-key-file"];

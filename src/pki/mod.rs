@@ -30,7 +30,7 @@ pub use requests::Requester;
 pub use users::Proof;
 
 use crate::config::ClusterConfiguration;
-use crate::host::Host;
+use crate::io::host::Host;
 
 /// Brings the node's files to what the configuration asks for, keeping those that are right.
 pub struct Pki<'a> {

@@ -9,7 +9,7 @@ use super::files::must_be_supplied;
 use super::profile::{AltName, Profile};
 use super::{Leaf, Pki, Renewal};
 use crate::config::{ApiEndpoint, ClusterConfiguration};
-use crate::host::{PlannedFile, Visibility};
+use crate::io::host::{PlannedFile, Visibility};
 
 pub struct NameChange {
     pub leaf: Leaf,

@@ -10,10 +10,10 @@ use super::files::cannot_use;
 use super::key::PrivateKey;
 use super::profile::Profile;
 use super::{Authority, Certificate, KubeconfigFile, Leaf, Pki};
+use crate::components::kubelet;
+use crate::components::static_pods::Component;
 use crate::config::{ApiEndpoint, ClusterConfiguration};
-use crate::host::{PlannedFile, Visibility};
-use crate::kubelet;
-use crate::static_pods::Component;
+use crate::io::host::{PlannedFile, Visibility};
 
 /// A certificate that is ours to renew.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

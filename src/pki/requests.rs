@@ -6,10 +6,10 @@ use anyhow::{Result, bail};
 
 use super::ca::request;
 use super::{Authority, KubeconfigFile, Pki, Renewable};
-use crate::cluster::{Credentials, Kubeconfig};
 use crate::config::ApiEndpoint;
-use crate::error::{Code, Failure};
-use crate::host::{Visibility, paths};
+use crate::io::host::{Visibility, paths};
+use crate::io::kube::{Credentials, Kubeconfig};
+use crate::report::error::{Code, Failure};
 
 /// The node that the certificates are for.
 pub struct Requester<'a> {

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 
 use super::profile::Profile;
 use super::{Authority, Pki};
-use crate::cluster::{Credentials, Kubeconfig};
 use crate::config::Duration;
+use crate::io::kube::{Credentials, Kubeconfig};
 
 /// How a user authenticates.
 pub enum Proof {

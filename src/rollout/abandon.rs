@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Backup, data};
+use crate::components::kubelet;
+use crate::components::static_pods;
 use crate::etcd::{self, MEMBER_DIRECTORY};
-use crate::host::{Host, paths};
-use crate::kubelet;
+use crate::io::host::{Host, paths};
 use crate::node::record::{Action, Direction, Settings, Step, StepState, Transaction};
-use crate::static_pods;
 
 /// Returns what the record is to say of the steps that stay.
 pub async fn abandon(host: &Host, transaction: &Transaction) -> Result<Settings> {

@@ -11,11 +11,11 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
+use crate::components::static_pods::Component;
 use crate::etcd::{self, Etcd};
-use crate::host::{Host, Visibility, paths};
+use crate::io::host::{Host, Visibility, paths};
+use crate::io::wait::{Seen, Wait};
 use crate::node::record::{Action, ChangeKind, Reversibility, Step, Transaction};
-use crate::static_pods::Component;
-use crate::wait::{Seen, Wait};
 
 const FORMAT: &str = "1\n";
 const TIME: &str = "%Y%m%dT%H%M%S%.3fZ";
@@ -244,7 +244,7 @@ pub(super) fn replaced_files(step: &Step) -> Vec<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::events::Recorder;
+    use crate::report::events::Recorder;
 
     #[test]
     fn the_first_copy_is_the_one_restored() {

@@ -8,10 +8,10 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::swap;
+use crate::components::static_pods::Component;
 use crate::config::CriSocket;
 use crate::etcd::{self, MEMBER_DIRECTORY, STAGING_DIRECTORY};
-use crate::host::{Host, Visibility};
-use crate::static_pods::Component;
+use crate::io::host::{Host, Visibility};
 
 pub fn create_staging(host: &Host, directory: &Path) -> Result<()> {
     remove_staging(host, directory)?;

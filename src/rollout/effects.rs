@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use crate::etcd::Membership;
-use crate::events::Events;
 use crate::node::record::{Action, InProgress, Settings, Step, Transaction};
+use crate::report::events::Events;
 
 pub trait Effects {
     fn events(&self) -> &Events;

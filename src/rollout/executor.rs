@@ -8,13 +8,13 @@ use jiff::Timestamp;
 
 use super::Backup;
 use super::effects::Effects;
-use crate::error::{Code, Failure, Outcome, Report};
+use crate::components::static_pods::Component;
 use crate::etcd::{RECOVER_MEMBER, Request};
-use crate::io::Deferral;
 use crate::node::record::{
     Action, ChangeKind, Direction, InProgress, Reversibility, Settings, StepState, Transaction,
 };
-use crate::static_pods::Component;
+use crate::report::error::{Code, Failure, Outcome, Report};
+use crate::report::interrupt::Deferral;
 
 pub const RAISE_QUOTA: &str = "raise etcd's quota-backend-bytes with `kubestrap reconfigure --config FILE`, \
     and change nothing else in that run; see \"A full etcd\" in docs/recovery.md";

@@ -3,11 +3,12 @@
 use anyhow::{Result, bail};
 
 use super::backup::replaced_files;
-use crate::error::{Code, Failure};
-use crate::host::Host;
+use crate::cluster::encryption;
+use crate::components::static_pods::{self, Component};
+use crate::io::host::Host;
+use crate::node::health;
 use crate::node::record::{Action, Transaction};
-use crate::static_pods::{self, Component};
-use crate::{health, node};
+use crate::report::error::{Code, Failure};
 
 pub async fn require_usable(host: &Host, plan: &Transaction) -> Result<()> {
     let written: Vec<_> = plan.steps.iter().flat_map(replaced_files).collect();
@@ -23,7 +24,7 @@ pub async fn require_usable(host: &Host, plan: &Transaction) -> Result<()> {
             bail!(Failure::new(Code::Preflight, message).next_step(health::PUT_BACK));
         }
         if *component == Component::ApiServer {
-            node::encryption::require_readable_data(host, live.as_ref(), manifest).await?;
+            encryption::require_readable_data(host, live.as_ref(), manifest).await?;
         }
     }
     Ok(())

@@ -8,10 +8,10 @@ use anyhow::{Result, ensure};
 use futures::FutureExt;
 use futures::future::select_ok;
 
-use crate::cluster::{Cluster, Http, Kubeconfig};
 use crate::config::ApiEndpoint;
 use crate::etcd::{self, Etcd};
-use crate::host::{Host, paths};
+use crate::io::host::{Host, paths};
+use crate::io::kube::{Cluster, Http, Kubeconfig};
 use crate::node;
 
 const API_CALL: Duration = Duration::from_secs(15);

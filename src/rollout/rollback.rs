@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::effects::Effects;
 use super::executor::Executor;
-use crate::error::{Code, Failure, Outcome, Report};
+use crate::components::static_pods::Component;
 use crate::node::record::{
     Action, ChangeKind, Direction, Reversibility, Settings, Step, StepState, Transaction,
 };
-use crate::static_pods::Component;
+use crate::report::error::{Code, Failure, Outcome, Report};
 
 /// A rollback that has put back all that it may.
 struct Undone {

@@ -10,15 +10,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use futures::future::join_all;
 
-use crate::cluster::Kubeconfig;
+use crate::components::kubelet;
+use crate::components::static_pods::{self, Component};
 use crate::config::yaml::{self, Limits};
 use crate::config::{CriSocket, Duration as GoDuration};
-use crate::health::{ComponentWatch, KubeletWatch};
-use crate::host::cri::{Container, ContainerState, Runtime};
-use crate::host::{Host, Visibility};
-use crate::static_pods::{self, Component};
-use crate::wait::{Seen, Wait};
-use crate::{kubelet, node};
+use crate::io::host::cri::{Container, ContainerState, Runtime};
+use crate::io::host::{Host, Visibility};
+use crate::io::kube::Kubeconfig;
+use crate::io::wait::{Seen, Wait};
+use crate::node;
+use crate::node::health::{ComponentWatch, KubeletWatch};
 
 /// Time for requests in flight. Open watches never end, and would use up the whole 30 s.
 const API_SERVER_GRACE: Duration = Duration::from_secs(3);

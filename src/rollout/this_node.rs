@@ -10,17 +10,19 @@ use serde_json::Value;
 use super::effects::Effects;
 use super::swap::StaticPodReplacer;
 use super::{Backup, LeaseHolder, data};
-use crate::cluster::Kubeconfig;
+use crate::cluster::encryption;
+use crate::components::kubelet;
+use crate::components::static_pods::{self, Component};
 use crate::config::yaml;
 use crate::etcd::{self, Etcd, Membership};
-use crate::events::Events;
-use crate::health::KubeletWatch;
-use crate::host::{Host, paths};
+use crate::io::host::{Host, paths};
+use crate::io::kube::Kubeconfig;
+use crate::node;
+use crate::node::health::KubeletWatch;
 use crate::node::record::{
     Action, Direction, InProgress, Record, Settings, Step, StepState, Transaction,
 };
-use crate::static_pods::{self, Component};
-use crate::{kubelet, node};
+use crate::report::events::Events;
 
 /// In timeouts of one step: there are four components.
 const LEASE_LENGTH: u32 = 4;
@@ -112,7 +114,7 @@ impl ThisNode {
     async fn await_successor(&self, transaction: &Transaction, component: Component) -> Result<()> {
         self.replacer(transaction)?.await_successor(component).await?;
         if component == Component::ApiServer
-            && let Err(error) = node::encryption::announce_keys(&self.host).await
+            && let Err(error) = encryption::announce_keys(&self.host).await
         {
             let message = format!(
                 "cannot tell the other nodes which encryption keys this API server has: {error:#}"
@@ -317,6 +319,8 @@ impl Effects for ThisNode {
             return false;
         }
         let Ok(socket) = node::cri_socket(&self.host) else { return true };
-        crate::health::may_have_served(&self.host, &socket, component, since).await.unwrap_or(true)
+        crate::node::health::may_have_served(&self.host, &socket, component, since)
+            .await
+            .unwrap_or(true)
     }
 }

@@ -17,9 +17,9 @@ pub use phase::{Phase, Workflow};
 pub use selection::Selection;
 pub use session::Session;
 
-use crate::error::{Code, Failure};
-use crate::events::{Event, Events};
-use crate::host::Host;
+use crate::io::host::Host;
+use crate::report::error::{Code, Failure};
+use crate::report::events::{Event, Events};
 
 /// What every phase of one run shares: the machine, a voice, and the command's own input.
 pub struct Context<Input> {
@@ -93,7 +93,7 @@ mod tests {
     use std::cell::RefCell;
 
     use super::*;
-    use crate::events::Recorder;
+    use crate::report::events::Recorder;
 
     type Log = RefCell<Vec<&'static str>>;
 
@@ -166,7 +166,7 @@ mod tests {
                 Ok(())
             });
             let error = run(Workflow::new(vec![careless]), None, &[]).await.unwrap_err();
-            assert_eq!(crate::error::Report::from(&error).cause, Code::Interrupted);
+            assert_eq!(crate::report::error::Report::from(&error).cause, Code::Interrupted);
         }
     }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Workflow;
 use crate::config::nearest;
-use crate::error::{Code, Failure};
+use crate::report::error::{Code, Failure};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {

@@ -5,14 +5,14 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 
 use super::admission::{Admission, Command, Unfinished, admit};
-use crate::cluster::Kubeconfig;
-use crate::error::{Code, Failure, Report};
-use crate::events::Events;
-use crate::host::Host;
+use crate::components::static_pods::{self, Component};
+use crate::io::host::Host;
+use crate::io::kube::Kubeconfig;
 use crate::node;
 use crate::node::record::{InProgress, Record, Transaction};
+use crate::report::error::{Code, Failure, Report};
+use crate::report::events::Events;
 use crate::rollout::{Effects, Executor, Rollout, ThisNode};
-use crate::static_pods::{self, Component};
 
 pub struct Session {
     pub rollout: Rc<Rollout>,

@@ -12,12 +12,12 @@ use crate::cli::flag::Flag;
 use crate::cli::output::Document;
 use crate::cli::table::{remaining, table};
 use crate::config::Duration;
-use crate::error::{Code, Failure};
-use crate::health::{self, Outdated};
-use crate::host::paths;
+use crate::io::host::paths;
+use crate::node::health::{self, Outdated};
 use crate::phases::renew;
 use crate::pki::Renewable;
 use crate::pki::{Authority, Expiry, KeyPool, Pki};
+use crate::report::error::{Code, Failure};
 
 pub const WITHIN: Flag = Flag::one(
     "within",

@@ -13,8 +13,8 @@ use clap::Command;
 use super::flag::{self, Flag, group};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, KUBECONFIG};
 use super::{Call, output};
-use crate::host::paths;
-use crate::shared_certificates;
+use crate::cluster::shared_certificates;
+use crate::io::host::paths;
 
 const KUBECONFIG_DIR: Flag = Flag::one(
     "kubeconfig-dir",

@@ -11,15 +11,15 @@ use crate::cli::Call;
 use crate::cli::flag::{Flag, group};
 use crate::cli::flags::{CERT_DIR, DRY_RUN, KUBECONFIG, YES};
 use crate::cli::phase_commands::whole_command;
+use crate::components::static_pods::{self, Component};
 use crate::config::ClusterConfiguration;
-use crate::error::{Code, Failure};
-use crate::host::{Host, paths};
+use crate::io::host::{Host, paths};
 use crate::node;
 use crate::node::record::ChangeKind;
 use crate::phases::renew::{self, Renew, Restart};
 use crate::pki::{KeyPool, Renewable};
+use crate::report::error::{Code, Failure};
 use crate::rollout::{Rollout, ThisNode};
-use crate::static_pods::{self, Component};
 use crate::workflow::Command::{Change, RenewFiles};
 use crate::workflow::{Context, Selection, Session};
 

@@ -9,12 +9,12 @@ use super::{FLAGS, kubeconfig_folder, settings};
 use crate::cli::Call;
 use crate::cli::flag::{self, Flag, operands};
 use crate::cli::flags::{ADVERTISE_ADDRESS, CONFIG, NODE_NAME};
+use crate::components::static_pods::{self, Component};
 use crate::config::{Endpoint, Kind, Sources};
-use crate::error::{Code, Failure};
-use crate::host::paths;
+use crate::io::host::paths;
 use crate::node;
 use crate::pki::{KeyPool, KubeconfigFile, Pki, Renewable, Requester};
-use crate::static_pods::{self, Component};
+use crate::report::error::{Code, Failure};
 
 const SUPER_ADMIN: Renewable = Renewable::Kubeconfig(KubeconfigFile::SuperAdmin);
 /// Each flag's field, in an InitConfiguration and in a JoinConfiguration.

@@ -8,9 +8,9 @@ use crate::cli::Call;
 use crate::cli::flags::CONFIG;
 use crate::cli::flags::{CERT_DIR, KUBECONFIG};
 use crate::cli::stored::{self, Documents};
+use crate::components::static_pods::{self, Component};
 use crate::config::{InitConfig, Kind, Sources, VersionRequest};
 use crate::node;
-use crate::static_pods::{self, Component};
 
 /// An address that swallows packets must not hold up a repair.
 const PATIENCE: Duration = Duration::from_secs(3);

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::cli::Call;
 use crate::cli::flag::Flag;
 use crate::config::{Kind, Sources};
-use crate::error::{Code, Failure};
+use crate::report::error::{Code, Failure};
 
 const fn flag(name: &'static str) -> Flag {
     Flag::many(name, "NAME=VALUE", "The component's extraArgs").hidden()

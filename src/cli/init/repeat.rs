@@ -6,18 +6,21 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::advice::Mismatch;
-use crate::addons::manifests::Manifests;
-use crate::addons::{StoredAddon, kube_proxy};
 use crate::cli::flags::CONFIG;
 use crate::cli::{Call, stored};
-use crate::component_config::without_fillers;
+use crate::cluster::addons::manifests::Manifests;
+use crate::cluster::addons::{StoredAddon, kube_proxy};
+use crate::cluster::kubelets;
+use crate::cluster::stored_config;
+use crate::components::component_config::without_fillers;
+use crate::components::patches::Patches;
 use crate::config::{Addon, Arg, Document, InitConfig, Kind, Sources};
-use crate::error::{Code, Failure};
+use crate::node;
 use crate::node::record::Record;
-use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::phases::init::Knowledge;
-use crate::{difference, kubelet, node, stored_config};
+use crate::report::difference;
+use crate::report::error::{Code, Failure};
 
 /// Returns the stage to go on from, and whether the cluster answered.
 pub async fn check(
@@ -211,7 +214,7 @@ fn node_settings(config: &InitConfig) -> Value {
     node.kubelet_extra_args.0.iter_mut().for_each(Arg::remove_quotes);
     json!({
         "nodeRegistration": {"criSocket": node.cri_socket, "taints": node.taints, "kubeletExtraArgs": node.kubelet_extra_args},
-        "KubeletConfiguration": without_fillers(&kubelet::cluster_configuration(config)),
+        "KubeletConfiguration": without_fillers(&kubelets::cluster_configuration(config)),
         "KubeProxyConfiguration": without_fillers(&kube_proxy::configuration(config)),
     })
 }

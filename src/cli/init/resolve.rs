@@ -8,13 +8,13 @@ use serde_json::json;
 use crate::cli::Call;
 use crate::cli::configuration::is_disabled;
 use crate::cli::stored::{self, Documents};
+use crate::cluster::stored_config::ListSource;
 use crate::config::{Addon, InitConfig, Kind, Sources, Timeouts};
-use crate::error::{Code, Failure};
 use crate::node;
 use crate::node::record::Record;
 use crate::phases::Stage;
 use crate::phases::init::Knowledge;
-use crate::stored_config::ListSource;
+use crate::report::error::{Code, Failure};
 use crate::workflow::Command;
 
 /// These work on the cluster, so they may as well wait for its stored settings.

@@ -11,8 +11,8 @@ use clap_mangen::Man;
 
 use super::flag::{self, operands};
 use super::{Call, root};
-use crate::error::{Code, Failure};
-use crate::host::Visibility;
+use crate::io::host::Visibility;
+use crate::report::error::{Code, Failure};
 
 pub fn commands() -> [Command; 3] {
     let required = |name, help| -> Arg { operands(name, help).required(true) };

@@ -12,7 +12,7 @@ use super::Call;
 use super::configuration::read_input;
 use super::flag::Flag;
 use crate::config::yaml;
-use crate::error::{Code, Failure};
+use crate::report::error::{Code, Failure};
 use go_template::GoTemplate;
 use json_path::JsonPathTemplate;
 

@@ -11,7 +11,7 @@ use crate::cli::flag::{self, Flag};
 use crate::cli::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, KUBECONFIG, PATCHES};
 use crate::config::Kind;
 use crate::node::record::Record;
-use crate::upgrade::manifests;
+use crate::rollout::manifests;
 
 const CONTEXT_LINES: Flag =
     Flag::one("context-lines", "COUNT", "Unchanged lines to show around each change [default: 3]")

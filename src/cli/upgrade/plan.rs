@@ -14,13 +14,13 @@ use crate::cli::flags::{
 use crate::cli::output::{self, Format};
 use crate::cli::table::table;
 use crate::cli::{Call, flag};
+use crate::cluster::stored_config;
+use crate::cluster::versions::Survey;
+use crate::cluster::versions::skew::Allowed;
 use crate::config::Kind;
-use crate::error::{Code, Failure};
 use crate::node::record::Record;
-use crate::stored_config;
-use crate::upgrade::Survey;
-use crate::upgrade::plan::{Offer, Plan, Planner, Situation};
-use crate::upgrade::skew::Allowed;
+use crate::phases::upgrade::plan::{Offer, Plan, Planner, Situation};
+use crate::report::error::{Code, Failure};
 
 const BINDINGS: &[Binding] = &[
     (ALLOW_CANDIDATES, Kind::Upgrade, "plan.allowRCUpgrades"),

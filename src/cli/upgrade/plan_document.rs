@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::addons::upgrade::Outlook;
 use crate::cli::output::Document;
-use crate::upgrade::plan::{Move, Offer, Plan, tag};
+use crate::cluster::addons::upgrade::Outlook;
+use crate::phases::upgrade::plan::{Move, Offer, Plan, tag};
 
 pub fn document(plan: &Plan) -> Document<Value> {
     let current = |group: &str, version: &str| {

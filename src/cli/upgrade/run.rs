@@ -15,16 +15,16 @@ use crate::cli::flag::Flag;
 use crate::cli::flags::YES;
 use crate::cli::flags::{DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, SKIP_PHASES};
 use crate::cli::phase_commands::{PhasedCommand, named_phase};
+use crate::cluster::versions::skew::Allowed;
+use crate::config::release::Version;
 use crate::config::{Kind, Patches as PatchSettings, Timeouts};
-use crate::error::{Code, Failure};
-use crate::host::{Host, paths};
+use crate::io::host::{Host, paths};
 use crate::node;
 use crate::node::record::ChangeKind;
 use crate::phases::upgrade::{self, Options, Upgrade};
 use crate::pki::KeyPool;
-use crate::redaction::Redaction;
-use crate::release::Version;
-use crate::upgrade::skew::Allowed;
+use crate::report::error::{Code, Failure};
+use crate::report::redaction::Redaction;
 use crate::workflow::{Context, Selection, Session, Workflow};
 
 const RENEWAL: Flag =

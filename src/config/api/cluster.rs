@@ -11,8 +11,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::{UnknownField, is_empty, kubernetes_types};
+use crate::config::release::{Release, Version};
 use crate::config::{Addon, Duration, Endpoint, ExtraArgs, KeyAlgorithm, Subnets, VersionRequest};
-use crate::release::{Release, Version};
 
 pub const DEFAULT_CERTIFICATES_DIR: &str = "/etc/kubernetes/pki";
 pub const DEFAULT_IMAGE_REPOSITORY: &str = "registry.k8s.io";

@@ -5,8 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 
 use super::{ApiEndpoint, ClusterConfiguration, DEFAULT_IMAGE_REPOSITORY, Networking};
+use crate::config::release::{FeatureGate, Release};
 use crate::config::{Addon, Endpoint, KeyAlgorithm};
-use crate::release::{FeatureGate, Release};
 
 impl Networking {
     /// The Services' ranges, the primary one first, and then the Pods'.

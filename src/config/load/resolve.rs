@@ -9,12 +9,12 @@ use super::decode::RefusedFields;
 use super::documents::{Layer, Refusal};
 use super::{Decoded, Sources, decode};
 use crate::config::problems::{Place, Problem, Report};
+use crate::config::release::{RELEASES, Release};
 use crate::config::validate::{self, Checks, Validate};
 use crate::config::{
     Addon, ClusterConfiguration, InitConfig, InitConfiguration, JoinConfiguration, Kind, Loaded,
     Problems, ResetConfiguration, UpgradeConfiguration, VersionRequest, yaml,
 };
-use crate::release::{RELEASES, Release};
 
 const INIT_KINDS: [Kind; 4] = [Kind::Init, Kind::Cluster, Kind::Kubelet, Kind::KubeProxy];
 /// They say where the data and the keys are, for which a default must never stand in.

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::Checks;
+use crate::config::release::CorefileOption;
 use crate::config::{Addon, ClusterConfiguration, is_dns_name};
-use crate::release::CorefileOption;
 
 pub fn check(cluster: &mut ClusterConfiguration, checks: &mut Checks<'_>) {
     let mut names = HashSet::new();

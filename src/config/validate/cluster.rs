@@ -6,11 +6,11 @@ use std::net::IpAddr;
 use url::Url;
 
 use super::{Checks, Validate, addons, networking};
+use crate::config::release::{FeatureGate, GateState, Release};
 use crate::config::{
     ClusterConfiguration, ControlPlaneComponent, Endpoint, EndpointHost, Etcd, ExternalEtcd,
     is_dns_name, nearest,
 };
-use crate::release::{FeatureGate, GateState, Release};
 
 /// Far more than exist, so a longer list already has errors; placing each takes a search.
 const MOST_GATES: usize = 100;

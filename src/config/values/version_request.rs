@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{InvalidValue, invalid, stored_as_text};
-use crate::release::Version;
+use crate::config::release::Version;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum VersionRequest {

@@ -5,7 +5,7 @@ mod tests;
 
 use super::membership::{Source, problems};
 use super::{MemberState, Membership, Probe};
-use crate::error::{Code, Failure};
+use crate::report::error::{Code, Failure};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Request {

@@ -1,6 +1,6 @@
 use super::*;
+use crate::config::release::Version;
 use crate::etcd::{Member, Status};
-use crate::release::Version;
 
 /// This node's member comes first, with id 0. `+` is healthy, `!` healthy with an alarm, `l` a
 /// learner, `0` leaderless, `r` running without an answer, `-` stopped, `?` silent, `x` not asked,

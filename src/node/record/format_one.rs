@@ -12,11 +12,11 @@ use super::{
     Action, ChangeKind, Direction, InProgress, InitProgress, Record, ResetProgress, Reversibility,
     Step, StepState, Transaction,
 };
+use crate::components::static_pods::{self, Component};
 use crate::config::{CaPin, LocalEtcd};
 use crate::etcd;
-use crate::host::{Host, PlannedFile, Visibility, paths};
+use crate::io::host::{Host, PlannedFile, Visibility, paths};
 use crate::pki::Renewable;
-use crate::static_pods::{self, Component};
 
 const PHASE: &str = "control-plane";
 

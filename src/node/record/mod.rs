@@ -20,11 +20,11 @@ pub use transaction::{
     Action, ChangeKind, Direction, Reversibility, Settings, Step, StepState, Transaction,
 };
 
+use crate::components::kubelet::{self, Baseline};
+use crate::components::patches::{Patches, Target};
 use crate::config::{CaPin, CertificateKey, NodeRegistration, Sources, Token};
-use crate::error::{Code, Failure};
-use crate::host::{Host, Visibility, paths};
-use crate::kubelet::{self, Baseline};
-use crate::patches::{Patches, Target};
+use crate::io::host::{Host, Visibility, paths};
+use crate::report::error::{Code, Failure};
 use ownership::{Evidence, Owner};
 
 const FORMAT_VERSION: u64 = 2;

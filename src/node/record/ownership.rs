@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Record;
 use crate::config::CaPin;
-use crate::host::{Host, paths};
+use crate::io::host::{Host, paths};
 use crate::node;
 use crate::pki::Certificate;
 

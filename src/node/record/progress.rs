@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Record, Transaction};
+use crate::components::static_pods::{self, Component};
 use crate::etcd;
-use crate::host::Host;
-use crate::static_pods::{self, Component};
+use crate::io::host::Host;
 
 const STORED_CONFIGURATION: &str = "/registry/configmaps/kube-system/kubeadm-config";
 

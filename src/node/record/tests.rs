@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::ownership::Comparison::{Different, Missing, NotRecorded, Same};
 use super::*;
-use crate::events::Recorder;
-use crate::static_pods::Component;
+use crate::components::static_pods::Component;
+use crate::report::events::Recorder;
 
 fn parse(bytes: &[u8]) -> Result<Record> {
     Record::parse(&Host::new(&Recorder::start().0), bytes)

@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{InProgress, Record};
+use crate::components::patches::Patches;
+use crate::components::static_pods::{self, Component};
+use crate::config::release::Version;
 use crate::config::{CriSocket, Duration, Timeouts};
-use crate::error::Report;
-use crate::host::PlannedFile;
-use crate::patches::Patches;
+use crate::io::host::PlannedFile;
 use crate::pki::Renewal;
-use crate::release::Version;
-use crate::static_pods::{self, Component};
+use crate::report::error::Report;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -6,11 +6,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Context;
-use crate::health::{self, Outdated};
-use crate::host::paths;
+use crate::components::static_pods::Component;
+use crate::io::host::paths;
+use crate::node::health::{self, Outdated};
 use crate::phases::renew::REPLACE;
 use crate::pki::{Authority, Expiry, KeyPool, KubeconfigFile, NOTICE_DAYS, Pki, Renewable};
-use crate::static_pods::Component;
 
 const CHECK: &str = "CertificateExpiry";
 /// With less left, a daily check could be the last one before the end.

@@ -6,15 +6,18 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 
 use super::Context;
-use crate::cluster::{Cluster, Http};
+use crate::cluster::kubelets;
+use crate::cluster::nodes;
+use crate::cluster::stored_config;
+use crate::cluster::versions::{Survey, skew};
+use crate::components::static_pods::Component;
+use crate::config::release::Release;
 use crate::etcd::Etcd;
-use crate::host::paths;
+use crate::io::host::paths;
+use crate::io::kube::{Cluster, Http};
+use crate::node;
 use crate::node::record::Record;
 use crate::phases::reconfigure::NodeChanges;
-use crate::release::Release;
-use crate::static_pods::Component;
-use crate::upgrade::{Survey, skew};
-use crate::{kubelet, node, stored_config};
 
 const ENDPOINT_PATIENCE: Duration = Duration::from_secs(2);
 const MOST_REQUESTS_NAMED: usize = 50;
@@ -40,12 +43,12 @@ pub async fn nodes(context: &Context) -> Result<()> {
     let name = context.node_name();
     match cluster.get::<Node>("", name).await? {
         None => context.fails("Node", format!("the cluster has no Node {name}"), "run `systemctl restart kubelet` to register it again, or `kubestrap reset` if it was removed on purpose"),
-        Some(own) if !node::is_lost(&own) && !node::is_this_machine(&context.host, &own)? => context.fails(
+        Some(own) if !nodes::is_lost(&own) && !nodes::is_this_machine(&context.host, &own)? => context.fails(
             "NodeIdentity",
-            format!("Node {name} is reported by another machine{}", node::whereabouts(&own)),
+            format!("Node {name} is reported by another machine{}", nodes::whereabouts(&own)),
             "reset the one that is not to have this name, and join it again with another host name or --node-name",
         ),
-        Some(own) if !node::is_ready(&own) => context.fails("Node", format!("this node, {name}, is not Ready"), format!("mend the findings above, or see `kubectl describe node {name}`")),
+        Some(own) if !nodes::is_ready(&own) => context.fails("Node", format!("this node, {name}, is not Ready"), format!("mend the findings above, or see `kubectl describe node {name}`")),
         Some(_) => {}
     }
     if context.input.is_control_plane {
@@ -56,7 +59,7 @@ pub async fn nodes(context: &Context) -> Result<()> {
 }
 
 async fn serving_certificates(context: &Context, cluster: &Cluster) -> Result<()> {
-    let mut waiting = kubelet::waiting_requests(cluster).await?;
+    let mut waiting = kubelets::waiting_requests(cluster).await?;
     let known = match context.input.is_control_plane && !waiting.is_empty() {
         true => {
             cluster.list_as("", &[], |node: Node| node.metadata.name.unwrap_or_default()).await?
@@ -133,7 +136,7 @@ async fn versions_and_readiness(context: &Context, cluster: &Cluster) -> Result<
         }
     }
     let (oldest, newest) = survey.api_server_range();
-    let is_unsupported = |kubelet: &crate::release::Version| {
+    let is_unsupported = |kubelet: &crate::config::release::Version| {
         kubelet.minor() > oldest.minor() || kubelet.minor().plus(skew::KUBELET_LAG) < newest.minor()
     };
     let skewed = survey.nodes.iter().filter(|it| it.kubelet.as_ref().is_some_and(is_unsupported));

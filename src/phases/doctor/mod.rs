@@ -14,11 +14,11 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cluster::Cluster;
 use crate::config::InitConfig;
-use crate::error::{Code, Failure, Report};
+use crate::io::kube::Cluster;
+use crate::node::preflight::{Finding, Severity};
 use crate::node::record::Record;
-use crate::preflight::{Finding, Severity};
+use crate::report::error::{Code, Failure, Report};
 use crate::workflow::{Phase, Workflow};
 
 pub struct Doctor {

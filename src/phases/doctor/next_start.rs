@@ -3,9 +3,11 @@
 use anyhow::Result;
 
 use super::Context;
-use crate::error::Report;
-use crate::static_pods::{self, Component};
-use crate::{health, kubelet, node};
+use crate::cluster::encryption;
+use crate::components::kubelet;
+use crate::components::static_pods::{self, Component};
+use crate::node::{self, health};
+use crate::report::error::Report;
 
 pub async fn examine(context: &Context) -> Result<()> {
     units(context).await?;
@@ -17,7 +19,7 @@ pub async fn examine(context: &Context) -> Result<()> {
         inputs.push((component.name(), health::inputs_of(&manifest)));
         if component == Component::ApiServer
             && let Err(error) =
-                node::encryption::require_readable_data(host, Some(&manifest), &manifest).await
+                encryption::require_readable_data(host, Some(&manifest), &manifest).await
         {
             let Report { message, next_step, .. } = Report::from(&error);
             let step = next_step.unwrap_or("correct that".to_owned());

@@ -4,11 +4,11 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
 
 use super::Context;
-use crate::cluster::Cluster;
+use crate::cluster::versions::skew;
+use crate::cluster::{addons, stored_config};
 use crate::config::Addon;
+use crate::io::kube::Cluster;
 use crate::phases::init::objects::Maker;
-use crate::upgrade::skew;
-use crate::{addons, stored_config};
 
 const AT_ONCE: usize = 16;
 

@@ -5,13 +5,14 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Context;
-use crate::error::Report;
-use crate::health::{self, ComponentWatch, KubeletWatch, REMOVED_FROM_ETCD};
-use crate::host::paths;
+use crate::components::kubelet;
+use crate::components::static_pods::{self, Component};
+use crate::io::host::paths;
+use crate::node;
+use crate::node::health::{self, ComponentWatch, KubeletWatch, REMOVED_FROM_ETCD};
+use crate::node::preflight::{Checks, Finding};
 use crate::node::record::{InProgress, Record};
-use crate::preflight::{Checks, Finding};
-use crate::static_pods::{self, Component};
-use crate::{kubelet, node};
+use crate::report::error::Report;
 
 /// For the certificates of a renewal, and their backup.
 const ROOM_FOR_FILES: u64 = 1_000_000;

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::Init;
 use super::objects::Maker;
-use crate::addons::{self, StoredAddon, coredns, kube_proxy, manifests};
+use crate::cluster::addons::{self, StoredAddon, coredns, kube_proxy, manifests};
+use crate::cluster::stored_config;
 use crate::config::{Addon, yaml};
-use crate::stored_config;
 use crate::workflow::{Context, Phase};
 
 pub fn phase() -> Phase<Init> {

@@ -5,12 +5,12 @@ use jiff::Timestamp;
 
 use super::Init;
 use super::objects::Maker;
+use crate::cluster::discovery::cluster_info;
+use crate::cluster::tokens::{self, StoredToken};
+use crate::components::static_pods::{self, Component};
 use crate::config::{BootstrapToken, Token};
-use crate::discovery::cluster_info;
 use crate::node::record::{IssuedToken, Record};
 use crate::pki::Authority;
-use crate::static_pods::{self, Component};
-use crate::tokens::{self, StoredToken};
 use crate::workflow::{Context, Phase};
 
 pub fn phase() -> Phase<Init> {

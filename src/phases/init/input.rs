@@ -7,21 +7,25 @@ use anyhow::{Context as _, Result};
 use k8s_openapi::api::core::v1::Node;
 use tokio::sync::OnceCell;
 
-use crate::addons::manifests::Manifests;
-use crate::addons::{coredns, kube_proxy};
-use crate::cluster::{Cluster, Kubeconfig, status_of};
+use crate::cluster::addons::manifests::Manifests;
+use crate::cluster::addons::{coredns, kube_proxy};
+use crate::cluster::kubelets;
+use crate::cluster::nodes;
+use crate::cluster::stored_config::ListSource;
+use crate::cluster::tokens;
+use crate::components::kubelet;
+use crate::components::patches::Patches;
+use crate::components::static_pods::{self, NodeFacts};
 use crate::config::{CertificateKey, InitConfig, Token};
-use crate::error::{Code, Failure};
+use crate::io::kube::{Cluster, Kubeconfig, status_of};
+use crate::node;
+use crate::node::preflight::Checks;
 use crate::node::record::Record;
-use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::pki::{Authority, KeyPool, KubeconfigFile, Pki};
-use crate::preflight::Checks;
+use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
-use crate::static_pods::{self, NodeFacts};
-use crate::stored_config::ListSource;
 use crate::workflow::Context;
-use crate::{kubelet, node, tokens};
 
 /// What the configuration rests on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -132,7 +136,7 @@ impl Context<Init> {
     pub(super) fn try_patches(&self) -> Result<()> {
         let Init { config, patches, .. } = &self.input;
         static_pods::render_all(&config.cluster, &self.node_facts(), patches)?;
-        kubelet::patched(kubelet::cluster_configuration(config), patches)?;
+        kubelet::patched(kubelets::cluster_configuration(config), patches)?;
         coredns::objects(&config.cluster, patches)?;
         kube_proxy::objects(config, patches).map(drop)
     }
@@ -205,7 +209,7 @@ impl Context<Init> {
 
     pub(super) async fn registered_node(&self) -> Result<Node> {
         let limit = self.input.config.init.timeouts.kubernetes_api_call;
-        node::await_registration(&self.host, self.cluster().await?, self.node_name(), limit).await
+        nodes::await_registration(&self.host, self.cluster().await?, self.node_name(), limit).await
     }
 
     async fn connect_as_admin(&self) -> Result<Cluster> {

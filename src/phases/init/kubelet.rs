@@ -3,12 +3,14 @@
 use anyhow::Result;
 
 use super::Init;
-use crate::cluster::Credentials;
-use crate::host::{Visibility, paths};
+use crate::cluster::kubelets;
+use crate::components::kubelet;
+use crate::io::host::{Visibility, paths};
+use crate::io::kube::Credentials;
+use crate::node;
 use crate::node::record::Record;
 use crate::pki::KubeconfigFile;
 use crate::workflow::{Context, Phase};
-use crate::{kubelet, node};
 
 pub fn start() -> Phase<Init> {
     Phase::new(
@@ -48,7 +50,7 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
         host.remove(&own_copy)?;
     }
     let (document, address) =
-        (kubelet::cluster_configuration(config), config.init.local_api_endpoint.advertise_address);
+        (kubelets::cluster_configuration(config), config.init.local_api_endpoint.advertise_address);
     let node =
         node::with_node_ip(host, &config.init.node_registration, &config.cluster, Some(address))
             .await?;
@@ -63,7 +65,7 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
     )
     .await?;
     context.remember(|record| record.manifests.extend(written.rendered))?;
-    kubelet::warn_of_approval(host, context.node_name())?;
+    kubelets::warn_of_approval(host, context.node_name())?;
     // On an unfinished node a restart also ends the back-off of containers that crashed.
     if written.has_changed || !context.input.is_finished() {
         kubelet::restart(host).await

@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Init;
-use crate::error::{Code, Failure};
+use crate::components::static_pods::{self, Component};
 use crate::etcd::Etcd;
-use crate::health::{ComponentWatch, KubeletWatch};
 use crate::node;
+use crate::node::health::{ComponentWatch, KubeletWatch};
 use crate::phases::Stage;
 use crate::phases::manifest::Manifest;
-use crate::static_pods::{self, Component};
+use crate::report::error::{Code, Failure};
 use crate::workflow::{Context, Phase};
 
 pub fn etcd() -> Phase<Init> {

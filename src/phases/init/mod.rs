@@ -17,7 +17,8 @@ use serde_json::json;
 
 pub use input::{Init, Knowledge, Options};
 
-use crate::node;
+use crate::cluster::encryption;
+use crate::cluster::nodes;
 use crate::node::record::Record;
 use crate::workflow::{Context, Phase, Workflow};
 
@@ -63,17 +64,17 @@ pub async fn run(context: &Context<Init>) -> Result<()> {
 async fn mark(context: &Context<Init>) -> Result<()> {
     let node = context.registered_node().await?;
     // The operator may have lifted the taint since, to run workloads here.
-    if context.keeps_what_exists() && node::is_marked(&node) {
+    if context.keeps_what_exists() && nodes::is_marked(&node) {
         return Ok(());
     }
     let registration = &context.input.config.init.node_registration;
     let is_this_node = context.input.options.kubeconfig.is_none();
     if is_this_node && !context.input.is_finished() {
-        node::encryption::announce_first_keys(&context.host).await?;
+        encryption::announce_first_keys(&context.host).await?;
     }
     let recorded = Record::load(&context.host)?.registration().filter(|_| is_this_node);
-    let earlier = recorded.as_ref().map(node::control_plane_taints).unwrap_or_default();
-    node::mark_control_plane(context.cluster().await?, registration, &earlier).await?;
+    let earlier = recorded.as_ref().map(nodes::control_plane_taints).unwrap_or_default();
+    nodes::mark_control_plane(context.cluster().await?, registration, &earlier).await?;
     // A repeated init compares its taints with the recorded ones.
     if recorded.is_some() && context.input.is_finished() && !context.selection.is_whole() {
         context.remember(|_| ())?;

@@ -6,12 +6,13 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::addons::{self, coredns, kube_proxy};
-use crate::cluster::{Cluster, ObjectId, PUBLIC, SYSTEM, meta};
+use crate::cluster::addons::{self, coredns, kube_proxy};
+use crate::cluster::discovery::cluster_info;
+use crate::cluster::kubelets;
+use crate::cluster::{stored_config, tokens};
+use crate::components::patches::Patches;
 use crate::config::{Addon, InitConfig};
-use crate::discovery::cluster_info;
-use crate::patches::Patches;
-use crate::{kubelet, stored_config, tokens};
+use crate::io::kube::{Cluster, ObjectId, PUBLIC, SYSTEM, meta};
 
 /// Kubernetes' documentation has operators delete these, to approve joins by hand or to hide cluster-info.
 const MAY_BE_DELETED: [&str; 2] =
@@ -91,7 +92,7 @@ impl Maker<'_> {
         match self {
             Self::ClusterSettings => listed(stored_config::permissions()),
             Self::KubeletSettings => {
-                let (role, binding) = kubelet::permissions();
+                let (role, binding) = kubelets::permissions();
                 listed((config_map(SYSTEM, "kubelet-config"), role, binding))
             }
             Self::BootstrapToken => {

@@ -5,11 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Init, certs};
+use crate::cluster::kubelets;
+use crate::components::{kubelet, static_pods};
 use crate::config::InitConfig;
+use crate::node::preflight::{self, Checks};
 use crate::pki::KubeconfigFile;
-use crate::preflight::{self, Checks};
 use crate::workflow::{Context, Phase};
-use crate::{kubelet, static_pods};
 
 pub fn phase() -> Phase<Init> {
     Phase::new("preflight", "Check this host, and pull the images", run)
@@ -24,7 +25,11 @@ async fn run(context: &Context<Init>) -> Result<()> {
     let mut checks = Checks::new(host, &node.ignore_preflight_errors);
     checks.node(node, occupancy).await;
     checks
-        .kubelet(node, cluster, &kubelet::patched(kubelet::cluster_configuration(config), patches)?)
+        .kubelet(
+            node,
+            cluster,
+            &kubelet::patched(kubelets::cluster_configuration(config), patches)?,
+        )
         .await;
     checks.control_plane(node, cluster, &init.local_api_endpoint, occupancy).await;
     checks.external_etcd(cluster).await;

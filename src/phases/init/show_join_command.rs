@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use super::Init;
 use super::bootstrap_token::public_identity;
-use crate::cluster::{Http, Kubeconfig, Trust};
+use crate::cluster::tokens::{self, JoinCommand, Role};
 use crate::config::{CertificateKey, Token};
+use crate::io::kube::{Http, Kubeconfig, Trust};
 use crate::node::record::Record;
 use crate::pki::KubeconfigFile;
-use crate::tokens::{self, JoinCommand, Role};
 use crate::workflow::{Context, Phase};
 
 // Playbooks search for these words, and count the lines from there to a command.

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::Init;
+use crate::cluster::shared_certificates;
 use crate::node::record::Record;
-use crate::shared_certificates;
 use crate::workflow::{Context, Phase};
 
 pub fn phase() -> Phase<Init> {

@@ -4,14 +4,15 @@ use anyhow::{Result, bail};
 
 use super::Init;
 use super::objects::Maker;
-use crate::error::{Code, Failure};
-use crate::host::paths;
-use crate::kubelet::SettingsChange;
+use crate::cluster::kubelets;
+use crate::cluster::stored_config;
+use crate::components::kubelet::SettingsChange;
+use crate::io::host::paths;
 use crate::node::record::Record;
 use crate::phases::Stage;
 use crate::pki::Authority;
+use crate::report::error::{Code, Failure};
 use crate::workflow::{Context, Phase};
-use crate::{kubelet, stored_config};
 
 pub fn phase() -> Phase<Init> {
     let phases = vec![
@@ -47,12 +48,12 @@ async fn refuse_to_guess(context: &Context<Init>) -> Result<()> {
     if !config.kubelet.is_empty()
         || !context.input.is_finished()
         || !host.exists(paths::KUBELET_CONFIG)
-        || kubelet::stored_text(context.cluster().await?).await?.is_some()
+        || kubelets::stored_text(context.cluster().await?).await?.is_some()
     {
         return Ok(());
     }
     let (defaults, baseline) =
-        (kubelet::cluster_configuration(config), Record::load(host)?.kubelet_baseline(Vec::new()));
+        (kubelets::cluster_configuration(config), Record::load(host)?.kubelet_baseline(Vec::new()));
     let change = SettingsChange::plan(host, &defaults, &config.cluster, patches, &baseline).await?;
     let mut lines: Vec<_> = change.differences.iter().map(ToString::to_string).collect();
     if baseline.document.is_none() {
@@ -73,11 +74,11 @@ async fn refuse_to_guess(context: &Context<Init>) -> Result<()> {
 
 async fn upload_kubelet(context: &Context<Init>) -> Result<()> {
     let (cluster, config) = (context.cluster().await?, &context.input.config);
-    if context.keeps_what_exists() && kubelet::stored_text(cluster).await?.is_some() {
+    if context.keeps_what_exists() && kubelets::stored_text(cluster).await?.is_some() {
         return Maker::KubeletSettings.restore(cluster, config).await.map(drop);
     }
     refuse_to_guess(context).await?;
-    kubelet::upload(cluster, &kubelet::cluster_configuration(config)).await?;
-    context.events.step(format!("the kubelet's configuration is in {}", kubelet::ORIGIN));
-    kubelet::record_cri_socket(cluster, &config.cluster, &config.init.node_registration).await
+    kubelets::upload(cluster, &kubelets::cluster_configuration(config)).await?;
+    context.events.step(format!("the kubelet's configuration is in {}", kubelets::ORIGIN));
+    kubelets::record_cri_socket(cluster, &config.cluster, &config.init.node_registration).await
 }

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Join;
+use crate::cluster::shared_certificates::{self, SharedFile, UPLOAD_COMMAND};
 use crate::config::ClusterConfiguration;
-use crate::error::{Code, Failure};
-use crate::host::paths;
+use crate::io::host::paths;
+use crate::node::preflight::Checks;
 use crate::phases::Stage;
 use crate::pki::{KeyPool, KubeconfigFile, Leaf, Pki};
-use crate::preflight::Checks;
-use crate::shared_certificates::{self, SharedFile, UPLOAD_COMMAND};
+use crate::report::error::{Code, Failure};
 use crate::workflow::Context;
 
 const KUBECONFIGS: [KubeconfigFile; 3] =

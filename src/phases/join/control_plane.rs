@@ -4,12 +4,14 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::Join;
-use crate::health::ComponentWatch;
+use crate::cluster::encryption;
+use crate::cluster::nodes;
+use crate::cluster::tokens;
+use crate::components::static_pods::{self, Component, NodeFacts};
+use crate::node::health::ComponentWatch;
 use crate::phases::Stage;
 use crate::phases::manifest::Manifest;
-use crate::static_pods::{self, Component, NodeFacts};
 use crate::workflow::Context;
-use crate::{node, tokens};
 
 pub async fn write_manifests(context: &Context<Join>) -> Result<()> {
     let (host, keeps) = (&context.host, context.keeps_what_exists().await?);
@@ -32,7 +34,7 @@ pub async fn write_manifests(context: &Context<Join>) -> Result<()> {
             continue;
         }
         if component == Component::ApiServer {
-            node::encryption::require_readable_data(host, None, &rendered).await?;
+            encryption::require_readable_data(host, None, &rendered).await?;
         }
         write(context, &Manifest::new(host, component, rendered))?;
     }
@@ -67,18 +69,18 @@ pub fn write(context: &Context<Join>, manifest: &Manifest) -> Result<()> {
 pub async fn mark(context: &Context<Join>) -> Result<()> {
     let (api, config) = (context.admin().await?, &context.input.config);
     let limit = config.timeouts.kubernetes_api_call;
-    let node = node::await_registration(&context.host, &api, context.node_name(), limit).await?;
+    let node = nodes::await_registration(&context.host, &api, context.node_name(), limit).await?;
     // The operator may have lifted the taint since, to run workloads here.
-    if context.keeps_what_exists().await? && node::is_marked(&node) {
+    if context.keeps_what_exists().await? && nodes::is_marked(&node) {
         return Ok(());
     }
     // An older kubeadm may have made the cluster without the binding that this API server needs.
     let version = &context.settings().await?.cluster.kubernetes_version;
     tokens::allow_kubelet_client(&api, version).await?;
     if context.input.stage != Stage::Finished {
-        node::encryption::announce_first_keys(&context.host).await?;
+        encryption::announce_first_keys(&context.host).await?;
     }
-    node::mark_control_plane(&api, &config.node_registration, &[]).await
+    nodes::mark_control_plane(&api, &config.node_registration, &[]).await
 }
 
 pub async fn watch<'a>(

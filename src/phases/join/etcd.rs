@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, bail};
 
 use super::{Join, control_plane};
-use crate::error::{Code, Failure};
+use crate::components::static_pods::{self, Component};
 use crate::etcd::{self, Etcd, MEMBER_DIRECTORY, Member, MemberState, Membership, SHORT_OUTAGE};
+use crate::io::wait::{Seen, Wait};
 use crate::phases::Stage;
 use crate::phases::manifest::Manifest;
-use crate::static_pods::{self, Component};
-use crate::wait::{Seen, Wait};
+use crate::report::error::{Code, Failure};
 use crate::workflow::Context;
 
 const REMOVAL_STEP: &str = "if that node is gone for good, run `kubestrap node remove NAME` \

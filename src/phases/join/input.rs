@@ -8,18 +8,19 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 
-use crate::cluster::{Cluster, Kubeconfig};
+use crate::cluster::kubelets;
+use crate::cluster::{discovery, stored_config};
+use crate::components::patches::Patches;
+use crate::config::release::FeatureGate;
 use crate::config::{ApiEndpoint, ClusterConfiguration, JoinConfiguration};
-use crate::error::{Code, Failure};
-use crate::host::paths;
+use crate::io::host::paths;
+use crate::io::kube::{Cluster, Kubeconfig};
 use crate::node::record::{InProgress, Record};
-use crate::patches::Patches;
 use crate::phases::Stage;
 use crate::pki::{Certificate, KeyPool};
-use crate::release::FeatureGate;
+use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
 use crate::workflow::Context;
-use crate::{discovery, kubelet, stored_config};
 
 pub struct Join {
     pub config: JoinConfiguration,
@@ -141,7 +142,7 @@ impl Context<Join> {
         let fetch = async || {
             let api = &self.access().await?.cluster;
             let (cluster, kubelet) =
-                futures::try_join!(stored_config::load(api), kubelet::download(api))?;
+                futures::try_join!(stored_config::load(api), kubelets::download(api))?;
             if self.is_control_plane() && cluster.control_plane_endpoint.is_none() {
                 let message = "this cluster has no controlPlaneEndpoint, so its nodes know only the first control-plane node";
                 let step = "give it one first: add controlPlaneEndpoint to its configuration, then follow \

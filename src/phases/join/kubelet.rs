@@ -7,14 +7,17 @@ use k8s_openapi::api::core::v1::Node;
 
 use super::input::Settings;
 use super::{Join, control_plane, name, preflight};
-use crate::health::KubeletWatch;
-use crate::host::{Visibility, paths};
+use crate::cluster::kubelets;
+use crate::cluster::nodes;
+use crate::components::kubelet;
+use crate::components::static_pods::Component;
+use crate::io::host::{Visibility, paths};
+use crate::io::wait::{Seen, Wait};
+use crate::node;
+use crate::node::health::KubeletWatch;
 use crate::node::record::Record;
 use crate::phases::Stage;
-use crate::static_pods::Component;
-use crate::wait::{Seen, Wait};
 use crate::workflow::Context;
-use crate::{kubelet, node};
 
 /// A kubelet that has failed to register for this long pauses longer than a restart takes.
 const LATE_CERTIFICATE: Duration = Duration::from_millis(2500);
@@ -35,12 +38,13 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
     if !context.selection.runs("preflight") {
         preflight::guard_membership(context).await?;
     }
-    for path in [&config.ca_cert_path, kubelet::client_ca_file(document)] {
+    for path in [&config.ca_cert_path, kubelets::client_ca_file(document)] {
         host.write(path, &ca, Visibility::Public)?;
     }
     let baseline = match context.input.stage {
         Stage::Finished => Some(
-            Record::load(host)?.kubelet_baseline(kubelet::earlier_settings(&access.cluster).await?),
+            Record::load(host)?
+                .kubelet_baseline(kubelets::earlier_settings(&access.cluster).await?),
         ),
         _ => None,
     };
@@ -105,7 +109,7 @@ pub async fn await_bootstrap(context: &Context<Join>) -> Result<()> {
     }
 
     watch.until_healthy(config.timeouts.kubelet_health_check).await?;
-    node::await_registration(
+    nodes::await_registration(
         host,
         &cluster,
         context.node_name(),
@@ -113,12 +117,12 @@ pub async fn await_bootstrap(context: &Context<Join>) -> Result<()> {
     )
     .await?;
     name::claim(context, &cluster).await?;
-    kubelet::record_cri_socket(
+    kubelets::record_cri_socket(
         &cluster,
         &context.settings().await?.cluster,
         &config.node_registration,
     )
     .await?;
     context.events.step("the kubelet has registered its Node");
-    kubelet::warn_of_approval(host, context.node_name())
+    kubelets::warn_of_approval(host, context.node_name())
 }

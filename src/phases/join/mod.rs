@@ -13,8 +13,8 @@ use anyhow::Result;
 pub use input::Join;
 
 use super::Stage;
+use crate::components::static_pods::Component;
 use crate::node::record::Record;
-use crate::static_pods::Component;
 use crate::workflow::{Context, Phase, Workflow};
 
 const WAIT_BOOTSTRAP: &str = "kubelet-wait-bootstrap";

@@ -4,13 +4,14 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Node;
 
 use super::Join;
-use crate::cluster::Cluster;
-use crate::error::{Code, Failure};
-use crate::host::paths;
+use crate::cluster::nodes;
+use crate::components::kubelet;
+use crate::io::host::paths;
+use crate::io::kube::Cluster;
 use crate::node::record::Record;
 use crate::phases::Stage;
+use crate::report::error::{Code, Failure};
 use crate::workflow::Context;
-use crate::{kubelet, node};
 
 pub async fn check(context: &Context<Join>) -> Result<()> {
     let (name, Some(existing)) = (context.node_name(), existing(context).await?) else {
@@ -19,12 +20,12 @@ pub async fn check(context: &Context<Join>) -> Result<()> {
     if is_anothers(context, &existing)? {
         let message = format!(
             "the name {name} belongs to another machine, which is alive{}",
-            node::whereabouts(&existing)
+            nodes::whereabouts(&existing)
         );
         let step = "choose another with --node-name. If that machine is gone, run this again in a minute, when the cluster has noticed";
         bail!(Failure::new(Code::NodeInUse, message).next_step(step));
     }
-    if node::is_marked(&existing) && !context.is_control_plane() {
+    if nodes::is_marked(&existing) && !context.is_control_plane() {
         let message = format!(
             "Node {name} was a control-plane node, and a worker may not take that label and taint off"
         );
@@ -39,7 +40,7 @@ pub async fn check(context: &Context<Join>) -> Result<()> {
 /// To be asked before this machine's kubelet starts, which makes any Node look like its own.
 pub async fn replaceable_claim(context: &Context<Join>) -> Result<Option<String>> {
     let Some(existing) = existing(context).await? else { return Ok(None) };
-    Ok(node::claim_on(&existing)
+    Ok(nodes::claim_on(&existing)
         .filter(|_| is_anothers(context, &existing).is_ok_and(|it| !it))
         .cloned())
 }
@@ -53,7 +54,7 @@ pub async fn claim(context: &Context<Join>, cluster: &Cluster) -> Result<()> {
         return Ok(());
     }
     let (replaced, addresses) = (Record::load(host)?.replaced_claim, host.addresses()?);
-    let rival = node::claim(cluster, name, own, replaced.as_ref()).await?;
+    let rival = nodes::claim(cluster, name, own, replaced.as_ref()).await?;
     let is_own = |claim: &String| addresses.iter().any(|address| address.to_string() == *claim);
     let Some(rival) = rival.filter(|claim| !is_own(claim)) else { return Ok(()) };
     host.stop_service(kubelet::UNIT).await?;
@@ -73,5 +74,5 @@ async fn existing(context: &Context<Join>) -> Result<Option<Node>> {
 
 /// One that has just joined is not Ready yet, and lives all the same.
 fn is_anothers(context: &Context<Join>, existing: &Node) -> Result<bool> {
-    Ok(!node::is_lost(existing) && !node::is_this_machine(&context.host, existing)?)
+    Ok(!nodes::is_lost(existing) && !nodes::is_this_machine(&context.host, existing)?)
 }

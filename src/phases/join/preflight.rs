@@ -6,16 +6,19 @@ use anyhow::Result;
 
 use super::input::{Access, Settings};
 use super::{Join, certificates, name};
-use crate::addons::kube_proxy;
+use crate::cluster::addons::kube_proxy;
+use crate::cluster::kubelets;
+use crate::cluster::stored_config;
+use crate::components::kubelet;
+use crate::components::static_pods::{self, NodeFacts};
 use crate::config::Arg;
-use crate::error::{Code, Failure};
-use crate::host::paths;
+use crate::io::host::paths;
+use crate::node;
+use crate::node::preflight::{self, Checks, Occupancy};
 use crate::node::record::Record;
 use crate::phases::Stage;
-use crate::preflight::{self, Checks, Occupancy};
-use crate::static_pods::{self, NodeFacts};
+use crate::report::error::{Code, Failure};
 use crate::workflow::Context;
-use crate::{kubelet, node, stored_config};
 
 pub async fn run(context: &Context<Join>) -> Result<()> {
     let Join { config, patches, stage, .. } = &context.input;
@@ -34,7 +37,7 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
     let (access, ca) = (context.access().await?, context.cluster_ca().await?);
     let Settings { cluster, kubelet } = context.settings().await?;
     checks.cluster_ca(&config.ca_cert_path, &ca);
-    checks.cluster_ca(kubelet::client_ca_file(kubelet), &ca);
+    checks.cluster_ca(kubelets::client_ca_file(kubelet), &ca);
     let earlier = host.kubeconfig_as_written(paths::KUBELET_KUBECONFIG).ok().flatten();
     if !access.is_member && earlier.is_some_and(|earlier| earlier.ca().ok().flatten() != Some(ca)) {
         checks.file_available(Path::new(paths::KUBELET_KUBECONFIG));

@@ -3,16 +3,16 @@
 use anyhow::{Result, bail};
 
 use super::{Context, Reconfigure};
-use crate::addons::{
+use crate::cluster::addons::{
     self, Removal, StoredAddon, StoredList, coredns, kube_proxy, kube_proxy_settings, manifests,
 };
-use crate::cluster::ObjectId;
+use crate::cluster::stored_config;
 use crate::config::{Addon, Kind, yaml};
-use crate::difference::Difference;
-use crate::error::{Code, Failure};
-use crate::host::Visibility;
+use crate::io::host::Visibility;
+use crate::io::kube::ObjectId;
 use crate::node::record::ChangeKind;
-use crate::stored_config;
+use crate::report::difference::Difference;
+use crate::report::error::{Code, Failure};
 
 const RULES_LEFT: &str = "kube-proxy's rules stay on each node until its next reboot. To clear them now, \
     once something else implements Services, run on each node:\n  \

@@ -3,10 +3,10 @@
 use anyhow::{Result, bail};
 
 use super::{Context, Plan};
-use crate::error::{Code, Failure};
+use crate::components::static_pods::Component;
 use crate::etcd::{Etcd, Membership};
+use crate::report::error::{Code, Failure};
 use crate::rollout::RAISE_QUOTA;
-use crate::static_pods::Component;
 
 /// Refuses a run that can neither end the alarm nor work towards that.
 pub async fn check(context: &Context, plan: &Plan) -> Result<()> {

@@ -18,11 +18,11 @@ pub use node_changes::NodeChanges;
 pub use rules::is_fixed;
 pub use store::view;
 
-use crate::addons::manifests::Manifests;
-use crate::cluster::{Cluster, Kubeconfig};
+use crate::cluster::addons::manifests::Manifests;
+use crate::components::patches::Patches;
 use crate::config::InitConfig;
-use crate::difference::Difference;
-use crate::patches::Patches;
+use crate::io::kube::{Cluster, Kubeconfig};
+use crate::report::difference::Difference;
 use crate::rollout::Rollout;
 use crate::workflow::{Phase, Workflow};
 

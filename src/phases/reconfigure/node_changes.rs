@@ -4,16 +4,18 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::cluster::Cluster;
+use crate::cluster::kubelets;
+use crate::cluster::stored_config;
+use crate::components::kubelet::SettingsChange;
+use crate::components::patches::Patches;
+use crate::components::static_pods::Component;
 use crate::config::InitConfig;
-use crate::host::Host;
-use crate::kubelet::{self, SettingsChange};
+use crate::io::host::Host;
+use crate::io::kube::Cluster;
 use crate::node::record::Record;
-use crate::patches::Patches;
+use crate::node::{self, health};
 use crate::pki::{KeyPool, NameChange, Pki};
-use crate::static_pods::Component;
-use crate::upgrade::manifests::{self, Change};
-use crate::{health, node, stored_config};
+use crate::rollout::manifests::{self, Change};
 
 pub struct NodeChanges {
     pub kubelet: SettingsChange,
@@ -33,10 +35,10 @@ impl NodeChanges {
         target: &InitConfig,
         patches: &Patches,
     ) -> Result<Self> {
-        let (record, mut documents) = (Record::load(host)?, kubelet::earlier_settings(api).await?);
-        documents.push(kubelet::cluster_configuration(stored).into());
+        let (record, mut documents) = (Record::load(host)?, kubelets::earlier_settings(api).await?);
+        documents.push(kubelets::cluster_configuration(stored).into());
         let (wanted, baseline) =
-            (kubelet::cluster_configuration(target), record.kubelet_baseline(documents));
+            (kubelets::cluster_configuration(target), record.kubelet_baseline(documents));
         let kubelet =
             SettingsChange::plan(host, &wanted, &target.cluster, patches, &baseline).await?;
         if !node::is_control_plane(host) {

@@ -6,14 +6,14 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::{Context, NodeChanges, Plan, Reconfigure, addons, full_etcd, rules};
-use crate::error::{Code, Failure};
-use crate::health::{ComponentWatch, KubeletWatch};
+use crate::components::static_pods::{self, Component};
+use crate::node::health::{ComponentWatch, KubeletWatch};
+use crate::node::preflight::{self, Checks};
 use crate::node::record::Record;
 use crate::pki::{KeyPool, Pki};
-use crate::preflight::{self, Checks};
-use crate::static_pods::{self, Component};
-use crate::upgrade::etcd_guard::{self, Pulls};
-use crate::upgrade::manifests;
+use crate::report::error::{Code, Failure};
+use crate::rollout::etcd_guard::{self, Pulls};
+use crate::rollout::manifests;
 use crate::{etcd, node};
 
 const DIFF_CONTEXT: usize = 2;

@@ -3,14 +3,14 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::addons::kube_proxy;
-use crate::component_config::without_fillers;
+use crate::cluster::addons::kube_proxy;
+use crate::cluster::kubelets;
+use crate::components::component_config::without_fillers;
+use crate::components::static_pods::{self, Component};
 use crate::config::{Document, InitConfig, Kind};
-use crate::difference::{self, Difference};
-use crate::error::{Code, Failure};
-use crate::kubelet;
-use crate::static_pods::{self, Component};
-use crate::upgrade::manifests::Change;
+use crate::report::difference::{self, Difference};
+use crate::report::error::{Code, Failure};
+use crate::rollout::manifests::Change;
 
 const SERVICES: &str = "every Service has an address from that range";
 const DOMAIN: &str = "running Pods search that domain, and service account tokens name it";
@@ -63,7 +63,7 @@ pub fn differences(stored: &InitConfig, wanted: &InitConfig) -> Result<Vec<Diffe
         (cluster.addons, cluster.dns.disabled, cluster.proxy.disabled) = (None, false, false);
         let mut settings: Value = cluster.to_value()?;
         settings[Kind::Kubelet.name()] =
-            without_fillers(&kubelet::cluster_configuration(config)).into();
+            without_fillers(&kubelets::cluster_configuration(config)).into();
         settings[Kind::KubeProxy.name()] =
             without_fillers(&kube_proxy::configuration(config)).into();
         anyhow::Ok(settings)

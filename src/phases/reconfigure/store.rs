@@ -3,20 +3,20 @@
 use anyhow::Result;
 
 use super::Context;
-use crate::addons::{StoredList, kube_proxy};
-use crate::component_config::without_fillers;
+use crate::cluster::addons::{StoredList, kube_proxy};
+use crate::cluster::kubelets;
+use crate::cluster::stored_config::{self, ListSource};
+use crate::cluster::versions::Survey;
+use crate::components::component_config::without_fillers;
 use crate::config::{Addon, Document, InitConfig, Kind, Sources, yaml};
-use crate::kubelet;
 use crate::node::record::Record;
-use crate::stored_config::{self, ListSource};
-use crate::upgrade::Survey;
 
 /// The cluster's configuration as a file for `reconfigure`, which would change nothing.
 pub fn view(config: &InitConfig, list: &StoredList) -> Result<String> {
     let mut cluster = config.cluster.clone();
     (cluster.dns.disabled, cluster.proxy.disabled) = (false, false);
     cluster.addons = Some(list.addons.iter().map(Addon::from).collect());
-    let mut components = vec![kubelet::cluster_configuration(config)];
+    let mut components = vec![kubelets::cluster_configuration(config)];
     components.extend(config.kube_proxy.is_some().then(|| kube_proxy::configuration(config)));
     let mut documents = vec![cluster.to_yaml()?];
     for document in &components {
@@ -35,7 +35,7 @@ pub async fn upload(context: &Context) -> Result<()> {
     (config.cluster.addons, config.cluster.dns.disabled, config.cluster.proxy.disabled) =
         (None, false, false);
     if changes(context, Kind::Kubelet).await? {
-        kubelet::upload(cluster, &kubelet::cluster_configuration(&config)).await?;
+        kubelets::upload(cluster, &kubelets::cluster_configuration(&config)).await?;
     }
     if !changes(context, Kind::KubeProxy).await? || context.plan().await?.addons.has_proxy_settings
     {

@@ -3,15 +3,16 @@
 use anyhow::{Result, bail};
 
 use super::{Context, Plan, Reconfigure, full_etcd, rules};
+use crate::cluster::stored_config;
+use crate::components::kubelet::RENDERED_DOCUMENT;
+use crate::components::static_pods::{Component, ENCRYPTION_FLAG};
 use crate::config::{InitConfig, Sources};
-use crate::error::{Code, Failure};
-use crate::kubelet::RENDERED_DOCUMENT;
+use crate::node::health;
 use crate::node::record::{Action, ChangeKind, Record, Settings, Step, Transaction};
 use crate::pki::{KeyPool, Pki};
+use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
-use crate::static_pods::{Component, ENCRYPTION_FLAG};
-use crate::upgrade::manifests;
-use crate::{health, stored_config};
+use crate::rollout::manifests;
 
 const KUBELET: &str = "kubelet";
 const CERTIFICATES: &str = "certificates";
@@ -118,7 +119,7 @@ pub async fn record_settings(context: &Context) -> Result<()> {
 
 pub async fn kubelet(context: &Context) -> Result<()> {
     context.input.rollout.run_phase(KUBELET).await?;
-    crate::kubelet::warn_of_approval(&context.host, context.node_name())
+    crate::cluster::kubelets::warn_of_approval(&context.host, context.node_name())
 }
 
 pub async fn certificates(context: &Context) -> Result<()> {

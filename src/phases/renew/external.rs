@@ -4,10 +4,11 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::{Context, Renew};
-use crate::error::{Code, Failure};
+use crate::components::kubelet;
+use crate::components::static_pods::Component;
+use crate::node::{self, health};
 use crate::pki::Renewable;
-use crate::static_pods::Component;
-use crate::{health, kubelet, node};
+use crate::report::error::{Code, Failure};
 
 /// Those that are in place and not yet in use. Fails if one of them would not work.
 pub async fn replaced(context: &Context) -> Result<Vec<Renewable>> {

@@ -11,14 +11,15 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use crate::cluster::{Http, Trust};
+use crate::components::kubelet;
+use crate::components::static_pods::Component;
 use crate::config::ClusterConfiguration;
-use crate::error::{Code, Failure};
+use crate::io::kube::{Http, Trust};
+use crate::node;
 use crate::pki::{Authority, KeyPool, KubeconfigFile, NOTICE_DAYS, Pki, Renewable};
+use crate::report::error::{Code, Failure};
 use crate::rollout::Rollout;
-use crate::static_pods::Component;
 use crate::workflow::{Phase, Workflow};
-use crate::{kubelet, node};
 
 /// For certificates whose CA's key is not on this node.
 pub const REPLACE: &str = "have them signed as in \"An external CA\" in docs/certificates.md, put them in place, \

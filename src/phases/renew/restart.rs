@@ -6,18 +6,19 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 
 use super::{Context, Restart, components_using};
-use crate::cluster::Http;
+use crate::components::kubelet;
+use crate::components::static_pods::{self, Component};
 use crate::config::Timeouts;
-use crate::error::{Code, Report};
 use crate::etcd::{Etcd, Membership, Request};
-use crate::health::{self, ComponentWatch, KubeletWatch};
-use crate::host::paths;
+use crate::io::host::paths;
+use crate::io::kube::Http;
+use crate::io::wait::{Seen, Wait};
+use crate::node;
+use crate::node::health::{self, ComponentWatch, KubeletWatch};
 use crate::node::record::{Action, ChangeKind, Step, Transaction};
 use crate::pki::{Renewable, Renewal};
+use crate::report::error::{Code, Report};
 use crate::rollout::Backup;
-use crate::static_pods::{self, Component};
-use crate::wait::{Seen, Wait};
-use crate::{kubelet, node};
 
 const RENEW: &str = "renew";
 const RESTART: &str = "restart";

@@ -7,12 +7,12 @@ use anyhow::{Result, bail, ensure};
 
 use super::leftovers::{self, Places};
 use super::{Context, disposable, pods, remove_etcd_member};
-use crate::error::{Code, Failure, Report};
-use crate::host::{Kept, paths};
+use crate::io::host::{Kept, paths};
+use crate::io::wait::{Seen, Wait};
 use crate::node;
 use crate::node::record::{Record, ResetProgress};
 use crate::pki::KubeconfigFile;
-use crate::wait::{Seen, Wait};
+use crate::report::error::{Code, Failure, Report};
 
 const RUNTIME_START: Duration = Duration::from_secs(5);
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::error::{Code, Failure};
-use crate::host::Host;
+use crate::io::host::Host;
+use crate::report::error::{Code, Failure};
 
 /// Neither these nor anything that contains them.
 const SHARED: &str = "/etc/kubernetes/manifests /etc/pki/ca-trust /etc/pki/tls/certs \
@@ -42,7 +42,7 @@ fn is_shared(folder: &Path) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::events::Recorder;
+    use crate::report::events::Recorder;
 
     #[test]
     fn system_folders_are_shared_and_kubernetes_own_are_not() {

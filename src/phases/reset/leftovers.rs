@@ -7,12 +7,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Context;
+use crate::components::static_pods::{self, Component};
 use crate::config::LocalEtcd;
-use crate::error::{Code, Failure};
-use crate::host::{Kept, paths};
+use crate::io::host::{Kept, paths};
 use crate::node;
 use crate::node::record::Record;
-use crate::static_pods::{self, Component};
+use crate::report::error::{Code, Failure};
 
 const CNI_CONFIGURATION: &str = "/etc/cni/net.d";
 /// A read-only disk would otherwise list every file.

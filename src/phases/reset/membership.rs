@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::Context;
-use crate::error::{Code, Failure, Report};
+use crate::components::static_pods::{self, Component};
 use crate::etcd::{self, Etcd, Leaving, Member, Membership, Peer};
+use crate::report::error::{Code, Failure, Report};
 use crate::rollout::LeaseHolder;
-use crate::static_pods::{self, Component};
 
 /// etcd removes a member only once the rest have been connected for five seconds.
 const LONGEST_REMOVAL: Duration = Duration::from_secs(30);

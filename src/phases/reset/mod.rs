@@ -17,10 +17,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tokio::sync::OnceCell;
 
-use crate::cluster::Cluster;
 use crate::config::ResetConfiguration;
-use crate::error::{Code, Failure, Report};
+use crate::io::kube::Cluster;
 use crate::node::record::{InProgress, Record, ResetProgress, Transaction};
+use crate::report::error::{Code, Failure, Report};
 use crate::workflow::{Phase, Workflow};
 
 const REMOVE_ETCD_MEMBER: &str = "remove-etcd-member";

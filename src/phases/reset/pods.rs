@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use futures::StreamExt;
 
-use crate::host::cri::{Runtime, Sandbox};
+use crate::io::host::cri::{Runtime, Sandbox};
 
 const AT_ONCE: usize = 8;
 

@@ -6,7 +6,7 @@ use super::{
     CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, cleanup_node, membership, remove_etcd_member,
 };
 use crate::etcd::Leaving;
-use crate::preflight::Checks;
+use crate::node::preflight::Checks;
 
 pub async fn run(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);

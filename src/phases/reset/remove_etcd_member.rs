@@ -9,12 +9,13 @@ use anyhow::{Result, ensure};
 
 use super::membership::{self, Decision};
 use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, disposable, leftovers, pods, preflight};
+use crate::cluster::stored_config;
+use crate::components::static_pods::{self, Component};
 use crate::config::{ClusterConfiguration, LocalEtcd, Sources};
 use crate::etcd::{Leaving, MEMBER_DIRECTORY, STAGING_DIRECTORY};
-use crate::host::{Host, paths};
+use crate::io::host::{Host, paths};
 use crate::node::record::{InProgress, Record, ResetProgress};
-use crate::static_pods::{self, Component};
-use crate::{etcd, node, stored_config};
+use crate::{etcd, node};
 
 pub async fn run(context: &Context) -> Result<()> {
     let host = &context.host;

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::archive::{self, Archive, Index, SavedFile};
-use crate::error::{Code, Failure};
-use crate::host::Host;
+use crate::components::static_pods::{self, Component};
+use crate::io::host::Host;
+use crate::node::archive::{self, Archive, Index, SavedFile};
 use crate::node::record::Record;
+use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
-use crate::static_pods::{self, Component};
 use crate::{etcd, node};
 
 pub fn archive_from_directory(host: &Host, directory: &Path) -> Result<Archive> {

@@ -14,18 +14,19 @@ use serde_json::json;
 pub use from_directory::archive_from_directory;
 pub use site::Site;
 
-use crate::archive::Archive;
+use crate::components::kubelet;
+use crate::components::static_pods::Component;
 use crate::config::{CriSocket, Timeouts};
 use crate::etcd::{self, Rebuild, STAGING_DIRECTORY};
-use crate::health::{ComponentWatch, KubeletWatch};
-use crate::host::cri::CgroupDriver;
-use crate::host::{PlannedFile, Visibility, paths};
+use crate::io::host::cri::CgroupDriver;
+use crate::io::host::{PlannedFile, Visibility, paths};
+use crate::node;
+use crate::node::archive::Archive;
+use crate::node::health::{ComponentWatch, KubeletWatch};
 use crate::node::record::{Action, ChangeKind, Direction, Record, Step, Transaction};
 use crate::pki::{KeyPool, Pki, Renewable};
 use crate::rollout::{Backup, RAISE_QUOTA, Rollout};
-use crate::static_pods::Component;
 use crate::workflow::{Phase, Workflow};
-use crate::{kubelet, node};
 
 pub struct Restore {
     pub archive: Archive,

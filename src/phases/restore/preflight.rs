@@ -4,13 +4,13 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::{Context, Restore};
-use crate::cluster::{Http, Trust};
+use crate::components::static_pods;
 use crate::config::NodeRegistration;
-use crate::error::{Code, Failure};
 use crate::etcd::{self, Credentials, Etcd, Member, Membership, Probe, Request, Verdict};
+use crate::io::kube::{Http, Trust};
+use crate::node::preflight::{self, Checks, Occupancy};
 use crate::pki::Authority;
-use crate::preflight::{self, Checks, Occupancy};
-use crate::static_pods;
+use crate::report::error::{Code, Failure};
 
 const STOP_MEMBERS: &str = "on each of them, run `systemctl stop kubelet; pkill -KILL -x 'etcd|kube-apiserver'`, \
     which keeps its data. Then run this again";

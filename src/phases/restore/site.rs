@@ -10,17 +10,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
 
-use crate::archive::{Archive, SavedFile};
-use crate::cluster::Kubeconfig;
+use crate::components::static_pods::{self, Component, ENCRYPTION_FLAG};
+use crate::components::{component_config, kubelet};
+use crate::config::release::Version;
 use crate::config::{ApiEndpoint, ClusterConfiguration, Endpoint, Sources};
-use crate::error::{Code, Failure};
 use crate::etcd::{Peer, restore_image};
-use crate::host::{Host, paths};
+use crate::io::host::{Host, paths};
+use crate::io::kube::Kubeconfig;
+use crate::node;
+use crate::node::archive::{Archive, SavedFile};
 use crate::pki::{Authority, Certificate, KeyPool, Pki};
-use crate::release::Version;
+use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
-use crate::static_pods::{self, Component, ENCRYPTION_FLAG};
-use crate::{component_config, kubelet, node};
 
 pub struct Site {
     /// This host is, or stands in for, the node that took the archive.

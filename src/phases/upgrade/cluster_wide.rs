@@ -3,11 +3,13 @@
 use anyhow::Result;
 
 use super::{Context, Upgrade};
+use crate::cluster::discovery::cluster_info;
+use crate::cluster::kubelets;
+use crate::cluster::versions::Survey;
+use crate::cluster::{addons, stored_config, tokens};
 use crate::config::Addon;
-use crate::discovery::cluster_info;
-use crate::upgrade::Survey;
+use crate::node;
 use crate::workflow::Phase;
-use crate::{addons, kubelet, node, stored_config, tokens};
 
 pub fn upload_config() -> Phase<Upgrade> {
     let phases = vec![
@@ -21,7 +23,7 @@ pub fn upload_config() -> Phase<Upgrade> {
         ),
         Phase::new("kubelet", "The KubeletConfiguration", async |context: &Context| {
             let cluster = &context.input.cluster;
-            kubelet::upload(cluster, &kubelet::download(cluster).await?).await
+            kubelets::upload(cluster, &kubelets::download(cluster).await?).await
         }),
     ];
     Phase::group("upload-config", "Store the configuration in the cluster", phases)

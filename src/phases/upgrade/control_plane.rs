@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::{Context, Upgrade};
-use crate::host::paths;
+use crate::components::static_pods::Component;
+use crate::io::host::paths;
 use crate::node::record::{Action, ChangeKind, Record, Settings, Step, Transaction};
 use crate::pki::{Pki, Renewable, Renewal};
 use crate::rollout::Backup;
-use crate::static_pods::Component;
-use crate::upgrade::manifests::{self, Change, unified_diff};
+use crate::rollout::manifests::{self, Change, unified_diff};
 use crate::workflow::Phase;
 
 const PHASE: &str = "control-plane";

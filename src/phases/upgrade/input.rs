@@ -6,17 +6,18 @@ use anyhow::Result;
 use tokio::sync::OnceCell;
 
 use super::Context;
-use crate::cluster::Cluster;
+use crate::cluster::kubelets;
+use crate::cluster::versions::skew::Allowed;
+use crate::components::kubelet::Baseline;
+use crate::components::patches::Patches;
+use crate::components::static_pods::Component;
 use crate::config::{InitConfig, PullPolicy};
-use crate::kubelet::{self, Baseline};
+use crate::io::kube::Cluster;
 use crate::node::record::Record;
-use crate::patches::Patches;
 use crate::pki::KeyPool;
 use crate::rollout::Rollout;
-use crate::static_pods::Component;
-use crate::upgrade::etcd_guard::{self, Pulls};
-use crate::upgrade::manifests::{self, Change};
-use crate::upgrade::skew::Allowed;
+use crate::rollout::etcd_guard::{self, Pulls};
+use crate::rollout::manifests::{self, Change};
 
 pub struct Options {
     pub program: &'static str,
@@ -56,7 +57,7 @@ impl Context {
     }
 
     pub(super) async fn kubelet_baseline(&self) -> Result<Baseline> {
-        let earlier = kubelet::earlier_settings(&self.input.cluster).await?;
+        let earlier = kubelets::earlier_settings(&self.input.cluster).await?;
         Ok(Record::load(&self.host)?.kubelet_baseline(earlier))
     }
 

@@ -4,6 +4,7 @@ mod cluster_wide;
 mod control_plane;
 mod input;
 mod node;
+pub mod plan;
 mod preflight;
 
 use anyhow::Result;

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::{Context, Upgrade};
-use crate::host::paths;
-use crate::kubelet;
+use crate::components::kubelet;
+use crate::io::host::paths;
 use crate::node::record::{ChangeKind, Record};
 use crate::workflow::Phase;
 

@@ -3,12 +3,13 @@
 use anyhow::Result;
 
 use super::{Context, Upgrade};
-use crate::error::Failure;
-use crate::kubelet::{self, SettingsChange};
+use crate::cluster::kubelets;
+use crate::cluster::versions::{Survey, skew};
+use crate::components::kubelet::SettingsChange;
+use crate::components::static_pods;
+use crate::node::preflight::{self, Checks};
 use crate::pki::Renewable;
-use crate::preflight::{self, Checks};
-use crate::static_pods;
-use crate::upgrade::{Survey, skew};
+use crate::report::error::Failure;
 use crate::workflow::Phase;
 
 pub fn phase() -> Phase<Upgrade> {
@@ -30,7 +31,7 @@ async fn run(context: &Context) -> Result<()> {
         checks.finish()?;
     }
     let (document, baseline) =
-        (kubelet::download(cluster).await?, context.kubelet_baseline().await?);
+        (kubelets::download(cluster).await?, context.kubelet_baseline().await?);
     let settings =
         SettingsChange::plan(host, &document, &target.cluster, patches, &baseline).await?;
     if !context.selection.skips("kubelet-config") {

@@ -10,13 +10,13 @@ use anyhow::Result;
 use rcgen::{BasicConstraints, CertificateParams, IsCa, Issuer};
 
 use super::*;
-use crate::cluster::{Credentials, Kubeconfig};
 use crate::config::{ApiEndpoint, ClusterConfiguration, Etcd, ExternalEtcd};
-use crate::events::Recorder;
-use crate::host::Host;
+use crate::io::host::Host;
+use crate::io::kube::{Credentials, Kubeconfig};
 use crate::pki::ca::Ca;
 use crate::pki::profile::{Profile, list};
 use crate::pki::{Authority, KeyPool, KubeconfigFile, Leaf, Pki};
+use crate::report::events::Recorder;
 
 pub struct Node {
     pub folder: tempfile::TempDir,

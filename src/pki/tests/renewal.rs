@@ -2,9 +2,9 @@
 
 use super::convergence::Node;
 use super::*;
+use crate::components::static_pods::Component;
 use crate::pki::profile::{Profile, list};
 use crate::pki::{Authority, KubeconfigFile, Leaf, Renewable};
-use crate::static_pods::Component;
 
 /// Gives the names of those that were renewed.
 async fn renew_all(node: &Node) -> String {

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::run::{Run, manifest};
 use super::world::{Manifests, NODES, Node};
+use crate::components::static_pods::Component;
 use crate::etcd::{Leaving, Request};
 use crate::node::record::{Action, ChangeKind, InProgress, ResetProgress, Step, Transaction};
 use crate::rollout::{Effects, Executor};
-use crate::static_pods::Component;
 use crate::workflow::admission::{Command, Unfinished};
 use crate::workflow::session::recover;
 

@@ -10,8 +10,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fastrand::Rng;
 use futures::FutureExt;
 
-use crate::events::Recorder;
-use crate::static_pods::Component;
+use crate::components::static_pods::Component;
+use crate::report::events::Recorder;
 use commands::Order;
 use run::{Cut, Run};
 use world::{NODES, World};

@@ -6,11 +6,11 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::world::{Manifests, World};
+use crate::components::static_pods::{self, Component};
 use crate::etcd::Membership;
-use crate::events::Events;
 use crate::node::record::{Action, InProgress, Settings, Step, Transaction};
+use crate::report::events::Events;
 use crate::rollout::Effects;
-use crate::static_pods::{self, Component};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Cut {

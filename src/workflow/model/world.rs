@@ -1,9 +1,9 @@
 //! Three control-plane nodes and their etcd, as far as quorum and data depend on them.
 //! Each change that a command makes asserts what no command may do.
 
+use crate::config::release::Version;
 use crate::etcd::{Member, MemberState, Membership, NO_SPACE, Probe, Source, Status};
 use crate::node::record::InProgress;
-use crate::release::Version;
 
 pub const NODES: usize = 3;
 

@@ -1,0 +1,112 @@
+//! Giving a running kube-proxy other settings, and taking them back if it does not start with them.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{ConfigMap, ContainerStatus, Pod};
+use sha2::{Digest, Sha256};
+use tokio::time::Instant;
+
+use super::kube_proxy::{self, CONFIG_KEY, NAME};
+use crate::config::InitConfig;
+use crate::io::kube::{Cluster, SYSTEM};
+use crate::io::wait::{Seen, Wait};
+use crate::node::health::quote;
+use crate::report::error::{Code, Failure, Outcome, Report};
+
+/// A change of it has the DaemonSet replace its Pods, one node at a time.
+const ANNOTATION: &str = "kubestrap.io/settings";
+/// On the ConfigMap, until the new settings have been seen to work.
+const PREVIOUS: &str = "kubestrap.io/previous-settings";
+/// It has no probe, and exits within moments if it cannot use its settings.
+const PROVING_TIME: Duration = Duration::from_secs(4);
+const LOG_LINES: usize = 5;
+
+/// Whether an interrupted run has left settings that nobody has seen work.
+pub async fn is_unproven(cluster: &Cluster) -> Result<bool> {
+    let map = cluster.get::<ConfigMap>(SYSTEM, NAME).await?;
+    Ok(map.and_then(|it| it.metadata.annotations).is_some_and(|it| it.contains_key(PREVIOUS)))
+}
+
+pub async fn apply(cluster: &Cluster, config: &InitConfig, limit: Duration) -> Result<()> {
+    let (mark, previous) =
+        hand_out(cluster, &kube_proxy::text_of(&kube_proxy::configuration(config))?).await?;
+    if cluster.is_dry_run() {
+        return Ok(());
+    }
+    let outcome = await_first_pod(cluster, &mark, limit).await;
+    let _deferral = cluster.events().interrupt().defer();
+    if outcome.is_err() {
+        hand_out(cluster, &previous).await?;
+    }
+    let settle = |map: &mut ConfigMap| {
+        map.metadata.annotations.get_or_insert_default().remove(PREVIOUS);
+        Ok(())
+    };
+    cluster.modify(SYSTEM, NAME, settle).await?;
+    let Err(error) = outcome else { return Ok(()) };
+    let line =
+        "Rolled back: kube-proxy has its previous settings. The file's other changes so far stay.";
+    bail!(
+        Failure::after(&Report::from(&error), Code::RolledBack, Outcome::HalfDone, line)
+            .next_step("correct the KubeProxyConfiguration, and run this command again")
+    )
+}
+
+/// Returns the mark of the Pods that will have `text`, and the last settings that have worked.
+async fn hand_out(cluster: &Cluster, text: &str) -> Result<(String, String)> {
+    let (mark, mut previous) = (hex::encode(&Sha256::digest(text)[..8]), String::new());
+    let store = |map: &mut ConfigMap| {
+        let old = map.data.get_or_insert_default().insert(CONFIG_KEY.to_owned(), text.to_owned());
+        let kept = map.metadata.annotations.get_or_insert_default().entry(PREVIOUS.to_owned());
+        previous = kept.or_insert(old.unwrap_or_default()).clone();
+        Ok(())
+    };
+    cluster.modify(SYSTEM, NAME, store).await?;
+    let annotate = |set: &mut DaemonSet| {
+        let template = set.spec.get_or_insert_default().template.metadata.get_or_insert_default();
+        template.annotations.get_or_insert_default().insert(ANNOTATION.to_owned(), mark.clone());
+        Ok(())
+    };
+    cluster.modify(SYSTEM, NAME, annotate).await?;
+    Ok((mark, previous))
+}
+
+async fn await_first_pod(cluster: &Cluster, mark: &str, limit: Duration) -> Result<()> {
+    let mut running_since = None;
+    let look = async || {
+        let selector = [("labelSelector", "k8s-app=kube-proxy")];
+        let pods = cluster.list_as(SYSTEM, &selector, |pod| status_if_marked(pod, mark)).await?;
+        let pods: Vec<_> = pods.into_iter().flatten().collect();
+        let has_exited = |it: &ContainerStatus| {
+            it.restart_count > 0
+                || it.state.as_ref().is_some_and(|state| state.terminated.is_some())
+        };
+        if let Some((name, _)) = pods.iter().find(|(_, status)| has_exited(status)) {
+            let log: String = cluster
+                .log_tail(SYSTEM, name, LOG_LINES)
+                .await
+                .iter()
+                .map(|line| quote(line))
+                .collect();
+            bail!("kube-proxy exits with the new settings:{log}");
+        }
+        let runs = pods.iter().any(|(_, status)| status.ready);
+        running_since = runs.then(|| running_since.unwrap_or_else(Instant::now));
+        Ok(match running_since {
+            Some(since) if since.elapsed() >= PROVING_TIME => Seen::Ready(()),
+            Some(_) => Seen::pending("one has just started"),
+            None => Seen::pending("none has started; a node that is down holds up the others"),
+        })
+    };
+    Wait::new(cluster.events(), "a kube-proxy with the new settings", limit).until(look).await
+}
+
+fn status_if_marked(pod: Pod, mark: &str) -> Option<(String, ContainerStatus)> {
+    pod.metadata
+        .annotations?
+        .get(ANNOTATION)
+        .filter(|it| *it == mark && pod.metadata.deletion_timestamp.is_none())?;
+    Some((pod.metadata.name?, pod.status?.container_statuses?.into_iter().next()?))
+}

@@ -1,0 +1,201 @@
+//! Addons made of the operator's own files.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::StoredAddon;
+use crate::config::yaml::{self, Limits};
+use crate::config::{Addon, Problem, Problems};
+use crate::io::host::Host;
+use crate::io::kube::{Cluster, ObjectId};
+use crate::io::wait::{Seen, Wait};
+use crate::report::error::{Code, Failure};
+
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// One addon's objects, in the order they are applied.
+pub struct Manifests {
+    name: String,
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    /// Its file and line.
+    source: String,
+    stage: Stage,
+    object: Value,
+}
+
+/// Each stage may rely on those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Namespace,
+    Definition,
+    Other,
+}
+
+impl Manifests {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Tells whether these are the objects that were applied.
+    pub fn digest(&self) -> String {
+        let hash = self
+            .objects()
+            .fold(Sha256::new(), |hash, object| hash.chain_update(object.to_string()));
+        hex::encode(hash.finalize())
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.entries.iter().map(|entry| &entry.object)
+    }
+}
+
+/// Reads and checks every file, reporting all problems together.
+pub fn load(host: &Host, addon: &Addon) -> Result<Manifests> {
+    let Addon::Manifests { name, paths } = addon else { bail!("{addon} has no manifests") };
+    if paths.is_empty() {
+        bail!(Failure::new(
+            Code::InvalidConfiguration,
+            format!("addon {name} lists no manifests, which only keeps one that is installed")
+        ));
+    }
+    let mut reader = Reader { host, entries: Vec::new(), problems: Vec::new() };
+    for path in paths {
+        let found_before = (reader.entries.len(), reader.problems.len());
+        for file in files_at(host, path, paths)? {
+            reader.read(&file);
+        }
+        if found_before == (reader.entries.len(), reader.problems.len()) {
+            reader.refuse(path, None, "it holds no Kubernetes object".to_owned());
+        }
+    }
+    let Reader { mut entries, problems, .. } = reader;
+    if !problems.is_empty() {
+        let message = format!("addon {name}: {}", Problems(problems));
+        bail!(Failure::new(Code::InvalidConfiguration, message));
+    }
+    entries.sort_by_key(|entry| entry.stage);
+    Ok(Manifests { name: name.clone(), entries })
+}
+
+/// Returns the addon's entry for the stored list.
+pub async fn install(cluster: &Cluster, manifests: &Manifests) -> Result<StoredAddon> {
+    let mut objects: Vec<ObjectId> = Vec::new();
+    let mut listed = HashSet::new();
+    for stage in manifests.entries.chunk_by(|a, b| a.stage == b.stage) {
+        let mut definitions = Vec::new();
+        for entry in stage {
+            let id = cluster.apply(&entry.object).await.with_context(|| entry.source.clone())?;
+            cluster.events().detail(format!("applied {id}"));
+            definitions.extend((entry.stage == Stage::Definition).then(|| id.clone()));
+            objects.extend(listed.insert(format!("{id:?}")).then_some(id));
+        }
+        for definition in definitions.iter().filter(|_| !cluster.is_dry_run()) {
+            Wait::new(
+                cluster.events(),
+                format!("{definition} to be established"),
+                cluster.timeout(),
+            )
+            .until(async || establishment(definition, cluster.get_any(definition).await?))
+            .await?;
+        }
+    }
+    Ok(StoredAddon { name: manifests.name.clone(), objects, digest: Some(manifests.digest()) })
+}
+
+pub(super) fn establishment(id: &ObjectId, live: Option<Value>) -> Result<Seen<()>> {
+    let live = live.unwrap_or_default();
+    let condition = |kind: &str, status: &str| {
+        let mut conditions = live["status"]["conditions"].as_array()?.iter();
+        conditions.find(|condition| condition["type"] == kind && condition["status"] == status)
+    };
+    if let Some(conflict) = condition("NamesAccepted", "False") {
+        bail!("{id} clashes with another definition: {}", conflict["message"]);
+    }
+    Ok(condition("Established", "True").map_or(Seen::pending("not yet"), |_| Seen::Ready(())))
+}
+
+/// The file itself, or a folder's manifests in name order.
+fn files_at(host: &Host, path: &Path, listed: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    if !host.is_folder(path) {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = host.list(path)?;
+    for directory in files.iter().filter(|it| host.is_folder(it) && !listed.contains(it)) {
+        let is_hidden =
+            directory.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
+        if !is_hidden && has_manifests(host, directory)? {
+            let message =
+                format!("{} has manifests, which would not be applied", directory.display());
+            bail!(Failure::new(Code::InvalidConfiguration, message).next_step(
+                "list it under `manifests` too, or list single files in place of its parent"
+            ));
+        }
+    }
+    files.retain(|file| is_manifest(host, file));
+    Ok(files)
+}
+
+fn is_manifest(host: &Host, file: &Path) -> bool {
+    !host.is_folder(file)
+        && file.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found == *known))
+}
+
+fn has_manifests(host: &Host, directory: &Path) -> Result<bool> {
+    Ok(host.list(directory)?.iter().any(|it| is_manifest(host, it) || host.is_folder(it)))
+}
+
+struct Reader<'a> {
+    host: &'a Host,
+    entries: Vec<Entry>,
+    problems: Vec<Problem>,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, file: &Path) {
+        let bytes = match self.host.require(file) {
+            Ok(bytes) => bytes,
+            Err(error) => return self.refuse(file, None, error.root_cause().to_string()),
+        };
+        match yaml::documents_with_lines(&file.display().to_string(), &bytes, Limits::MANIFESTS) {
+            Ok(documents) => {
+                documents.into_iter().for_each(|(line, object)| self.add(file, line, "", object));
+            }
+            Err(Problems(problems)) => self.problems.extend(problems),
+        }
+    }
+
+    /// `within` leads from the document at `line` to the object, through any lists.
+    fn add(&mut self, file: &Path, line: Option<usize>, within: &str, mut object: Value) {
+        let is_list = object["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        if is_list && let Some(items) = object.get_mut("items") {
+            let items = if let Value::Array(items) = items.take() { items } else { Vec::new() };
+            for (index, item) in items.into_iter().enumerate() {
+                self.add(file, line, &format!("{within}items[{index}]: "), item);
+            }
+            return;
+        }
+        let id = match ObjectId::of(&object) {
+            Ok(id) => id,
+            Err(error) => return self.refuse(file, line, format!("{within}{error}")),
+        };
+        let stage = match (id.api_version.as_str(), id.kind.as_str()) {
+            ("v1", "Namespace") => Stage::Namespace,
+            ("apiextensions.k8s.io/v1", "CustomResourceDefinition") => Stage::Definition,
+            _ => Stage::Other,
+        };
+        let source = format!("{}:{}", file.display(), line.unwrap_or(1));
+        self.entries.push(Entry { source, stage, object });
+    }
+
+    fn refuse(&mut self, path: &Path, line: Option<usize>, message: String) {
+        let origin = path.display().to_string();
+        self.problems.push(Problem { origin, line, field: String::new(), message });
+    }
+}

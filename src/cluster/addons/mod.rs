@@ -1,0 +1,39 @@
+//! What runs on top of the control plane, each only if `addons` lists it.
+
+pub mod coredns;
+mod corefile;
+pub mod kube_proxy;
+pub mod kube_proxy_settings;
+mod list;
+mod live;
+pub mod manifests;
+mod removal;
+#[cfg(test)]
+mod tests;
+pub mod upgrade;
+mod workload;
+
+use anyhow::Result;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use k8s_openapi::api::core::v1::ConfigMap;
+
+pub use list::{StoredAddon, StoredList};
+pub use removal::{Removal, objects_of};
+
+use crate::config::Addon;
+use crate::io::kube::{Cluster, SYSTEM};
+
+/// Whether a built-in addon has both its workload and its ConfigMap. False for any other addon.
+pub async fn is_installed(cluster: &Cluster, addon: &Addon) -> Result<bool> {
+    Ok(has_workload(cluster, addon).await?
+        && cluster.get::<ConfigMap>(SYSTEM, addon.name()).await?.is_some())
+}
+
+pub async fn has_workload(cluster: &Cluster, addon: &Addon) -> Result<bool> {
+    let name = addon.name();
+    Ok(match addon {
+        Addon::CoreDns => cluster.get::<Deployment>(SYSTEM, name).await?.is_some(),
+        Addon::KubeProxy => cluster.get::<DaemonSet>(SYSTEM, name).await?.is_some(),
+        Addon::Manifests { .. } => false,
+    })
+}

@@ -1,0 +1,105 @@
+//! How a joining node finds its cluster and comes to trust it.
+
+mod by_file;
+mod by_token;
+pub mod cluster_info;
+mod grace;
+mod membership;
+mod signature;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+
+use crate::config::JoinConfiguration;
+use crate::io::host::Host;
+use crate::io::kube::{Kubeconfig, Unreachable, UnreachableKind};
+use crate::io::wait::Seen;
+use crate::pki::Certificate;
+use crate::report::error::{Code, Failure};
+use grace::Grace;
+pub use membership::leads_to;
+
+/// Long enough for the controller manager to sign with a token that was only just created.
+const NEW_TOKEN_GRACE: Duration = Duration::from_secs(20);
+const UNREACHABLE_STEP: &str = "check the address and port, that init has finished there, and that no \
+                                firewall or proxy is in the way";
+
+/// The verified server and CA, with the credentials for the kubelet's TLS bootstrap.
+/// A timeout that the user chose also holds for a token that is not known yet.
+pub async fn discover(
+    host: &Host,
+    join: &JoinConfiguration,
+    timeout_was_set: bool,
+) -> Result<Kubeconfig> {
+    let grace = Grace::new(host.events(), (!timeout_was_set).then_some(NEW_TOKEN_GRACE));
+    let (timeout, tls_token) =
+        (join.timeouts.discovery.into(), &join.discovery.tls_bootstrap_token);
+    match (&join.discovery.file, &join.discovery.bootstrap_token) {
+        (Some(file), None) => {
+            by_file::discover(host, &file.kube_config_path, tls_token.as_ref(), timeout, grace)
+                .await
+        }
+        (None, Some(settings)) => {
+            let tls_token = tls_token.as_ref().unwrap_or(&settings.token);
+            by_token::discover(host.events(), settings, tls_token, timeout, grace).await
+        }
+        _ => bail!(Failure::new(Code::Usage, "discovery takes either a token or a file")),
+    }
+}
+
+fn refusal(message: impl Display, next_step: impl Display) -> Failure {
+    Failure::new(Code::Discovery, message).next_step(next_step)
+}
+
+fn read_ca(pem: &[u8], origin: &str) -> Result<Vec<Certificate>, Failure> {
+    Certificate::parse_bundle(pem).map_err(|fault| {
+        refusal(format!("cannot use the CA of {origin}: {fault}"), "give it the cluster's ca.crt")
+    })
+}
+
+/// TLS would fail anyway, with a message that blames the server.
+fn check_clock(bundle: &[Certificate]) -> Result<(), Failure> {
+    let now = Timestamp::now();
+    let faults: Option<Vec<_>> = bundle.iter().map(|ca| ca.invalid_at(now)).collect();
+    match faults.as_deref() {
+        Some([fault, ..]) => Err(refusal(
+            format!("the cluster's CA {fault}, and this host's clock says {now:.0}"),
+            "set the clock, here or on the control plane, and keep it right with NTP",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The kubelet will send its credentials to this server, so it has to be one that can be verified.
+fn verifiable_server(kubeconfig: &Kubeconfig) -> Result<&str> {
+    let (server, origin) = (kubeconfig.server()?, kubeconfig.origin());
+    if !server.starts_with("https://") {
+        let message = format!("the server of {origin} is not an https URL");
+        bail!(refusal(message, "credentials are sent only over TLS; correct the server"));
+    }
+    Ok(server)
+}
+
+/// An outage may pass; a certificate that does not verify will not.
+fn pending_unless_untrusted<T>(error: Unreachable) -> Result<Seen<T>> {
+    if error.kind == UnreachableKind::Tls {
+        bail!(refusal(
+            error,
+            "check this host's clock, and that the server's certificate comes from the expected \
+             CA and names this address (apiServer.certSANs)"
+        ));
+    }
+    pending_unless_oversize(error)
+}
+
+fn pending_unless_oversize<T>(error: Unreachable) -> Result<Seen<T>> {
+    if error.kind == UnreachableKind::Oversize {
+        bail!(refusal(error, "check that this is the right address and port"));
+    }
+    Ok(Seen::pending(error))
+}

@@ -1,0 +1,148 @@
+//! What the cluster keeps about its kubelets.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::{ConfigMap, Node};
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use serde_json::{Map, Value, json};
+
+use crate::cluster::rbac;
+use crate::components::component_config;
+use crate::config::release::FeatureGate;
+use crate::config::{ClusterConfiguration, InitConfig, Kind, NodeRegistration, yaml};
+use crate::io::host::paths;
+use crate::io::kube::{Cluster, SYSTEM, meta};
+use crate::io::wait::{Seen, Wait};
+use crate::report::error::{Code, Failure};
+use crate::report::redaction::Redaction;
+
+pub const ORIGIN: &str = "ConfigMap kube-system/kubelet-config";
+const CONFIG_MAP: &str = "kubelet-config";
+const KEY: &str = "kubelet";
+const EARLIER_KEY: &str = "earlierSettings";
+/// Always on, as with kubeadm, unless a node's patch turns it off.
+const ROTATION: &str = "rotateCertificates";
+const EARLIER_KEPT: usize = 10;
+pub const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
+pub const HEALTH_PORT: u64 = 10248;
+
+/// The user's KubeletConfiguration, whole, over the defaults that a cluster needs.
+pub fn cluster_configuration(config: &InitConfig) -> Map<String, Value> {
+    let networking = &config.cluster.networking;
+    let client_ca = config.cluster.certificates_dir.join("ca.crt").display().to_string();
+    let defaults = json!({
+        "apiVersion": Kind::Kubelet.api_version(),
+        "kind": Kind::Kubelet.name(),
+        "authentication": {
+            "anonymous": {"enabled": false},
+            "webhook": {"enabled": true},
+            "x509": {"clientCAFile": client_ca},
+        },
+        "authorization": {"mode": "Webhook"},
+        "cgroupDriver": "systemd",
+        "clusterDNS": [networking.dns_service_ip()],
+        "clusterDomain": networking.dns_domain,
+        "healthzBindAddress": "127.0.0.1",
+        "healthzPort": HEALTH_PORT,
+        "staticPodPath": paths::MANIFESTS,
+    });
+    let mut document = config.kubelet.clone();
+    component_config::fill(&mut document, defaults);
+    component_config::fill(&mut document, component_config::fillers(Kind::Kubelet));
+    document.insert(ROTATION.to_owned(), true.into());
+    document
+}
+
+/// Where this configuration has the kubelet look for the cluster's CA.
+pub fn client_ca_file(document: &Map<String, Value>) -> &Path {
+    let named = document.get("authentication").and_then(|it| it["x509"]["clientCAFile"].as_str());
+    Path::new(named.filter(|path| !path.is_empty()).unwrap_or(paths::CLUSTER_CA))
+}
+
+/// Stores the document where joining nodes can read it.
+pub async fn upload(cluster: &Cluster, document: &Map<String, Value>) -> Result<()> {
+    let mut data = BTreeMap::from([(KEY.to_owned(), yaml::to_string(document)?)]);
+    let mut earlier = earlier_settings(cluster).await?;
+    if let Some(text) = stored_text(cluster).await?
+        && let Some(replaced) =
+            component_config::parse(ORIGIN, &text).ok().filter(|it| it != document)
+    {
+        let mut replaced = component_config::without_fillers(&replaced).into();
+        Redaction::default().apply(&mut replaced);
+        earlier.insert(0, replaced);
+    }
+    earlier.truncate(EARLIER_KEPT);
+    if !earlier.is_empty() {
+        data.insert(EARLIER_KEY.to_owned(), serde_json::to_string(&earlier)?);
+    }
+    let metadata = meta(SYSTEM, CONFIG_MAP);
+    cluster.ensure(&ConfigMap { metadata, data: Some(data), ..Default::default() }).await?;
+    let (role, binding) = permissions();
+    cluster.ensure(&role).await?;
+    cluster.ensure(&binding).await.map(drop)
+}
+
+pub fn permissions() -> (Role, RoleBinding) {
+    let readers = vec![rbac::group(rbac::NODES_GROUP), rbac::group(rbac::NODE_TOKEN_GROUP)];
+    rbac::reader(SYSTEM, "kubeadm:kubelet-config", "configmaps", CONFIG_MAP, readers)
+}
+
+/// The documents that have been replaced, newest first and without their secrets. A node that has no
+/// record tells from them which of its settings are no hand edits.
+pub async fn earlier_settings(cluster: &Cluster) -> Result<Vec<Value>> {
+    let config_map = cluster.get::<ConfigMap>(SYSTEM, CONFIG_MAP).await?.unwrap_or_default();
+    let text = component_config::entry(&config_map, EARLIER_KEY).unwrap_or("[]");
+    serde_json::from_str(text)
+        .with_context(|| format!("cannot read key `{EARLIER_KEY}` of {ORIGIN}"))
+}
+
+pub async fn stored_text(cluster: &Cluster) -> Result<Option<String>> {
+    let config_map = cluster.get::<ConfigMap>(SYSTEM, CONFIG_MAP).await?;
+    Ok(config_map.and_then(|found| component_config::entry(&found, KEY).map(String::from)))
+}
+
+pub async fn download(cluster: &Cluster) -> Result<Map<String, Value>> {
+    let text = stored_text(cluster).await?.ok_or_else(|| {
+        Failure::new(Code::Failed, format!("{ORIGIN} is missing, or has no key `{KEY}`"))
+            .next_step("run `kubestrap init phase upload-config kubelet` on a control-plane node")
+    })?;
+    let mut document = component_config::parse(ORIGIN, &text)?;
+    if document.insert(ROTATION.to_owned(), true.into()).is_some_and(|stored| stored == false) {
+        let message = format!(
+            "{ORIGIN} turns {ROTATION} off, and this node gets it on; only a `kubeletconfiguration` patch turns it off"
+        );
+        cluster.events().warn("configuration", message);
+    }
+    Ok(document)
+}
+
+/// Annotates the Node, once it has registered, on the minors where kubeadm looks for the socket there.
+pub async fn record_cri_socket(
+    cluster: &Cluster,
+    config: &ClusterConfiguration,
+    node: &NodeRegistration,
+) -> Result<()> {
+    if config.feature_enabled(FeatureGate::NodeLocalCriSocket) {
+        return Ok(());
+    }
+    let (name, socket) = (&node.name, node.cri_socket.to_string());
+    if cluster.is_dry_run() {
+        let annotation = format!("{CRI_SOCKET_ANNOTATION}={socket}");
+        cluster.events().step(format!("would annotate Node {name} with {annotation}"));
+        return Ok(());
+    }
+    let annotate = |node: &mut Node| {
+        let annotations = node.metadata.annotations.get_or_insert_default();
+        annotations.insert(CRI_SOCKET_ANNOTATION.to_owned(), socket.clone());
+        Ok(())
+    };
+    Wait::new(cluster.events(), format!("Node {name} to register"), cluster.timeout())
+        .next_step("see why the kubelet does not register: journalctl -u kubelet")
+        .until(async || match cluster.modify("", name, annotate).await? {
+            Some(_) => Ok(Seen::Ready(())),
+            None => Ok(Seen::pending("there is no such Node")),
+        })
+        .await
+}

@@ -1,0 +1,239 @@
+//! Moving the workloads off a node, as far as their disruption budgets allow.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use tokio::time::Instant;
+
+use crate::components::static_pods::MIRROR_ANNOTATION;
+use crate::io::kube::Cluster;
+use crate::io::wait::{Seen, Wait};
+use crate::report::error::{Code, Failure};
+
+/// A kubelet renews its Lease four times in the Lease's duration, which is this unless it says so.
+const USUAL_LEASE_SECONDS: i32 = 40;
+const OWN_CORDON: &str = "kubestrap.io/cordoned";
+
+/// A Pod that a drain evicts.
+struct Tenant {
+    namespace: String,
+    name: String,
+    is_leaving: bool,
+    /// Nothing will make it again.
+    is_unmanaged: bool,
+    has_empty_dir: bool,
+}
+
+/// What the operator allows to be lost with a node's Pods.
+#[derive(Clone, Copy)]
+pub struct Losses {
+    pub empty_dir_data: bool,
+    pub unmanaged_pods: bool,
+    /// A Pod whose loss is not allowed stays on the node, and is no reason to stop.
+    pub keeps_the_rest: bool,
+}
+
+impl Tenant {
+    fn stays(&self, allowed: Losses) -> bool {
+        let would_be_lost = self.has_empty_dir && !allowed.empty_dir_data
+            || self.is_unmanaged && !allowed.unmanaged_pods;
+        allowed.keeps_the_rest && would_be_lost && !self.is_leaving
+    }
+
+    fn of(pod: Pod) -> Option<Self> {
+        let owner =
+            pod.metadata.owner_references.iter().flatten().find(|it| it.controller == Some(true));
+        let is_mirror =
+            pod.metadata.annotations.is_some_and(|it| it.contains_key(MIRROR_ANNOTATION));
+        let has_ended = pod
+            .status
+            .and_then(|it| it.phase)
+            .is_some_and(|it| it == "Succeeded" || it == "Failed");
+        let is_leaving = pod.metadata.deletion_timestamp.is_some();
+        // An evicted Pod ends before its kubelet has let go of its volumes.
+        if is_mirror || has_ended && !is_leaving || owner.is_some_and(|it| it.kind == "DaemonSet") {
+            return None;
+        }
+        let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+        Some(Self {
+            has_empty_dir: volumes.any(|volume| volume.empty_dir.is_some()),
+            is_unmanaged: owner.is_none(),
+            is_leaving,
+            namespace: pod.metadata.namespace?,
+            name: pod.metadata.name?,
+        })
+    }
+}
+
+impl fmt::Display for Tenant {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.namespace, self.name)
+    }
+}
+
+pub async fn refuse_losses(cluster: &Cluster, node: &str, allowed: Losses) -> Result<()> {
+    let pods = tenants(cluster, node).await?;
+    let staying = pods.iter().filter(|pod| pod.stays(allowed)).map(|pod| format!("\n{pod}"));
+    if let Some(lines) = Some(String::from_iter(staying)).filter(|lines| !lines.is_empty()) {
+        let message = format!(
+            "these Pods stay on {node}, since they or their emptyDir would be lost:{lines}"
+        );
+        cluster.events().warn("pods-kept", message);
+    }
+    Ok(check_losses(&pods, node, allowed)?)
+}
+
+/// Who has cordoned a node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cordon {
+    Kubestrap,
+    SomeoneElse,
+}
+
+impl Cordon {
+    pub fn of(node: &Node) -> Option<Self> {
+        node.spec.as_ref()?.unschedulable.filter(|it| *it)?;
+        let is_ours =
+            node.metadata.annotations.as_ref().is_some_and(|it| it.contains_key(OWN_CORDON));
+        Some(if is_ours { Self::Kubestrap } else { Self::SomeoneElse })
+    }
+}
+
+pub async fn set_cordon(cluster: &Cluster, node: &str, is_cordoned: bool) -> Result<()> {
+    if cluster.is_dry_run() {
+        cluster
+            .events()
+            .step(format!("would {} {node}", if is_cordoned { "cordon" } else { "uncordon" }));
+        return Ok(());
+    }
+    let edit = |node: &mut Node| {
+        let before = &mut node.spec.get_or_insert_default().unschedulable;
+        let was_cordoned = std::mem::replace(before, is_cordoned.then_some(true)) == Some(true);
+        if is_cordoned && !was_cordoned {
+            node.metadata
+                .annotations
+                .get_or_insert_default()
+                .insert(OWN_CORDON.to_owned(), "true".to_owned());
+        } else if let (false, Some(annotations)) = (is_cordoned, &mut node.metadata.annotations) {
+            annotations.remove(OWN_CORDON);
+        }
+        Ok(())
+    };
+    cluster.modify("", node, edit).await.map(drop)
+}
+
+fn check_losses(pods: &[Tenant], node: &str, allowed: Losses) -> Result<(), Failure> {
+    let (mut lines, mut flags) = (String::new(), BTreeSet::new());
+    for pod in pods.iter().filter(|pod| !pod.is_leaving && !pod.stays(allowed)) {
+        for (is_lost, reason, flag) in [
+            (
+                pod.has_empty_dir && !allowed.empty_dir_data,
+                "has data in an emptyDir",
+                "--delete-emptydir-data",
+            ),
+            (
+                pod.is_unmanaged && !allowed.unmanaged_pods,
+                "has no controller to make it again",
+                "--delete-unmanaged-pods",
+            ),
+        ] {
+            if is_lost {
+                lines += &format!("\n{pod} {reason}");
+                flags.insert(flag);
+            }
+        }
+    }
+    if flags.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::new(Code::Preflight, format!("draining {node} would lose these for good:{lines}"))
+        .next_step(format!(
+            "save what you need of them; then pass {}",
+            Vec::from_iter(flags).join(" ")
+        )))
+}
+
+async fn tenants(cluster: &Cluster, node: &str) -> Result<Vec<Tenant>> {
+    let selector = format!("spec.nodeName={node}");
+    Ok(cluster
+        .list_as("", &[("fieldSelector", &selector)], Tenant::of)
+        .await?
+        .into_iter()
+        .flatten()
+        .collect())
+}
+
+/// Whether the cluster has given up on hearing from the kubelet. One that is merely not Ready lives.
+pub fn is_lost(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.find(|it| it.type_ == "Ready").is_none_or(|it| it.status == "Unknown")
+}
+
+/// Returns false if the kubelet turned out to be dead, so that its Pods will never end.
+pub async fn drain(
+    cluster: &Cluster,
+    node: &str,
+    allowed: Losses,
+    limit: Duration,
+) -> Result<bool> {
+    set_cordon(cluster, node, true).await?;
+    let mut pulse = Pulse { renewed: None, seen: Instant::now() };
+    let look = async || {
+        let mut obstacles = Vec::new();
+        // A Pod may have arrived since the operator was asked.
+        let pods = tenants(cluster, node).await?;
+        check_losses(&pods, node, allowed)?;
+        for pod in pods.iter().filter(|pod| !pod.stays(allowed)) {
+            let refusal = if pod.is_leaving {
+                None
+            } else {
+                cluster.evict(&pod.namespace, &pod.name).await?
+            };
+            obstacles.push((
+                refusal.is_none(),
+                format!("{pod}: {}", refusal.as_deref().unwrap_or("it is ending")),
+            ));
+        }
+        let Some((_, first)) = obstacles.iter().min().filter(|_| !cluster.is_dry_run()) else {
+            return Ok(Seen::Ready(true));
+        };
+        Ok(match pulse.has_stopped(cluster, node).await? {
+            true => Seen::Ready(false),
+            false => Seen::pending(format!("{} left; {first}", obstacles.len())),
+        })
+    };
+    Wait::new(cluster.events(), format!("the Pods to leave {node}"), limit)
+        .next_step(format!(
+            "make room or loosen the disruption budget, and run this again. \
+             To use the node as before, run `kubestrap node uncordon {node}`"
+        ))
+        .until(look)
+        .await
+}
+
+/// A Node stays Ready for most of a minute after its machine has died. Going by our own clock, a
+/// Lease that stands still tells sooner.
+struct Pulse {
+    renewed: Option<jiff::Timestamp>,
+    seen: Instant,
+}
+
+impl Pulse {
+    async fn has_stopped(&mut self, cluster: &Cluster, node: &str) -> Result<bool> {
+        let lease = cluster
+            .get::<Lease>("kube-node-lease", node)
+            .await?
+            .and_then(|it| it.spec)
+            .unwrap_or_default();
+        let renewed = lease.renew_time.map(|time| time.0);
+        if renewed != self.renewed {
+            *self = Self { renewed, seen: Instant::now() };
+        }
+        let seconds = lease.lease_duration_seconds.unwrap_or(USUAL_LEASE_SECONDS);
+        Ok(self.seen.elapsed().as_secs_f64() > f64::from(seconds) * 0.6)
+    }
+}

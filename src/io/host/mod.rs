@@ -1,0 +1,86 @@
+//! The only code that touches the machine. Every change is a method of [`Host`], which is how a
+//! dry run cannot be forgotten: it sends files to a folder and only reports the rest.
+
+mod aside;
+mod blocking;
+mod bounded;
+pub mod cri;
+mod files;
+mod kubeconfigs;
+mod kubelet_unit;
+mod listeners;
+mod lock;
+mod mounts;
+mod network;
+mod network_rules;
+mod overlay;
+pub mod paths;
+mod programs;
+mod removal;
+mod root;
+mod served;
+mod services;
+mod space;
+mod staged;
+mod system;
+
+use std::path::Path;
+use std::rc::Rc;
+
+pub use aside::is_kept_data;
+pub use files::{PlannedFile, Visibility};
+pub use listeners::Process;
+pub use network::InterfaceAddress;
+pub use overlay::Overlay;
+pub use removal::Kept;
+pub use root::change_root;
+pub use services::ServiceState;
+pub use staged::Staged;
+pub use system::Cgroups;
+
+use crate::report::events::Events;
+
+#[derive(Clone)]
+pub struct Host {
+    events: Events,
+    overlay: Option<Rc<Overlay>>,
+    forgiving: bool,
+}
+
+impl Host {
+    pub fn new(events: &Events) -> Self {
+        Self { events: events.clone(), overlay: None, forgiving: false }
+    }
+
+    pub fn dry_run(events: &Events, overlay: Overlay) -> Self {
+        Self { events: events.clone(), overlay: Some(Rc::new(overlay)), forgiving: true }
+    }
+
+    /// Reads what this user may, and takes the rest as absent. It is for reading only.
+    pub fn forgiving(events: &Events) -> Self {
+        Self { forgiving: true, ..Self::new(events) }
+    }
+
+    pub fn events(&self) -> &Events {
+        &self.events
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.overlay.is_some()
+    }
+
+    pub fn dry_run_folder(&self) -> Option<&Path> {
+        self.overlay.as_deref().map(Overlay::folder)
+    }
+
+    /// In a dry run, reports `action` and returns true: the caller then leaves it undone.
+    /// Otherwise the run counts as having changed the node.
+    fn only_reports(&self, action: std::fmt::Arguments<'_>) -> bool {
+        if self.is_dry_run() {
+            self.events.step(format!("would {action}"));
+        } else {
+            self.events.set_changed(true);
+        }
+        self.is_dry_run()
+    }
+}

@@ -1,0 +1,122 @@
+//! A file that takes its place only once it is whole, and who may then read it.
+
+use std::ffi::OsString;
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::files::{PARTIAL, create_folders, folder_of, sync_folder_of};
+use super::{Host, Visibility};
+use crate::report::error::{Code, Failure};
+
+/// As many as Linux follows.
+const MOST_LINKS: usize = 40;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    /// That of the file that is replaced, such as a user that etcd runs as.
+    Kept,
+    Caller,
+}
+
+impl Host {
+    /// Starts a file that takes the place of `path` only once it is committed.
+    pub fn stage(&self, path: &Path, visibility: Visibility) -> Result<Staged> {
+        // Anyone may have put a file there, in the hope of being given the next one.
+        let is_shared = self.metadata(folder_of(path)).is_some_and(|it| it.mode() & 0o002 != 0);
+        self.stage_as(path, visibility, if is_shared { Owner::Caller } else { Owner::Kept })
+    }
+
+    /// For secrets that go to a path from the command line.
+    pub fn stage_for_caller(&self, path: &Path) -> Result<Staged> {
+        self.stage_as(path, Visibility::Private, Owner::Caller)
+    }
+
+    /// Whoever owns a link decides where the file goes.
+    pub fn refuse_foreign_links(&self, path: &Path) -> Result<()> {
+        let (caller, mut paths) = (rustix::process::geteuid().as_raw(), vec![path.to_owned()]);
+        for _ in 0..MOST_LINKS {
+            let Some(path) = paths.pop() else { break };
+            for link in path.ancestors().filter(|it| it.is_symlink()) {
+                if ![0, caller].contains(&link.symlink_metadata()?.uid()) {
+                    let message = format!("{} is another user's link", link.display());
+                    bail!(
+                        Failure::new(Code::Preflight, message).next_step("name a path of your own")
+                    );
+                }
+                paths.push(folder_of(link).join(link.read_link()?));
+            }
+        }
+        Ok(())
+    }
+
+    fn stage_as(&self, path: &Path, visibility: Visibility, owner: Owner) -> Result<Staged> {
+        if owner == Owner::Caller {
+            self.refuse_foreign_links(path)?;
+        }
+        let staged = match &self.overlay {
+            Some(overlay) => Staged::beside(overlay.place_of(path), visibility, Owner::Caller),
+            // Replacing a link would cut the file loose from wherever the operator keeps it.
+            None => {
+                Staged::beside(fs::canonicalize(path).unwrap_or(path.to_owned()), visibility, owner)
+            }
+        };
+        staged.with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// A file being written. Dropping it uncommitted leaves nothing behind.
+pub struct Staged {
+    pub file: File,
+    temporary: PathBuf,
+    target: PathBuf,
+}
+
+impl Staged {
+    fn beside(target: PathBuf, visibility: Visibility, owner: Owner) -> io::Result<Self> {
+        create_folders(folder_of(&target), Visibility::Public.folder_mode())?;
+        // The kubelet ignores dot-files. The name is fixed so that the next run replaces a leftover.
+        let mut name = OsString::from(".");
+        name.push(target.file_name().unwrap_or_default());
+        name.push(format!(".{PARTIAL}"));
+        let temporary = target.with_file_name(name);
+        let _ = fs::remove_file(&temporary);
+        let file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&temporary)?;
+        // Only tells a file in use from a stale one, so a file system without locks is no obstacle.
+        let _ = file.try_lock();
+        let staged = Self { file, temporary, target };
+
+        let mut mode = visibility.file_mode();
+        // An operator's hardening (a tighter mode, another owner) outlives a rewrite.
+        if let Ok(old) = fs::metadata(&staged.target) {
+            mode &= old.mode();
+            let new = staged.file.metadata()?;
+            if owner == Owner::Kept && (old.uid(), old.gid()) != (new.uid(), new.gid()) {
+                fchown(&staged.file, Some(old.uid()), Some(old.gid()))?;
+            }
+        }
+        staged.file.set_permissions(Permissions::from_mode(mode))?;
+        Ok(staged)
+    }
+
+    pub fn commit(self) -> Result<()> {
+        (self.file.sync_all())
+            .and_then(|()| fs::rename(&self.temporary, &self.target))
+            .and_then(|()| sync_folder_of(&self.target))
+            .with_context(|| format!("cannot write {}", self.target.display()))
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.temporary);
+    }
+}

@@ -1,0 +1,109 @@
+//! Objects of any kind, custom resources included, which only the server can place.
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+use http::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Cluster;
+use super::objects::{Place, api_root};
+use crate::io::wait::{Seen, Wait};
+
+const APPLY_PATCH: &str = "application/apply-patch+yaml";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectId {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl ObjectId {
+    pub fn of(object: &Value) -> Result<Self> {
+        let text = |pointer: &str| {
+            let text =
+                object.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
+            text.map(str::to_owned)
+                .with_context(|| format!("the object has no {}", pointer[1..].replace('/', ".")))
+        };
+        Ok(Self {
+            api_version: text("/apiVersion")?,
+            kind: text("/kind")?,
+            namespace: text("/metadata/namespace").ok(),
+            name: text("/metadata/name")?,
+        })
+    }
+
+    fn place(&self, plural: &str) -> Place {
+        let namespace = self.namespace.as_deref().unwrap_or("");
+        Place::new(&self.api_version, &self.kind, plural, namespace, &self.name)
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.place("").label)
+    }
+}
+
+#[derive(Deserialize)]
+struct ServedKind {
+    name: String,
+    kind: String,
+    namespaced: bool,
+}
+
+impl Cluster {
+    /// Applies the object server-side, once its kind is served.
+    pub async fn apply(&self, object: &Value) -> Result<ObjectId> {
+        let mut id = ObjectId::of(object)?;
+        if let Some(planned) = &self.planned {
+            // The kind may belong to a CRD that this dry run has only pretended to create.
+            planned.put(&self.events, "apply", &id.place(&id.kind), object.clone())?;
+            return Ok(id);
+        }
+        let what = format!("the API server to serve {} in {}", id.kind, id.api_version);
+        let served = Wait::new(&self.events, what, self.timeout)
+            .next_step("check the object's kind and apiVersion, and that its CRD is installed")
+            .until(async || {
+                Ok(self
+                    .served_kind(&id)
+                    .await?
+                    .map_or(Seen::pending("it knows no such kind"), Seen::Ready))
+            })
+            .await?;
+        id.namespace =
+            served.namespaced.then(|| id.namespace.take().unwrap_or("default".to_owned()));
+        let path = format!("{}?fieldManager=kubestrap&force=true", id.place(&served.name).path);
+        let applied = self.call(Method::PATCH, &path, Some((APPLY_PATCH, object))).await;
+        applied.with_context(|| format!("cannot apply {id}"))?;
+        Ok(id)
+    }
+
+    pub async fn get_any(&self, id: &ObjectId) -> Result<Option<Value>> {
+        match self.served_kind(id).await? {
+            Some(served) => self.fetch(&id.place(&served.name)).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Returns whether the object was there.
+    pub async fn delete_any(&self, id: &ObjectId) -> Result<bool> {
+        match self.served_kind(id).await? {
+            Some(served) => self.delete_at(&id.place(&served.name)).await,
+            None => Ok(false),
+        }
+    }
+
+    async fn served_kind(&self, id: &ObjectId) -> Result<Option<ServedKind>> {
+        let Some(mut list) = self.read(&api_root(&id.api_version)).await? else { return Ok(None) };
+        let kinds: Vec<ServedKind> =
+            serde_json::from_value(list["resources"].take()).unwrap_or_default();
+        Ok(kinds.into_iter().find(|served| served.kind == id.kind && !served.name.contains('/')))
+    }
+}

@@ -1,0 +1,209 @@
+//! What a run has to say. Code emits events; a [`Sink`] decides how they look.
+
+mod console;
+mod json;
+mod pace;
+mod terminal;
+mod text;
+
+use std::cell::{Cell, Ref, RefCell};
+use std::fmt::Display;
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::report::error::Report;
+use crate::report::interrupt::Interrupt;
+use crate::report::redaction::Secrets;
+pub use json::JsonSink;
+pub use terminal::TerminalSink;
+pub use text::TextSink;
+
+#[derive(Debug)]
+pub enum Event {
+    /// From here on, steps are only pretended.
+    DryRunStarted,
+    PhaseStarted {
+        phase: String,
+    },
+    PhaseFinished {
+        phase: String,
+        took: Duration,
+    },
+    PhaseSkipped {
+        phase: String,
+        reason: String,
+    },
+    /// Something was done or decided.
+    Step(String),
+    /// Shown only on request.
+    Detail(String),
+    /// Sent on every poll of a wait; sinks thin these out.
+    Waiting {
+        what: String,
+        seen: String,
+        elapsed: Duration,
+    },
+    Note(String),
+    Warning {
+        code: String,
+        message: String,
+    },
+    /// What the command was run for. The only event that goes to standard output.
+    Output(String),
+    /// The same for programs: fields of the result document.
+    Facts(serde_json::Value),
+    /// The last event, with the error if the command failed.
+    Ended(Option<Report>),
+}
+
+impl Event {
+    fn hide(&mut self, secrets: &Secrets) {
+        match self {
+            Self::Step(text)
+            | Self::Detail(text)
+            | Self::Note(text)
+            | Self::Output(text)
+            | Self::Warning { message: text, .. }
+            | Self::PhaseSkipped { reason: text, .. } => secrets.hide_in(text),
+            Self::Waiting { what, seen, .. } => {
+                [what, seen].into_iter().for_each(|it| secrets.hide_in(it))
+            }
+            Self::Facts(facts) => secrets.hide_in_all(facts),
+            Self::Ended(Some(Report { message, next_step, .. })) => {
+                next_step.iter_mut().chain([message]).for_each(|it| secrets.hide_in(it));
+            }
+            Self::DryRunStarted
+            | Self::PhaseStarted { .. }
+            | Self::PhaseFinished { .. }
+            | Self::Ended(None) => {}
+        }
+    }
+}
+
+pub trait Sink {
+    fn emit(&self, event: Event);
+
+    fn has_lost_output(&self) -> bool {
+        false
+    }
+
+    /// Asks a yes-or-no question.
+    fn confirm(&self, question: &str, interrupt: &Interrupt) -> bool;
+}
+
+/// A cheap handle on the run: its sink, its signals, and whether it has changed anything.
+#[derive(Clone)]
+pub struct Events {
+    sink: Rc<dyn Sink>,
+    interrupt: Rc<Interrupt>,
+    has_changed: Rc<Cell<bool>>,
+    secrets: Rc<RefCell<Secrets>>,
+}
+
+impl Events {
+    pub fn new(sink: Rc<dyn Sink>) -> Self {
+        Self { sink, interrupt: Rc::default(), has_changed: Rc::default(), secrets: Rc::default() }
+    }
+
+    pub fn interrupt(&self) -> &Rc<Interrupt> {
+        &self.interrupt
+    }
+
+    /// Whether a file, a service, a container, an object or etcd's membership was changed.
+    pub fn has_changed(&self) -> bool {
+        self.has_changed.get()
+    }
+
+    pub fn set_changed(&self, has_changed: bool) {
+        self.has_changed.set(has_changed);
+    }
+
+    /// From here on, the credentials in this manifest or configuration are hidden in every event.
+    pub fn learn_secrets(&self, document: &serde_json::Value) {
+        self.secrets.borrow_mut().learn_from(document);
+    }
+
+    pub fn secrets(&self) -> Ref<'_, Secrets> {
+        self.secrets.borrow()
+    }
+
+    pub fn emit(&self, mut event: Event) {
+        event.hide(&self.secrets());
+        self.sink.emit(event);
+    }
+
+    /// Output that is of no use without its secrets. docs/security.md lists each use.
+    pub fn reveal(&self, text: impl Display) {
+        self.sink.emit(Event::Output(text.to_string()));
+    }
+
+    pub fn step(&self, message: impl Display) {
+        self.emit(Event::Step(message.to_string()));
+    }
+
+    pub fn detail(&self, message: impl Display) {
+        self.emit(Event::Detail(message.to_string()));
+    }
+
+    pub fn note(&self, message: impl Display) {
+        self.emit(Event::Note(message.to_string()));
+    }
+
+    /// `code` is a stable name for scripts: kebab-case, or a preflight check's name.
+    pub fn warn(&self, code: &str, message: impl Display) {
+        self.emit(Event::Warning { code: code.to_owned(), message: message.to_string() });
+    }
+
+    /// A newline is added unless `text` ends with one.
+    pub fn output(&self, text: impl Display) {
+        self.emit(Event::Output(text.to_string()));
+    }
+
+    pub fn facts(&self, fields: serde_json::Value) {
+        self.emit(Event::Facts(fields));
+    }
+
+    pub fn has_lost_output(&self) -> bool {
+        self.sink.has_lost_output()
+    }
+
+    pub fn confirm(&self, question: impl Display) -> bool {
+        self.sink.confirm(&question.to_string(), &self.interrupt)
+    }
+}
+
+#[cfg(test)]
+pub use recorder::Recorder;
+
+#[cfg(test)]
+mod recorder {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    /// Keeps events for tests to look at, and answers no to every question.
+    #[derive(Default)]
+    pub struct Recorder(pub RefCell<Vec<Event>>);
+
+    impl Recorder {
+        pub fn start() -> (Events, Rc<Self>) {
+            let recorder = Rc::new(Self::default());
+            (Events::new(recorder.clone()), recorder)
+        }
+
+        /// Everything said so far, in debug form.
+        pub fn text(&self) -> String {
+            format!("{:?}", self.0.borrow())
+        }
+    }
+
+    impl Sink for Recorder {
+        fn emit(&self, event: Event) {
+            self.0.borrow_mut().push(event);
+        }
+
+        fn confirm(&self, _question: &str, _interrupt: &Interrupt) -> bool {
+            false
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! What a run says and hides: events, errors, redaction and differences.
+
+pub mod difference;
+pub mod error;
+pub mod events;
+pub mod interrupt;
+pub mod redaction;
