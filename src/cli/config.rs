@@ -5,10 +5,10 @@ use clap::{Arg, Command};
 use serde_json::json;
 
 use super::configuration::Binding;
-use super::current::Current;
 use super::display::RESULT_FORMAT;
 use super::flag::{self, Flag, group};
 use super::flags::*;
+use super::live_config::Current;
 use super::output::{self, Document};
 use super::{Call, migrate};
 use crate::cluster::kubelets;

@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 use clap::Command;
 
-use super::current::Current;
 use super::flags::FAIL_ON_DRIFT;
+use super::live_config::Current;
 use super::phase_commands::whole_command;
 use super::{Call, certs, stored};
 use crate::components::static_pods::Component;

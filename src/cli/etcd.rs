@@ -6,10 +6,10 @@ use anyhow::{Result, bail};
 use clap::Command;
 use serde_json::json;
 
-use super::current::Current;
 use super::display::RESULT_FORMAT;
 use super::flag::{self, Flag, group, operands};
 use super::flags::{CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES};
+use super::live_config::Current;
 use super::phase_commands::whole_command;
 use super::table::table;
 use super::{Call, doctor, reconfigure, stored};

@@ -106,7 +106,7 @@ pub async fn maintain(call: &Call, workflow: Workflow<Maintenance>) -> Result<()
         );
     }
     let patience = Timeouts::default().kubernetes_api_call;
-    let cluster = host.connect(&current::kubeconfig(call, &host)?, patience).await?;
+    let cluster = host.connect(&live_config::kubeconfig(call, &host)?, patience).await?;
     let input = Maintenance {
         name,
         cluster,
@@ -152,7 +152,7 @@ pub async fn remove(call: &Call) -> Result<()> {
 async fn run(call: &Call, host: Host, name: String, drain_limit: Duration) -> Result<()> {
     etcd::require_quorum(&host).await?;
     let (kubeconfig, timeout) =
-        (current::kubeconfig(call, &host)?, Timeouts::default().kubernetes_api_call);
+        (live_config::kubeconfig(call, &host)?, Timeouts::default().kubernetes_api_call);
     let cluster = host.connect(&kubeconfig, timeout).await?;
     let stored = stored_config::load_of_any_release(&cluster).await?;
     let etcd = match stored.etcd.local() {

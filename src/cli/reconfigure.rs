@@ -8,11 +8,11 @@ use serde_json::json;
 
 use super::Call;
 use super::configuration::is_disabled;
-use super::current::{self, Current};
 use super::flags::{
     ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, FAIL_ON_DRIFT, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG,
     PATCHES, YES,
 };
+use super::live_config::{self, Current};
 use super::phase_commands::whole_command;
 use crate::cluster::addons::manifests;
 use crate::cluster::stored_config;
@@ -69,7 +69,7 @@ async fn apply(call: &Call, host: Host, session: &Session, file: Option<Sources>
     };
     let in_file = wanted.as_ref().and_then(|it| it.init.patches.directory.clone());
     let patches =
-        current::patches(call, &host, call.arguments.path(PATCHES).or(in_file).as_deref())?;
+        live_config::patches(call, &host, call.arguments.path(PATCHES).or(in_file).as_deref())?;
     let listed = wanted.iter().flat_map(|it| it.cluster.addons.iter().flatten());
     let manifests = listed
         .filter(|it| it.names_files())

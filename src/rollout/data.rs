@@ -41,7 +41,7 @@ pub async fn stop_control_plane(
     for component in Component::ALL.iter().rev() {
         host.remove(component.manifest_path())?;
     }
-    swap::stop_pods(host, socket, node, &Component::ALL).await?;
+    static_pod_replacer::stop_pods(host, socket, node, &Component::ALL).await?;
     etcd::stop(host, socket, directory).await
 }
 

@@ -10,7 +10,7 @@ mod inputs;
 mod lease;
 pub mod manifests;
 mod rollback;
-mod swap;
+mod static_pod_replacer;
 mod this_node;
 
 pub use abandon::abandon;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::effects::Effects;
-use super::swap::StaticPodReplacer;
+use super::static_pod_replacer::StaticPodReplacer;
 use super::{Backup, LeaseHolder, data};
 use crate::cluster::encryption;
 use crate::components::kubelet;
@@ -234,7 +234,12 @@ impl Effects for ThisNode {
 
     async fn await_node(&self, transaction: &Transaction) -> Result<()> {
         let timeout = transaction.timeout.into();
-        super::swap::await_runtime(&self.host, &node::cri_socket(&self.host)?, timeout).await?;
+        super::static_pod_replacer::await_runtime(
+            &self.host,
+            &node::cri_socket(&self.host)?,
+            timeout,
+        )
+        .await?;
         // A kubelet that is part of the change is its step's to judge.
         let is_changed = |step: &Step| match &step.action {
             Action::WriteFiles { files, .. } => {

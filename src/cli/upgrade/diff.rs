@@ -6,9 +6,9 @@ use clap::Command;
 use super::resolve;
 use super::version_operand;
 use crate::cli::Call;
-use crate::cli::current::{self, Current};
 use crate::cli::flag::{self, Flag};
 use crate::cli::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, KUBECONFIG, PATCHES};
+use crate::cli::live_config::{self, Current};
 use crate::config::Kind;
 use crate::node::record::Record;
 use crate::rollout::manifests;
@@ -32,7 +32,7 @@ pub async fn run(call: &Call) -> Result<()> {
     let settings =
         resolve::settings(call, &[(CONTEXT_LINES, Kind::Upgrade, "diff.contextLines")], "diff")?;
     let folder = call.arguments.path(PATCHES).or(settings.apply.patches.directory);
-    let patches = current::patches(call, host, folder.as_deref())?;
+    let patches = live_config::patches(call, host, folder.as_deref())?;
     let config = Current::read(call, host, &settings.timeouts).await?.config;
     let version = match settings.diff.kubernetes_version.or(settings.apply.kubernetes_version) {
         Some(request) => call.exact_version(&request).await?,

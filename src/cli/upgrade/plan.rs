@@ -7,10 +7,10 @@ use super::plan_document::document;
 use super::resolve;
 use super::{ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, version_operand};
 use crate::cli::configuration::Binding;
-use crate::cli::current::{self, Current};
 use crate::cli::flags::{
     ALLOW_UNKNOWN_FIELDS, CONFIG, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES,
 };
+use crate::cli::live_config::{self, Current};
 use crate::cli::output::{self, Format};
 use crate::cli::table::table;
 use crate::cli::{Call, flag};
@@ -46,7 +46,7 @@ pub async fn run(call: &Call) -> Result<()> {
         Some(request) => Some(call.exact_version(request).await?),
         None => None,
     };
-    let patches = current::patches(call, host, folder.as_deref())?;
+    let patches = live_config::patches(call, host, folder.as_deref())?;
     let Current { cluster, config, is_control_plane, .. } =
         Current::read(call, host, &settings.timeouts).await?;
     if !is_control_plane && call.arguments.text(KUBECONFIG).is_none() {

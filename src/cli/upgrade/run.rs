@@ -10,10 +10,10 @@ use super::resolve;
 use super::{ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, version_operand};
 use crate::cli::Call;
 use crate::cli::configuration::Binding;
-use crate::cli::current::{self, Current};
 use crate::cli::flag::Flag;
 use crate::cli::flags::YES;
 use crate::cli::flags::{DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, SKIP_PHASES};
+use crate::cli::live_config::{self, Current};
 use crate::cli::phase_commands::{PhasedCommand, named_phase};
 use crate::cluster::versions::skew::Allowed;
 use crate::config::release::Version;
@@ -212,7 +212,7 @@ async fn upgrade(
     if !selection.is_whole() {
         session.rollout.set_single_phase();
     }
-    let patches = current::patches(call, &host, request.patches.directory.as_deref())?;
+    let patches = live_config::patches(call, &host, request.patches.directory.as_deref())?;
     let Current { cluster, config: mut target, is_control_plane, .. } =
         Current::read(call, &host, &timeouts).await?;
     let stored = target.cluster.kubernetes_version.clone();

@@ -8,7 +8,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::disk::{ROOM_TO_SURVIVE, disk_fault};
-use super::last_words::LastWords;
+use super::log_tail::LastWords;
 use super::{KubeletWatch, complaint, no_container, split_url};
 use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::brief_complaint;
-use super::last_words::LastWords;
+use super::log_tail::LastWords;
 use super::{complaint, split_url};
 use crate::components::kubelet;
 use crate::io::host::Host;

@@ -1,6 +1,6 @@
 //! Why the kubelet has made no container for a static Pod, going by its own log.
 
-use super::last_words::quote;
+use super::log_tail::quote;
 use crate::components::static_pods::Component;
 use crate::report::error::{Code, Failure};
 

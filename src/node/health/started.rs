@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::last_words::LastWords;
+use super::log_tail::LastWords;
 use crate::components::static_pods::Component;
 use crate::config::CriSocket;
 use crate::io::host::Host;

@@ -1,8 +1,8 @@
 //! `etcd restore`: the cluster as an archive has it, with this node as its only control plane.
 
 mod from_directory;
+mod plan;
 mod preflight;
-mod site;
 
 use std::os::unix::fs::MetadataExt;
 
@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde_json::json;
 
 pub use from_directory::archive_from_directory;
-pub use site::Site;
+pub use plan::Site;
 
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
