@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use clap::Command;
 
-use super::Call;
+use super::Invocation;
 use super::flags::{DRY_RUN, YES};
 use super::phase_commands::whole_command;
 use crate::io::host::paths;
@@ -17,13 +17,13 @@ pub fn command() -> Command {
     whole_command("abandon", about, &[DRY_RUN, YES], &abandon::workflow())
 }
 
-pub async fn run(call: &Call) -> Result<()> {
-    let host = call.host_or_dry_run(Path::new(paths::PKI))?;
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let host = invocation.host_or_dry_run(Path::new(paths::PKI))?;
     let work = async |session: &Session| {
         let input = Abandon {
             unfinished: session.found.clone(),
             record_is_unusable: session.record_is_unusable,
-            is_confirmed: call.arguments.is_on(YES),
+            is_confirmed: invocation.arguments.is_on(YES),
         };
         abandon::workflow().run(&Context::new(host.clone(), Selection::default(), input)).await
     };

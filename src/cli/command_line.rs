@@ -10,7 +10,7 @@ use super::removed;
 use crate::report::error::{Code, Failure};
 
 pub enum Parsed {
-    Call(Arguments),
+    Command(Arguments),
     /// Help or the version was asked for.
     Text(String),
 }
@@ -23,7 +23,7 @@ pub fn parse(root: Command, (names, rest): (Vec<OsString>, Vec<OsString>)) -> Re
         return Ok(Parsed::Text(root.render_help().to_string()));
     }
     match root.try_get_matches_from_mut(&words) {
-        Ok(matches) => Ok(Parsed::Call(Arguments::new(&root, matches))),
+        Ok(matches) => Ok(Parsed::Command(Arguments::new(&root, matches))),
         Err(error) if !error.use_stderr() => Ok(Parsed::Text(error.render().to_string())),
         Err(error) => {
             let words: Vec<_> = words.iter().map(|word| word.to_string_lossy().into()).collect();
@@ -94,12 +94,12 @@ mod tests {
     use super::*;
     use crate::cli::{flags, root};
 
-    fn call(line: &str) -> Result<Arguments> {
+    fn invocation(line: &str) -> Result<Arguments> {
         match parse(
             root("kubestrap"),
             split(&root("kubestrap"), line.split(' ').map(Into::into).collect()),
         )? {
-            Parsed::Call(arguments) => Ok(arguments),
+            Parsed::Command(arguments) => Ok(arguments),
             Parsed::Text(text) => panic!("{text}"),
         }
     }
@@ -111,7 +111,7 @@ mod tests {
             "--config phase init --dry-run phase certs all",
             "-v 5 init phase --config=phase certs --dry-run=true all",
         ] {
-            let arguments = call(line).unwrap();
+            let arguments = invocation(line).unwrap();
             assert_eq!(arguments.words, ["init", "phase", "certs", "all"], "{line}");
             assert_eq!(arguments.text(flags::CONFIG), Some("phase"), "{line}");
             assert!(arguments.is_on(flags::DRY_RUN), "{line}");
@@ -121,14 +121,15 @@ mod tests {
     #[test]
     fn lists_add_up_and_the_last_single_value_wins() {
         let arguments =
-            call("init --skip-phases a,b --skip-phases=c --dry-run --dry-run=false").unwrap();
+            invocation("init --skip-phases a,b --skip-phases=c --dry-run --dry-run=false").unwrap();
         assert_eq!(arguments.list(flags::SKIP_PHASES).unwrap(), ["a", "b", "c"]);
         assert_eq!(arguments.switch(flags::DRY_RUN), Some(false));
     }
 
     #[test]
     fn a_misplaced_token_is_not_repeated() {
-        let error = call("join 192.0.2.1:6443 abcdef.0123456789wxyzab").err().unwrap().to_string();
+        let error =
+            invocation("join 192.0.2.1:6443 abcdef.0123456789wxyzab").err().unwrap().to_string();
         assert!(error.contains("abcdef.<withheld>") && !error.contains("wxyz"), "{error}");
     }
 }

@@ -8,9 +8,9 @@ use super::configuration::Binding;
 use super::display::RESULT_FORMAT;
 use super::flag::{self, Flag, group};
 use super::flags::*;
-use super::live_config::Current;
+use super::live_config::LiveConfig;
 use super::output::{self, Document};
-use super::{Call, migrate};
+use super::{Invocation, migrate};
 use crate::cluster::kubelets;
 use crate::cluster::{addons, tokens};
 use crate::components::static_pods::{self, Component};
@@ -70,69 +70,71 @@ pub fn command() -> Command {
         .arg(Arg::from(KUBECONFIG.without_effect()).global(true))
 }
 
-pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
+pub async fn run(invocation: &Invocation, words: &[&str]) -> Result<()> {
     match words {
-        ["print", "init-defaults"] => print_init_defaults(call).await,
-        ["print", "join-defaults"] => print_defaults(call, Kind::Join).await,
-        ["print", "reset-defaults"] => print_defaults(call, Kind::Reset).await,
-        ["print", "upgrade-defaults"] => print_defaults(call, Kind::Upgrade).await,
+        ["print", "init-defaults"] => print_init_defaults(invocation).await,
+        ["print", "join-defaults"] => print_defaults(invocation, Kind::Join).await,
+        ["print", "reset-defaults"] => print_defaults(invocation, Kind::Reset).await,
+        ["print", "upgrade-defaults"] => print_defaults(invocation, Kind::Upgrade).await,
         ["view"] => {
-            etcd::require_quorum(&call.host).await?;
-            let current = Current::ask(call, &call.host, &Default::default()).await?;
-            call.events.reveal(super::reconfigure::view(call, &current).await?);
+            etcd::require_quorum(&invocation.host).await?;
+            let current =
+                LiveConfig::ask(invocation, &invocation.host, &Default::default()).await?;
+            invocation.events.reveal(super::reconfigure::view(invocation, &current).await?);
             Ok(())
         }
-        ["migrate"] => migrate::run(call),
+        ["migrate"] => migrate::run(invocation),
         ["schema"] => {
-            call.events.output(serde_json::to_string_pretty(&config::schema())?);
+            invocation.events.output(serde_json::to_string_pretty(&config::schema())?);
             Ok(())
         }
-        ["validate"] => validate(call),
+        ["validate"] => validate(invocation),
         ["images", "list"] => {
-            let format = call.format()?;
-            let cluster = cluster_for_images(call, &mut call.sources(IMAGE_BINDINGS)?).await?;
+            let format = invocation.format()?;
+            let cluster =
+                cluster_for_images(invocation, &mut invocation.sources(IMAGE_BINDINGS)?).await?;
             let images = cluster.images();
             let document = Document::new("Images", json!({"images": images}));
-            call.print(&format, &[document], || images.join("\n"))
+            invocation.print(&format, &[document], || images.join("\n"))
         }
-        ["images", "pull"] => pull_images(call).await,
+        ["images", "pull"] => pull_images(invocation).await,
         other => bail!("no handler for `config {}`", other.join(" ")),
     }
 }
 
-fn validate(call: &Call) -> Result<()> {
-    if call.arguments.text(CONFIG).is_none() {
+fn validate(invocation: &Invocation) -> Result<()> {
+    if invocation.arguments.text(CONFIG).is_none() {
         bail!(Failure::new(Code::Usage, "--config is empty"));
     }
-    let mut sources = call.sources(&[])?;
+    let mut sources = invocation.sources(&[])?;
     if sources.has(Kind::Init) || sources.has(Kind::Cluster) {
-        call.add_addons_from_environment(&mut sources);
+        invocation.add_addons_from_environment(&mut sources);
     }
     check_etcd_flags(&mut sources)?;
     let checked = sources.validate_all();
     let problems = checked.as_ref().err().map_or(&[][..], |problems| problems.shown());
     let kinds = checked.iter().flat_map(|loaded| &loaded.value).map(|kind| kind.name());
-    call.events.facts(json!({"kinds": Vec::from_iter(kinds), "problems": problems}));
-    call.accept(checked)?;
+    invocation.events.facts(json!({"kinds": Vec::from_iter(kinds), "problems": problems}));
+    invocation.accept(checked)?;
     // Only a warning: the manifests may be put beside the file on its way to the node.
     let cluster = sources.cluster().ok().filter(|_| sources.has(Kind::Cluster)).map(|it| it.value);
-    cluster.iter().for_each(|cluster| call.warn_if_addons_are_not_chosen(cluster));
+    cluster.iter().for_each(|cluster| invocation.warn_if_addons_are_not_chosen(cluster));
     let listed = cluster.and_then(|cluster| cluster.addons);
     for addon in listed.iter().flatten().filter(|addon| addon.names_files()) {
-        if let Err(error) = addons::manifests::load(&call.host, addon) {
-            call.events.warn("configuration", format!("{error:#}\ninit would refuse that."));
+        if let Err(error) = addons::manifests::load(&invocation.host, addon) {
+            invocation.events.warn("configuration", format!("{error:#}\ninit would refuse that."));
         }
     }
     let tokens =
         sources.init().map(|loaded| loaded.value.init.bootstrap_tokens).unwrap_or_default();
     if tokens.iter().filter_map(|it| it.token.as_ref()).any(Token::is_published) {
-        call.events.warn(
+        invocation.events.warn(
             "configuration",
             "a token is from Kubernetes' documentation, so anyone could join with it.\n\
             init refuses that, unless `ignorePreflightErrors` has BootstrapToken.",
         );
     }
-    call.events.output("ok");
+    invocation.events.output("ok");
     Ok(())
 }
 
@@ -152,15 +154,16 @@ fn check_etcd_flags(sources: &mut Sources) -> Result<()> {
     Ok(())
 }
 
-async fn print_defaults(call: &Call, kind: Kind) -> Result<()> {
-    call.events.output(config::defaults(kind, &call.default_version().await)?);
+async fn print_defaults(invocation: &Invocation, kind: Kind) -> Result<()> {
+    invocation.events.output(config::defaults(kind, &invocation.default_version().await)?);
     Ok(())
 }
 
-async fn print_init_defaults(call: &Call) -> Result<()> {
-    let mut text = config::init_defaults(&tokens::generate()?, &call.default_version().await)?;
+async fn print_init_defaults(invocation: &Invocation) -> Result<()> {
+    let mut text =
+        config::init_defaults(&tokens::generate()?, &invocation.default_version().await)?;
     let defaults: InitConfig = Sources::new().file("the defaults", text.as_bytes()).init()?.value;
-    for name in call.arguments.list(COMPONENT_CONFIGS).unwrap_or_default() {
+    for name in invocation.arguments.list(COMPONENT_CONFIGS).unwrap_or_default() {
         let document = match name.as_str() {
             "KubeletConfiguration" => kubelets::cluster_configuration(&defaults),
             "KubeProxyConfiguration" => addons::kube_proxy::configuration(&defaults),
@@ -175,29 +178,32 @@ async fn print_init_defaults(call: &Call) -> Result<()> {
         };
         text += &format!("---\n{}", yaml::to_string(&document)?);
     }
-    call.events.output(text);
+    invocation.events.output(text);
     Ok(())
 }
 
-async fn cluster_for_images(call: &Call, sources: &mut Sources) -> Result<ClusterConfiguration> {
-    call.settle_version(sources, None).await?;
-    let cluster = call.accept(sources.cluster())?;
-    call.warn_if_addons_are_not_chosen(&cluster);
+async fn cluster_for_images(
+    invocation: &Invocation,
+    sources: &mut Sources,
+) -> Result<ClusterConfiguration> {
+    invocation.settle_version(sources, None).await?;
+    let cluster = invocation.accept(sources.cluster())?;
+    invocation.warn_if_addons_are_not_chosen(&cluster);
     Ok(cluster)
 }
 
-async fn pull_images(call: &Call) -> Result<()> {
-    let mut sources = call.sources(IMAGE_BINDINGS)?;
-    let images = cluster_for_images(call, &mut sources).await?.images();
+async fn pull_images(invocation: &Invocation) -> Result<()> {
+    let mut sources = invocation.sources(IMAGE_BINDINGS)?;
+    let images = cluster_for_images(invocation, &mut sources).await?.images();
     let in_file =
         sources.get(Kind::Init, "nodeRegistration.criSocket").and_then(|text| text.parse().ok());
-    let socket: CriSocket = match call.arguments.parsed(CRI_SOCKET)?.or(in_file) {
+    let socket: CriSocket = match invocation.arguments.parsed(CRI_SOCKET)?.or(in_file) {
         Some(socket) => socket,
-        None => call.host.detect_cri_socket()?,
+        None => invocation.host.detect_cri_socket()?,
     };
     let policy = sources.get(Kind::Init, "nodeRegistration.imagePullPolicy");
     let policy = policy.and_then(|text| text.parse().ok()).unwrap_or(PullPolicy::Always);
     // Here a pull is the work itself, not a check that a flag could ignore.
-    let pulled = preflight::pull_only(&call.host, &socket, &images, policy).await;
+    let pulled = preflight::pull_only(&invocation.host, &socket, &images, policy).await;
     pulled.map_err(|error| Failure::new(Code::Failed, format!("{error:#}")).into())
 }

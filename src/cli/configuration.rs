@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
-use super::Call;
+use super::Invocation;
 use super::flag::Flag;
 use super::flags::DRY_RUN;
 use super::flags::{ADDONS, ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, FEATURE_GATES, NODE_IP};
@@ -29,7 +29,7 @@ const RELEASE_LABELS: &str = "https://dl.k8s.io/release";
 /// A flag, and the field of the configuration that it sets.
 pub type Binding = (Flag, Kind, &'static str);
 
-impl Call {
+impl Invocation {
     /// The `--config` file, with the given flags laid over it.
     pub(super) fn sources(&self, bindings: &[Binding]) -> Result<Sources> {
         let mut sources = Sources::new();
@@ -82,17 +82,17 @@ impl Call {
                 Ok(Some(json!([])))
             }
             NODE_IP => self.node_ip(),
-            CERT_DIR => self.certificates_folder(),
+            CERT_DIR => self.certificates_directory(),
             _ => Ok(self.arguments.value(flag)),
         }
     }
 
-    /// The folder ends up in manifests and in the cluster, where only an absolute path has a meaning.
-    fn certificates_folder(&self) -> Result<Option<Value>> {
-        match self.arguments.text(CERT_DIR).filter(|folder| !folder.is_empty()) {
-            Some(folder) => {
-                let folder = std::path::absolute(folder).context("--cert-dir")?;
-                Ok(Some(serde_json::to_value(folder)?))
+    /// The directory ends up in manifests and in the cluster, where only an absolute path has a meaning.
+    fn certificates_directory(&self) -> Result<Option<Value>> {
+        match self.arguments.text(CERT_DIR).filter(|directory| !directory.is_empty()) {
+            Some(directory) => {
+                let directory = std::path::absolute(directory).context("--cert-dir")?;
+                Ok(Some(serde_json::to_value(directory)?))
             }
             None => Ok(self.arguments.value(CERT_DIR)),
         }
@@ -267,9 +267,9 @@ impl Call {
     }
 
     /// For looking up what the node has stored. Someone who is not root, making a dry run or
-    /// certificates in a folder of their own, goes on without it.
+    /// certificates in a directory of their own, goes on without it.
     pub(super) fn reader(&self) -> Host {
-        Host::forgiving(&self.events)
+        Host::ignore_unreadable(&self.events)
     }
 
     /// [`Self::host_to_change`], for a command that has `--dry-run` and no field for it.
@@ -277,18 +277,19 @@ impl Call {
         self.host_to_change(self.arguments.is_on(DRY_RUN), "KUBESTRAP_DRYRUN_DIR", certificates)
     }
 
-    /// The host that a workflow changes. `folder_variable` lets scripts choose a dry run's folder.
+    /// The host that a workflow changes. `directory_variable` lets scripts choose a dry run's directory.
     pub(super) fn host_to_change(
         &self,
         dry_run: bool,
-        folder_variable: &str,
+        directory_variable: &str,
         certificates: &Path,
     ) -> Result<Host> {
         if !dry_run {
             return Ok(Host::new(&self.events));
         }
-        let folder = std::env::var_os(folder_variable).filter(|folder| !folder.is_empty());
-        let overlay = Overlay::new(folder.map(PathBuf::from), certificates)?;
+        let directory =
+            std::env::var_os(directory_variable).filter(|directory| !directory.is_empty());
+        let overlay = Overlay::new(directory.map(PathBuf::from), certificates)?;
         // Only init makes CAs. Unless it finds keys here, no cluster will trust what it makes.
         let is_new_cluster = self.arguments.words().first() == Some(&"init")
             && self.reader().list(certificates)?.iter().all(|entry| entry.ends_with("lost+found"));
@@ -309,7 +310,7 @@ pub fn read_input(name: &str) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Paths inside a file are relative to its folder; inside a pipe, to the working folder.
+/// Paths inside a file are relative to its directory; inside a pipe, to the working directory.
 pub fn origin_of(name: &str) -> String {
     let is_file = name != "-" && Path::new(name).is_file() && !name.starts_with("/dev/");
     match std::path::absolute(name) {

@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 use clap::Command;
 
 use super::flags::FAIL_ON_DRIFT;
-use super::live_config::Current;
+use super::live_config::LiveConfig;
 use super::phase_commands::whole_command;
-use super::{Call, certs, stored};
+use super::{Invocation, certs, stored};
 use crate::components::static_pods::Component;
 use crate::config::{Duration, InitConfig, Kind, Sources, Timeouts};
 use crate::io::host::paths;
@@ -19,19 +19,19 @@ use crate::workflow::{Context, Selection};
 pub fn command() -> Command {
     whole_command(
         "doctor",
-        "Check this node and the cluster, and say how to mend what is wrong",
+        "Check this node and the cluster, and say how to fix what is wrong",
         &[FAIL_ON_DRIFT],
         &doctor::workflow(),
     )
 }
 
 /// For commands that are of most use when the API is down.
-pub fn impatient() -> Timeouts {
+pub fn short_timeouts() -> Timeouts {
     Timeouts { kubernetes_api_call: Duration::from_secs(3), ..Timeouts::default() }
 }
 
-pub async fn run(call: &Call) -> Result<()> {
-    let (host, mut checks) = (call.reader(), Checks::new(&call.host, &[]));
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let (host, mut checks) = (invocation.reader(), Checks::new(&invocation.host, &[]));
     checks.root();
     checks.finish()?;
     let is_control_plane = Component::ALL[1..].iter().any(|it| host.exists(it.manifest_path()));
@@ -40,22 +40,22 @@ pub async fn run(call: &Call) -> Result<()> {
         let step = "`kubestrap init phase preflight` checks whether it is fit to be";
         bail!(Failure::new(Code::Unhealthy, "this host is not part of a cluster").next_step(step));
     }
-    let (config, cluster) = match Current::ask(call, &host, &impatient()).await {
+    let (config, cluster) = match LiveConfig::ask(invocation, &host, &short_timeouts()).await {
         Ok(current) => (current.config, Ok(current.cluster)),
-        Err(error) => (from_files(call).await.unwrap_or_default(), Err(format!("{error:#}"))),
+        Err(error) => (from_files(invocation).await.unwrap_or_default(), Err(format!("{error:#}"))),
     };
-    let fails_on_drift = call.arguments.is_on(FAIL_ON_DRIFT);
+    let fails_on_drift = invocation.arguments.is_on(FAIL_ON_DRIFT);
     let input =
         Doctor { config, cluster, is_control_plane, fails_on_drift, diagnoses: Default::default() };
     doctor::run(&Context::new(host, Selection::default(), input)).await
 }
 
-async fn from_files(call: &Call) -> Result<InitConfig> {
-    let (host, mut sources) = (&call.reader(), Sources::new());
+async fn from_files(invocation: &Invocation) -> Result<InitConfig> {
+    let (host, mut sources) = (&invocation.reader(), Sources::new());
     sources.accept_any_release();
     stored::add_documents(&mut sources, &Vec::new(), &stored::current_record(host)?);
-    certs::settings::add_from_node(call, &mut sources).await?;
+    certs::settings::add_from_node(invocation, &mut sources).await?;
     stored::add_registration(&mut sources, host, Kind::Init)?;
-    call.detect_registration(&mut sources, Kind::Init)?;
+    invocation.detect_registration(&mut sources, Kind::Init)?;
     Ok(sources.init()?.value)
 }

@@ -9,16 +9,16 @@ use serde_json::json;
 use super::display::RESULT_FORMAT;
 use super::flag::{self, Flag, group, operands};
 use super::flags::{CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES};
-use super::live_config::Current;
+use super::live_config::LiveConfig;
 use super::phase_commands::whole_command;
 use super::table::table;
-use super::{Call, doctor, reconfigure, stored};
+use super::{Invocation, doctor, reconfigure, stored};
 use crate::etcd::{Etcd, MemberState};
 use crate::io::host::{Host, paths};
 use crate::node;
 use crate::node::archive::Archive;
 use crate::node::record::ChangeKind;
-use crate::phases::restore::{self, Restore, Site};
+use crate::phases::restore::{self, Restore, RestorePlan};
 use crate::phases::snapshot::{self, Snapshot};
 use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
@@ -58,17 +58,17 @@ pub fn command() -> Command {
     group("etcd", "Back up, restore and look at etcd", members)
 }
 
-pub async fn run(call: &Call, verb: &str) -> Result<()> {
+pub async fn run(invocation: &Invocation, verb: &str) -> Result<()> {
     match verb {
-        "members" => members(call).await,
-        "snapshot" => take_snapshot(call).await,
-        "restore" => restore(call).await,
+        "members" => members(invocation).await,
+        "snapshot" => take_snapshot(invocation).await,
+        "restore" => restore(invocation).await,
         other => bail!("no handler for `etcd {other}`"),
     }
 }
 
-fn file(call: &Call) -> Result<PathBuf> {
-    match call.arguments.operands().pop().filter(|name| name != "-") {
+fn file(invocation: &Invocation) -> Result<PathBuf> {
+    match invocation.arguments.operands().pop().filter(|name| name != "-") {
         Some(name) => Ok(std::path::absolute(name)?),
         None => bail!(Failure::new(
             Code::Usage,
@@ -81,8 +81,8 @@ fn no_control_plane() -> Failure {
     Failure::new(Code::Usage, "this is no control-plane node").next_step("run this as root on one")
 }
 
-async fn members(call: &Call) -> Result<()> {
-    let etcd = Etcd::of_this_control_plane(&call.host)?.ok_or_else(no_control_plane)?;
+async fn members(invocation: &Invocation) -> Result<()> {
+    let etcd = Etcd::of_this_control_plane(&invocation.host)?.ok_or_else(no_control_plane)?;
     let answers = etcd.observe().await.if_answered().map(|it| it.members);
     let mut answers = answers.map_err(|error| {
         Failure::new(Code::Failed, format!("{error:#}"))
@@ -111,7 +111,7 @@ async fn members(call: &Call) -> Result<()> {
             "databaseBytes": status.map(|status| status.database_bytes),
         })
     };
-    call.events.facts(json!({"members": answers.iter().map(fields).collect::<Vec<_>>()}));
+    invocation.events.facts(json!({"members": answers.iter().map(fields).collect::<Vec<_>>()}));
     let row = |it: &MemberState| {
         let status = it.status();
         let role = match status {
@@ -131,15 +131,15 @@ async fn members(call: &Call) -> Result<()> {
             fault(it).unwrap_or(if it.is_withheld() { "unknown" } else { "healthy" }.to_owned()),
         ]
     };
-    call.events.output(table(
+    invocation.events.output(table(
         ["NAME", "ID", "PEER URL", "ROLE", "VERSION", "SIZE", "HEALTH"],
         answers.iter().map(row),
     ));
     Ok(())
 }
 
-async fn take_snapshot(call: &Call) -> Result<()> {
-    let (file, host) = (file(call)?, call.host_or_dry_run(Path::new(paths::PKI))?);
+async fn take_snapshot(invocation: &Invocation) -> Result<()> {
+    let (file, host) = (file(invocation)?, invocation.host_or_dry_run(Path::new(paths::PKI))?);
     let etcd = match Etcd::on_this_node(&host)? {
         Some(etcd) => etcd,
         None if node::is_control_plane(&host) => {
@@ -150,28 +150,29 @@ async fn take_snapshot(call: &Call) -> Result<()> {
         }
         None => bail!(no_control_plane()),
     };
-    let work = async |_: &Session| save(call, host.clone(), etcd, file).await;
+    let work = async |_: &Session| save(invocation, host.clone(), etcd, file).await;
     Session::run(&host, workflow::Command::Snapshot, None, work).await
 }
 
-async fn save(call: &Call, host: Host, etcd: Etcd, file: PathBuf) -> Result<()> {
-    let configuration = match Current::ask(call, &host, &doctor::impatient()).await {
-        Ok(current) => reconfigure::view(call, &current).await?,
+async fn save(invocation: &Invocation, host: Host, etcd: Etcd, file: PathBuf) -> Result<()> {
+    let configuration = match LiveConfig::ask(invocation, &host, &doctor::short_timeouts()).await {
+        Ok(current) => reconfigure::view(invocation, &current).await?,
         Err(error) => {
             let message = format!(
                 "cannot read the cluster's stored settings: {error:#}\nThey are in etcd's snapshot all the same."
             );
-            call.events.warn("stored-settings-unread", message);
+            invocation.events.warn("stored-settings-unread", message);
             stored::current_record(&host)?.configuration.unwrap_or_default()
         }
     };
-    let input = Snapshot { file, etcd, configuration, is_confirmed: call.arguments.is_on(YES) };
+    let input =
+        Snapshot { file, etcd, configuration, is_confirmed: invocation.arguments.is_on(YES) };
     snapshot::workflow().run(&Context::new(host, Selection::default(), input)).await
 }
 
-async fn restore(call: &Call) -> Result<()> {
-    let (file, host) = (file(call)?, call.host_or_dry_run(Path::new(paths::PKI))?);
-    let archive = if host.is_folder(&file) {
+async fn restore(invocation: &Invocation) -> Result<()> {
+    let (file, host) = (file(invocation)?, invocation.host_or_dry_run(Path::new(paths::PKI))?);
+    let archive = if host.is_directory(&file) {
         restore::archive_from_directory(&host, &file)?
     } else {
         let opened =
@@ -182,15 +183,15 @@ async fn restore(call: &Call) -> Result<()> {
         let attempt = session.found_transaction().filter(|it| it.data_swap().is_some());
         let backup = attempt.map_or_else(|| Backup::new(ChangeKind::Restore), Backup::of);
         let input = Restore {
-            site: Site::survey(&host, &archive, &backup)?,
+            plan: RestorePlan::survey(&host, &archive, &backup)?,
             archive,
-            socket: call
+            socket: invocation
                 .arguments
                 .parsed(CRI_SOCKET)?
                 .map_or_else(|| node::cri_socket(&host), Ok)?,
-            is_confirmed: call.arguments.is_on(YES),
-            assumes_members_stopped: call.arguments.is_on(ASSUME_MEMBERS_STOPPED),
-            ignored_checks: call.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
+            is_confirmed: invocation.arguments.is_on(YES),
+            assumes_members_stopped: invocation.arguments.is_on(ASSUME_MEMBERS_STOPPED),
+            ignored_checks: invocation.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
             backup,
             interrupted_attempt: attempt.cloned(),
             rollout: session.rollout.clone(),

@@ -73,7 +73,7 @@ impl From<Flag> for Arg {
         let arg = Arg::new(flag.name).long(flag.name).short(flag.short).help(flag.help);
         let arg = arg.hide(flag.hidden);
         let hint = |value| {
-            if matches!(value, "FILE" | "FOLDER") { ValueHint::AnyPath } else { ValueHint::Other }
+            if matches!(value, "FILE" | "DIR") { ValueHint::AnyPath } else { ValueHint::Other }
         };
         match flag.takes {
             Takes::Switch => arg

@@ -13,7 +13,7 @@ pub const ALLOW_UNKNOWN_FIELDS: Flag =
 pub const ALLOW_EXPERIMENTAL_API: Flag =
     Flag::switch("allow-experimental-api", "").without_effect();
 pub const DRY_RUN: Flag =
-    Flag::switch("dry-run", "Change nothing: show the objects, and leave the files in a folder");
+    Flag::switch("dry-run", "Change nothing: show the objects, and leave the files in a directory");
 pub const KUBECONFIG: Flag = Flag::one(
     "kubeconfig",
     "FILE",
@@ -31,7 +31,7 @@ pub const IGNORE_PREFLIGHT_ERRORS: Flag = Flag::many(
 );
 pub const PATCHES: Flag = Flag::one(
     "patches",
-    "FOLDER",
+    "DIR",
     "Patch files, named TARGET[SUFFIX][+strategic|+merge|+json].yaml or .json",
 );
 
@@ -54,12 +54,12 @@ pub const BIND_PORT: Flag =
 
 pub const CERT_DIR: Flag = Flag::one(
     "cert-dir",
-    "FOLDER",
+    "DIR",
     "Where certificates and keys are kept [default: /etc/kubernetes/pki]",
 );
 pub const KUBECONFIG_DIR: Flag = Flag::one(
     "kubeconfig-dir",
-    "FOLDER",
+    "DIR",
     "Where kubeconfig files are written [default: /etc/kubernetes]",
 );
 pub const CERTIFICATE_KEY: Flag =

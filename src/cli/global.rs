@@ -6,14 +6,14 @@ use super::flag::Flag;
 use super::flags::VERBOSITY;
 
 pub const ROOTFS: Flag =
-    Flag::one("rootfs", "FOLDER", "chroot into this folder first; every other path is inside it");
+    Flag::one("rootfs", "DIR", "chroot into this directory first; every other path is inside it");
 
 /// The options of kubeadm's logging library. We have no log but standard error.
 const KLOG: [Flag; 11] = [
     Flag::switch("add-dir-header", ""),
     Flag::switch("alsologtostderr", ""),
     Flag::one("log-backtrace-at", "PLACE", ""),
-    Flag::one("log-dir", "FOLDER", ""),
+    Flag::one("log-dir", "DIR", ""),
     Flag::one("log-file", "FILE", ""),
     Flag::one("log-file-max-size", "SIZE", ""),
     Flag::switch("logtostderr", ""),

@@ -10,7 +10,7 @@ use super::configuration::Binding;
 use super::flag::{Flag, operands};
 use super::flags::*;
 use super::phase_commands::{PhasedCommand, named_phase};
-use super::{Call, stored};
+use super::{Invocation, stored};
 use crate::components::patches::Patches;
 use crate::config::{Kind, Sources};
 use crate::io::host::paths;
@@ -117,20 +117,26 @@ fn flags_of_phase(path: &str) -> Vec<Flag> {
     [&DISCOVERY_FLAGS, own, &[NODE_NAME, CONTROL_PLANE]].concat()
 }
 
-pub async fn run(call: &Call) -> Result<()> {
-    let only = named_phase(&call.arguments);
-    let mut sources = call.sources(BINDINGS)?;
-    add_endpoint_and_token(call, &mut sources);
-    let is_dry_run = call.is_dry_run(&sources, Kind::Join);
-    call.in_session(workflow::Command::Join, is_dry_run, run_phases(call, sources, only)).await
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let only = named_phase(&invocation.arguments);
+    let mut sources = invocation.sources(BINDINGS)?;
+    add_endpoint_and_token(invocation, &mut sources);
+    let is_dry_run = invocation.is_dry_run(&sources, Kind::Join);
+    invocation
+        .in_session(workflow::Command::Join, is_dry_run, run_phases(invocation, sources, only))
+        .await
 }
 
-async fn run_phases(call: &Call, mut sources: Sources, only: Option<String>) -> Result<()> {
-    let reader = call.reader();
+async fn run_phases(
+    invocation: &Invocation,
+    mut sources: Sources,
+    only: Option<String>,
+) -> Result<()> {
+    let reader = invocation.reader();
     let stage = Stage::of_join(&reader)?;
     // Some of kubeadm's phases have no --control-plane, so there the node's files tell the role.
     let implied = only.is_some() && node::is_control_plane(&reader);
-    let is_control_plane = settle_role(call, &mut sources, implied)?;
+    let is_control_plane = settle_role(invocation, &mut sources, implied)?;
     if only.is_some() || stage == Stage::Finished {
         stored::add_api_endpoint(
             &mut sources,
@@ -141,17 +147,17 @@ async fn run_phases(call: &Call, mut sources: Sources, only: Option<String>) -> 
         stored::add_kubelet_args(&mut sources, &reader, Kind::Join)?;
         stored::add_registration(&mut sources, &reader, Kind::Join)?;
     }
-    call.detect_registration(&mut sources, Kind::Join)?;
+    invocation.detect_registration(&mut sources, Kind::Join)?;
     let detected = if is_control_plane {
         let endpoint = sources.get(Kind::Join, "discovery.bootstrapToken.apiServerEndpoint");
         let ipv6 = endpoint.is_some_and(|endpoint| endpoint.starts_with('[')).then_some(true);
-        call.detect_address(&mut sources, Kind::Join, ADDRESS_FIELD, ipv6)
+        invocation.detect_address(&mut sources, Kind::Join, ADDRESS_FIELD, ipv6)
     } else {
         Ok(())
     };
     let has_credentials = is_control_plane && reader.exists(paths::ADMIN_KUBECONFIG)
         || only.is_some() && node::has_joined(&reader);
-    let config = call.accept(if has_credentials {
+    let config = invocation.accept(if has_credentials {
         sources.join_with_credentials()
     } else {
         sources.join()
@@ -160,11 +166,14 @@ async fn run_phases(call: &Call, mut sources: Sources, only: Option<String>) -> 
     detected?;
 
     let selection = join::workflow().select(only.as_deref(), &config.skip_phases)?;
-    let host =
-        call.host_to_change(config.dry_run, "KUBEADM_JOIN_DRYRUN_DIR", Path::new(paths::PKI))?;
+    let host = invocation.host_to_change(
+        config.dry_run,
+        "KUBEADM_JOIN_DRYRUN_DIR",
+        Path::new(paths::PKI),
+    )?;
     let patches = match &config.patches.directory {
         None if only.is_some() || stage == Stage::Finished => Record::load(&host)?.patches,
-        folder => Patches::load(&host, folder.as_deref())?,
+        directory => Patches::load(&host, directory.as_deref())?,
     };
     let timeout_was_set = sources.get(Kind::Join, "timeouts.discovery").is_some();
     join::run(&Context::new(host, selection, Join::new(config, stage, patches, timeout_was_set)))
@@ -172,10 +181,10 @@ async fn run_phases(call: &Call, mut sources: Sources, only: Option<String>) -> 
 }
 
 /// Returns whether this is to be a control-plane node.
-fn settle_role(call: &Call, sources: &mut Sources, implied: bool) -> Result<bool> {
+fn settle_role(invocation: &Invocation, sources: &mut Sources, implied: bool) -> Result<bool> {
     const SECTION: &str = "controlPlane";
     let in_file = sources.get(Kind::Join, SECTION).is_some();
-    let is_control_plane = call.arguments.switch(CONTROL_PLANE).unwrap_or(in_file || implied);
+    let is_control_plane = invocation.arguments.switch(CONTROL_PLANE).unwrap_or(in_file || implied);
     if is_control_plane {
         sources.flag(Kind::Join, SECTION, &CONTROL_PLANE.long(), json!({}));
     } else if in_file {
@@ -185,7 +194,7 @@ fn settle_role(call: &Call, sources: &mut Sources, implied: bool) -> Result<bool
         );
     }
     for (flag, field) in ROLE_BINDINGS {
-        let (Some(value), name) = (call.arguments.text(flag), flag.long()) else { continue };
+        let (Some(value), name) = (invocation.arguments.text(flag), flag.long()) else { continue };
         if is_control_plane {
             sources.flag(Kind::Join, field, &name, value);
         } else if flag == CERTIFICATE_KEY {
@@ -197,15 +206,15 @@ fn settle_role(call: &Call, sources: &mut Sources, implied: bool) -> Result<bool
             );
         } else {
             let message = format!("{name} does nothing on a worker; --node-ip sets its address");
-            call.events.warn("flag-not-used", message);
+            invocation.events.warn("flag-not-used", message);
         }
     }
     Ok(is_control_plane)
 }
 
 /// `--token` stands for whichever of the two tokens has no flag of its own.
-fn add_endpoint_and_token(call: &Call, sources: &mut Sources) {
-    let arguments = &call.arguments;
+fn add_endpoint_and_token(invocation: &Invocation, sources: &mut Sources) {
+    let arguments = &invocation.arguments;
     if let Some(endpoint) = arguments.operands().pop() {
         sources.flag(
             Kind::Join,

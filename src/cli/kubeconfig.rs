@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use clap::{Arg, Command};
 
-use super::Call;
+use super::Invocation;
 use super::certs::settings;
 use super::flag::{self, Flag, group};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG};
@@ -38,9 +38,9 @@ pub fn command() -> Command {
     group("kubeconfig", "Make kubeconfig files", [user, discovery])
 }
 
-pub async fn discovery(call: &Call) -> Result<()> {
-    let token = call.arguments.parsed::<Token>(JOIN_TOKEN)?;
-    if call.arguments.text(CONFIG).is_none() && !node::is_control_plane(&call.host) {
+pub async fn discovery(invocation: &Invocation) -> Result<()> {
+    let token = invocation.arguments.parsed::<Token>(JOIN_TOKEN)?;
+    if invocation.arguments.text(CONFIG).is_none() && !node::is_control_plane(&invocation.host) {
         bail!(
             Failure::new(
                 Code::Usage,
@@ -49,10 +49,11 @@ pub async fn discovery(call: &Call) -> Result<()> {
             .next_step("run this as root on one, or pass --config")
         );
     }
-    let config = settings::with_node(call, settings::read(call).await?.sources)?;
+    let config = settings::with_node(invocation, settings::read(invocation).await?.sources)?;
     let cluster = &config.cluster;
     let server = cluster.endpoint(&config.init.local_api_endpoint).url();
-    let ca = call.host.require(Authority::Cluster.paths(&cluster.certificates_dir).certificate)?;
+    let ca =
+        invocation.host.require(Authority::Cluster.paths(&cluster.certificates_dir).certificate)?;
     let mut file = Kubeconfig::cluster_info(&server, &ca);
     if let Some(token) = token {
         let credentials = Credentials::Token(token.reveal());
@@ -64,25 +65,25 @@ pub async fn discovery(call: &Call) -> Result<()> {
             credentials,
         );
     }
-    call.events.reveal(file.to_yaml()?);
+    invocation.events.reveal(file.to_yaml()?);
     Ok(())
 }
 
-pub async fn user(call: &Call) -> Result<()> {
-    let Some(name) = call.arguments.text(CLIENT_NAME) else {
+pub async fn user(invocation: &Invocation) -> Result<()> {
+    let Some(name) = invocation.arguments.text(CLIENT_NAME) else {
         bail!(Failure::new(Code::Usage, "--client-name is empty"));
     };
     let (groups, validity) =
-        (call.arguments.list(ORG), call.arguments.parsed::<Duration>(VALIDITY)?);
+        (invocation.arguments.list(ORG), invocation.arguments.parsed::<Duration>(VALIDITY)?);
     if validity.is_some_and(Duration::is_zero) {
         bail!(Failure::new(Code::Usage, "--validity-period must be more than 0"));
     }
-    let token = call.arguments.text(TOKEN);
+    let token = invocation.arguments.text(TOKEN);
     if token.is_some() && (groups.is_some() || validity.is_some()) {
         let message = "--org and --validity-period have no effect with --token";
-        call.events.warn("configuration", message);
+        invocation.events.warn("configuration", message);
     }
-    let config = settings::with_node(call, settings::read(call).await?.sources)?;
+    let config = settings::with_node(invocation, settings::read(invocation).await?.sources)?;
     let cluster = &config.cluster;
     let proof = match token {
         Some(token) => Proof::Token(token.to_owned()),
@@ -93,7 +94,7 @@ pub async fn user(call: &Call) -> Result<()> {
     };
     let server = cluster.endpoint(&config.init.local_api_endpoint).url();
     let keys = KeyPool::new(cluster.key_algorithm());
-    let pki = Pki::new(&call.host, cluster, &keys);
-    call.events.reveal(pki.user_kubeconfig(name, proof, &server).await?.to_yaml()?);
+    let pki = Pki::new(&invocation.host, cluster, &keys);
+    invocation.events.reveal(pki.user_kubeconfig(name, proof, &server).await?.to_yaml()?);
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::Call;
+use super::Invocation;
 use super::flags::KUBECONFIG;
 use super::stored::{self, Documents};
 use crate::cluster::kubelets;
@@ -20,10 +20,12 @@ use crate::report::error::{Code, Failure};
 use crate::workflow::{Command, Session};
 
 /// `--kubeconfig`; else admin.conf towards this node's own API server; else, on a worker, kubelet.conf.
-pub fn kubeconfig(call: &Call, host: &Host) -> Result<Kubeconfig> {
+pub fn kubeconfig(invocation: &Invocation, host: &Host) -> Result<Kubeconfig> {
     let is_worker = !node::is_control_plane(host) && host.exists(paths::KUBELET_KUBECONFIG);
-    let Some(path) =
-        call.arguments.path(KUBECONFIG).or(is_worker.then(|| paths::KUBELET_KUBECONFIG.into()))
+    let Some(path) = invocation
+        .arguments
+        .path(KUBECONFIG)
+        .or(is_worker.then(|| paths::KUBELET_KUBECONFIG.into()))
     else {
         node::require_address_of_etcd(host)?;
         return node::admin_kubeconfig(host);
@@ -35,7 +37,7 @@ pub fn kubeconfig(call: &Call, host: &Host) -> Result<Kubeconfig> {
     Ok(host.kubeconfig(&path)?.ok_or_else(missing)?)
 }
 
-pub struct Current {
+pub struct LiveConfig {
     pub kubeconfig: Kubeconfig,
     pub cluster: Cluster,
     /// The stored configuration with this node's facts. A worker may not read the addons' part.
@@ -44,29 +46,29 @@ pub struct Current {
     documents: Documents,
 }
 
-impl Current {
-    pub async fn read(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Self> {
+impl LiveConfig {
+    pub async fn read(invocation: &Invocation, host: &Host, timeouts: &Timeouts) -> Result<Self> {
         health::require_disk_of_silent_etcd(host).await?;
         etcd::require_quorum(host).await?;
-        Self::fetch(call, host, timeouts, Sources::new()).await
+        Self::fetch(invocation, host, timeouts, Sources::new()).await
     }
 
     /// For a caller that renders no manifest, and looks at etcd by itself.
-    pub async fn ask(call: &Call, host: &Host, timeouts: &Timeouts) -> Result<Self> {
-        Self::fetch(call, host, timeouts, Sources::new().accept_any_release().clone()).await
+    pub async fn ask(invocation: &Invocation, host: &Host, timeouts: &Timeouts) -> Result<Self> {
+        Self::fetch(invocation, host, timeouts, Sources::new().accept_any_release().clone()).await
     }
 
     async fn fetch(
-        call: &Call,
+        invocation: &Invocation,
         host: &Host,
         timeouts: &Timeouts,
         sources: Sources,
     ) -> Result<Self> {
         let (kubeconfig, is_control_plane) =
-            (kubeconfig(call, host)?, node::is_control_plane(host));
+            (kubeconfig(invocation, host)?, node::is_control_plane(host));
         let cluster = host.connect(&kubeconfig, timeouts.kubernetes_api_call).await?;
         let stored = stored_config::require(&cluster).await?;
-        let documents = match is_control_plane || call.arguments.text(KUBECONFIG).is_some() {
+        let documents = match is_control_plane || invocation.arguments.text(KUBECONFIG).is_some() {
             true => stored_config::documents(&cluster).await?,
             false => {
                 let kubelet = kubelets::stored_text(&cluster)
@@ -78,39 +80,44 @@ impl Current {
                     .collect()
             }
         };
-        let mut config = call.accept(over(call, host, sources, &documents)?.init())?;
+        let mut config = invocation.accept(over(invocation, host, sources, &documents)?.init())?;
         config.init.timeouts = timeouts.clone();
         Ok(Self { kubeconfig, cluster, config, is_control_plane, documents })
     }
 
     /// Puts what is stored, and this node's facts, under `sources`.
-    pub fn under(&self, call: &Call, host: &Host, sources: Sources) -> Result<Sources> {
-        over(call, host, sources, &self.documents)
+    pub fn under(&self, invocation: &Invocation, host: &Host, sources: Sources) -> Result<Sources> {
+        over(invocation, host, sources, &self.documents)
     }
 }
 
-fn over(call: &Call, host: &Host, mut sources: Sources, documents: &Documents) -> Result<Sources> {
+fn over(
+    invocation: &Invocation,
+    host: &Host,
+    mut sources: Sources,
+    documents: &Documents,
+) -> Result<Sources> {
     stored::add_documents(&mut sources, documents, &Record::default());
     stored::add_registration(&mut sources, host, Kind::Init)?;
     stored::add_kubelet_args(&mut sources, host, Kind::Init)?;
     stored::add_api_endpoint(&mut sources, host, Kind::Init, "localAPIEndpoint")?;
-    call.detect_registration(&mut sources, Kind::Init)?;
+    invocation.detect_registration(&mut sources, Kind::Init)?;
     Ok(sources)
 }
 
-/// The given folder, or else the patches that this node was last given.
-pub fn patches(call: &Call, host: &Host, folder: Option<&Path>) -> Result<Patches> {
-    if folder.is_some() {
-        return Patches::load(host, folder);
+/// The given directory, or else the patches that this node was last given.
+pub fn patches(invocation: &Invocation, host: &Host, directory: Option<&Path>) -> Result<Patches> {
+    if directory.is_some() {
+        return Patches::load(host, directory);
     }
     let remembered = Record::load(host)?.patches;
     if remembered != Patches::default() {
-        call.events.note("using the patches that this node was last given; --patches with an empty folder drops them");
+        invocation.events.note("using the patches that this node was last given; --patches with an empty directory drops them");
     }
     Ok(remembered)
 }
 
-impl Call {
+impl Invocation {
     /// For a command that plans no transaction, and gets a dry run's host only from its configuration.
     pub(super) async fn in_session(
         &self,

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use clap::{Arg, Command};
 
-use super::Call;
+use super::Invocation;
 use super::configuration::{origin_of, read_input};
 use super::flag::{self, Flag};
 use super::flags::{ALLOW_EXPERIMENTAL_API, ALLOW_UNKNOWN_FIELDS};
@@ -24,18 +24,20 @@ pub fn command() -> Command {
         .arg(Arg::from(OLD).required(true))
 }
 
-pub fn run(call: &Call) -> Result<()> {
-    let Some(old) = call.arguments.text(OLD) else {
+pub fn run(invocation: &Invocation) -> Result<()> {
+    let Some(old) = invocation.arguments.text(OLD) else {
         bail!(Failure::new(Code::Usage, "--old-config is empty"));
     };
     let mut sources = Sources::new();
-    sources.allow_unknown_fields(call.arguments.is_on(ALLOW_UNKNOWN_FIELDS));
-    let text = call.accept(sources.file(&origin_of(old), &read_input(old)?).migrate())?;
+    sources.allow_unknown_fields(invocation.arguments.is_on(ALLOW_UNKNOWN_FIELDS));
+    let text = invocation.accept(sources.file(&origin_of(old), &read_input(old)?).migrate())?;
     if let Err(problems) = Sources::new().file("the result", text.as_bytes()).validate_all() {
-        call.events.warn("configuration", format!("before the result can be used, {problems}"));
+        invocation
+            .events
+            .warn("configuration", format!("before the result can be used, {problems}"));
     }
-    match call.arguments.text(NEW) {
-        None | Some("-" | "/dev/stdout") => call.events.reveal(text),
+    match invocation.arguments.text(NEW) {
+        None | Some("-" | "/dev/stdout") => invocation.events.reveal(text),
         // Files are replaced by renaming, which would destroy a device or a pipe.
         Some(new) if Path::new(new).exists() && !Path::new(new).is_file() => bail!(
             Failure::new(Code::Usage, format!("--new-config: {new} is not a regular file"))
@@ -43,7 +45,7 @@ pub fn run(call: &Call) -> Result<()> {
         ),
         Some(new) => {
             // It may hold tokens and the certificate key.
-            let mut staged = call.host.stage_for_caller(&std::path::absolute(new)?)?;
+            let mut staged = invocation.host.stage_for_caller(&std::path::absolute(new)?)?;
             staged
                 .file
                 .write_all(text.as_bytes())

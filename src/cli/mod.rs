@@ -45,8 +45,8 @@ use crate::report::events::{Event, Events};
 use command_line::Parsed;
 use flag::Arguments;
 
-/// One call of the program.
-struct Call {
+/// One run of the program.
+struct Invocation {
     /// The name to use in commands that we print.
     program: &'static str,
     arguments: Arguments,
@@ -93,13 +93,13 @@ pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
     let outcome = async {
         match command_line::parse(root, (names, rest))? {
             Parsed::Text(text) => events.output(text),
-            Parsed::Call(arguments) => {
+            Parsed::Command(arguments) => {
                 events = display::choose(&arguments)?;
                 for (name, value) in crate::io::kube::proxy_environment() {
                     events.learn_secrets(&serde_json::json!({"name": name, "value": value}));
                 }
                 let host = Host::new(&events);
-                dispatch(&Call { program, arguments, events: events.clone(), host }).await?;
+                dispatch(&Invocation { program, arguments, events: events.clone(), host }).await?;
             }
         }
         anyhow::Ok(())
@@ -116,36 +116,36 @@ pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
     status.max(events.has_lost_output().into())
 }
 
-async fn dispatch(call: &Call) -> Result<()> {
-    if let Some(folder) = call.arguments.path(global::ROOTFS) {
-        crate::io::host::change_root(&folder)?;
+async fn dispatch(invocation: &Invocation) -> Result<()> {
+    if let Some(directory) = invocation.arguments.path(global::ROOTFS) {
+        crate::io::host::change_root(&directory)?;
     }
-    for name in &call.arguments.without_effect {
-        let command = call.arguments.words.join(" ");
-        call.events.warn("flag-not-used", format!("--{name} has no effect on `{command}`"));
+    for name in &invocation.arguments.without_effect {
+        let command = invocation.arguments.words.join(" ");
+        invocation.events.warn("flag-not-used", format!("--{name} has no effect on `{command}`"));
     }
-    match call.arguments.words()[..] {
-        ["init", ..] => init::run(call).await,
-        ["join", ..] => join::run(call).await,
-        ["upgrade", verb, ..] => upgrade::run(call, verb).await,
-        ["reset", ..] => reset::run(call).await,
-        ["reconfigure"] => reconfigure::run(call).await,
-        ["restart"] => restart::run(call).await,
-        ["abandon"] => abandon::run(call).await,
-        ["node", "drain"] => node::maintain(call, maintenance::drain_workflow()).await,
-        ["node", "uncordon"] => node::maintain(call, maintenance::uncordon_workflow()).await,
-        ["node", "remove"] => node::remove(call).await,
-        ["etcd", verb] => etcd::run(call, verb).await,
-        ["doctor"] => doctor::run(call).await,
-        ["token", verb] => token::run(call, verb).await,
-        ["kubeconfig", "user"] => kubeconfig::user(call).await,
-        ["kubeconfig", "discovery"] => kubeconfig::discovery(call).await,
-        ["certs", ref rest @ ..] => certs::run(call, rest).await,
-        ["config", ref rest @ ..] => config::run(call, rest).await,
-        ["version"] => version::run(call).await,
-        ["completion"] => manuals::completion(call),
-        ["manpages"] => manuals::man_pages(call),
-        ["reference"] => manuals::reference(call),
+    match invocation.arguments.words()[..] {
+        ["init", ..] => init::run(invocation).await,
+        ["join", ..] => join::run(invocation).await,
+        ["upgrade", verb, ..] => upgrade::run(invocation, verb).await,
+        ["reset", ..] => reset::run(invocation).await,
+        ["reconfigure"] => reconfigure::run(invocation).await,
+        ["restart"] => restart::run(invocation).await,
+        ["abandon"] => abandon::run(invocation).await,
+        ["node", "drain"] => node::maintain(invocation, maintenance::drain_workflow()).await,
+        ["node", "uncordon"] => node::maintain(invocation, maintenance::uncordon_workflow()).await,
+        ["node", "remove"] => node::remove(invocation).await,
+        ["etcd", verb] => etcd::run(invocation, verb).await,
+        ["doctor"] => doctor::run(invocation).await,
+        ["token", verb] => token::run(invocation, verb).await,
+        ["kubeconfig", "user"] => kubeconfig::user(invocation).await,
+        ["kubeconfig", "discovery"] => kubeconfig::discovery(invocation).await,
+        ["certs", ref rest @ ..] => certs::run(invocation, rest).await,
+        ["config", ref rest @ ..] => config::run(invocation, rest).await,
+        ["version"] => version::run(invocation).await,
+        ["completion"] => manuals::completion(invocation),
+        ["manpages"] => manuals::man_pages(invocation),
+        ["reference"] => manuals::reference(invocation),
         ref other => bail!("no handler for `{}`", other.join(" ")),
     }
 }

@@ -8,7 +8,7 @@ use clap::Command;
 use super::flag::{Flag, group, operands};
 use super::flags::{DRY_RUN, KUBECONFIG, YES};
 use super::phase_commands::whole_command;
-use super::{Call, current};
+use super::{Invocation, live_config};
 use crate::cluster::nodes;
 use crate::cluster::stored_config;
 use crate::config::{Duration, Timeouts};
@@ -92,34 +92,35 @@ pub fn command() -> Command {
 }
 
 /// These change nothing on this node, so they need no session.
-pub async fn maintain(call: &Call, workflow: Workflow<Maintenance>) -> Result<()> {
-    let (name, limit) = (node_name(call)?, call.arguments.parsed(TIMEOUT)?.unwrap_or(USUAL_LIMIT));
-    let kubelet = call.arguments.parsed(KUBELET_VERSION)?;
-    if call.arguments.switch(IGNORE_DAEMON_SETS) == Some(false) {
+pub async fn maintain(invocation: &Invocation, workflow: Workflow<Maintenance>) -> Result<()> {
+    let (name, limit) =
+        (node_name(invocation)?, invocation.arguments.parsed(TIMEOUT)?.unwrap_or(USUAL_LIMIT));
+    let kubelet = invocation.arguments.parsed(KUBELET_VERSION)?;
+    if invocation.arguments.switch(IGNORE_DAEMON_SETS) == Some(false) {
         bail!(Failure::new(Code::Usage, "--ignore-daemonsets=false: their Pods always stay"));
     }
-    let host = call.host_or_dry_run(Path::new(paths::PKI))?;
-    if !node::is_control_plane(&host) && call.arguments.text(KUBECONFIG).is_none() {
+    let host = invocation.host_or_dry_run(Path::new(paths::PKI))?;
+    if !node::is_control_plane(&host) && invocation.arguments.text(KUBECONFIG).is_none() {
         bail!(
             Failure::new(Code::Usage, "this is no control-plane node")
                 .next_step("run this as root on one, or pass --kubeconfig")
         );
     }
-    let patience = Timeouts::default().kubernetes_api_call;
-    let cluster = host.connect(&live_config::kubeconfig(call, &host)?, patience).await?;
+    let timeout = Timeouts::default().kubernetes_api_call;
+    let cluster = host.connect(&live_config::kubeconfig(invocation, &host)?, timeout).await?;
     let input = Maintenance {
         name,
         cluster,
         limit: limit.into(),
-        allowed_losses: allowed_losses(call),
+        allowed_losses: allowed_losses(invocation),
         kubelet,
     };
     workflow.run(&Context::new(host, Selection::default(), input)).await
 }
 
 /// Also as `kubectl get -o name` prints it.
-fn node_name(call: &Call) -> Result<String> {
-    let name = call
+fn node_name(invocation: &Invocation) -> Result<String> {
+    let name = invocation
         .arguments
         .operands()
         .pop()
@@ -127,32 +128,37 @@ fn node_name(call: &Call) -> Result<String> {
     Ok(name.trim_start_matches("node/").to_lowercase())
 }
 
-fn allowed_losses(call: &Call) -> nodes::Losses {
+fn allowed_losses(invocation: &Invocation) -> nodes::Losses {
     nodes::Losses {
-        empty_dir_data: call.arguments.is_on(DELETE_EMPTY_DIR_DATA),
-        unmanaged_pods: call.arguments.is_on(DELETE_UNMANAGED_PODS),
-        keeps_the_rest: call.arguments.is_on(KEEP_LOCAL_PODS),
+        empty_dir_data: invocation.arguments.is_on(DELETE_EMPTY_DIR_DATA),
+        unmanaged_pods: invocation.arguments.is_on(DELETE_UNMANAGED_PODS),
+        keeps_the_rest: invocation.arguments.is_on(KEEP_LOCAL_PODS),
     }
 }
 
-pub async fn remove(call: &Call) -> Result<()> {
-    let name = node_name(call)?;
-    let drain_limit = call.arguments.parsed(DRAIN_TIMEOUT)?.unwrap_or(USUAL_LIMIT);
-    let host = call.host_or_dry_run(Path::new(paths::PKI))?;
+pub async fn remove(invocation: &Invocation) -> Result<()> {
+    let name = node_name(invocation)?;
+    let drain_limit = invocation.arguments.parsed(DRAIN_TIMEOUT)?.unwrap_or(USUAL_LIMIT);
+    let host = invocation.host_or_dry_run(Path::new(paths::PKI))?;
     if !node::is_control_plane(&host) {
         bail!(
             Failure::new(Code::Usage, "this is no control-plane node")
                 .next_step("run this as root on one that stays in the cluster")
         );
     }
-    let work = async |_: &Session| run(call, host.clone(), name, drain_limit).await;
+    let work = async |_: &Session| run(invocation, host.clone(), name, drain_limit).await;
     Session::run(&host, workflow::Command::RemoveNode, None, work).await
 }
 
-async fn run(call: &Call, host: Host, name: String, drain_limit: Duration) -> Result<()> {
+async fn run(
+    invocation: &Invocation,
+    host: Host,
+    name: String,
+    drain_limit: Duration,
+) -> Result<()> {
     etcd::require_quorum(&host).await?;
     let (kubeconfig, timeout) =
-        (live_config::kubeconfig(call, &host)?, Timeouts::default().kubernetes_api_call);
+        (live_config::kubeconfig(invocation, &host)?, Timeouts::default().kubernetes_api_call);
     let cluster = host.connect(&kubeconfig, timeout).await?;
     let stored = stored_config::load_of_any_release(&cluster).await?;
     let etcd = match stored.etcd.local() {
@@ -170,11 +176,11 @@ async fn run(call: &Call, host: Host, name: String, drain_limit: Duration) -> Re
     let input = RemoveNode {
         name,
         own_name: node::own_name(&host)?,
-        drains: call.arguments.switch(DRAIN) != Some(false),
+        drains: invocation.arguments.switch(DRAIN) != Some(false),
         drain_limit: drain_limit.into(),
-        allowed_losses: allowed_losses(call),
-        is_confirmed: call.arguments.is_on(YES),
-        allows_endpoint_loss: call.arguments.is_on(ALLOW_ENDPOINT_LOSS),
+        allowed_losses: allowed_losses(invocation),
+        is_confirmed: invocation.arguments.is_on(YES),
+        allows_endpoint_loss: invocation.arguments.is_on(ALLOW_ENDPOINT_LOSS),
         endpoint: stored.control_plane_endpoint,
         cluster,
         etcd,

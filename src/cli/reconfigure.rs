@@ -6,13 +6,13 @@ use anyhow::{Result, bail};
 use clap::Command;
 use serde_json::json;
 
-use super::Call;
+use super::Invocation;
 use super::configuration::is_disabled;
 use super::flags::{
     ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, FAIL_ON_DRIFT, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG,
     PATCHES, YES,
 };
-use super::live_config::{self, Current};
+use super::live_config::{self, LiveConfig};
 use super::phase_commands::whole_command;
 use crate::cluster::addons::manifests;
 use crate::cluster::stored_config;
@@ -39,11 +39,11 @@ pub fn command() -> Command {
     whole_command("reconfigure", about, &flags, &reconfigure::workflow())
 }
 
-pub async fn run(call: &Call) -> Result<()> {
-    if call.arguments.is_on(FAIL_ON_DRIFT) && !call.arguments.is_on(DRY_RUN) {
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    if invocation.arguments.is_on(FAIL_ON_DRIFT) && !invocation.arguments.is_on(DRY_RUN) {
         bail!(Failure::new(Code::Usage, "--fail-on-drift needs --dry-run"));
     }
-    let file = call.arguments.text(CONFIG).map(|_| call.sources(&[])).transpose()?;
+    let file = invocation.arguments.text(CONFIG).map(|_| invocation.sources(&[])).transpose()?;
     // What is wrong with the file needs no cluster to be told.
     let own = file.as_ref().map(|it| it.validate_all()).transpose()?;
     if own.is_some_and(|it| {
@@ -56,35 +56,43 @@ pub async fn run(call: &Call) -> Result<()> {
                 .next_step("start from `kubestrap config view`")
         );
     }
-    let host = call.host_or_dry_run(Path::new(paths::PKI))?;
-    let work = async |session: &Session| apply(call, host.clone(), session, file).await;
-    call.change(&host, ChangeKind::Reconfigure, work).await
+    let host = invocation.host_or_dry_run(Path::new(paths::PKI))?;
+    let work = async |session: &Session| apply(invocation, host.clone(), session, file).await;
+    invocation.change(&host, ChangeKind::Reconfigure, work).await
 }
 
-async fn apply(call: &Call, host: Host, session: &Session, file: Option<Sources>) -> Result<()> {
-    let current = Current::read(call, &host, &Timeouts::default()).await?;
+async fn apply(
+    invocation: &Invocation,
+    host: Host,
+    session: &Session,
+    file: Option<Sources>,
+) -> Result<()> {
+    let current = LiveConfig::read(invocation, &host, &Timeouts::default()).await?;
     let wanted = match file {
-        Some(file) => Some(wanted(call, &host, &current, file).await?),
+        Some(file) => Some(wanted(invocation, &host, &current, file).await?),
         None => None,
     };
     let in_file = wanted.as_ref().and_then(|it| it.init.patches.directory.clone());
-    let patches =
-        live_config::patches(call, &host, call.arguments.path(PATCHES).or(in_file).as_deref())?;
+    let patches = live_config::patches(
+        invocation,
+        &host,
+        invocation.arguments.path(PATCHES).or(in_file).as_deref(),
+    )?;
     let listed = wanted.iter().flat_map(|it| it.cluster.addons.iter().flatten());
     let manifests = listed
         .filter(|it| it.names_files())
         .map(|it| manifests::load(&host, it))
         .collect::<Result<_>>()?;
-    let Current { kubeconfig, cluster, config: stored, is_control_plane, .. } = current;
+    let LiveConfig { kubeconfig, cluster, config: stored, is_control_plane, .. } = current;
     let input = Reconfigure {
         stored,
         wanted,
         manifests,
         patches,
         is_control_plane,
-        is_confirmed: call.arguments.is_on(YES),
-        fails_on_drift: call.arguments.is_on(FAIL_ON_DRIFT),
-        ignored_checks: call.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
+        is_confirmed: invocation.arguments.is_on(YES),
+        fails_on_drift: invocation.arguments.is_on(FAIL_ON_DRIFT),
+        ignored_checks: invocation.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
         kubeconfig,
         cluster,
         rollout: session.rollout.clone(),
@@ -98,16 +106,16 @@ async fn apply(call: &Call, host: Host, session: &Session, file: Option<Sources>
 
 /// Each document of the file replaces the stored one of its kind.
 async fn wanted(
-    call: &Call,
+    invocation: &Invocation,
     host: &Host,
-    current: &Current,
+    current: &LiveConfig,
     mut file: Sources,
 ) -> Result<InitConfig> {
     if !current.is_control_plane {
         bail!(Failure::new(Code::Usage, "this node is a worker").next_step("pass the file on a control-plane node, and then run `kubestrap reconfigure` here without it"));
     }
     if file.has(Kind::Init) {
-        call.events.note("of the InitConfiguration, only `timeouts` and `patches` are used: the rest set up one node, once");
+        invocation.events.note("of the InitConfiguration, only `timeouts` and `patches` are used: the rest set up one node, once");
     }
     if file.get(Kind::Cluster, "addons").is_none() {
         let list = stored_config::require(&current.cluster)
@@ -123,8 +131,8 @@ async fn wanted(
         "kubernetesVersion",
         current.config.cluster.kubernetes_version.to_string(),
     );
-    let mut wanted = call.accept(current.under(call, host, file)?.init())?;
-    name_unused_settings(call, &current.config.init, &wanted.init);
+    let mut wanted = invocation.accept(current.under(invocation, host, file)?.init())?;
+    name_unused_settings(invocation, &current.config.init, &wanted.init);
     wanted.init = InitConfiguration {
         timeouts: wanted.init.timeouts,
         patches: wanted.init.patches,
@@ -133,7 +141,11 @@ async fn wanted(
     Ok(wanted)
 }
 
-fn name_unused_settings(call: &Call, live: &InitConfiguration, given: &InitConfiguration) {
+fn name_unused_settings(
+    invocation: &Invocation,
+    live: &InitConfiguration,
+    given: &InitConfiguration,
+) {
     let settings = |init: &InitConfiguration| {
         let node = &init.node_registration;
         json!({
@@ -152,14 +164,14 @@ fn name_unused_settings(call: &Call, live: &InitConfiguration, given: &InitConfi
     if differences.iter().any(|it| it.path.contains("kubeletExtraArgs")) {
         message += &format!(
             "\n`kubestrap init phase kubelet-start --config {}` applies the kubelet's arguments",
-            call.config_file()
+            invocation.config_file()
         );
     }
-    call.events.warn("settings-not-used", message);
+    invocation.events.warn("settings-not-used", message);
 }
 
-pub async fn view(call: &Call, current: &Current) -> Result<String> {
-    if !current.is_control_plane && call.arguments.text(KUBECONFIG).is_none() {
+pub async fn view(invocation: &Invocation, current: &LiveConfig) -> Result<String> {
+    if !current.is_control_plane && invocation.arguments.text(KUBECONFIG).is_none() {
         bail!(
             Failure::new(Code::Usage, "a worker may not read all of the configuration")
                 .next_step("run this on a control-plane node, or pass --kubeconfig")

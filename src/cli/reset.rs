@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Command;
 
-use super::Call;
+use super::Invocation;
 use super::configuration::Binding;
 use super::flag::Flag;
 use super::flags::*;
@@ -65,37 +65,42 @@ pub fn command() -> Command {
     .build(&reset::workflow())
 }
 
-pub async fn run(call: &Call) -> Result<()> {
-    let mut sources = call.sources(BINDINGS)?;
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let mut sources = invocation.sources(BINDINGS)?;
     // A node is often reset because its files are broken, and that must not stand in the way.
-    if let Some(socket) = kubelet::stored_node(&call.reader()).ok().and_then(|node| node.cri_socket)
+    if let Some(socket) =
+        kubelet::stored_node(&invocation.reader()).ok().and_then(|node| node.cri_socket)
     {
         sources.fallback(Kind::Reset, "criSocket", socket.to_string());
     }
-    if let Some(folder) = certificates_folder(&call.reader()) {
-        sources.fallback(Kind::Reset, "certificatesDir", folder);
+    if let Some(directory) = certificates_directory(&invocation.reader()) {
+        sources.fallback(Kind::Reset, "certificatesDir", directory);
     }
-    call.detect_cri_socket(&mut sources, Kind::Reset, "criSocket")?;
-    let config = call.accept(sources.reset())?;
+    invocation.detect_cri_socket(&mut sources, Kind::Reset, "criSocket")?;
+    let config = invocation.accept(sources.reset())?;
 
-    let selection =
-        reset::workflow().select(named_phase(&call.arguments).as_deref(), &config.skip_phases)?;
-    let host =
-        call.host_to_change(config.dry_run, "KUBEADM_RESET_DRYRUN_DIR", &config.certificates_dir)?;
-    let kubeconfig = call.arguments.path(KUBECONFIG).unwrap_or(paths::ADMIN_KUBECONFIG.into());
+    let selection = reset::workflow()
+        .select(named_phase(&invocation.arguments).as_deref(), &config.skip_phases)?;
+    let host = invocation.host_to_change(
+        config.dry_run,
+        "KUBEADM_RESET_DRYRUN_DIR",
+        &config.certificates_dir,
+    )?;
+    let kubeconfig =
+        invocation.arguments.path(KUBECONFIG).unwrap_or(paths::ADMIN_KUBECONFIG.into());
     let work = async |session: &Session| {
-        let allows_quorum_loss = call.arguments.is_on(ALLOW_QUORUM_LOSS);
+        let allows_quorum_loss = invocation.arguments.is_on(ALLOW_QUORUM_LOSS);
         let mut input = Reset::new(config, kubeconfig, allows_quorum_loss, session.found.as_ref());
-        input.removes_network_rules = call.arguments.is_on(CLEANUP_NETWORK_RULES);
+        input.removes_network_rules = invocation.arguments.is_on(CLEANUP_NETWORK_RULES);
         reset::run(&Context::new(host.clone(), selection, input)).await
     };
     Session::run(&host, crate::workflow::Command::Reset, None, work).await
 }
 
-/// The folder that this node's API server uses. The record outlives the manifest in a killed reset.
-fn certificates_folder(host: &Host) -> Option<String> {
+/// The directory that this node's API server uses. The record outlives the manifest in a killed reset.
+fn certificates_directory(host: &Host) -> Option<String> {
     let recorded = || Record::load(host).ok()?.manifests.remove(Component::ApiServer.name());
     let manifest =
         static_pods::read(host, Component::ApiServer).ok().flatten().or_else(recorded)?;
-    Some(static_pods::certificates_folder(&manifest)?.display().to_string())
+    Some(static_pods::certificates_directory(&manifest)?.display().to_string())
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use clap::Command;
 
-use super::Call;
+use super::Invocation;
 use super::flag::operands;
 use super::flags::{DRY_RUN, YES};
 use super::phase_commands::whole_command;
@@ -23,15 +23,15 @@ pub fn command() -> Command {
         .arg(operands("COMPONENT", help).num_args(1..).required(true))
 }
 
-pub async fn run(call: &Call) -> Result<()> {
-    let names = call.arguments.operands();
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let names = invocation.arguments.operands();
     let targets = names.iter().map(|it| it.parse()).collect::<Result<BTreeSet<Target>, _>>()?;
-    let host = call.host_or_dry_run(Path::new(paths::PKI))?;
+    let host = invocation.host_or_dry_run(Path::new(paths::PKI))?;
     node::require_address_of_etcd(&host)?;
     let work = async |session: &Session| {
         let input = Restart {
             targets: targets.into_iter().collect(),
-            is_confirmed: call.arguments.is_on(YES),
+            is_confirmed: invocation.arguments.is_on(YES),
             rollout: session.rollout.clone(),
         };
         restart::workflow().run(&Context::new(host.clone(), Selection::default(), input)).await

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Map, json};
 
-use super::Call;
+use super::Invocation;
 use super::flags::KUBECONFIG;
 use crate::cluster::stored_config;
 use crate::components::kubelet;
@@ -20,15 +20,15 @@ use crate::pki::KubeconfigFile;
 /// Origins and texts.
 pub type Documents = Vec<(String, String)>;
 
-impl Call {
+impl Invocation {
     /// What the cluster has stored, asked through `--kubeconfig`, or else with admin.conf, of this
     /// node's own API server if it has one. `None` if there is no kubeconfig to ask with.
     pub(super) async fn live_documents(
         &self,
         host: &Host,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Option<Documents>> {
-        let Some(cluster) = self.live_cluster(host, patience).await? else { return Ok(None) };
+        let Some(cluster) = self.live_cluster(host, timeout).await? else { return Ok(None) };
         match stored_config::documents(&cluster).await {
             // admin.conf gets its rights only when init first uses the cluster.
             Err(error)
@@ -45,7 +45,7 @@ impl Call {
     pub(super) async fn live_cluster(
         &self,
         host: &Host,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Option<Cluster>> {
         let given = self.arguments.path(KUBECONFIG);
         let path = given.as_deref().unwrap_or(Path::new(paths::ADMIN_KUBECONFIG));
@@ -53,7 +53,7 @@ impl Call {
         if let (None, Some(local)) = (&given, node::api_endpoint(host)?) {
             kubeconfig.set_server(&local.endpoint().url());
         }
-        host.connect(&kubeconfig, patience).await.map(Some)
+        host.connect(&kubeconfig, timeout).await.map(Some)
     }
 }
 

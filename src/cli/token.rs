@@ -7,7 +7,7 @@ use clap::Command;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Call;
+use super::Invocation;
 use super::configuration::Binding;
 use super::flag::{self, Flag, group, operands};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CERTIFICATE_KEY, CONFIG, IGNORE_PREFLIGHT_ERRORS};
@@ -79,34 +79,39 @@ pub fn command() -> Command {
     .args([KUBECONFIG, DRY_RUN])
 }
 
-pub async fn run(call: &Call, verb: &str) -> Result<()> {
+pub async fn run(invocation: &Invocation, verb: &str) -> Result<()> {
     match verb {
-        "create" => create(call).await,
-        "list" => list(call).await,
-        "delete" => delete(call).await,
-        _ => tokens::generate().map(|token| call.events.output(token.reveal())),
+        "create" => create(invocation).await,
+        "list" => list(invocation).await,
+        "delete" => delete(invocation).await,
+        _ => tokens::generate().map(|token| invocation.events.output(token.reveal())),
     }
 }
 
-async fn create(call: &Call) -> Result<()> {
-    let certificate_key = call.arguments.parsed::<CertificateKey>(CERTIFICATE_KEY)?;
-    if certificate_key.is_some() && !call.arguments.is_on(PRINT_JOIN_COMMAND) {
+async fn create(invocation: &Invocation) -> Result<()> {
+    let certificate_key = invocation.arguments.parsed::<CertificateKey>(CERTIFICATE_KEY)?;
+    if certificate_key.is_some() && !invocation.arguments.is_on(PRINT_JOIN_COMMAND) {
         bail!(
             Failure::new(Code::Usage, "--certificate-key only goes into a join command")
                 .next_step("add --print-join-command")
         );
     }
     let role = if certificate_key.is_some() { Role::ControlPlane } else { Role::Worker };
-    let mut sources = call.sources(BINDINGS)?;
+    let mut sources = invocation.sources(BINDINGS)?;
     sources.accept_any_release();
-    if let Some(token) = call.arguments.operands().pop() {
+    if let Some(token) = invocation.arguments.operands().pop() {
         sources.flag(Kind::Init, "bootstrapTokens[0].token", "the TOKEN argument", token);
     }
     // Only the tokens matter here, and a label would need the network.
-    sources.flag(Kind::Cluster, "kubernetesVersion", "", call.default_version().await.to_string());
-    let init = call.accept(sources.init())?.init;
+    sources.flag(
+        Kind::Cluster,
+        "kubernetesVersion",
+        "",
+        invocation.default_version().await.to_string(),
+    );
+    let init = invocation.accept(sources.init())?.init;
     let requests = init.bootstrap_tokens;
-    let mut checks = Checks::new(&call.host, &init.node_registration.ignore_preflight_errors);
+    let mut checks = Checks::new(&invocation.host, &init.node_registration.ignore_preflight_errors);
     checks.tokens(&requests);
     checks.finish()?;
     if requests.is_empty() {
@@ -115,7 +120,7 @@ async fn create(call: &Call) -> Result<()> {
             "bootstrapTokens is empty, so there is no token to create"
         ));
     }
-    let (kubeconfig, cluster) = connect(call).await?;
+    let (kubeconfig, cluster) = connect(invocation).await?;
     for request in &requests {
         let stored = tokens::create(&cluster, request).await?;
         // Only a head start on the controller manager, which signs it too.
@@ -123,11 +128,11 @@ async fn create(call: &Call) -> Result<()> {
             && !cluster.is_dry_run()
             && let Err(error) = cluster_info::sign(&cluster, &stored.token).await
         {
-            call.events.detail(format!("{error:#}"));
+            invocation.events.detail(format!("{error:#}"));
         }
-        if call.arguments.is_on(PRINT_JOIN_COMMAND) {
-            let command = JoinCommand::new(call.program, &kubeconfig, stored.token)?;
-            call.events.reveal(
+        if invocation.arguments.is_on(PRINT_JOIN_COMMAND) {
+            let command = JoinCommand::new(invocation.program, &kubeconfig, stored.token)?;
+            invocation.events.reveal(
                 JoinCommand {
                     withhold_token: cluster.is_dry_run(),
                     certificate_key: certificate_key.clone(),
@@ -137,15 +142,15 @@ async fn create(call: &Call) -> Result<()> {
                 .one_line(role),
             );
         } else if !cluster.is_dry_run() {
-            call.events.output(stored.token.reveal());
+            invocation.events.output(stored.token.reveal());
         }
     }
     Ok(())
 }
 
-async fn list(call: &Call) -> Result<()> {
-    let format = call.format()?;
-    let (stored, now) = (tokens::list(&connect(call).await?.1).await?, Timestamp::now());
+async fn list(invocation: &Invocation) -> Result<()> {
+    let format = invocation.format()?;
+    let (stored, now) = (tokens::list(&connect(invocation).await?.1).await?, Timestamp::now());
     let or_none = |text: String| if text.is_empty() { "<none>".to_owned() } else { text };
     let row = |entry: &StoredToken| {
         [
@@ -161,7 +166,7 @@ async fn list(call: &Call) -> Result<()> {
     // Scripts count lines, and kubeadm prints no header over nothing.
     let text =
         || if stored.is_empty() { String::new() } else { table(header, stored.iter().map(row)) };
-    call.print(&format, &stored.iter().map(document).collect::<Vec<_>>(), text)
+    invocation.print(&format, &stored.iter().map(document).collect::<Vec<_>>(), text)
 }
 
 fn document(entry: &StoredToken) -> Document<serde_json::Map<String, Value>> {
@@ -177,34 +182,36 @@ fn document(entry: &StoredToken) -> Document<serde_json::Map<String, Value>> {
     Document::new("BootstrapToken", given.map(|(name, value)| (name.to_owned(), value)).collect())
 }
 
-async fn delete(call: &Call) -> Result<()> {
-    let operands = call.arguments.operands();
+async fn delete(invocation: &Invocation) -> Result<()> {
+    let operands = invocation.arguments.operands();
     let ids = operands.iter().map(|text| tokens::id_of(text)).collect::<Result<Vec<_>>>()?;
-    let (_, cluster) = connect(call).await?;
+    let (_, cluster) = connect(invocation).await?;
     for id in ids {
         tokens::delete(&cluster, id).await?;
         if !cluster.is_dry_run() {
-            call.events.output(format!("bootstrap token {id:?} deleted"));
+            invocation.events.output(format!("bootstrap token {id:?} deleted"));
         }
     }
     Ok(())
 }
 
-async fn connect(call: &Call) -> Result<(Kubeconfig, Cluster)> {
-    let path = call.arguments.path(KUBECONFIG).unwrap_or_else(|| default_kubeconfig(call));
+async fn connect(invocation: &Invocation) -> Result<(Kubeconfig, Cluster)> {
+    let path =
+        invocation.arguments.path(KUBECONFIG).unwrap_or_else(|| default_kubeconfig(invocation));
     let missing = || {
         Failure::new(Code::Failed, format!("{} does not exist", path.display()))
             .next_step("run this on a control-plane node, or pass --kubeconfig")
     };
-    let kubeconfig = call.host.kubeconfig(&path)?.ok_or_else(missing)?;
+    let kubeconfig = invocation.host.kubeconfig(&path)?.ok_or_else(missing)?;
     if path == Path::new(paths::ADMIN_KUBECONFIG) {
-        crate::etcd::require_quorum(&call.host).await?;
+        crate::etcd::require_quorum(&invocation.host).await?;
     }
-    let cluster = call.host.connect(&kubeconfig, Timeouts::default().kubernetes_api_call).await?;
-    Ok((kubeconfig, if call.arguments.is_on(DRY_RUN) { cluster.dry_run() } else { cluster }))
+    let cluster =
+        invocation.host.connect(&kubeconfig, Timeouts::default().kubernetes_api_call).await?;
+    Ok((kubeconfig, if invocation.arguments.is_on(DRY_RUN) { cluster.dry_run() } else { cluster }))
 }
 
-fn default_kubeconfig(call: &Call) -> PathBuf {
+fn default_kubeconfig(invocation: &Invocation) -> PathBuf {
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
     let mut candidates: Vec<_> =
         std::env::split_paths(&listed).filter(|path| path != Path::new("")).collect();
@@ -214,6 +221,6 @@ fn default_kubeconfig(call: &Call) -> PathBuf {
             .extend(std::env::var_os("HOME").map(|home| Path::new(&home).join(".kube/config")));
         candidates.push(paths::ADMIN_KUBECONFIG.into());
     }
-    let found = candidates.iter().find(|path| call.host.exists(path));
+    let found = candidates.iter().find(|path| invocation.host.exists(path));
     found.or(candidates.last()).cloned().unwrap_or_default()
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use clap::Command;
 use serde_json::json;
 
-use super::Call;
+use super::Invocation;
 use super::flag::{self, Flag};
 use crate::config::yaml;
 use crate::report::error::{Code, Failure};
@@ -19,10 +19,10 @@ pub fn command() -> Command {
     flag::command("version", about, &[FORMAT])
 }
 
-pub async fn run(call: &Call) -> Result<()> {
-    let kubernetes = call.default_version().await.to_string();
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let kubernetes = invocation.default_version().await.to_string();
     // Scripts ask kubeadm for its version to learn which Kubernetes they are about to get.
-    let is_kubeadm = call.program == "kubeadm";
+    let is_kubeadm = invocation.program == "kubeadm";
     let version = if is_kubeadm { &kubernetes } else { OWN };
     let mut numbers = version.trim_start_matches('v').split('.');
     let (major, minor) = (numbers.next().unwrap_or_default(), numbers.next().unwrap_or_default());
@@ -43,7 +43,7 @@ pub async fn run(call: &Call) -> Result<()> {
         "kubestrapVersion": OWN,
         "kubernetesVersion": kubernetes,
     });
-    call.events.output(match call.arguments.text(FORMAT) {
+    invocation.events.output(match invocation.arguments.text(FORMAT) {
         None if is_kubeadm => format!(
             "kubeadm version: &version.Info{{Major:{major:?}, Minor:{minor:?}, \
              GitVersion:{version:?}, GitCommit:{UNKNOWN:?}, GitTreeState:{UNKNOWN:?}, BuildDate:{UNKNOWN:?}, \

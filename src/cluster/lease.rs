@@ -8,7 +8,7 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
 use crate::io::kube::{Cluster, SYSTEM, meta};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 
 const NAME: &str = "kubestrap-control-plane";
 
@@ -24,7 +24,7 @@ impl Cluster {
         if self.is_dry_run() {
             return Ok(());
         }
-        let look = async || {
+        let poll = async || {
             let claim = LeaseSpec {
                 holder_identity: Some(node.to_owned()),
                 lease_duration_seconds: Some(length.as_secs().try_into().unwrap_or(i32::MAX)),
@@ -44,13 +44,13 @@ impl Cluster {
                 }
             };
             Ok(match lease.as_ref().and_then(|lease| holder(lease, Timestamp::now())) {
-                Some(holder) if holder == node => Seen::Ready(()),
-                other => Seen::pending(format!("{} has it", other.unwrap_or("another node"))),
+                Some(holder) if holder == node => PollResult::Ready(()),
+                other => PollResult::pending(format!("{} has it", other.unwrap_or("another node"))),
             })
         };
         Wait::new(&self.events(), format!("the Lease {NAME}"), timeout)
             .next_step(format!("let the run on that node finish, or run `kubestrap abandon` there; if it is gone, `kubectl -n {SYSTEM} delete lease {NAME}`"))
-            .until(look)
+            .until(poll)
             .await
     }
 

@@ -7,18 +7,18 @@ use serde_json::Value;
 use crate::config::yaml::{self, Limits};
 use crate::config::{InitConfig, Sources};
 
-pub fn folder(case: &str) -> PathBuf {
+pub fn directory(case: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/kubeadm").join(case)
 }
 
 pub fn config(case: &str, version: &str) -> InitConfig {
-    let text = std::fs::read_to_string(folder(case).join("config.yaml")).unwrap();
+    let text = std::fs::read_to_string(directory(case).join("config.yaml")).unwrap();
     let text = text.replace("VERSION", version);
     Sources::new().file("config.yaml", text.as_bytes()).init().unwrap().value
 }
 
 pub fn output(case: &str, file: &str) -> Vec<Value> {
-    let bytes = std::fs::read(folder(case).join(file)).unwrap();
+    let bytes = std::fs::read(directory(case).join(file)).unwrap();
     let mut documents = yaml::documents(file, &bytes, Limits::CONFIGURATION).unwrap();
     documents.iter_mut().for_each(drop_nulls);
     documents

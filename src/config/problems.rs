@@ -76,7 +76,7 @@ impl fmt::Display for Problem {
     }
 }
 
-/// Every error found, so that one run is enough to mend a file.
+/// Every error found, so that one run is enough to fix a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problems(pub Vec<Problem>);
 

@@ -253,7 +253,7 @@ pub struct Release {
     pub named_probe_port: bool,
     /// The first patch release whose `extraArgs` follow the default flags, unsorted.
     unsorted_args_since: Option<u64>,
-    /// The controller manager mounts the flex-volume folder.
+    /// The controller manager mounts the flex-volume directory.
     pub flex_volumes: bool,
     /// What an empty kube-proxy `mode` is written as.
     pub kube_proxy_mode: &'static str,

@@ -10,7 +10,7 @@ use super::messages::{ById, MemberAddRequest, MemberAddResponse, MemberUpdateReq
 use super::{Etcd, Member, MemberState, Membership, Request};
 use crate::components::static_pods::CLIENT_URLS_ANNOTATION;
 use crate::io::kube::{Cluster, SYSTEM};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::report::events::Events;
 
 /// Longer than etcd's own limit for a proposal, so that its reason arrives.
@@ -44,19 +44,19 @@ impl Etcd {
         member: &Member,
         limit: Duration,
     ) -> Result<()> {
-        let look = async || {
+        let poll = async || {
             let membership = self.observe().await;
             if membership.has_quorum() && membership.get(member.id).is_none() {
-                return Ok(Seen::Ready(()));
+                return Ok(PollResult::Ready(()));
             }
             if let Some(objection) = membership.may(Request::Remove(member.id)).objection() {
-                return Ok(Seen::Pending(objection));
+                return Ok(PollResult::Pending(objection));
             }
             // A request that gets no answer may have been carried out.
             events.set_changed(true);
-            Ok(Seen::for_now(self.remove(&membership, member.id).await))
+            Ok(PollResult::retry_on_error(self.remove(&membership, member.id).await))
         };
-        Wait::new(events, "etcd to let the member go", limit).until(look).await?;
+        Wait::new(events, "etcd to let the member go", limit).until(poll).await?;
         events.step(format!("removed etcd member {member}"));
         Ok(())
     }

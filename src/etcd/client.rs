@@ -44,7 +44,7 @@ impl Etcd {
     pub fn on_this_node(host: &Host) -> Result<Option<Self>> {
         let Some(manifest) = static_pods::read(host, Component::Etcd)? else { return Ok(None) };
         // An operator's own etcd may have a manifest of the same name.
-        let Some(folder) = static_pods::host_path(&manifest, CERTIFICATES_VOLUME) else {
+        let Some(etcd_certificates) = static_pods::host_path(&manifest, CERTIFICATES_VOLUME) else {
             return Ok(None);
         };
         let first_url = |flag| {
@@ -53,11 +53,11 @@ impl Etcd {
             let path = Component::Etcd.manifest_path();
             urls.map(String::from).with_context(|| format!("{} has no --{flag}", path.display()))
         };
-        let certificates = folder.parent().unwrap_or(Path::new(paths::PKI));
+        let certificates = etcd_certificates.parent().unwrap_or(Path::new(paths::PKI));
         let etcd = Self::stacked(host, certificates)?
             .also_at([first_url("advertise-client-urls")?])
             .with_peer_url(first_url("initial-advertise-peer-urls")?);
-        Ok(Some(match static_pods::data_folder(&manifest) {
+        Ok(Some(match static_pods::data_directory(&manifest) {
             Some(directory) => etcd.with_data(host, directory.as_ref()),
             None => etcd,
         }))

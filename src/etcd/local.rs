@@ -8,27 +8,31 @@ use anyhow::Result;
 use crate::components::static_pods::Component;
 use crate::config::CriSocket;
 use crate::io::host::Host;
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 
 /// For a killed etcd to let go of its files.
 const LONGEST_EXIT: Duration = Duration::from_secs(5);
 
-/// Returns once nothing holds the database in `folder`. The caller keeps the kubelet from
+/// Returns once nothing holds the database in `directory`. The caller keeps the kubelet from
 /// starting it again.
-pub async fn stop(host: &Host, socket: &CriSocket, folder: &Path) -> Result<()> {
+pub async fn stop(host: &Host, socket: &CriSocket, directory: &Path) -> Result<()> {
     // Containers outlive their runtime, so only etcd's own lock says whether it has stopped.
-    let trouble = stop_containers(host, socket).await.err().map(|error| format!(" ({error:#})"));
+    let cause = stop_containers(host, socket).await.err().map(|error| format!(" ({error:#})"));
     if host.is_dry_run() {
         return Ok(());
     }
-    let database = super::data::database(folder);
-    let seen =
-        format!("a process still holds {}{}", database.display(), trouble.unwrap_or_default());
-    let look =
-        async || Ok(if host.is_locked(&database) { Seen::pending(&seen) } else { Seen::Ready(()) });
+    let database = super::data::database(directory);
+    let seen = format!("a process still holds {}{}", database.display(), cause.unwrap_or_default());
+    let poll = async || {
+        Ok(if host.is_locked(&database) {
+            PollResult::pending(&seen)
+        } else {
+            PollResult::Ready(())
+        })
+    };
     Wait::new(host.events(), "etcd to stop", LONGEST_EXIT)
         .next_step("start the container runtime or stop that etcd yourself, then run this again")
-        .until(look)
+        .until(poll)
         .await
 }
 

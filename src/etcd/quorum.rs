@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{Etcd, Membership, Request, Verdict};
 use crate::io::host::Host;
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::report::events::Events;
 
 pub const RECOVER_MEMBER: &str =
@@ -31,28 +31,28 @@ impl Etcd {
         is_good: impl Fn(&Membership) -> bool,
     ) -> Result<Membership> {
         let started = Instant::now();
-        let look = async || {
+        let poll = async || {
             let membership = self.observe().await;
             if is_good(&membership) || started.elapsed() >= SHORT_OUTAGE {
-                return Ok(Seen::Ready(membership));
+                return Ok(PollResult::Ready(membership));
             }
             let problem = membership.unhealthy_voters().or(membership.silence().map(String::from));
-            Ok(Seen::Pending(problem.unwrap_or("no quorum confirms its members".to_owned())))
+            Ok(PollResult::Pending(problem.unwrap_or("no quorum confirms its members".to_owned())))
         };
-        Wait::new(events, what, SHORT_OUTAGE + LONGEST_OBSERVATION).until(look).await
+        Wait::new(events, what, SHORT_OUTAGE + LONGEST_OBSERVATION).until(poll).await
     }
 }
 
-/// Waits until this node's member has a leader. Another member's trouble is no fault of this one.
+/// Waits until this node's member has a leader. Another member's problem is no fault of this one.
 pub async fn await_own_member(host: &Host, timeout: Duration) -> Result<()> {
     let Some(etcd) = Etcd::on_this_node(host)? else { return Ok(()) };
-    let look = async || {
+    let poll = async || {
         Ok(match etcd.own_status().await {
-            Ok(status) if !status.has_leader => Seen::pending("it has no leader"),
-            answer => Seen::for_now(answer.map(drop)),
+            Ok(status) if !status.has_leader => PollResult::pending("it has no leader"),
+            answer => PollResult::retry_on_error(answer.map(drop)),
         })
     };
-    Wait::new(host.events(), "this node's etcd member", timeout).until(look).await
+    Wait::new(host.events(), "this node's etcd member", timeout).until(poll).await
 }
 
 /// Fails only if this node has a member that answers, and stays without a quorum.
@@ -62,16 +62,16 @@ pub async fn require_quorum(host: &Host) -> Result<()> {
     if !etcd.own_status().await.is_ok_and(|status| !status.has_leader) {
         return Ok(());
     }
-    let look = async || {
+    let poll = async || {
         let membership = etcd.observe().await;
         if membership.has_quorum() || membership.silence().is_some() {
-            return Ok(Seen::Ready(()));
+            return Ok(PollResult::Ready(()));
         }
         let unhealthy = membership.unhealthy_voters().unwrap_or_default();
-        Ok(Seen::Pending(format!("etcd has no quorum\n{unhealthy}")))
+        Ok(PollResult::Pending(format!("etcd has no quorum\n{unhealthy}")))
     };
     Wait::new(host.events(), "an etcd leader", SHORT_OUTAGE)
         .next_step("bring those members back; if they are gone for good, `kubestrap etcd restore` a snapshot")
-        .until(look)
+        .until(poll)
         .await
 }

@@ -27,7 +27,7 @@ pub struct Rebuild<'a> {
     pub image: &'a str,
     pub cgroup_driver: CgroupDriver,
     pub snapshot: &'a Path,
-    /// A new folder beside the snapshot. It gets the `member` folder.
+    /// A new directory beside the snapshot. It gets the `member` directory.
     pub data: &'a Path,
     pub revision: u64,
     pub member: &'a Peer,
@@ -56,7 +56,7 @@ impl Rebuild<'_> {
             let job = Job {
                 image: self.image,
                 command: [&[tool.to_owned()], &arguments[..]].concat(),
-                folder: self.snapshot.parent().unwrap_or(self.snapshot),
+                directory: self.snapshot.parent().unwrap_or(self.snapshot),
                 cgroup_driver: self.cgroup_driver,
                 limit: LONGEST_RESTORE,
             };

@@ -11,7 +11,7 @@ use tonic::Request;
 use super::Etcd;
 use super::messages::SnapshotPart;
 use crate::io::grpc;
-use crate::io::host::{Host, Visibility};
+use crate::io::host::{FileMode, Host};
 use crate::report::error::{Code, Failure};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
@@ -41,7 +41,7 @@ pub fn require_space(host: &Host, bytes: u64, directory: &Path) -> Result<()> {
 impl Etcd {
     /// Writes a file that `etcdutl snapshot restore` takes.
     pub async fn save_snapshot(&self, host: &Host, path: &Path) -> Result<()> {
-        let mut staged = host.stage(path, Visibility::Private)?;
+        let mut staged = host.stage(path, FileMode::Private)?;
         host.events().interrupt().or_cancel(self.snapshot(&mut staged.file)).await?;
         staged.commit()
     }

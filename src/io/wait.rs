@@ -11,18 +11,18 @@ use crate::report::events::{Event, Events};
 
 const FIRST_INTERVAL: Duration = Duration::from_millis(50);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
-/// Even with no time left, a look gets long enough to see something.
-const SHORTEST_LOOK: Duration = Duration::from_secs(1);
+/// Even with no time left, a poll gets long enough to see something.
+const SHORTEST_POLL: Duration = Duration::from_secs(1);
 
-/// The result of one look. An `Err` beside it means that waiting longer cannot help.
-pub enum Seen<T> {
+/// The result of one poll. An `Err` beside it means that waiting longer cannot help.
+pub enum PollResult<T> {
     Ready(T),
     Pending(String),
 }
 
-impl<T> Seen<T> {
+impl<T> PollResult<T> {
     /// For a call whose failures pass.
-    pub fn for_now(result: Result<T>) -> Self {
+    pub fn retry_on_error(result: Result<T>) -> Self {
         result.map_or_else(|error| Self::Pending(format!("{error:#}")), Self::Ready)
     }
 
@@ -55,18 +55,21 @@ impl Wait {
         self
     }
 
-    pub async fn until<T>(self, look: impl AsyncFnMut() -> Result<Seen<T>>) -> Result<T> {
-        self.events.interrupt().or_cancel(self.poll(look)).await
+    pub async fn until<T>(self, poll: impl AsyncFnMut() -> Result<PollResult<T>>) -> Result<T> {
+        self.events.interrupt().or_cancel(self.poll_until_deadline(poll)).await
     }
 
-    async fn poll<T>(&self, mut look: impl AsyncFnMut() -> Result<Seen<T>>) -> Result<T> {
+    async fn poll_until_deadline<T>(
+        &self,
+        mut poll: impl AsyncFnMut() -> Result<PollResult<T>>,
+    ) -> Result<T> {
         let started = Instant::now();
         let left = || self.limit.saturating_sub(started.elapsed());
         let mut last_seen = "no answer".to_owned();
         loop {
-            match timeout(left().max(SHORTEST_LOOK), look()).await.ok().transpose()? {
-                Some(Seen::Ready(value)) => return Ok(value),
-                Some(Seen::Pending(seen)) => last_seen = seen,
+            match timeout(left().max(SHORTEST_POLL), poll()).await.ok().transpose()? {
+                Some(PollResult::Ready(value)) => return Ok(value),
+                Some(PollResult::Pending(seen)) => last_seen = seen,
                 None => {}
             }
             if left().is_zero() {
@@ -105,7 +108,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_timeout_says_what_was_last_seen() {
-        let result: Result<()> = wait(60).until(async || Ok(Seen::pending("still shut"))).await;
+        let result: Result<()> =
+            wait(60).until(async || Ok(PollResult::pending("still shut"))).await;
         let message = result.unwrap_err().to_string();
         assert_eq!(message, "gave up after 0.06s waiting for the door: still shut");
     }
@@ -119,11 +123,11 @@ mod tests {
     #[tokio::test]
     async fn an_error_ends_the_wait_at_the_first_look() {
         let mut looks = 0;
-        let look = async || -> Result<Seen<()>> {
+        let poll = async || -> Result<PollResult<()>> {
             looks += 1;
             anyhow::bail!("bricked up")
         };
-        assert_eq!(wait(60_000).until(look).await.unwrap_err().to_string(), "bricked up");
+        assert_eq!(wait(60_000).until(poll).await.unwrap_err().to_string(), "bricked up");
         assert_eq!(looks, 1);
     }
 }

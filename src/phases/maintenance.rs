@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::cluster::nodes;
 use crate::config::release::Version;
 use crate::io::kube::Cluster;
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 use crate::workflow::{Phase, Workflow};
 
@@ -59,7 +59,7 @@ async fn drain(context: &Context) -> Result<()> {
 
 async fn uncordon(context: &Context) -> Result<()> {
     let Maintenance { name, cluster, limit, kubelet, .. } = &context.input;
-    let look = async || {
+    let poll = async || {
         let node = find(context).await?;
         let info = node.status.as_ref().and_then(|status| status.node_info.as_ref());
         let running = info.map_or("unknown", |info| &info.kubelet_version);
@@ -67,17 +67,17 @@ async fn uncordon(context: &Context) -> Result<()> {
             running.parse().is_ok_and(|it: Version| it.upstream() == wanted.upstream())
         };
         Ok(match kubelet {
-            _ if cluster.is_dry_run() => Seen::Ready(()),
+            _ if cluster.is_dry_run() => PollResult::Ready(()),
             Some(wanted) if !is_running(wanted) => {
-                Seen::pending(format!("its kubelet is {running}, not {wanted}"))
+                PollResult::pending(format!("its kubelet is {running}, not {wanted}"))
             }
-            _ if !nodes::is_ready(&node) => Seen::pending("it is not Ready"),
-            _ => Seen::Ready(()),
+            _ if !nodes::is_ready(&node) => PollResult::pending("it is not Ready"),
+            _ => PollResult::Ready(()),
         })
     };
     Wait::new(&context.events, format!("Node {name}"), *limit)
         .next_step("check its kubelet with `kubestrap doctor` there, and run this again")
-        .until(look)
+        .until(poll)
         .await?;
     nodes::set_cordon(cluster, name, false).await?;
     if !cluster.is_dry_run() {

@@ -39,25 +39,25 @@ pub fn workflow() -> Workflow<Snapshot> {
 
 async fn preflight(context: &Context) -> Result<()> {
     let (host, Snapshot { file, etcd, is_confirmed, .. }) = (&context.host, &context.input);
-    let (folder, existing) = (file.parent().unwrap_or(Path::new("/")), host.metadata(file));
+    let (directory, existing) = (file.parent().unwrap_or(Path::new("/")), host.metadata(file));
     if existing.as_ref().is_some_and(|it| !it.is_file()) {
         bail!(
             Failure::new(Code::Usage, format!("{} is not a file", file.display()))
                 .next_step("name the archive itself, such as /backup/cluster.tar")
         );
     }
-    if !host.is_folder(folder) {
+    if !host.is_directory(directory) {
         bail!(
-            Failure::new(Code::Usage, format!("there is no folder {}", folder.display()))
+            Failure::new(Code::Usage, format!("there is no directory {}", directory.display()))
                 .next_step("create or mount it")
         );
     }
     host.refuse_foreign_links(file)?;
-    if let Some(flaw) = flaw(context).await?.filter(|_| existing.is_some()) {
+    if let Some(problem) = restore_problem(context).await?.filter(|_| existing.is_some()) {
         bail!(
             Failure::new(
                 Code::Preflight,
-                format!("{flaw}, so `etcd restore` could not use this archive")
+                format!("{problem}, so `etcd restore` could not use this archive")
             )
             .next_step("fix that, or name a new file so that the good one stays")
         );
@@ -86,8 +86,8 @@ async fn preflight(context: &Context) -> Result<()> {
             etcd::restore_image(image)
         ));
     }
-    remove_partial_archives(context, folder)?;
-    etcd::require_space(host, status.database_bytes, folder)?;
+    remove_partial_archives(context, directory)?;
+    etcd::require_space(host, status.database_bytes, directory)?;
     Ok(context.confirm(
         format!("Replace {}", file.display()),
         "--yes",
@@ -109,7 +109,7 @@ fn remove_partial_archives(context: &Context, directory: &Path) -> Result<()> {
 }
 
 /// Why a blank host could not be restored from what this node has now.
-async fn flaw(context: &Context) -> Result<Option<String>> {
+async fn restore_problem(context: &Context) -> Result<Option<String>> {
     let host = &context.host;
     let record = Record::load(host).unwrap_or_default();
     if let Some(open) =
@@ -161,8 +161,8 @@ async fn save(context: &Context) -> Result<()> {
             file.display(),
             names.join("\n")
         ));
-        flaw(context).await?.inspect(|flaw| {
-            context.events.warn("archive-flawed", format!("{flaw} (a real run would fail)"))
+        restore_problem(context).await?.inspect(|problem| {
+            context.events.warn("archive-flawed", format!("{problem} (a real run would fail)"))
         });
         return Ok(());
     }
@@ -179,9 +179,9 @@ async fn save(context: &Context) -> Result<()> {
     context.events.interrupt().check()?;
     staged.commit()?;
     context.events.facts(json!({"bytes": bytes}));
-    if let Some(flaw) = flaw(context).await? {
+    if let Some(problem) = restore_problem(context).await? {
         let message = format!(
-            "{flaw}, so `etcd restore` cannot use {}. The file is kept, since it has etcd's snapshot",
+            "{problem}, so `etcd restore` cannot use {}. The file is kept, since it has etcd's snapshot",
             file.display()
         );
         let step = "fix that, and take another; to use this one, take etcd.snapshot out with tar and restore it with etcdutl";

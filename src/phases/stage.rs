@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::io::host::Host;
 use crate::node;
-use crate::node::preflight::Occupancy;
+use crate::node::preflight::ExpectedState;
 use crate::node::record::{InProgress, Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ impl Stage {
         }
     }
 
-    pub fn occupancy(self) -> Occupancy {
-        if self == Self::Fresh { Occupancy::Fresh } else { Occupancy::Ours }
+    pub fn expected_state(self) -> ExpectedState {
+        if self == Self::Fresh { ExpectedState::Fresh } else { ExpectedState::Ours }
     }
 }

@@ -15,10 +15,10 @@ pub struct PairPaths {
 }
 
 impl PairPaths {
-    fn new(folder: &Path, name: &str) -> Self {
+    fn new(directory: &Path, name: &str) -> Self {
         let stem = match name.strip_prefix("etcd-") {
-            Some(name) => folder.join("etcd").join(name),
-            None => folder.join(name),
+            Some(name) => directory.join("etcd").join(name),
+            None => directory.join(name),
         };
         Self { certificate: stem.with_extension("crt"), key: stem.with_extension("key") }
     }
@@ -45,8 +45,8 @@ impl Authority {
         }
     }
 
-    pub fn paths(self, folder: &Path) -> PairPaths {
-        PairPaths::new(folder, self.name())
+    pub fn paths(self, directory: &Path) -> PairPaths {
+        PairPaths::new(directory, self.name())
     }
 
     pub fn leaves(self) -> impl Iterator<Item = Leaf> {
@@ -111,8 +111,8 @@ impl Leaf {
         }
     }
 
-    pub fn paths(self, folder: &Path) -> PairPaths {
-        PairPaths::new(folder, self.name())
+    pub fn paths(self, directory: &Path) -> PairPaths {
+        PairPaths::new(directory, self.name())
     }
 
     pub fn authority(self) -> Authority {
@@ -210,8 +210,8 @@ impl KubeconfigFile {
         }
     }
 
-    pub fn path(self, folder: impl AsRef<Path>) -> PathBuf {
-        folder.as_ref().join(self.name()).with_extension("conf")
+    pub fn path(self, directory: impl AsRef<Path>) -> PathBuf {
+        directory.as_ref().join(self.name()).with_extension("conf")
     }
 
     pub fn profile(self, node: &str) -> Profile {

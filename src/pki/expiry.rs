@@ -21,9 +21,9 @@ pub struct Expiry {
 }
 
 impl Pki<'_> {
-    pub fn certificate_expiries(&self, kubeconfig_folder: &Path) -> Result<Vec<Expiry>> {
+    pub fn certificate_expiries(&self, kubeconfig_directory: &Path) -> Result<Vec<Expiry>> {
         let expiry = |what: Renewable| {
-            let date = self.certificate_of(what, kubeconfig_folder)?.map(|it| it.not_after);
+            let date = self.certificate_of(what, kubeconfig_directory)?.map(|it| it.not_after);
             let (signer, is_external) =
                 (Some(what.authority()), self.is_external(what.authority()));
             Ok(Expiry { name: what.name(), date, signer, is_external })
@@ -35,8 +35,9 @@ impl Pki<'_> {
     /// In name order.
     pub fn authority_expiries(&self) -> Result<Vec<Expiry>> {
         let expiry = |ca: Authority| {
-            let date =
-                self.certificate_in(&ca.paths(self.folder()).certificate)?.map(|it| it.not_after);
+            let date = self
+                .certificate_in(&ca.paths(self.directory()).certificate)?
+                .map(|it| it.not_after);
             Ok(Expiry { name: ca.name(), date, signer: None, is_external: self.is_external(ca) })
         };
         let mut all = self.authorities().map(expiry).collect::<Result<Vec<_>>>()?;
@@ -48,19 +49,19 @@ impl Pki<'_> {
     pub fn certificate_of(
         &self,
         what: Renewable,
-        kubeconfig_folder: impl AsRef<Path>,
+        kubeconfig_directory: impl AsRef<Path>,
     ) -> Result<Option<Certificate>> {
         let path = match what {
             Renewable::Leaf(leaf) => {
-                return self.certificate_in(&leaf.paths(self.folder()).certificate);
+                return self.certificate_in(&leaf.paths(self.directory()).certificate);
             }
-            Renewable::Kubeconfig(file) => file.path(&kubeconfig_folder),
+            Renewable::Kubeconfig(file) => file.path(&kubeconfig_directory),
         };
         let given = self.certificate_in_kubeconfig(&path)?;
         if what != Renewable::KUBELET || given.is_none() {
             return Ok(given);
         }
-        Ok(self.kubelets_own_copy(kubeconfig_folder.as_ref())?.or(given))
+        Ok(self.kubelets_own_copy(kubeconfig_directory.as_ref())?.or(given))
     }
 
     pub(super) fn certificate_in_kubeconfig(&self, path: &Path) -> Result<Option<Certificate>> {
@@ -73,16 +74,16 @@ impl Pki<'_> {
         &self,
         days: i64,
         what: Renewable,
-        kubeconfig_folder: impl AsRef<Path>,
+        kubeconfig_directory: impl AsRef<Path>,
     ) -> bool {
-        let found = self.certificate_of(what, kubeconfig_folder).ok().flatten();
+        let found = self.certificate_of(what, kubeconfig_directory).ok().flatten();
         found.is_some_and(|it| {
             it.not_after.duration_since(Timestamp::now()) < SignedDuration::from_hours(days * 24)
         })
     }
 
-    pub fn has_expired(&self, what: Renewable, kubeconfig_folder: impl AsRef<Path>) -> bool {
-        self.ends_within(0, what, kubeconfig_folder)
+    pub fn has_expired(&self, what: Renewable, kubeconfig_directory: impl AsRef<Path>) -> bool {
+        self.ends_within(0, what, kubeconfig_directory)
     }
 
     pub(super) fn certificate_in(&self, path: &Path) -> Result<Option<Certificate>> {

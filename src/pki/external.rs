@@ -1,4 +1,4 @@
-//! Judging the certificates that an operator's CA has signed, before anything depends on them.
+//! Checking the certificates that an operator's CA has signed, before anything depends on them.
 
 use std::path::Path;
 
@@ -17,19 +17,19 @@ impl Pki<'_> {
     /// CA's file, which may be yet to arrive.
     pub fn external_faults(
         &self,
-        kubeconfig_folder: &Path,
+        kubeconfig_directory: &Path,
         node: &str,
         local: &ApiEndpoint,
         read: impl Fn(&Path) -> Option<Vec<u8>>,
     ) -> Result<Vec<String>> {
         let mut faults = Vec::new();
         for authority in self.authorities() {
-            let paths = authority.paths(self.folder());
+            let paths = authority.paths(self.directory());
             let (Some(pem), None) = (read(&paths.certificate), read(&paths.key)) else { continue };
             let ca = Ca::new(paths.certificate, pem, None, Timestamp::now())?;
             for what in Renewable::all_and_the_kubelets().filter(|it| it.authority() == authority) {
                 let wanted = what.profile(self.cluster, node, local);
-                faults.extend(self.fault_under(&ca, what, kubeconfig_folder, &wanted)?);
+                faults.extend(self.fault_under(&ca, what, kubeconfig_directory, &wanted)?);
             }
         }
         Ok(faults)
@@ -39,26 +39,26 @@ impl Pki<'_> {
     pub fn fault_of_replacement(
         &self,
         what: Renewable,
-        kubeconfig_folder: &Path,
+        kubeconfig_directory: &Path,
         node: &str,
         local: &ApiEndpoint,
     ) -> Result<Option<String>> {
         // The node's name is read from kubelet.conf, which may now be another node's.
         let in_use =
-            self.kubelets_own_copy(kubeconfig_folder)?.filter(|_| what == Renewable::KUBELET);
+            self.kubelets_own_copy(kubeconfig_directory)?.filter(|_| what == Renewable::KUBELET);
         let wanted =
             in_use.map_or_else(|| what.profile(self.cluster, node, local), |it| it.profile);
-        self.fault_under(&self.authority(what.authority())?, what, kubeconfig_folder, &wanted)
+        self.fault_under(&self.authority(what.authority())?, what, kubeconfig_directory, &wanted)
     }
 
     fn fault_under(
         &self,
         ca: &Ca,
         what: Renewable,
-        folder: &Path,
+        directory: &Path,
         wanted: &Profile,
     ) -> Result<Option<String>> {
-        let files = what.files(self.folder(), folder);
+        let files = what.files(self.directory(), directory);
         let (file, (pem, key)) = (
             &files[0],
             match what {

@@ -1,4 +1,4 @@
-//! The certificates folder. A key is always written before its certificate, and a key found
+//! The certificates directory. A key is always written before its certificate, and a key found
 //! alone is used, so a run that is killed between the two is finished by the next.
 
 use std::path::Path;
@@ -11,7 +11,7 @@ use super::key::PrivateKey;
 use super::profile::{Profile, list};
 use super::{Authority, Certificate, Leaf, Pki};
 use crate::config::ApiEndpoint;
-use crate::io::host::Visibility;
+use crate::io::host::FileMode;
 use crate::report::error::{Code, Failure};
 
 pub(super) const SERVICE_ACCOUNT_KEY: &str = "sa.key";
@@ -22,14 +22,14 @@ impl Pki<'_> {
         if self.leaves_to_external_etcd(authority, authority.name()) {
             return Ok(());
         }
-        let paths = authority.paths(self.folder());
+        let paths = authority.paths(self.directory());
         let file = paths.certificate.display();
         if let Some(ca) = self.read_authority(authority)? {
             let kind = if ca.is_external() { "external CA" } else { "CA" };
             self.host.events().step(format!("kept the {kind} {file}"));
             return Ok(());
         }
-        let mut leaves = authority.leaves().map(|leaf| leaf.paths(self.folder()).certificate);
+        let mut leaves = authority.leaves().map(|leaf| leaf.paths(self.directory()).certificate);
         if !self.host.exists(&paths.key)
             && let Some(orphan) = leaves.find(|leaf| self.host.exists(leaf))
         {
@@ -41,7 +41,7 @@ impl Pki<'_> {
         let key = self.ensure_key(&paths.key).await?;
         let validity = self.cluster.ca_certificate_validity_period;
         let pem = Ca::self_signed(&authority.profile(), &key, Timestamp::now(), validity)?;
-        self.host.write(&paths.certificate, pem, Visibility::Public)?;
+        self.host.write(&paths.certificate, pem, FileMode::Public)?;
         self.host.events().step(format!("created the CA {file}"));
         Ok(())
     }
@@ -52,7 +52,7 @@ impl Pki<'_> {
         }
         let ca = self.authority(leaf.authority())?;
         let mut wanted = leaf.profile(self.cluster, node, local);
-        let paths = leaf.paths(self.folder());
+        let paths = leaf.paths(self.directory());
         let file = paths.certificate.display();
         let done = match self.host.read(&paths.certificate)? {
             None if ca.is_external() => {
@@ -81,14 +81,14 @@ impl Pki<'_> {
         };
         let key = self.ensure_key(&paths.key).await?;
         let pem = self.issue(&ca, &wanted, &key)?;
-        self.host.write(&paths.certificate, pem, Visibility::Public)?;
+        self.host.write(&paths.certificate, pem, FileMode::Public)?;
         self.host.events().step(done);
         Ok(())
     }
 
     pub async fn ensure_service_account_keys(&self) -> Result<()> {
-        let private = self.folder().join(SERVICE_ACCOUNT_KEY);
-        let public = self.folder().join(SERVICE_ACCOUNT_PUBLIC_KEY);
+        let private = self.directory().join(SERVICE_ACCOUNT_KEY);
+        let public = self.directory().join(SERVICE_ACCOUNT_PUBLIC_KEY);
         let (private_file, public_file) = (private.display(), public.display());
         let done = match (self.read_key(&private)?, self.host.read(&public)?) {
             (Some(key), Some(pem)) if key.has_public_half_in(&pem) => {
@@ -104,7 +104,7 @@ impl Pki<'_> {
             }
             (found, None) => {
                 let key = self.ensure_key(&private).await?;
-                self.host.write(&public, key.public_pem(), Visibility::Private)?;
+                self.host.write(&public, key.public_pem(), FileMode::Private)?;
                 match found {
                     Some(_) => format!("created {public_file} from {private_file}"),
                     None => format!("created {private_file} and {public_file}"),
@@ -149,7 +149,7 @@ impl Pki<'_> {
 
     pub(super) fn authority(&self, authority: Authority) -> Result<Ca> {
         self.read_authority(authority)?.ok_or_else(|| {
-            let file = authority.paths(self.folder()).certificate;
+            let file = authority.paths(self.directory()).certificate;
             let step = format!(
                 "copy it from a control-plane node; for a new cluster, run \
                  `kubestrap init phase certs {}`",
@@ -160,12 +160,12 @@ impl Pki<'_> {
         })
     }
 
-    pub(super) fn folder(&self) -> &Path {
+    pub(super) fn directory(&self) -> &Path {
         &self.cluster.certificates_dir
     }
 
     fn read_authority(&self, authority: Authority) -> Result<Option<Ca>> {
-        let paths = authority.paths(self.folder());
+        let paths = authority.paths(self.directory());
         let Some(pem) = self.host.read(&paths.certificate)? else { return Ok(None) };
         Ca::new(paths.certificate, pem, self.read_key(&paths.key)?, Timestamp::now()).map(Some)
     }
@@ -180,7 +180,7 @@ impl Pki<'_> {
             return Ok(key);
         }
         let key = self.keys.take().await?;
-        self.host.write(path, key.pem(), Visibility::Private)?;
+        self.host.write(path, key.pem(), FileMode::Private)?;
         Ok(key)
     }
 

@@ -9,7 +9,7 @@ use super::{Leaf, Renewable};
 impl Pki<'_> {
     /// Whether the CA's certificate is here without its key.
     pub fn is_external(&self, authority: Authority) -> bool {
-        let paths = authority.paths(self.folder());
+        let paths = authority.paths(self.directory());
         self.host.exists(paths.certificate) && !self.host.exists(paths.key)
     }
 
@@ -17,28 +17,28 @@ impl Pki<'_> {
     pub fn missing_external_files(
         &self,
         kubeconfigs: &[KubeconfigFile],
-        folder: impl AsRef<Path>,
+        directory: impl AsRef<Path>,
     ) -> Vec<PathBuf> {
-        self.missing_external_files_given(kubeconfigs, folder, |path| self.host.exists(path))
+        self.missing_external_files_given(kubeconfigs, directory, |path| self.host.exists(path))
     }
 
     /// The same for a node that is yet to receive some files.
     pub fn missing_external_files_given(
         &self,
         kubeconfigs: &[KubeconfigFile],
-        folder: impl AsRef<Path>,
+        directory: impl AsRef<Path>,
         has: impl Fn(&Path) -> bool,
     ) -> Vec<PathBuf> {
         let is_external = |authority: &Authority| {
-            let paths = authority.paths(self.folder());
+            let paths = authority.paths(self.directory());
             has(&paths.certificate) && !has(&paths.key)
         };
         let mut needed = Vec::new();
         for authority in self.authorities().filter(is_external) {
-            let leaves = authority.leaves().map(|leaf| leaf.paths(self.folder()));
+            let leaves = authority.leaves().map(|leaf| leaf.paths(self.directory()));
             needed.extend(leaves.flat_map(|paths| [paths.certificate, paths.key]));
             if authority == Authority::Cluster {
-                needed.extend(kubeconfigs.iter().map(|file| file.path(&folder)));
+                needed.extend(kubeconfigs.iter().map(|file| file.path(&directory)));
             }
         }
         needed.retain(|path| !has(path));
@@ -46,24 +46,28 @@ impl Pki<'_> {
     }
 
     /// How many keys the certificates and these kubeconfigs will take from the pool.
-    pub fn keys_lacking(&self, kubeconfigs: &[KubeconfigFile], folder: impl AsRef<Path>) -> usize {
-        let mut needed = vec![self.folder().join(SERVICE_ACCOUNT_KEY)];
+    pub fn keys_lacking(
+        &self,
+        kubeconfigs: &[KubeconfigFile],
+        directory: impl AsRef<Path>,
+    ) -> usize {
+        let mut needed = vec![self.directory().join(SERVICE_ACCOUNT_KEY)];
         for authority in self.authorities().filter(|authority| !self.is_external(*authority)) {
-            needed.push(authority.paths(self.folder()).key);
-            needed.extend(authority.leaves().map(|leaf| leaf.paths(self.folder()).key));
+            needed.push(authority.paths(self.directory()).key);
+            needed.extend(authority.leaves().map(|leaf| leaf.paths(self.directory()).key));
             if authority == Authority::Cluster {
-                needed.extend(kubeconfigs.iter().map(|file| file.path(&folder)));
+                needed.extend(kubeconfigs.iter().map(|file| file.path(&directory)));
             }
         }
         needed.iter().filter(|path| !self.host.exists(path)).count()
     }
 
     /// The files of each certificate that can be read, and whose key is beside it.
-    pub fn intact_credentials(&self, kubeconfig_folder: impl AsRef<Path>) -> Vec<PathBuf> {
+    pub fn intact_credentials(&self, kubeconfig_directory: impl AsRef<Path>) -> Vec<PathBuf> {
         let pairs = Authority::ALL
-            .map(|it| it.paths(self.folder()))
+            .map(|it| it.paths(self.directory()))
             .into_iter()
-            .chain(Leaf::ALL.map(|it| it.paths(self.folder())));
+            .chain(Leaf::ALL.map(|it| it.paths(self.directory())));
         let pairs = pairs.filter(|pair| {
             match (self.certificate_in(&pair.certificate), self.read_key(&pair.key)) {
                 (Ok(Some(certificate)), Ok(Some(key))) => certificate.belongs_to(&key),
@@ -71,11 +75,13 @@ impl Pki<'_> {
             }
         });
         let opens = |file: &KubeconfigFile| {
-            self.certificate_of(Renewable::Kubeconfig(*file), &kubeconfig_folder)
+            self.certificate_of(Renewable::Kubeconfig(*file), &kubeconfig_directory)
                 .is_ok_and(|it| it.is_some())
         };
-        let kubeconfigs =
-            KubeconfigFile::ALL.into_iter().filter(opens).map(|file| file.path(&kubeconfig_folder));
+        let kubeconfigs = KubeconfigFile::ALL
+            .into_iter()
+            .filter(opens)
+            .map(|file| file.path(&kubeconfig_directory));
         pairs.flat_map(|pair| [pair.certificate, pair.key]).chain(kubeconfigs).collect()
     }
 

@@ -10,19 +10,19 @@ use super::key::PrivateKey;
 use super::profile::Profile;
 use super::{Authority, Certificate, KubeconfigFile, Pki};
 use crate::config::ApiEndpoint;
-use crate::io::host::Visibility;
+use crate::io::host::FileMode;
 use crate::io::kube::{Credentials, Kubeconfig};
 
 impl Pki<'_> {
     pub async fn ensure_kubeconfig(
         &self,
         file: KubeconfigFile,
-        folder: impl AsRef<Path>,
+        directory: impl AsRef<Path>,
         node: &str,
         local: &ApiEndpoint,
     ) -> Result<()> {
-        let (folder, ca) = (folder.as_ref(), self.authority(Authority::Cluster)?);
-        let (path, wanted) = (file.path(folder), file.profile(node));
+        let (directory, ca) = (directory.as_ref(), self.authority(Authority::Cluster)?);
+        let (path, wanted) = (file.path(directory), file.profile(node));
         let (shown, server) = (path.display(), file.server(self.cluster, local));
 
         let Some(mut kubeconfig) = self.host.kubeconfig_as_written(&path)? else {
@@ -32,14 +32,14 @@ impl Pki<'_> {
             let (cluster, user) = (&self.cluster.cluster_name, &wanted.common_name);
             let credentials = self.credentials(&ca, &wanted).await?;
             let kubeconfig = Kubeconfig::new(cluster, &server, &ca.pem, user, credentials);
-            self.host.write(&path, kubeconfig.to_yaml()?, Visibility::Private)?;
+            self.host.write(&path, kubeconfig.to_yaml()?, FileMode::Private)?;
             self.host.events().step(format!("created {shown}"));
             return Ok(());
         };
 
-        // A file that it refers to and that is gone reads as empty, and so is mended below.
+        // A file that it refers to and that is gone reads as empty, and so is fixed below.
         let mut content = kubeconfig.clone();
-        content.embed(|file| Ok(self.host.read(folder.join(file))?.unwrap_or_default()))?;
+        content.embed(|file| Ok(self.host.read(directory.join(file))?.unwrap_or_default()))?;
         let mut corrections = Vec::new();
         if let Some(pem) = content.ca()? {
             let trusted = Certificate::parse_bundle(&pem).with_context(|| cannot_use(&path))?;
@@ -54,7 +54,7 @@ impl Pki<'_> {
         let is_rotated = file == KubeconfigFile::Kubelet
             && kubeconfig
                 .client_certificate_file()
-                .is_some_and(|f| self.host.exists(folder.join(f)));
+                .is_some_and(|f| self.host.exists(directory.join(f)));
         if !is_rotated && let Some(fault) = self.credentials_fault(&ca, &path, &content, &wanted)? {
             kubeconfig.set_credentials(self.credentials(&ca, &wanted).await?);
             corrections.push(fault);
@@ -67,7 +67,7 @@ impl Pki<'_> {
         if corrections.is_empty() {
             self.host.events().step(format!("kept {shown}"));
         } else {
-            self.host.write(&path, kubeconfig.to_yaml()?, Visibility::Private)?;
+            self.host.write(&path, kubeconfig.to_yaml()?, FileMode::Private)?;
             self.host.events().step(format!("corrected {shown}: {}", corrections.join("; ")));
         }
         Ok(())

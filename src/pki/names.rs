@@ -9,7 +9,7 @@ use super::files::must_be_supplied;
 use super::profile::{AltName, Profile};
 use super::{Leaf, Pki, Renewal};
 use crate::config::{ApiEndpoint, ClusterConfiguration};
-use crate::io::host::{PlannedFile, Visibility};
+use crate::io::host::{FileMode, PlannedFile};
 
 pub struct NameChange {
     pub leaf: Leaf,
@@ -30,7 +30,7 @@ impl Pki<'_> {
         let mut changes = Vec::new();
         let serving = [Leaf::ApiServer, Leaf::EtcdServer, Leaf::EtcdPeer];
         for leaf in serving.into_iter().filter(|leaf| leaf.authority().is_used_by(self.cluster)) {
-            let Some(live) = self.certificate_in(&leaf.paths(self.folder()).certificate)? else {
+            let Some(live) = self.certificate_in(&leaf.paths(self.directory()).certificate)? else {
                 continue;
             };
             let names_in = |config| leaf.profile(config, node, local).alt_names;
@@ -59,7 +59,7 @@ impl Pki<'_> {
     pub fn require_signer(&self, change: &NameChange) -> Result<()> {
         let ca = self.authority(change.leaf.authority())?;
         if ca.is_external() {
-            let file = change.leaf.paths(self.folder()).certificate;
+            let file = change.leaf.paths(self.directory()).certificate;
             bail!(must_be_supplied(&ca, &file, &format!("needs other names ({change})")));
         }
         Ok(())
@@ -67,14 +67,14 @@ impl Pki<'_> {
 
     /// The key stays, so that a server which reloads the files never finds half a pair.
     pub fn reissue(&self, change: &NameChange) -> Result<Renewal> {
-        let paths = change.leaf.paths(self.folder());
+        let paths = change.leaf.paths(self.directory());
         let key = self
             .read_key(&paths.key)?
             .with_context(|| format!("{} is missing", paths.key.display()))?;
         let pem = self.issue(&self.authority(change.leaf.authority())?, &change.next, &key)?;
         Ok(Renewal {
             summary: format!("reissued {}: {change}", paths.certificate.display()),
-            files: vec![PlannedFile::new(paths.certificate, pem, Visibility::Public)],
+            files: vec![PlannedFile::new(paths.certificate, pem, FileMode::Public)],
         })
     }
 }

@@ -13,7 +13,7 @@ use super::{Authority, Certificate, KubeconfigFile, Leaf, Pki};
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
 use crate::config::{ApiEndpoint, ClusterConfiguration};
-use crate::io::host::{PlannedFile, Visibility};
+use crate::io::host::{FileMode, PlannedFile};
 
 /// A certificate that is ours to renew.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,14 +98,14 @@ impl Renewable {
     pub fn files(
         self,
         certificates_dir: impl AsRef<Path>,
-        kubeconfig_folder: impl AsRef<Path>,
+        kubeconfig_directory: impl AsRef<Path>,
     ) -> Vec<PathBuf> {
         match self {
             Self::Leaf(leaf) => {
                 let paths = leaf.paths(certificates_dir.as_ref());
                 vec![paths.certificate, paths.key]
             }
-            Self::Kubeconfig(file) => vec![file.path(kubeconfig_folder)],
+            Self::Kubeconfig(file) => vec![file.path(kubeconfig_directory)],
         }
     }
 }
@@ -123,17 +123,17 @@ impl Pki<'_> {
     pub async fn renew(
         &self,
         what: Renewable,
-        kubeconfig_folder: impl AsRef<Path>,
+        kubeconfig_directory: impl AsRef<Path>,
     ) -> Result<bool> {
-        let Some(renewal) = self.plan_renewal(what, &kubeconfig_folder).await? else {
+        let Some(renewal) = self.plan_renewal(what, &kubeconfig_directory).await? else {
             return Ok(false);
         };
-        for PlannedFile { path, content, visibility } in &renewal.files {
-            kubelet::write_credential(self.host, path, content.as_bytes(), *visibility)?;
+        for PlannedFile { path, content, file_mode } in &renewal.files {
+            kubelet::write_credential(self.host, path, content.as_bytes(), *file_mode)?;
         }
         self.host.events().step(renewal.summary);
         if what == Renewable::KUBELET {
-            self.install_kubelets_certificate(kubeconfig_folder.as_ref())?;
+            self.install_kubelets_certificate(kubeconfig_directory.as_ref())?;
         }
         Ok(true)
     }
@@ -142,7 +142,7 @@ impl Pki<'_> {
     pub async fn plan_renewal(
         &self,
         what: Renewable,
-        kubeconfig_folder: impl AsRef<Path>,
+        kubeconfig_directory: impl AsRef<Path>,
     ) -> Result<Option<Renewal>> {
         if self.leaves_to_external_etcd(what.authority(), what.name()) {
             return Ok(None);
@@ -150,23 +150,23 @@ impl Pki<'_> {
         match what {
             Renewable::Leaf(leaf) => self.renew_leaf(leaf).await,
             Renewable::Kubeconfig(file) => {
-                self.renew_kubeconfig(file, kubeconfig_folder.as_ref()).await
+                self.renew_kubeconfig(file, kubeconfig_directory.as_ref()).await
             }
         }
     }
 
-    /// Whether the kubeconfig is there and trusts only other CAs than this folder's.
-    pub fn is_of_another_cluster(&self, file: KubeconfigFile, folder: &Path) -> Result<bool> {
-        let path = file.path(folder);
+    /// Whether the kubeconfig is there and trusts only other CAs than this directory's.
+    pub fn is_of_another_cluster(&self, file: KubeconfigFile, directory: &Path) -> Result<bool> {
+        let path = file.path(directory);
         let Some(kubeconfig) = self.host.kubeconfig(&path)? else { return Ok(false) };
         let Some(pem) = kubeconfig.ca()? else { return Ok(false) };
         let trusted = Certificate::parse_bundle(&pem).with_context(|| cannot_use(&path))?;
         Ok(!self.authority(Authority::Cluster)?.is_trusted_by(&trusted))
     }
 
-    /// The old key is never read, so a run killed between the two files is mended by the next.
+    /// The old key is never read, so a run killed between the two files is fixed by the next.
     async fn renew_leaf(&self, leaf: Leaf) -> Result<Option<Renewal>> {
-        let paths = leaf.paths(self.folder());
+        let paths = leaf.paths(self.directory());
         let Some(pem) = self.host.read(&paths.certificate)? else {
             return Ok(self.not_renewed(&paths.certificate, "it is missing"));
         };
@@ -175,8 +175,8 @@ impl Pki<'_> {
         };
         let (key, pem) = self.successor(&ca, &old).await?;
         let files = vec![
-            PlannedFile::new(&paths.key, std::str::from_utf8(key.pem())?, Visibility::Private),
-            PlannedFile::new(&paths.certificate, &pem, Visibility::Public),
+            PlannedFile::new(&paths.key, std::str::from_utf8(key.pem())?, FileMode::Private),
+            PlannedFile::new(&paths.certificate, &pem, FileMode::Public),
         ];
         renewal(&paths.certificate, &pem, files)
     }
@@ -184,11 +184,11 @@ impl Pki<'_> {
     async fn renew_kubeconfig(
         &self,
         file: KubeconfigFile,
-        folder: &Path,
+        directory: &Path,
     ) -> Result<Option<Renewal>> {
-        let path = file.path(folder);
+        let path = file.path(directory);
         let Some(mut kubeconfig) = self.host.kubeconfig_as_written(&path)? else {
-            // Operators are told to move the one somewhere safe, and a folder of their own lacks the other.
+            // Operators are told to move the one somewhere safe, and a directory of their own lacks the other.
             if matches!(file, KubeconfigFile::SuperAdmin | KubeconfigFile::Kubelet) {
                 self.host
                     .events()
@@ -202,10 +202,10 @@ impl Pki<'_> {
             .filter(|_| file == KubeconfigFile::Kubelet)
             .filter(|it| it.ends_with(kubelet::CURRENT_CERTIFICATE))
         {
-            return self.renew_kubelets_own(&folder.join(link)).await;
+            return self.renew_kubelets_own(&directory.join(link)).await;
         }
         let mut content = kubeconfig.clone();
-        content.embed(|file| self.host.require(folder.join(file)))?;
+        content.embed(|file| self.host.require(directory.join(file)))?;
         let Some(pem) = content.client_certificate()? else {
             return Ok(self.not_renewed(&path, "it has no client certificate"));
         };
@@ -214,7 +214,7 @@ impl Pki<'_> {
         };
         let (key, pem) = self.successor(&ca, &old).await?;
         kubeconfig.replace_client_certificate(pem.as_bytes(), key.pem());
-        let file = PlannedFile::new(&path, kubeconfig.to_yaml()?, Visibility::Private);
+        let file = PlannedFile::new(&path, kubeconfig.to_yaml()?, FileMode::Private);
         renewal(&path, &pem, vec![file])
     }
 
@@ -227,7 +227,7 @@ impl Pki<'_> {
         };
         let (key, pem) = self.successor(&ca, &old).await?;
         let both = [&pem, std::str::from_utf8(key.pem())?].concat();
-        renewal(link, &pem, vec![PlannedFile::new(link, both, Visibility::Private)])
+        renewal(link, &pem, vec![PlannedFile::new(link, both, FileMode::Private)])
     }
 
     async fn successor(&self, ca: &Ca, old: &Certificate) -> Result<(PrivateKey, String)> {

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::ca::request;
 use super::{Authority, KubeconfigFile, Pki, Renewable};
 use crate::config::ApiEndpoint;
-use crate::io::host::{Visibility, paths};
+use crate::io::host::{FileMode, paths};
 use crate::io::kube::{Credentials, Kubeconfig};
 use crate::report::error::{Code, Failure};
 
@@ -32,11 +32,11 @@ impl Pki<'_> {
     pub async fn write_requests(
         &self,
         chosen: &[Renewable],
-        folder: &Path,
+        directory: &Path,
         node: &Requester<'_>,
     ) -> Result<()> {
         self.keys.prepare(chosen.len());
-        let ca = self.host.read(Authority::Cluster.paths(self.folder()).certificate)?;
+        let ca = self.host.read(Authority::Cluster.paths(self.directory()).certificate)?;
         let mut files = Vec::new();
         for &what in chosen {
             let key = self.keys.take().await?;
@@ -49,7 +49,7 @@ impl Pki<'_> {
             let request = request(&profile, &key)?.into_bytes();
             match what {
                 Renewable::Leaf(leaf) => {
-                    let path = leaf.paths(self.folder()).key;
+                    let path = leaf.paths(self.directory()).key;
                     files.extend([
                         (path.with_extension("csr"), request),
                         (path, key.pem().to_owned()),
@@ -68,18 +68,18 @@ impl Pki<'_> {
                         },
                     );
                     let (path, text) =
-                        (file.path(folder), kubeconfig.without_empty_certificates().to_yaml()?);
+                        (file.path(directory), kubeconfig.without_empty_certificates().to_yaml()?);
                     files.extend([(path.with_extension("conf.csr"), request), (path, text.into())]);
                 }
             }
         }
         if let Some((path, _)) = files.iter().find(|(path, _)| self.host.exists(path)) {
             let message = format!("{} exists, so nothing was written", path.display());
-            let step = "name empty folders with --cert-dir and --kubeconfig-dir";
+            let step = "name empty directories with --cert-dir and --kubeconfig-dir";
             bail!(Failure::new(Code::Failed, message).next_step(step));
         }
         for (path, content) in files {
-            self.host.write(&path, content, Visibility::Private)?;
+            self.host.write(&path, content, FileMode::Private)?;
             self.host.events().step(format!("created {}", path.display()));
         }
         Ok(())

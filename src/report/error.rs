@@ -151,12 +151,12 @@ impl From<&anyhow::Error> for Report {
 }
 
 fn step_for_disk(error: &anyhow::Error) -> Option<String> {
-    let mend = match error.downcast_ref::<io::Error>()?.kind() {
+    let fix = match error.downcast_ref::<io::Error>()?.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some space there",
         io::ErrorKind::ReadOnlyFilesystem => "mount it writable (`dmesg` may say why it is not)",
         _ => return None,
     };
-    Some(format!("{mend}, and run this command again"))
+    Some(format!("{fix}, and run this command again"))
 }
 
 /// An error and its causes on one line. Many libraries repeat their cause in their own message.

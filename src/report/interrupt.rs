@@ -113,7 +113,7 @@ impl Interrupt {
     }
 
     #[cfg(test)]
-    pub fn pretend_sigterm(&self) {
+    pub fn simulate_sigterm(&self) {
         self.received.store(Signal::SIGTERM as usize, Ordering::Relaxed);
     }
 }
@@ -124,7 +124,7 @@ mod tests {
 
     fn after_sigterm() -> Rc<Interrupt> {
         let interrupt = Rc::new(Interrupt::default());
-        interrupt.pretend_sigterm();
+        interrupt.simulate_sigterm();
         interrupt
     }
 

@@ -51,7 +51,7 @@ fn put_control_plane_back(
     let mut has_data = etcd::has_data(host, directory);
     if let Some(place) = old_data.filter(|place| !has_data && etcd::has_data(host, place)) {
         host.move_into_place(&place.join(MEMBER_DIRECTORY), &directory.join(MEMBER_DIRECTORY))?;
-        host.remove_folder(place)?;
+        host.remove_directory(place)?;
         has_data = true;
     }
     if has_data {

@@ -13,8 +13,8 @@ use jiff::tz::TimeZone;
 
 use crate::components::static_pods::Component;
 use crate::etcd::{self, Etcd};
-use crate::io::host::{Host, Visibility, paths};
-use crate::io::wait::{Seen, Wait};
+use crate::io::host::{FileMode, Host, paths};
+use crate::io::wait::{PollResult, Wait};
 use crate::node::record::{Action, ChangeKind, Reversibility, Step, Transaction};
 
 const FORMAT: &str = "1\n";
@@ -116,8 +116,10 @@ impl Backup {
         if let Some(etcd) = etcd {
             // A kubelet that has just been upgraded starts every static Pod anew, at any moment.
             let save = async || match etcd.save_snapshot(host, &self.snapshot_path()).await {
-                Err(error) if etcd.own_status().await.is_err() => Ok(Seen::for_now(Err(error))),
-                saved => saved.map(Seen::Ready),
+                Err(error) if etcd.own_status().await.is_err() => {
+                    Ok(PollResult::retry_on_error(Err(error)))
+                }
+                saved => saved.map(PollResult::Ready),
             };
             Wait::new(host.events(), "etcd's snapshot", limit).until(save).await?;
         }
@@ -134,12 +136,12 @@ impl Backup {
     }
 
     pub fn create(&self, host: &Host) -> Result<()> {
-        host.create_folder(&self.directory, Visibility::Private)
+        host.create_directory(&self.directory, FileMode::Private)
     }
 
     /// Marks the backup as whole, and only then deletes those that it makes needless.
     pub fn complete(&self, host: &Host) -> Result<()> {
-        host.write(self.directory.join("FORMAT"), FORMAT, Visibility::Private)?;
+        host.write(self.directory.join("FORMAT"), FORMAT, FileMode::Private)?;
         self.prune(host);
         Ok(())
     }
@@ -150,7 +152,7 @@ impl Backup {
         let is_ours = |other: &Self| {
             other.series_and_time().is_some_and(|(its_series, _)| its_series == series)
                 && other.directory != self.directory
-                && host.is_folder(&other.directory)
+                && host.is_directory(&other.directory)
                 && !host.is_link(&other.directory)
         };
         let entries =
@@ -169,7 +171,7 @@ impl Backup {
     }
 
     fn remove_or_warn(&self, host: &Host) {
-        let problem = match host.remove_folder(&self.directory) {
+        let problem = match host.remove_directory(&self.directory) {
             Ok(kept) => kept.first().map(ToString::to_string),
             Err(error) => Some(format!("{error:#}")),
         };
@@ -184,7 +186,7 @@ impl Backup {
     pub fn save(&self, host: &Host, path: &Path) -> Result<()> {
         let copy = self.place_of(path);
         if let Some(content) = host.read(path)?.filter(|_| !host.exists(&copy)) {
-            host.write(copy, content, Visibility::Private)?;
+            host.write(copy, content, FileMode::Private)?;
         }
         Ok(())
     }
@@ -199,7 +201,7 @@ impl Backup {
         let (mut directories, mut found) = (vec![root.clone()], Vec::new());
         while let Some(directory) = directories.pop() {
             for entry in host.list(directory)? {
-                if host.is_folder(&entry) {
+                if host.is_directory(&entry) {
                     directories.push(entry);
                 } else if entry.extension().is_none_or(|ending| ending != "kubestrap-partial") {
                     found.push(Path::new("/").join(entry.strip_prefix(&root)?));
@@ -213,8 +215,8 @@ impl Backup {
     pub fn restore(&self, host: &Host, path: &Path) -> Result<()> {
         let Some(saved) = self.saved(host, path)? else { return Ok(()) };
         // A rewrite never widens a mode, so this keeps that of a file that is still there.
-        let visibility = if host.exists(path) { Visibility::Public } else { Visibility::Private };
-        host.write(path, saved, visibility).map(drop)
+        let file_mode = if host.exists(path) { FileMode::Public } else { FileMode::Private };
+        host.write(path, saved, file_mode).map(drop)
     }
 
     pub(super) fn restore_missing_manifests(&self, host: &Host) -> Result<()> {
@@ -252,7 +254,7 @@ mod tests {
         let (backup, file) =
             (Backup { directory: scratch.path().join("backup") }, scratch.path().join("key"));
         for content in ["original", "half done"] {
-            host.write(&file, content, Visibility::Private).unwrap();
+            host.write(&file, content, FileMode::Private).unwrap();
             backup.save(&host, &file).unwrap();
         }
         assert_eq!(backup.originals(&host).unwrap(), std::slice::from_ref(&file));
@@ -266,7 +268,7 @@ mod tests {
         let backup = |number: u8| Backup {
             directory: scratch.path().join(format!("kubestrap-backup-200{number}0101T000000.000Z")),
         };
-        host.write(backup(1).place_of(&Component::Etcd.manifest_path()), "", Visibility::Private)
+        host.write(backup(1).place_of(&Component::Etcd.manifest_path()), "", FileMode::Private)
             .unwrap();
         for number in 1..=7 {
             backup(number).create(&host).unwrap();
@@ -292,7 +294,7 @@ mod tests {
             path("20030101T000000.000Z.copy").join("file"),
         ];
         for file in &files {
-            host.write(file, "mine", Visibility::Private).unwrap();
+            host.write(file, "mine", FileMode::Private).unwrap();
         }
         for link in ["offsite", "20040101T000000.000Z"] {
             std::os::unix::fs::symlink(path("mine"), path(link)).unwrap();

@@ -7,16 +7,16 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::swap;
+use super::static_pod_replacer;
 use crate::components::static_pods::Component;
 use crate::config::CriSocket;
 use crate::etcd::{self, MEMBER_DIRECTORY, STAGING_DIRECTORY};
-use crate::io::host::{Host, Visibility};
+use crate::io::host::{FileMode, Host};
 
 pub fn create_staging(host: &Host, directory: &Path) -> Result<()> {
     remove_staging(host, directory)?;
-    host.create_folder(directory, Visibility::Private)?;
-    host.create_folder(directory.join(STAGING_DIRECTORY), Visibility::Private)
+    host.create_directory(directory, FileMode::Private)?;
+    host.create_directory(directory.join(STAGING_DIRECTORY), FileMode::Private)
 }
 
 /// What is left over must not keep the node from starting again.
@@ -28,7 +28,7 @@ pub fn remove_staging_or_warn(host: &Host, directory: &Path) {
 }
 
 fn remove_staging(host: &Host, directory: &Path) -> Result<()> {
-    let kept = host.remove_folder(&directory.join(STAGING_DIRECTORY))?;
+    let kept = host.remove_directory(&directory.join(STAGING_DIRECTORY))?;
     kept.first().map_or(Ok(()), |kept| Err(anyhow::anyhow!("{kept}")))
 }
 

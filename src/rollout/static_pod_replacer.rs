@@ -15,9 +15,9 @@ use crate::components::static_pods::{self, Component};
 use crate::config::yaml::{self, Limits};
 use crate::config::{CriSocket, Duration as GoDuration};
 use crate::io::host::cri::{Container, ContainerState, Runtime};
-use crate::io::host::{Host, Visibility};
+use crate::io::host::{FileMode, Host};
 use crate::io::kube::Kubeconfig;
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::node;
 use crate::node::health::{ComponentWatch, KubeletWatch};
 
@@ -78,11 +78,11 @@ async fn ask_runtime<T>(
     limit: Duration,
     ask: impl AsyncFn(Runtime<'_>) -> Result<T>,
 ) -> Result<T> {
-    let look = async || {
+    let poll = async || {
         let answer = async { ask(host.runtime(socket).await?).await };
-        Ok(Seen::for_now(answer.await))
+        Ok(PollResult::retry_on_error(answer.await))
     };
-    Wait::new(host.events(), "the container runtime", limit).until(look).await
+    Wait::new(host.events(), "the container runtime", limit).until(poll).await
 }
 
 impl StaticPodReplacer<'_> {
@@ -109,13 +109,13 @@ impl StaticPodReplacer<'_> {
     }
 
     fn write(&self, component: Component, text: &[u8]) -> Result<()> {
-        self.host.write(component.manifest_path(), text, Visibility::Private).map(drop)
+        self.host.write(component.manifest_path(), text, FileMode::Private).map(drop)
     }
 
     async fn swap(&self, component: Component, text: &[u8]) -> Result<()> {
-        let handed_over = self.hand_over(component, text).await;
+        let replaced = self.stop_and_write(component, text).await;
         self.write(component, text)?;
-        handed_over?;
+        replaced?;
         // Without its etcd, the API server lets the kubelet's report of the new Pod hang for half a
         // minute, and the kubelet starts nothing before that ends. It does restart the API server.
         if component == Component::Etcd && !self.spares_api_server {
@@ -140,27 +140,27 @@ impl StaticPodReplacer<'_> {
     }
 
     /// Waits until the component is healthy, and runs from the manifest that it has now.
-    pub async fn await_successor(&self, component: Component) -> Result<()> {
+    pub async fn await_new_container(&self, component: Component) -> Result<()> {
         let written = self.host.modified(component.manifest_path())?;
         let (mut watch, started) = (self.watch(&[component]).await?, Instant::now());
-        let look = async || {
+        let poll = async || {
             let is_stuck = started.elapsed() >= KUBELET_IS_STUCK
                 && self.containers(component).await?.iter().all(|it| it.created < written);
-            Ok(match watch.look_for_successor().await? {
-                Seen::Ready(()) => Seen::Ready(true),
-                Seen::Pending(_) if is_stuck => Seen::Ready(false),
-                Seen::Pending(seen) => Seen::Pending(seen),
+            Ok(match watch.poll_new_container().await? {
+                PollResult::Ready(()) => PollResult::Ready(true),
+                PollResult::Pending(_) if is_stuck => PollResult::Ready(false),
+                PollResult::Pending(seen) => PollResult::Pending(seen),
             })
         };
         let wait = || Wait::new(self.host.events(), component, self.limit);
-        if wait().until(look).await? {
+        if wait().until(poll).await? {
             return Ok(());
         }
         self.host
             .events()
             .step(format!("the kubelet has not started {component}, so it is restarted"));
         self.restart_kubelet_without(&[component], || Ok(())).await?;
-        wait().until(async || watch.look_for_successor().await).await
+        wait().until(async || watch.poll_new_container().await).await
     }
 
     pub async fn await_health_of(&self, components: &[Component]) -> Result<()> {
@@ -190,7 +190,7 @@ impl StaticPodReplacer<'_> {
         stop.await.unwrap_or_else(|error| self.host.events().detail(format!("{error:#}")));
     }
 
-    async fn hand_over(&self, component: Component, text: &[u8]) -> Result<()> {
+    async fn stop_and_write(&self, component: Component, text: &[u8]) -> Result<()> {
         let containers = async || self.containers(component).await;
         let (known, grace) = (containers().await?, API_SERVER_GRACE + self.drain_time());
         // A static Pod's UID is the hash of its manifest.
@@ -213,21 +213,29 @@ impl StaticPodReplacer<'_> {
         let is_old = |now: &Container| {
             now.state == ContainerState::Running && known.iter().any(|before| before.id == now.id)
         };
-        let look = async || {
+        let poll = async || {
             let lingers = containers().await?.iter().any(is_old);
-            Ok(if lingers { Seen::pending("its container still runs") } else { Seen::Ready(()) })
+            Ok(if lingers {
+                PollResult::pending("its container still runs")
+            } else {
+                PollResult::Ready(())
+            })
         };
         Wait::new(self.host.events(), format!("{component} to stop"), self.limit)
             .next_step("see `journalctl -u kubelet`")
-            .until(look)
+            .until(poll)
             .await?;
         tokio::time::sleep(KUBELET_LETS_GO).await;
-        let look = async || {
+        let poll = async || {
             let lingers = pods.iter().any(|uid| self.host.has_pod_cgroup(uid));
-            Ok(if lingers { Seen::pending("its cgroup is still there") } else { Seen::Ready(()) })
+            Ok(if lingers {
+                PollResult::pending("its cgroup is still there")
+            } else {
+                PollResult::Ready(())
+            })
         };
         let what = format!("the kubelet to let go of the old {component}");
-        if let Err(error) = Wait::new(self.host.events(), what, CGROUP_REMOVAL).until(look).await {
+        if let Err(error) = Wait::new(self.host.events(), what, CGROUP_REMOVAL).until(poll).await {
             self.host.events().detail(error);
         }
         Ok(())

@@ -102,7 +102,7 @@ impl ThisNode {
                 events.step(format!("{component} would be {verb}"));
                 continue;
             }
-            self.await_successor(transaction, component).await?;
+            self.await_new_container(transaction, component).await?;
             if component == Component::Etcd {
                 etcd::await_own_member(&self.host, replacer.limit).await?;
             }
@@ -111,8 +111,12 @@ impl ThisNode {
         Ok(())
     }
 
-    async fn await_successor(&self, transaction: &Transaction, component: Component) -> Result<()> {
-        self.replacer(transaction)?.await_successor(component).await?;
+    async fn await_new_container(
+        &self,
+        transaction: &Transaction,
+        component: Component,
+    ) -> Result<()> {
+        self.replacer(transaction)?.await_new_container(component).await?;
         if component == Component::ApiServer
             && let Err(error) = encryption::announce_keys(&self.host).await
         {
@@ -240,7 +244,7 @@ impl Effects for ThisNode {
             timeout,
         )
         .await?;
-        // A kubelet that is part of the change is its step's to judge.
+        // A kubelet that is part of the change is its step's to check.
         let is_changed = |step: &Step| match &step.action {
             Action::WriteFiles { files, .. } => {
                 step.is_applied()
@@ -307,7 +311,7 @@ impl Effects for ThisNode {
         match action {
             Action::RestartKubelet => self.await_kubelet(transaction).await,
             Action::ReplaceComponent { component, .. } => {
-                self.await_successor(transaction, *component).await
+                self.await_new_container(transaction, *component).await
             }
             _ => Ok(()),
         }

@@ -54,9 +54,9 @@ impl<Input> Workflow<Input> {
     /// Runs the selected phases in order, stopping at the first that fails.
     pub async fn run(&self, context: &Context<Input>) -> Result<()> {
         let (events, selection) = (&context.events, &context.selection);
-        if let Some(folder) = context.host.dry_run_folder() {
+        if let Some(directory) = context.host.dry_run_directory() {
             events.emit(Event::DryRunStarted);
-            events.facts(serde_json::json!({"dryRunFolder": folder.to_string_lossy()}));
+            events.facts(serde_json::json!({"dryRunFolder": directory.to_string_lossy()}));
         }
         for (path, phase) in self.leaves() {
             if !selection.covers(&path) {
@@ -78,10 +78,10 @@ impl<Input> Workflow<Input> {
             events.interrupt().attribute(result).with_context(|| format!("phase {path}"))?;
             events.emit(Event::PhaseFinished { phase: path, took: started.elapsed() });
         }
-        if let Some(folder) = context.host.dry_run_folder() {
+        if let Some(directory) = context.host.dry_run_directory() {
             events.note(format!(
                 "dry run: nothing was changed; its files are in {}",
-                folder.display()
+                directory.display()
             ));
         }
         Ok(())
@@ -160,7 +160,7 @@ mod tests {
         for ends_well in [true, false] {
             let careless = Phase::new("careless", "", async move |context: &Context<Log>| {
                 let interrupt = context.events.interrupt();
-                interrupt.pretend_sigterm();
+                interrupt.simulate_sigterm();
                 assert!(interrupt.or_cancel::<()>(std::future::pending()).await.is_err());
                 anyhow::ensure!(ends_well, "something else");
                 Ok(())

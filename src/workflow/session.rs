@@ -37,7 +37,7 @@ impl Session {
         );
         let (mut found, record_is_unusable) = Self::load(events, command)?;
         if !host.is_dry_run() && found.is_some() {
-            let reader = Host::forgiving(events);
+            let reader = Host::ignore_unreadable(events);
             let recovered = Box::pin(recover(&rollout, command, |it| observe(&reader, it))).await;
             // An outcome is about this command's own work. A failed recovery states its own.
             events.set_changed(false);
@@ -67,7 +67,7 @@ impl Session {
     /// What is unfinished, and whether the record is unusable. Fails if the command is refused.
     fn load(events: &Events, command: Command) -> Result<(Option<InProgress>, bool)> {
         // That only root can change the node is for preflight to say.
-        let host = &Host::forgiving(events);
+        let host = &Host::ignore_unreadable(events);
         match Record::load(host).map(|record| record.in_progress) {
             Ok(Some(found)) if admit(command, observe(host, &found)) == Admission::Refuse => {
                 bail!(refusal(&found))

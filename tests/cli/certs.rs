@@ -1,4 +1,4 @@
-//! `certs`, `kubeconfig user` and `-o`, in scratch folders with no cluster to ask.
+//! `certs`, `kubeconfig user` and `-o`, in scratch directories with no cluster to ask.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use x509_parser::prelude::{FromDer, X509CertificationRequest, parse_x509_certificate};

@@ -26,13 +26,13 @@ fn the_objects_are_shown() {
 }
 
 #[test]
-fn the_files_are_left_in_a_named_folder_and_the_secret_ones_are_private() {
+fn the_files_are_left_in_a_named_directory_and_the_secret_ones_are_private() {
     let sandbox = Sandbox::with_cluster("");
-    let folder = sandbox.path("dry-run");
+    let directory = sandbox.path("dry-run");
     sandbox
         .dry_run("--cert-dir pki")
         .succeeds()
-        .says(&format!("files are in {}", folder.display()));
+        .says(&format!("files are in {}", directory.display()));
     assert!(!sandbox.path("pki").exists());
     for component in ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
         let pod = yaml(&sandbox.read(&format!("dry-run/{component}.yaml")));
@@ -42,7 +42,7 @@ fn the_files_are_left_in_a_named_folder_and_the_secret_ones_are_private() {
     for name in
         ["ca.key", "sa.key", "etcd/ca.key", "apiserver.key", "admin.conf", "super-admin.conf"]
     {
-        let mode = folder.join(name).metadata().unwrap().permissions().mode();
+        let mode = directory.join(name).metadata().unwrap().permissions().mode();
         assert_eq!(mode & 0o777, 0o600, "{name}");
     }
 }

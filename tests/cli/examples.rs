@@ -5,7 +5,7 @@ use std::fs;
 
 use crate::sandbox::{Sandbox, documents};
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
+const DIR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 
 /// Each with the one warning it is meant to get, if any.
 const CONFIGURATIONS: [(&str, Option<&str>); 9] = [
@@ -23,12 +23,12 @@ const NO_CONFIGURATIONS: [&str; 5] =
     ["10-kubestrap.conf", "build-packages.sh", "provision.sh", "sign-requests.sh", "try-it.sh"];
 
 fn example(name: &str) -> String {
-    fs::read_to_string(format!("{FOLDER}/{name}")).unwrap()
+    fs::read_to_string(format!("{DIR}/{name}")).unwrap()
 }
 
 #[test]
 fn no_example_is_left_untested() {
-    let files = fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().file_name());
+    let files = fs::read_dir(DIR).unwrap().map(|entry| entry.unwrap().file_name());
     let known = CONFIGURATIONS.map(|(name, _)| name).into_iter().chain(NO_CONFIGURATIONS);
     assert_eq!(files.collect::<BTreeSet<_>>(), known.map(Into::into).collect());
 }

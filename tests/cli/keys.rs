@@ -1,4 +1,4 @@
-//! The certs and kubeconfig phases, run for real into folders of the caller's.
+//! The certs and kubeconfig phases, run for real into directories of the caller's.
 
 use crate::sandbox::{Outcome, Sandbox, yaml};
 
@@ -7,7 +7,7 @@ fn phase(sandbox: &Sandbox, words: &str) -> Outcome {
 }
 
 #[test]
-fn a_second_run_keeps_what_exists_and_mends_what_is_missing() {
+fn a_second_run_keeps_what_exists_and_fixes_what_is_missing() {
     let sandbox = Sandbox::with_cluster("");
     phase(&sandbox, "certs all").succeeds();
     let kept = || ["pki/ca.key", "pki/apiserver.crt", "pki/sa.key"].map(|name| sandbox.read(name));

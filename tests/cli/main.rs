@@ -1,5 +1,5 @@
 //! The real binary, as an operator calls it: dry runs, offline commands, and the phases that only
-//! write keys, all in scratch folders. Nothing here needs root, a kubelet or a network.
+//! write keys, all in scratch directories. Nothing here needs root, a kubelet or a network.
 
 mod addons;
 mod bad_input;

@@ -1,4 +1,4 @@
-//! Runs the binary in a scratch folder, with nothing inherited from the environment.
+//! Runs the binary in a scratch directory, with nothing inherited from the environment.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -22,13 +22,13 @@ encryptionAlgorithm: ECDSA-P256
 ";
 
 pub struct Sandbox {
-    folder: TempDir,
+    directory: TempDir,
     variables: Vec<(&'static str, &'static str)>,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), variables: Vec::new() }
+        Self { directory: TempDir::new().unwrap(), variables: Vec::new() }
     }
 
     /// With a `cluster.yaml` whose ClusterConfiguration has `fields` from line 4 on.
@@ -60,7 +60,7 @@ impl Sandbox {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().canonicalize().unwrap().join(name)
+        self.directory.path().canonicalize().unwrap().join(name)
     }
 
     pub fn read(&self, name: &str) -> String {

@@ -45,21 +45,21 @@ class Cache(ScratchHome):
         self.assertEqual(len(builds), 2)
 
     def test_an_interrupted_build_starts_afresh(self):
-        def interrupted(folder):
-            (folder / "half").touch()
+        def interrupted(directory):
+            (directory / "half").touch()
             raise KeyboardInterrupt
 
         with self.assertRaises(KeyboardInterrupt):
             cache.cached("thing", "a", interrupted)
-        folder = cache.cached("thing", "a", lambda folder: (folder / "whole").touch())
-        self.assertEqual(os.listdir(folder), ["whole"])
+        directory = cache.cached("thing", "a", lambda directory: (directory / "whole").touch())
+        self.assertEqual(os.listdir(directory), ["whole"])
 
     def test_pruning_spares_what_is_recent_or_in_use(self):
-        folders = [cache.cached("thing", recipe, lambda _: None) for recipe in ("recent", "in use", "old")]
-        for folder in folders[1:]:
-            os.utime(folder, (0, 0))
-        cache.prune(in_use={folders[1]})
-        self.assertEqual([folder.exists() for folder in folders], [True, True, False])
+        directories = [cache.cached("thing", recipe, lambda _: None) for recipe in ("recent", "in use", "old")]
+        for directory in directories[1:]:
+            os.utime(directory, (0, 0))
+        cache.prune(in_use={directories[1]})
+        self.assertEqual([directory.exists() for directory in directories], [True, True, False])
 
 
 class ReleaseDownloads(ScratchHome):
@@ -83,10 +83,10 @@ class ReleaseDownloads(ScratchHome):
         Path(f"{path}.sha256").write_text(hashlib.sha256(data).hexdigest() + after_checksum)
 
     def test_kubernetes_programs_arrive_executable(self):
-        folder = programs.kubernetes("1.34")
-        self.assertEqual(sorted(os.listdir(folder)), sorted(programs.KUBERNETES_PROGRAMS))
-        self.assertEqual((folder / "kubelet").read_text(), "kubelet")
-        self.assertEqual((folder / "kubelet").stat().st_mode & 0o777, 0o755)
+        directory = programs.kubernetes("1.34")
+        self.assertEqual(sorted(os.listdir(directory)), sorted(programs.KUBERNETES_PROGRAMS))
+        self.assertEqual((directory / "kubelet").read_text(), "kubelet")
+        self.assertEqual((directory / "kubelet").stat().st_mode & 0o777, 0o755)
 
     def test_coredns_is_unpacked_from_its_archive(self):
         archive = io.BytesIO()
@@ -100,8 +100,8 @@ class ReleaseDownloads(ScratchHome):
         (self.binaries / "kubelet").write_text("damaged")
         with self.assertRaisesRegex(LabError, "kubelet does not match"):
             programs.kubernetes("1.34")
-        self.publish(self.binaries / "kubelet", b"mended")
-        self.assertEqual((programs.kubernetes("1.34") / "kubelet").read_text(), "mended")
+        self.publish(self.binaries / "kubelet", b"fixed")
+        self.assertEqual((programs.kubernetes("1.34") / "kubelet").read_text(), "fixed")
 
     def test_a_download_without_a_checksum_is_refused(self):
         (self.binaries / "kubelet.sha256").unlink()

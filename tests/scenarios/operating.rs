@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{ClusterConfig, Host, Lab, PATIENCE, eventually};
+use crate::harness::{ClusterConfig, Host, Lab, TIMEOUT, eventually};
 
 const POLICY: &str = "/etc/kubernetes/audit.yaml";
 const KUBECONFIG: &str = "export KUBECONFIG=/etc/kubernetes/admin.conf";
@@ -53,7 +53,7 @@ fn a_worker_joins_without_the_first_nodes_resolver_and_asks_for_a_serving_certif
     cp.start_web_pod("bare", worker);
 
     let advice = join.stderr.lines().find(|line| line.contains("kubectl certificate approve"));
-    eventually("doctor names the request", PATIENCE, || {
+    eventually("doctor names the request", TIMEOUT, || {
         let findings = cp.findings().concat();
         if findings.contains("kubectl certificate approve csr-") { Ok(()) } else { Err(findings) }
     });

@@ -52,13 +52,13 @@ fn durably_written(trace: &str) -> Vec<String> {
     let renames = calls.iter().enumerate().filter(|(_, call)| call.starts_with("rename"));
     let check = |(at, call): (usize, &&str)| {
         let quoted: Vec<_> = call.split('"').skip(1).step_by(2).collect();
-        let folder = Path::new(quoted[1]).parent().expect("a folder").to_str().expect("text");
+        let directory = Path::new(quoted[1]).parent().expect("a directory").to_str().expect("text");
         let is_link = quoted[1].ends_with("kubelet-client-current.pem");
         assert!(
-            syncs(calls[at - 1], if is_link { folder } else { quoted[0] }),
+            syncs(calls[at - 1], if is_link { directory } else { quoted[0] }),
             "the file is not synced before {call}"
         );
-        assert!(syncs(calls[at + 1], folder), "the folder is not synced after {call}");
+        assert!(syncs(calls[at + 1], directory), "the directory is not synced after {call}");
         quoted[1].to_owned()
     };
     renames.map(check).collect()
@@ -69,10 +69,10 @@ fn durably_written(trace: &str) -> Vec<String> {
 fn assert_mode(host: &Host, path: &str) {
     let modes =
         host.sh(&format!("[ ! -e '{path}' ] || stat -L -c %a '{path}' \"$(dirname '{path}')\""));
-    let Some((file, folder)) = modes.split_once('\n') else { return };
+    let Some((file, directory)) = modes.split_once('\n') else { return };
     let is_public = [".crt", "config.yaml", "flags.env"].iter().any(|end| path.ends_with(end));
     assert!(file == "600" || is_public && file == "644", "{path} has mode {file}");
-    assert!(["700", "755"].contains(&folder), "the folder of {path} has mode {folder}");
+    assert!(["700", "755"].contains(&directory), "the directory of {path} has mode {directory}");
 }
 
 /// A line from the middle of each private key on the host, as PEM has it and as a kubeconfig does.

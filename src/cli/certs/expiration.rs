@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{kubeconfig_folder, settings};
-use crate::cli::Call;
+use super::{kubeconfig_directory, settings};
+use crate::cli::Invocation;
 use crate::cli::flag::Flag;
 use crate::cli::output::Document;
 use crate::cli::table::{remaining, table};
@@ -25,13 +25,13 @@ pub const WITHIN: Flag = Flag::one(
     "Exit with 1 if a certificate ends within this time, such as 30d",
 );
 
-pub async fn run(call: &Call) -> Result<()> {
-    let within: Option<Duration> = call.arguments.parsed(WITHIN)?;
-    let format = call.format()?;
-    let cluster = call.accept(settings::read(call).await?.sources.cluster())?;
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let within: Option<Duration> = invocation.arguments.parsed(WITHIN)?;
+    let format = invocation.format()?;
+    let cluster = invocation.accept(settings::read(invocation).await?.sources.cluster())?;
     let keys = KeyPool::new(cluster.key_algorithm());
-    let pki = Pki::new(&call.host, &cluster, &keys);
-    let certificates = pki.certificate_expiries(&kubeconfig_folder(call))?;
+    let pki = Pki::new(&invocation.host, &cluster, &keys);
+    let certificates = pki.certificate_expiries(&kubeconfig_directory(invocation))?;
     let (authorities, now) = (pki.authority_expiries()?, Timestamp::now());
     if certificates.iter().chain(&authorities).all(|entry| entry.date.is_none()) {
         let message = format!("{} holds no certificates", cluster.certificates_dir.display());
@@ -42,33 +42,33 @@ pub async fn run(call: &Call) -> Result<()> {
     let body =
         json!({"certificates": list(&certificates), "certificateAuthorities": list(&authorities)});
     let document = Document::new("CertificateExpirationInfo", body);
-    call.print(&format, &[document], || tables(&certificates, &authorities, now))?;
+    invocation.print(&format, &[document], || tables(&certificates, &authorities, now))?;
 
     if let Some(own) =
-        pki.certificate_of(Renewable::KUBELET, kubeconfig_folder(call)).ok().flatten()
+        pki.certificate_of(Renewable::KUBELET, kubeconfig_directory(invocation)).ok().flatten()
     {
-        let renews = pki.kubelet_renews_itself(&kubeconfig_folder(call))?;
+        let renews = pki.kubelet_renews_itself(&kubeconfig_directory(invocation))?;
         let renewer = if renews { "it renews by itself" } else { "nothing renews" };
-        call.events.note(format!(
+        invocation.events.note(format!(
             "the kubelet's client certificate, which {renewer}, ends at {}",
             own.not_after
         ));
     }
-    let is_own = kubeconfig_folder(call) == Path::new(paths::KUBERNETES);
+    let is_own = kubeconfig_directory(invocation) == Path::new(paths::KUBERNETES);
     let outdated =
-        if is_own { health::with_replaced_kubeconfig(&call.reader()).await } else { None };
+        if is_own { health::with_replaced_kubeconfig(&invocation.reader()).await } else { None };
     if let Some(Outdated { message, next_step }) = outdated {
         if within.is_some() {
             bail!(Failure::new(Code::Unhealthy, message).next_step(next_step));
         }
-        call.events.warn("certificate-not-in-use", format!("{message}; {next_step}"));
+        invocation.events.warn("certificate-not-in-use", format!("{message}; {next_step}"));
     }
 
     let Some(within) = within else { return Ok(()) };
     let dated =
         certificates.iter().chain(&authorities).filter_map(|entry| Some((entry.name, entry.date?)));
     let kubelet = pki
-        .unattended_kubelet_expiry(&kubeconfig_folder(call))?
+        .unattended_kubelet_expiry(&kubeconfig_directory(invocation))?
         .map(|end| (Renewable::KUBELET.name(), end));
     let limit = now.checked_add(within.to_std())?;
     let ending: Vec<_> =

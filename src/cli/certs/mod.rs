@@ -12,13 +12,13 @@ use clap::Command;
 
 use super::flag::{self, Flag, group};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, KUBECONFIG};
-use super::{Call, output};
+use super::{Invocation, output};
 use crate::cluster::shared_certificates;
 use crate::io::host::paths;
 
 const KUBECONFIG_DIR: Flag = Flag::one(
     "kubeconfig-dir",
-    "FOLDER",
+    "DIR",
     "Where admin.conf and the components' kubeconfigs are kept [default: /etc/kubernetes]",
 );
 const FLAGS: [Flag; 4] = [CERT_DIR, KUBECONFIG_DIR, CONFIG, ALLOW_UNKNOWN_FIELDS];
@@ -35,17 +35,19 @@ pub fn command() -> Command {
     group("certs", "Work with the control plane's certificates", members)
 }
 
-pub async fn run(call: &Call, words: &[&str]) -> Result<()> {
+pub async fn run(invocation: &Invocation, words: &[&str]) -> Result<()> {
     match words {
-        ["certificate-key"] => call.events.output(shared_certificates::generate_key()?.reveal()),
-        ["check-expiration"] => expiration::run(call).await?,
-        ["generate-csr"] => requests::run(call).await?,
-        ["renew", name] => renew::run(call, name).await?,
+        ["certificate-key"] => {
+            invocation.events.output(shared_certificates::generate_key()?.reveal())
+        }
+        ["check-expiration"] => expiration::run(invocation).await?,
+        ["generate-csr"] => requests::run(invocation).await?,
+        ["renew", name] => renew::run(invocation, name).await?,
         other => bail!("no handler for `certs {}`", other.join(" ")),
     }
     Ok(())
 }
 
-fn kubeconfig_folder(call: &Call) -> PathBuf {
-    call.arguments.path(KUBECONFIG_DIR).unwrap_or_else(|| paths::KUBERNETES.into())
+fn kubeconfig_directory(invocation: &Invocation) -> PathBuf {
+    invocation.arguments.path(KUBECONFIG_DIR).unwrap_or_else(|| paths::KUBERNETES.into())
 }

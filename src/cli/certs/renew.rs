@@ -6,8 +6,8 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 use clap::Command;
 
-use super::{FLAGS, KUBECONFIG_DIR, kubeconfig_folder, settings};
-use crate::cli::Call;
+use super::{FLAGS, KUBECONFIG_DIR, kubeconfig_directory, settings};
+use crate::cli::Invocation;
 use crate::cli::flag::{Flag, group};
 use crate::cli::flags::{CERT_DIR, DRY_RUN, KUBECONFIG, YES};
 use crate::cli::phase_commands::whole_command;
@@ -46,37 +46,38 @@ pub fn command() -> Command {
     )
 }
 
-pub async fn run(call: &Call, name: &str) -> Result<()> {
-    let restarts = call.arguments.is_on(RESTART);
-    if is_elsewhere(call) && !restarts {
-        return renew(call, name, None).await;
+pub async fn run(invocation: &Invocation, name: &str) -> Result<()> {
+    let restarts = invocation.arguments.is_on(RESTART);
+    if is_elsewhere(invocation) && !restarts {
+        return renew(invocation, name, None).await;
     }
     let command = if restarts { Change(ChangeKind::Renew) } else { RenewFiles };
-    if call.arguments.is_on(DRY_RUN) {
-        Session::check(&call.events, command)?;
-        return renew(call, name, None).await;
+    if invocation.arguments.is_on(DRY_RUN) {
+        Session::check(&invocation.events, command)?;
+        return renew(invocation, name, None).await;
     }
-    let work = async |session: &Session| renew(call, name, Some(session)).await;
-    Session::run(&call.host, command, None, work).await
+    let work = async |session: &Session| renew(invocation, name, Some(session)).await;
+    Session::run(&invocation.host, command, None, work).await
 }
 
-fn is_elsewhere(call: &Call) -> bool {
-    call.arguments.path(CERT_DIR).is_some_and(|it| it != Path::new(paths::PKI))
+fn is_elsewhere(invocation: &Invocation) -> bool {
+    invocation.arguments.path(CERT_DIR).is_some_and(|it| it != Path::new(paths::PKI))
 }
 
-async fn renew(call: &Call, name: &str, session: Option<&Session>) -> Result<()> {
-    let settings = settings::read(call).await?;
-    let cluster = call.accept(settings.sources.cluster())?;
-    let host = call.host_or_dry_run(&cluster.certificates_dir)?;
-    let restarts = call.arguments.is_on(RESTART);
+async fn renew(invocation: &Invocation, name: &str, session: Option<&Session>) -> Result<()> {
+    let settings = settings::read(invocation).await?;
+    let cluster = invocation.accept(settings.sources.cluster())?;
+    let host = invocation.host_or_dry_run(&cluster.certificates_dir)?;
+    let restarts = invocation.arguments.is_on(RESTART);
     let input = Renew {
         chosen: Renewable::all_and_the_kubelets()
             .filter(|what| name == "all" || name == what.name())
             .collect(),
         are_settings_guessed: settings.are_guessed,
-        kubeconfig_folder: kubeconfig_folder(call),
-        may_mix_clusters: is_elsewhere(call) && call.arguments.text(KUBECONFIG_DIR).is_none(),
-        restart: restarts.then(|| restart(call, &host, &cluster, session)).transpose()?,
+        kubeconfig_directory: kubeconfig_directory(invocation),
+        may_mix_clusters: is_elsewhere(invocation)
+            && invocation.arguments.text(KUBECONFIG_DIR).is_none(),
+        restart: restarts.then(|| restart(invocation, &host, &cluster, session)).transpose()?,
         keys: KeyPool::new(cluster.key_algorithm()),
         cluster,
         progress: Default::default(),
@@ -85,14 +86,15 @@ async fn renew(call: &Call, name: &str, session: Option<&Session>) -> Result<()>
 }
 
 fn restart(
-    call: &Call,
+    invocation: &Invocation,
     host: &Host,
     cluster: &ClusterConfiguration,
     session: Option<&Session>,
 ) -> Result<Restart> {
     let manifest = static_pods::read(host, Component::ApiServer)?.unwrap_or_default();
-    let in_use = static_pods::certificates_folder(&manifest).unwrap_or(Path::new(paths::PKI));
-    if in_use != cluster.certificates_dir || kubeconfig_folder(call) != Path::new(paths::KUBERNETES)
+    let in_use = static_pods::certificates_directory(&manifest).unwrap_or(Path::new(paths::PKI));
+    if in_use != cluster.certificates_dir
+        || kubeconfig_directory(invocation) != Path::new(paths::KUBERNETES)
     {
         let message = format!(
             "--restart is for the files that this node uses, in {} and {}",
@@ -105,7 +107,7 @@ fn restart(
     let own = || Rc::new(Rollout::new(ThisNode::new(host, None)));
     Ok(Restart {
         node: node::own_name(host)?,
-        is_confirmed: call.arguments.is_on(YES),
+        is_confirmed: invocation.arguments.is_on(YES),
         rollout: session.map_or_else(own, |session| session.rollout.clone()),
     })
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use clap::Command;
 
-use super::{FLAGS, kubeconfig_folder, settings};
-use crate::cli::Call;
+use super::{FLAGS, kubeconfig_directory, settings};
+use crate::cli::Invocation;
 use crate::cli::flag::{self, Flag, operands};
 use crate::cli::flags::{ADVERTISE_ADDRESS, CONFIG, NODE_NAME};
 use crate::components::static_pods::{self, Component};
@@ -38,14 +38,19 @@ pub fn command() -> Command {
         .arg(names.num_args(1..))
 }
 
-pub async fn run(call: &Call) -> Result<()> {
-    let named =
-        call.arguments.operands().iter().map(|name| by_name(name)).collect::<Result<Vec<_>>>()?;
-    let mut sources = settings::read(call).await?.sources;
-    let (is_join, server_of_worker) = (sources.has(Kind::Join), server_of_worker(call, &sources)?);
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let named = invocation
+        .arguments
+        .operands()
+        .iter()
+        .map(|name| by_name(name))
+        .collect::<Result<Vec<_>>>()?;
+    let mut sources = settings::read(invocation).await?.sources;
+    let (is_join, server_of_worker) =
+        (sources.has(Kind::Join), server_of_worker(invocation, &sources)?);
     for (flag, of_init, of_join) in NODE_FIELDS {
         let given =
-            flag.and_then(|flag| Some((flag.long(), call.arguments.text(flag)?.to_owned())));
+            flag.and_then(|flag| Some((flag.long(), invocation.arguments.text(flag)?.to_owned())));
         let in_file = sources.get(Kind::Join, of_join).map(|value| (of_join.to_owned(), value));
         if let Some((origin, value)) = given.or(in_file) {
             sources.flag(Kind::Init, of_init, &origin, value);
@@ -55,7 +60,7 @@ pub async fn run(call: &Call) -> Result<()> {
         sources.validate_all()?;
         sources.forget(Kind::Join);
     }
-    let config = settings::with_node(call, sources)?;
+    let config = settings::with_node(invocation, sources)?;
     let is_needed = |what: &Renewable| match server_of_worker {
         Some(_) => *what == Renewable::KUBELET,
         None => what.authority().is_used_by(&config.cluster) && !(is_join && *what == SUPER_ADMIN),
@@ -64,19 +69,21 @@ pub async fn run(call: &Call) -> Result<()> {
     let chosen = if named.is_empty() { needed } else { named };
     let (name, local) = (&config.init.node_registration.name, &config.init.local_api_endpoint);
     let keys = KeyPool::new(config.cluster.key_algorithm());
-    let pki = Pki::new(&call.host, &config.cluster, &keys);
-    let host = &call.reader();
+    let pki = Pki::new(&invocation.host, &config.cluster, &keys);
+    let host = &invocation.reader();
     let mut live = config.cluster.clone();
     let api_server =
         static_pods::read(host, Component::ApiServer).ok().flatten().unwrap_or_default();
-    live.certificates_dir =
-        static_pods::certificates_folder(&api_server).unwrap_or(Path::new(paths::PKI)).to_owned();
-    let is_renewal =
-        [CONFIG, NODE_NAME, ADVERTISE_ADDRESS].iter().all(|it| call.arguments.text(*it).is_none());
+    live.certificates_dir = static_pods::certificates_directory(&api_server)
+        .unwrap_or(Path::new(paths::PKI))
+        .to_owned();
+    let is_renewal = [CONFIG, NODE_NAME, ADVERTISE_ADDRESS]
+        .iter()
+        .all(|it| invocation.arguments.text(*it).is_none());
     let present = is_renewal.then(|| Pki::new(host, &live, &keys));
     pki.write_requests(
         &chosen,
-        &kubeconfig_folder(call),
+        &kubeconfig_directory(invocation),
         &Requester { name, local, server_of_worker, present },
     )
     .await
@@ -93,11 +100,11 @@ fn by_name(name: &str) -> Result<Renewable> {
 }
 
 /// `None` if the requests are for a control-plane node.
-fn server_of_worker(call: &Call, sources: &Sources) -> Result<Option<String>> {
-    let host = &call.reader();
+fn server_of_worker(invocation: &Invocation, sources: &Sources) -> Result<Option<String>> {
+    let host = &invocation.reader();
     if !sources.has(Kind::Join) {
         let is_for_this_worker =
-            call.arguments.text(CONFIG).is_none() && !node::is_control_plane(host);
+            invocation.arguments.text(CONFIG).is_none() && !node::is_control_plane(host);
         let own =
             host.kubeconfig_as_written(paths::KUBELET_KUBECONFIG)?.filter(|_| is_for_this_worker);
         return own.map(|it| Ok(it.server()?.to_owned())).transpose();

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::cli::Call;
+use crate::cli::Invocation;
 use crate::cli::flag::Flag;
 use crate::config::{Kind, Sources};
 use crate::report::error::{Code, Failure};
@@ -16,13 +16,13 @@ pub const API_SERVER: Flag = flag("apiserver-extra-args");
 pub const CONTROLLER_MANAGER: Flag = flag("controller-manager-extra-args");
 pub const SCHEDULER: Flag = flag("scheduler-extra-args");
 
-pub fn add(call: &Call, sources: &mut Sources) -> Result<()> {
+pub fn add(invocation: &Invocation, sources: &mut Sources) -> Result<()> {
     for (flag, field) in [
         (API_SERVER, "apiServer.extraArgs"),
         (CONTROLLER_MANAGER, "controllerManager.extraArgs"),
         (SCHEDULER, "scheduler.extraArgs"),
     ] {
-        let Some(pairs) = call.arguments.list(flag) else { continue };
+        let Some(pairs) = invocation.arguments.list(flag) else { continue };
         let argument = |pair: &String| match pair.split_once('=') {
             Some((name, value)) => Ok(json!({"name": name, "value": value})),
             None => Err(Failure::new(Code::Usage, format!("{} takes NAME=VALUE", flag.long()))

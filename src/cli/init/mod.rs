@@ -8,7 +8,7 @@ mod resolve;
 use anyhow::Result;
 use clap::Command;
 
-use super::Call;
+use super::Invocation;
 use super::configuration::Binding;
 use super::flag::Flag;
 use super::flags::*;
@@ -147,44 +147,44 @@ fn flags_of_phase(path: &str) -> Vec<Flag> {
     parts.concat()
 }
 
-pub async fn run(call: &Call) -> Result<()> {
-    let (arguments, only) = (&call.arguments, named_phase(&call.arguments));
-    let mut sources = call.sources(BINDINGS)?;
-    extra_args::add(call, &mut sources)?;
-    let dry_run = arguments.is_on(PRINT_MANIFEST) || call.is_dry_run(&sources, Kind::Init);
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let (arguments, only) = (&invocation.arguments, named_phase(&invocation.arguments));
+    let mut sources = invocation.sources(BINDINGS)?;
+    extra_args::add(invocation, &mut sources)?;
+    let dry_run = arguments.is_on(PRINT_MANIFEST) || invocation.is_dry_run(&sources, Kind::Init);
     let command = resolve::session_command(only.as_deref());
-    let work = run_phases(call, sources, only);
+    let work = run_phases(invocation, sources, only);
     match command {
-        Some(command) => call.in_session(command, dry_run, work).await,
+        Some(command) => invocation.in_session(command, dry_run, work).await,
         None => work.await,
     }
 }
 
-async fn run_phases(call: &Call, sources: Sources, only: Option<String>) -> Result<()> {
-    let arguments = &call.arguments;
-    let Resolved { mut config, stage, list_source, knowledge } =
-        resolve::resolve(call, sources, only.as_deref()).await?;
+async fn run_phases(invocation: &Invocation, sources: Sources, only: Option<String>) -> Result<()> {
+    let arguments = &invocation.arguments;
+    let Resolved { mut config, stage, list_source, config_source } =
+        resolve::resolve(invocation, sources, only.as_deref()).await?;
     let selection = init::workflow().select(only.as_deref(), &config.init.skip_phases)?;
     if selection.runs("addon") {
-        call.warn_if_addons_are_not_chosen(&config.cluster);
+        invocation.warn_if_addons_are_not_chosen(&config.cluster);
     }
     if selection.is_whole()
         && config.init.certificate_key.is_some()
         && !arguments.is_on(UPLOAD_CERTS)
     {
-        call.events.note("the certificate key is not used without --upload-certs");
+        invocation.events.note("the certificate key is not used without --upload-certs");
     }
     if let Some(addons) = &mut config.cluster.addons {
         addons.retain(|addon| !selection.skips(&phase_of(addon)));
     }
-    let host = call.host_to_change(
+    let host = invocation.host_to_change(
         config.init.dry_run,
         "KUBEADM_INIT_DRYRUN_DIR",
         &config.cluster.certificates_dir,
     )?;
     let patches = match &config.init.patches.directory {
-        None if only.is_some() => Record::load(&call.reader())?.patches,
-        folder => Patches::load(&host, folder.as_deref())?,
+        None if only.is_some() => Record::load(&invocation.reader())?.patches,
+        directory => Patches::load(&host, directory.as_deref())?,
     };
     let listed = config.cluster.addons.iter().flatten();
     let with_manifests = listed.filter(|addon| {
@@ -192,20 +192,20 @@ async fn run_phases(call: &Call, sources: Sources, only: Option<String>) -> Resu
     });
     let manifests: Vec<_> =
         with_manifests.map(|addon| manifests::load(&host, addon)).collect::<Result<_>>()?;
-    let (stage, knowledge) = match selection.is_whole() {
-        true => repeat::check(call, &config, &patches, &manifests, stage).await?,
-        false => (stage, knowledge),
+    let (stage, config_source) = match selection.is_whole() {
+        true => repeat::check(invocation, &config, &patches, &manifests, stage).await?,
+        false => (stage, config_source),
     };
 
     let options = Options {
-        program: call.program,
+        program: invocation.program,
         kubeconfig: arguments.path(KUBECONFIG),
-        kubeconfig_folder: arguments.path(KUBECONFIG_DIR).unwrap_or(paths::KUBERNETES.into()),
+        kubeconfig_directory: arguments.path(KUBECONFIG_DIR).unwrap_or(paths::KUBERNETES.into()),
         withhold_token: arguments.is_on(SKIP_TOKEN_PRINT),
         upload_certs: arguments.is_on(UPLOAD_CERTS),
         withhold_certificate_key: arguments.is_on(SKIP_KEY_PRINT),
         print_manifest: arguments.is_on(PRINT_MANIFEST),
-        knowledge,
+        config_source,
         list_source,
     };
     init::run(&Context::new(host, selection, Init::new(config, options, stage, patches, manifests)))

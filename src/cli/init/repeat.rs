@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::advice::Mismatch;
 use crate::cli::flags::CONFIG;
-use crate::cli::{Call, stored};
+use crate::cli::{Invocation, stored};
 use crate::cluster::addons::manifests::Manifests;
 use crate::cluster::addons::{StoredAddon, kube_proxy};
 use crate::cluster::kubelets;
@@ -18,19 +18,19 @@ use crate::config::{Addon, Arg, Document, InitConfig, Kind, Sources};
 use crate::node;
 use crate::node::record::Record;
 use crate::phases::Stage;
-use crate::phases::init::Knowledge;
+use crate::phases::init::ConfigSource;
 use crate::report::difference;
 use crate::report::error::{Code, Failure};
 
 /// Returns the stage to go on from, and whether the cluster answered.
 pub async fn check(
-    call: &Call,
+    invocation: &Invocation,
     wanted: &InitConfig,
     patches: &Patches,
     manifests: &[Manifests],
     stage: Stage,
-) -> Result<(Stage, Knowledge)> {
-    let host = &call.reader();
+) -> Result<(Stage, ConfigSource)> {
+    let host = &invocation.reader();
     let (record, is_member) = (stored::current_record(host)?, node::has_joined(host));
     if stage == Stage::Finished
         && is_member
@@ -39,36 +39,38 @@ pub async fn check(
     {
         let step = format!(
             "run this on another host; `{} reset` takes this one out of its cluster, with the data of its Pods",
-            call.program
+            invocation.program
         );
         bail!(Failure::new(Code::NodeInUse, "this node has joined a cluster").next_step(step));
     }
-    let live = if is_member { call.live_documents(host, Duration::ZERO).await } else { Ok(None) };
-    let knowledge = if matches!(live, Ok(Some(_))) { Knowledge::Live } else { Knowledge::Offline };
-    let (live, trouble) = match live {
+    let live =
+        if is_member { invocation.live_documents(host, Duration::ZERO).await } else { Ok(None) };
+    let config_source =
+        if matches!(live, Ok(Some(_))) { ConfigSource::Live } else { ConfigSource::Offline };
+    let (live, cause) = match live {
         Ok(live) => (live.unwrap_or_default(), String::new()),
         Err(error) => (Vec::new(), format!(": {error:#}")),
     };
     if stage == Stage::Unfinished && is_member {
-        refuse_another_service_range(call, &record, wanted)?;
+        refuse_another_service_range(invocation, &record, wanted)?;
     }
     let is_stored = record.init_progress().is_some_and(|it| it.is_in_use(host, &record));
     match (stage, live.is_empty(), record.configuration.is_some()) {
-        (Stage::Fresh, ..) => return Ok((stage, knowledge)),
+        (Stage::Fresh, ..) => return Ok((stage, config_source)),
         (Stage::Unfinished, true, _) if !is_stored => {
-            return Ok((stage, knowledge));
+            return Ok((stage, config_source));
         }
         (Stage::Finished, true, false) if is_member => {
             let message = format!(
-                "this node is already set up, and its cluster's configuration cannot be read to compare{trouble}"
+                "this node is already set up, and its cluster's configuration cannot be read to compare{cause}"
             );
             bail!(
                 Failure::new(Code::NodeInUse, message)
-                    .next_step(format!("see `{} doctor`", call.program))
+                    .next_step(format!("see `{} doctor`", invocation.program))
             );
         }
         // No kubelet has run from these files, so preflight names them, as kubeadm's does.
-        (Stage::Finished, true, false) => return Ok((Stage::Fresh, knowledge)),
+        (Stage::Finished, true, false) => return Ok((Stage::Fresh, config_source)),
         _ => {}
     }
     let (mut now, mut then) = (Sources::new(), Sources::new());
@@ -105,7 +107,7 @@ pub async fn check(
         };
     }
     if stage == Stage::Finished {
-        let present = present_addons(call, !live.is_empty(), &now).await?;
+        let present = present_addons(invocation, !live.is_empty(), &now).await?;
         lines.extend(compare_addons(wanted, manifests, &present, &mut mismatch));
     }
     if !lines.is_empty() {
@@ -118,19 +120,25 @@ pub async fn check(
             Stage::Unfinished => {
                 "run it again with the stored settings, and change them afterwards".to_owned()
             }
-            _ => mismatch
-                .advice(call.program, is_all_in_file(call).then(|| call.config_file()).as_deref()),
+            _ => mismatch.advice(
+                invocation.program,
+                is_all_in_file(invocation).then(|| invocation.config_file()).as_deref(),
+            ),
         };
         bail!(Failure::new(Code::NodeInUse, message).next_step(step));
     }
     if stage == Stage::Finished {
-        call.events.note("this node is already set up with this configuration; only what is missing will be mended");
+        invocation.events.note("this node is already set up with this configuration; only what is missing will be fixed");
     }
-    Ok((stage, knowledge))
+    Ok((stage, config_source))
 }
 
 /// An API server writes the range into etcd at its first start, and keeps to it from then on.
-fn refuse_another_service_range(call: &Call, record: &Record, wanted: &InitConfig) -> Result<()> {
+fn refuse_another_service_range(
+    invocation: &Invocation,
+    record: &Record,
+    wanted: &InitConfig,
+) -> Result<()> {
     let mut earlier = Sources::new();
     stored::add_documents(&mut earlier, &Vec::new(), record);
     let wanted = wanted.cluster.networking.service_subnet.to_string();
@@ -142,23 +150,24 @@ fn refuse_another_service_range(call: &Call, record: &Record, wanted: &InitConfi
     let message = format!(
         "networking.serviceSubnet is {wanted}, but the control plane was started with {earlier}, which etcd may hold by now"
     );
-    let step = format!("go on with {earlier}, or run `{} reset` and start over", call.program);
+    let step =
+        format!("go on with {earlier}, or run `{} reset` and start over", invocation.program);
     Err(Failure::new(Code::NodeInUse, message).next_step(step).into())
 }
 
-fn is_all_in_file(call: &Call) -> bool {
+fn is_all_in_file(invocation: &Invocation) -> bool {
     let mut of_cluster = super::BINDINGS.iter().filter(|(_, kind, _)| *kind == Kind::Cluster);
-    call.arguments.text(CONFIG).is_some()
-        && of_cluster.all(|(flag, ..)| call.arguments.value(*flag).is_none())
+    invocation.arguments.text(CONFIG).is_some()
+        && of_cluster.all(|(flag, ..)| invocation.arguments.value(*flag).is_none())
 }
 
 /// With the API down, as far as the node's record tells.
 async fn present_addons(
-    call: &Call,
+    invocation: &Invocation,
     is_live: bool,
     recorded: &Sources,
 ) -> Result<Vec<StoredAddon>> {
-    match call.live_cluster(&call.reader(), Duration::ZERO).await?.filter(|_| is_live) {
+    match invocation.live_cluster(&invocation.reader(), Duration::ZERO).await?.filter(|_| is_live) {
         Some(cluster) => {
             Ok(stored_config::require(&cluster).await?.effective_list(&cluster).await?.addons)
         }

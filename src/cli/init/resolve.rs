@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::cli::Call;
+use crate::cli::Invocation;
 use crate::cli::configuration::is_disabled;
 use crate::cli::stored::{self, Documents};
 use crate::cluster::stored_config::ListSource;
@@ -13,7 +13,7 @@ use crate::config::{Addon, InitConfig, Kind, Sources, Timeouts};
 use crate::node;
 use crate::node::record::Record;
 use crate::phases::Stage;
-use crate::phases::init::Knowledge;
+use crate::phases::init::ConfigSource;
 use crate::report::error::{Code, Failure};
 use crate::workflow::Command;
 
@@ -46,21 +46,25 @@ pub struct Resolved {
     pub config: InitConfig,
     pub stage: Stage,
     pub list_source: ListSource,
-    pub knowledge: Knowledge,
+    pub config_source: ConfigSource,
 }
 
-pub async fn resolve(call: &Call, mut sources: Sources, only: Option<&str>) -> Result<Resolved> {
-    let host = &call.reader();
+pub async fn resolve(
+    invocation: &Invocation,
+    mut sources: Sources,
+    only: Option<&str>,
+) -> Result<Resolved> {
+    let host = &invocation.reader();
     let (stage, record) = (Stage::of_init(host)?, stored::current_record(host)?);
     let list_source = match sources.get(Kind::Cluster, "addons") {
         Some(_) => ListSource::User,
         None => ListSource::Cluster,
     };
-    let mut knowledge = Knowledge::Offline;
+    let mut config_source = ConfigSource::Offline;
     if let Some(phase) = only {
         let file_has_cluster = sources.has(Kind::Cluster);
         let live;
-        (knowledge, live) = live_documents(call, &sources, &record, phase).await?;
+        (config_source, live) = live_documents(invocation, &sources, &record, phase).await?;
         let mut stored = Sources::new();
         stored::add_documents(&mut stored, &live, &record);
         stored::add_documents(&mut sources, &live, &record);
@@ -80,49 +84,49 @@ pub async fn resolve(call: &Call, mut sources: Sources, only: Option<&str>) -> R
             sources.fallback(Kind::Cluster, "kubernetesVersion", version.to_string());
         }
     }
-    call.settle_version(&mut sources, running).await?;
-    call.detect_registration(&mut sources, Kind::Init)?;
-    let config = call.init_with_address(sources)?;
-    Ok(Resolved { config, stage, list_source, knowledge })
+    invocation.settle_version(&mut sources, running).await?;
+    invocation.detect_registration(&mut sources, Kind::Init)?;
+    let config = invocation.init_with_address(sources)?;
+    Ok(Resolved { config, stage, list_source, config_source })
 }
 
 async fn live_documents(
-    call: &Call,
+    invocation: &Invocation,
     sources: &Sources,
     record: &Record,
     phase: &str,
-) -> Result<(Knowledge, Documents)> {
-    let (host, group) = (&call.reader(), phase.split('/').next().unwrap_or(phase));
-    let pretends =
-        call.is_dry_run(sources, Kind::Init) || call.arguments.is_on(super::PRINT_MANIFEST);
+) -> Result<(ConfigSource, Documents)> {
+    let (host, group) = (&invocation.reader(), phase.split('/').next().unwrap_or(phase));
+    let is_dry_run = invocation.is_dry_run(sources, Kind::Init)
+        || invocation.arguments.is_on(super::PRINT_MANIFEST);
     let (uses_api, is_member) = (API_PHASES.contains(&group), node::has_joined(host));
     if !uses_api && !is_member {
-        return Ok((Knowledge::Offline, Documents::new()));
+        return Ok((ConfigSource::Offline, Documents::new()));
     }
-    let needs_api = uses_api && !pretends;
-    let patience =
+    let needs_api = uses_api && !is_dry_run;
+    let timeout =
         if needs_api { Timeouts::default().kubernetes_api_call.into() } else { Duration::ZERO };
-    let reason = match call.live_documents(host, patience).await {
-        Ok(Some(documents)) => return Ok((Knowledge::Live, documents)),
+    let reason = match invocation.live_documents(host, timeout).await {
+        Ok(Some(documents)) => return Ok((ConfigSource::Live, documents)),
         Err(error) if needs_api => return Err(error),
         Err(error) => format!("{error:#}"),
         Ok(None) => "there is no admin.conf".to_owned(),
     };
     if sources.has(Kind::Cluster) || !is_member {
-        call.events.detail(reason);
-        return Ok((Knowledge::Offline, Documents::new()));
+        invocation.events.detail(reason);
+        return Ok((ConfigSource::Offline, Documents::new()));
     }
     let message = format!("cannot read the cluster's stored settings: {reason}");
     if record.configuration.is_some() {
-        call.events.warn(
+        invocation.events.warn(
             "stored-settings-unread",
             format!("{message}\nUsing those that init last had on this node."),
         );
-        return Ok((Knowledge::Offline, Documents::new()));
+        return Ok((ConfigSource::Offline, Documents::new()));
     }
     if REPAIR_PHASES.contains(&group) {
-        call.events.warn("stored-settings-unread", format!("{message}\nOnly missing files are made, from flags and defaults; --config does better."));
-        return Ok((Knowledge::Guessed, Documents::new()));
+        invocation.events.warn("stored-settings-unread", format!("{message}\nOnly missing files are made, from flags and defaults; --config does better."));
+        return Ok((ConfigSource::Guessed, Documents::new()));
     }
     Err(Failure::new(Code::Failed, message)
         .next_step(

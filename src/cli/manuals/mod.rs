@@ -10,8 +10,8 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 
 use super::flag::{self, operands};
-use super::{Call, root};
-use crate::io::host::Visibility;
+use super::{Invocation, root};
+use crate::io::host::FileMode;
 use crate::report::error::{Code, Failure};
 
 pub fn commands() -> [Command; 3] {
@@ -20,48 +20,48 @@ pub fn commands() -> [Command; 3] {
         flag::command("completion", "Print a shell's completion script", &[])
             .arg(required("SHELL", "The shell").value_parser(["bash", "zsh", "fish"])),
         flag::command("manpages", "Write a man page for every command", &[])
-            .arg(required("FOLDER", "Where to put them, such as /usr/local/share/man/man1")),
+            .arg(required("DIR", "Where to put them, such as /usr/local/share/man/man1")),
         flag::command("reference", "Print docs/cli.md", &[]).hide(true),
     ]
 }
 
-pub fn completion(call: &Call) -> Result<()> {
-    let shell: Shell = operand(call)?.parse().map_err(anyhow::Error::msg)?;
+pub fn completion(invocation: &Invocation) -> Result<()> {
+    let shell: Shell = operand(invocation)?.parse().map_err(anyhow::Error::msg)?;
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut tree(call), call.program, &mut script);
-    call.events.output(String::from_utf8(script)?);
+    clap_complete::generate(shell, &mut tree(invocation), invocation.program, &mut script);
+    invocation.events.output(String::from_utf8(script)?);
     Ok(())
 }
 
-pub fn man_pages(call: &Call) -> Result<()> {
-    write_pages(call, &tree(call), &std::path::absolute(operand(call)?)?)
+pub fn man_pages(invocation: &Invocation) -> Result<()> {
+    write_pages(invocation, &tree(invocation), &std::path::absolute(operand(invocation)?)?)
 }
 
-pub fn reference(call: &Call) -> Result<()> {
-    call.events.output(reference::markdown(&root(call.program)));
+pub fn reference(invocation: &Invocation) -> Result<()> {
+    invocation.events.output(reference::markdown(&root(invocation.program)));
     Ok(())
 }
 
-fn operand(call: &Call) -> Result<String> {
-    match call.arguments.operands().pop() {
+fn operand(invocation: &Invocation) -> Result<String> {
+    match invocation.arguments.operands().pop() {
         Some(operand) => Ok(operand),
         None => bail!(Failure::new(Code::Usage, "the argument is empty")),
     }
 }
 
 /// Without `help`, which would repeat the whole tree at every level.
-fn tree(call: &Call) -> Command {
-    let mut tree = root(call.program).disable_help_subcommand(true);
+fn tree(invocation: &Invocation) -> Command {
+    let mut tree = root(invocation.program).disable_help_subcommand(true);
     tree.build();
     tree
 }
 
-fn write_pages(call: &Call, command: &Command, folder: &Path) -> Result<()> {
+fn write_pages(invocation: &Invocation, command: &Command, directory: &Path) -> Result<()> {
     let page = Man::new(command.clone()).source(concat!("kubestrap ", env!("CARGO_PKG_VERSION")));
     let mut text = Vec::new();
     page.render(&mut text)?;
-    call.host.write(folder.join(page.get_filename()), text, Visibility::Public)?;
-    visible(command).try_for_each(|inner| write_pages(call, inner, folder))
+    invocation.host.write(directory.join(page.get_filename()), text, FileMode::Public)?;
+    visible(command).try_for_each(|inner| write_pages(invocation, inner, directory))
 }
 
 fn visible(command: &Command) -> impl Iterator<Item = &Command> {

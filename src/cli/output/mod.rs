@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::ser::{PrettyFormatter, Serializer};
 
-use super::Call;
+use super::Invocation;
 use super::configuration::read_input;
 use super::flag::Flag;
 use crate::config::yaml;
@@ -56,7 +56,7 @@ pub enum Format {
     Go(Box<GoTemplate>),
 }
 
-impl Call {
+impl Invocation {
     /// Asked for before the work, so that a mistake in it is reported first.
     pub(super) fn format(&self) -> Result<Format> {
         let given = self.arguments.text(OUTPUT).unwrap_or("text");

@@ -5,10 +5,10 @@ use clap::Command;
 
 use super::resolve;
 use super::version_operand;
-use crate::cli::Call;
+use crate::cli::Invocation;
 use crate::cli::flag::{self, Flag};
 use crate::cli::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, KUBECONFIG, PATCHES};
-use crate::cli::live_config::{self, Current};
+use crate::cli::live_config::{self, LiveConfig};
 use crate::config::Kind;
 use crate::node::record::Record;
 use crate::rollout::manifests;
@@ -27,31 +27,34 @@ pub fn command() -> Command {
     .arg(version_operand())
 }
 
-pub async fn run(call: &Call) -> Result<()> {
-    let host = &call.host;
-    let settings =
-        resolve::settings(call, &[(CONTEXT_LINES, Kind::Upgrade, "diff.contextLines")], "diff")?;
-    let folder = call.arguments.path(PATCHES).or(settings.apply.patches.directory);
-    let patches = live_config::patches(call, host, folder.as_deref())?;
-    let config = Current::read(call, host, &settings.timeouts).await?.config;
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let host = &invocation.host;
+    let settings = resolve::settings(
+        invocation,
+        &[(CONTEXT_LINES, Kind::Upgrade, "diff.contextLines")],
+        "diff",
+    )?;
+    let directory = invocation.arguments.path(PATCHES).or(settings.apply.patches.directory);
+    let patches = live_config::patches(invocation, host, directory.as_deref())?;
+    let config = LiveConfig::read(invocation, host, &settings.timeouts).await?.config;
     let version = match settings.diff.kubernetes_version.or(settings.apply.kubernetes_version) {
-        Some(request) => call.exact_version(&request).await?,
+        Some(request) => invocation.exact_version(&request).await?,
         None => config.cluster.kubernetes_version.clone(),
     };
     let (target, name) =
         (config.cluster.upgraded_to(&version), &config.init.node_registration.name);
     for change in manifests::plan(host, &target, name, &Record::load(host)?.manifests, &patches)? {
         let component = change.component;
-        change
-            .edits
-            .iter()
-            .for_each(|edit| call.events.note(format!("{component} keeps a hand edit: {edit}")));
-        change
-            .conflicts
-            .iter()
-            .for_each(|conflict| call.events.warn("conflict", format!("{component}: {conflict}")));
+        change.edits.iter().for_each(|edit| {
+            invocation.events.note(format!("{component} keeps a hand edit: {edit}"))
+        });
+        change.conflicts.iter().for_each(|conflict| {
+            invocation.events.warn("conflict", format!("{component}: {conflict}"))
+        });
         if change.is_needed() {
-            call.events.output(manifests::unified_diff(&change, settings.diff.context_lines)?);
+            invocation
+                .events
+                .output(manifests::unified_diff(&change, settings.diff.context_lines)?);
         }
     }
     Ok(())

@@ -9,7 +9,7 @@ mod run;
 use anyhow::{Result, bail};
 use clap::{Arg, Command};
 
-use super::Call;
+use super::Invocation;
 use super::flag::{Flag, group, operands};
 
 const ALLOW_EXPERIMENTAL: Flag = Flag::switch(
@@ -31,12 +31,12 @@ pub fn command() -> Command {
     group("upgrade", "Move the cluster to another Kubernetes version", members)
 }
 
-pub async fn run(call: &Call, verb: &str) -> Result<()> {
+pub async fn run(invocation: &Invocation, verb: &str) -> Result<()> {
     match verb {
-        "plan" => plan::run(call).await,
-        "diff" => diff::run(call).await,
-        "apply" => run::apply(call).await,
-        "node" => run::node(call).await,
+        "plan" => plan::run(invocation).await,
+        "diff" => diff::run(invocation).await,
+        "apply" => run::apply(invocation).await,
+        "node" => run::node(invocation).await,
         other => bail!("no handler for `upgrade {other}`"),
     }
 }

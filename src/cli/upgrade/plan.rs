@@ -10,16 +10,16 @@ use crate::cli::configuration::Binding;
 use crate::cli::flags::{
     ALLOW_UNKNOWN_FIELDS, CONFIG, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES,
 };
-use crate::cli::live_config::{self, Current};
+use crate::cli::live_config::{self, LiveConfig};
 use crate::cli::output::{self, Format};
 use crate::cli::table::table;
-use crate::cli::{Call, flag};
+use crate::cli::{Invocation, flag};
 use crate::cluster::stored_config;
 use crate::cluster::versions::Survey;
 use crate::cluster::versions::skew::Allowed;
 use crate::config::Kind;
 use crate::node::record::Record;
-use crate::phases::upgrade::plan::{Offer, Plan, Planner, Situation};
+use crate::phases::upgrade::plan::{Plan, PlanInput, Planner, UpgradeTarget};
 use crate::report::error::{Code, Failure};
 
 const BINDINGS: &[Binding] = &[
@@ -38,31 +38,31 @@ pub fn command() -> Command {
     flag::command("plan", about, &flags).args(output::FLAGS).arg(version_operand())
 }
 
-pub async fn run(call: &Call) -> Result<()> {
-    let format = call.format()?;
-    let (host, settings) = (&call.host, resolve::settings(call, BINDINGS, "plan")?);
-    let (asked, folder) = (settings.plan, settings.apply.patches.directory);
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let format = invocation.format()?;
+    let (host, settings) = (&invocation.host, resolve::settings(invocation, BINDINGS, "plan")?);
+    let (asked, directory) = (settings.plan, settings.apply.patches.directory);
     let requested = match &asked.kubernetes_version {
-        Some(request) => Some(call.exact_version(request).await?),
+        Some(request) => Some(invocation.exact_version(request).await?),
         None => None,
     };
-    let patches = live_config::patches(call, host, folder.as_deref())?;
-    let Current { cluster, config, is_control_plane, .. } =
-        Current::read(call, host, &settings.timeouts).await?;
-    if !is_control_plane && call.arguments.text(KUBECONFIG).is_none() {
+    let patches = live_config::patches(invocation, host, directory.as_deref())?;
+    let LiveConfig { cluster, config, is_control_plane, .. } =
+        LiveConfig::read(invocation, host, &settings.timeouts).await?;
+    if !is_control_plane && invocation.arguments.text(KUBECONFIG).is_none() {
         let failure = Failure::new(Code::Usage, "a worker may not look at the other nodes");
         bail!(failure.next_step("run this on a control-plane node, or pass --kubeconfig"));
     }
     if asked.print_config {
         let text = config.cluster.to_stored_yaml()?;
         if matches!(format, Format::Text) {
-            call.events.output(text)
+            invocation.events.output(text)
         } else {
-            call.events.note(text)
+            invocation.events.note(text)
         }
     }
-    let situation = Situation {
-        program: call.program,
+    let input = PlanInput {
+        program: invocation.program,
         survey: Survey::take(&cluster).await?,
         stored: config.cluster,
         own_node: config.init.node_registration.name,
@@ -74,10 +74,10 @@ pub async fn run(call: &Call) -> Result<()> {
         },
         upgrade_etcd: asked.etcd_upgrade,
         ignored_checks: asked.ignore_preflight_errors,
-        patches_folder: folder.map(|folder| folder.display().to_string()),
+        patches_directory: directory.map(|directory| directory.display().to_string()),
     };
     let planner = Planner {
-        situation,
+        input,
         host,
         cluster: &cluster,
         addons: &stored_config::require(&cluster).await?.effective_list(&cluster).await?,
@@ -85,12 +85,13 @@ pub async fn run(call: &Call) -> Result<()> {
         recorded: &Record::load(host)?.manifests,
     };
     let plan = planner.plan(requested).await?;
-    let text = plan.to_text(call.program, &components(&plan));
-    call.print(&format, &[document(&plan)], || text.clone())?;
+    let text = plan.to_text(invocation.program, &components(&plan));
+    invocation.print(&format, &[document(&plan)], || text.clone())?;
     // kubeadm's document has no place for these.
-    let has_remarks = |offer: &Offer| !offer.problems.is_empty() || !offer.warnings.is_empty();
+    let has_remarks =
+        |offer: &UpgradeTarget| !offer.problems.is_empty() || !offer.warnings.is_empty();
     if !matches!(format, Format::Text) && plan.offers.iter().any(has_remarks) {
-        call.events.note(text);
+        invocation.events.note(text);
     }
     match plan.offers.first() {
         Some(offer) if !offer.problems.is_empty() => {
@@ -102,6 +103,6 @@ pub async fn run(call: &Call) -> Result<()> {
 }
 
 fn components(plan: &Plan) -> String {
-    let rows = plan.offers.iter().take(1).flat_map(Offer::rows);
+    let rows = plan.offers.iter().take(1).flat_map(UpgradeTarget::rows);
     table(["NODE", "COMPONENT", "CURRENT", "TARGET"], rows)
 }

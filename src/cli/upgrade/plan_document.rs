@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::cli::output::Document;
-use crate::cluster::addons::upgrade::Outlook;
-use crate::phases::upgrade::plan::{Move, Offer, Plan, tag};
+use crate::cluster::addons::upgrade::AddonUpgradeStatus;
+use crate::phases::upgrade::plan::{Move, Plan, UpgradeTarget, tag};
 
 pub fn document(plan: &Plan) -> Document<Value> {
     let current = |group: &str, version: &str| {
@@ -24,10 +24,10 @@ pub fn document(plan: &Plan) -> Document<Value> {
     Document::new("UpgradePlan", json!({"availableUpgrades": upgrades, "configVersions": versions}))
 }
 
-fn upgrade(offer: &Offer) -> Value {
+fn upgrade(offer: &UpgradeTarget) -> Value {
     let on_node = |Move { node, component, current, target }: &Move| json!({"name": component, "currentVersion": current, "newVersion": target, "nodeName": node});
     let addons = offer.addons.iter().filter_map(|addon| {
-        let Outlook::Upgrade { from, to, .. } = &addon.outlook else { return None };
+        let AddonUpgradeStatus::Upgrade { from, to, .. } = &addon.status else { return None };
         let name = if addon.name == "coredns" { "CoreDNS" } else { &addon.name };
         Some(json!({"name": name, "currentVersion": tag(from), "newVersion": tag(to)}))
     });

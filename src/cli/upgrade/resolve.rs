@@ -2,14 +2,18 @@
 
 use anyhow::Result;
 
-use crate::cli::Call;
+use crate::cli::Invocation;
 use crate::cli::configuration::Binding;
 use crate::config::{Kind, UpgradeConfiguration};
 
 /// `section` is the part of UpgradeConfiguration that the VERSION argument goes to.
-pub fn settings(call: &Call, bindings: &[Binding], section: &str) -> Result<UpgradeConfiguration> {
-    let mut sources = call.sources(bindings)?;
-    if let Some(version) = call.arguments.operands().pop() {
+pub fn settings(
+    invocation: &Invocation,
+    bindings: &[Binding],
+    section: &str,
+) -> Result<UpgradeConfiguration> {
+    let mut sources = invocation.sources(bindings)?;
+    if let Some(version) = invocation.arguments.operands().pop() {
         sources.flag(
             Kind::Upgrade,
             &format!("{section}.kubernetesVersion"),
@@ -17,5 +21,5 @@ pub fn settings(call: &Call, bindings: &[Binding], section: &str) -> Result<Upgr
             version,
         );
     }
-    call.accept(sources.upgrade())
+    invocation.accept(sources.upgrade())
 }

@@ -8,12 +8,12 @@ use tokio::sync::OnceCell;
 
 use super::resolve;
 use super::{ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, version_operand};
-use crate::cli::Call;
+use crate::cli::Invocation;
 use crate::cli::configuration::Binding;
 use crate::cli::flag::Flag;
 use crate::cli::flags::YES;
 use crate::cli::flags::{DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, SKIP_PHASES};
-use crate::cli::live_config::{self, Current};
+use crate::cli::live_config::{self, LiveConfig};
 use crate::cli::phase_commands::{PhasedCommand, named_phase};
 use crate::cluster::versions::skew::Allowed;
 use crate::config::release::Version;
@@ -107,12 +107,12 @@ struct Request {
     timeouts: Timeouts,
 }
 
-pub async fn apply(call: &Call) -> Result<()> {
-    let settings = resolve::settings(call, APPLY, "apply")?;
+pub async fn apply(invocation: &Invocation) -> Result<()> {
+    let settings = resolve::settings(invocation, APPLY, "apply")?;
     let (apply, timeouts) = (settings.apply, settings.timeouts);
-    let phase = named_phase(&call.arguments);
+    let phase = named_phase(&invocation.arguments);
     let version = match &apply.kubernetes_version {
-        Some(request) => Some(call.exact_version(request).await?),
+        Some(request) => Some(invocation.exact_version(request).await?),
         None if phase
             .as_deref()
             .is_some_and(|phase| !["preflight", "control-plane"].contains(&phase)) =>
@@ -121,17 +121,17 @@ pub async fn apply(call: &Call) -> Result<()> {
         }
         None => bail!(
             Failure::new(Code::Usage, "name the version to upgrade to")
-                .next_step(format!("`{} upgrade plan` offers some", call.program))
+                .next_step(format!("`{} upgrade plan` offers some", invocation.program))
         ),
     };
     let options = Options {
-        program: call.program,
+        program: invocation.program,
         leads: true,
-        asks_first: !apply.force_upgrade && !call.arguments.is_on(YES),
+        asks_first: !apply.force_upgrade && !invocation.arguments.is_on(YES),
         allowed: Allowed {
             experimental: apply.allow_experimental_upgrades,
             release_candidates: apply.allow_rc_upgrades,
-            skew: call.arguments.is_on(ALLOW_SKEW),
+            skew: invocation.arguments.is_on(ALLOW_SKEW),
         },
         renew_certificates: apply.certificate_renewal,
         upgrade_etcd: apply.etcd_upgrade,
@@ -143,7 +143,7 @@ pub async fn apply(call: &Call) -> Result<()> {
     let (dry_run, print_config, skip_phases, patches) =
         (apply.dry_run, apply.print_config, apply.skip_phases, apply.patches);
     run(
-        call,
+        invocation,
         Request {
             workflow: upgrade::apply_workflow(),
             version,
@@ -158,11 +158,11 @@ pub async fn apply(call: &Call) -> Result<()> {
     .await
 }
 
-pub async fn node(call: &Call) -> Result<()> {
-    let settings = resolve::settings(call, NODE, "node")?;
+pub async fn node(invocation: &Invocation) -> Result<()> {
+    let settings = resolve::settings(invocation, NODE, "node")?;
     let (node, timeouts) = (settings.node, settings.timeouts);
     let options = Options {
-        program: call.program,
+        program: invocation.program,
         leads: false,
         asks_first: false,
         // `upgrade apply` has made these decisions for the whole cluster.
@@ -176,7 +176,7 @@ pub async fn node(call: &Call) -> Result<()> {
     };
     let (dry_run, skip_phases, patches) = (node.dry_run, node.skip_phases, node.patches);
     run(
-        call,
+        invocation,
         Request {
             workflow: upgrade::node_workflow(),
             version: None,
@@ -191,18 +191,23 @@ pub async fn node(call: &Call) -> Result<()> {
     .await
 }
 
-async fn run(call: &Call, request: Request) -> Result<()> {
-    let selection =
-        request.workflow.select(named_phase(&call.arguments).as_deref(), &request.skip_phases)?;
-    let host =
-        call.host_to_change(request.dry_run, "KUBEADM_UPGRADE_DRYRUN_DIR", Path::new(paths::PKI))?;
-    let work =
-        async |session: &Session| upgrade(call, host.clone(), session, selection, request).await;
-    call.change(&host, ChangeKind::Upgrade, work).await
+async fn run(invocation: &Invocation, request: Request) -> Result<()> {
+    let selection = request
+        .workflow
+        .select(named_phase(&invocation.arguments).as_deref(), &request.skip_phases)?;
+    let host = invocation.host_to_change(
+        request.dry_run,
+        "KUBEADM_UPGRADE_DRYRUN_DIR",
+        Path::new(paths::PKI),
+    )?;
+    let work = async |session: &Session| {
+        upgrade(invocation, host.clone(), session, selection, request).await
+    };
+    invocation.change(&host, ChangeKind::Upgrade, work).await
 }
 
 async fn upgrade(
-    call: &Call,
+    invocation: &Invocation,
     host: Host,
     session: &Session,
     selection: Selection,
@@ -212,9 +217,9 @@ async fn upgrade(
     if !selection.is_whole() {
         session.rollout.set_single_phase();
     }
-    let patches = live_config::patches(call, &host, request.patches.directory.as_deref())?;
-    let Current { cluster, config: mut target, is_control_plane, .. } =
-        Current::read(call, &host, &timeouts).await?;
+    let patches = live_config::patches(invocation, &host, request.patches.directory.as_deref())?;
+    let LiveConfig { cluster, config: mut target, is_control_plane, .. } =
+        LiveConfig::read(invocation, &host, &timeouts).await?;
     let stored = target.cluster.kubernetes_version.clone();
     let running = node::version(&host)?;
     if options.leads && !is_control_plane {
@@ -230,8 +235,10 @@ async fn upgrade(
             "this node runs {running}, but the cluster's configuration still says {stored}"
         );
         bail!(
-            Failure::new(Code::Preflight, message)
-                .next_step(format!("finish `{} upgrade apply {running}` first", call.program))
+            Failure::new(Code::Preflight, message).next_step(format!(
+                "finish `{} upgrade apply {running}` first",
+                invocation.program
+            ))
         );
     }
     // The later phases of `apply`, run alone, follow what the control-plane phase has put in place.
@@ -241,7 +248,7 @@ async fn upgrade(
     if request.print_config {
         let mut text = target.cluster.to_stored_yaml()?;
         Redaction::default().apply_to_text(&mut text);
-        call.events.output(text);
+        invocation.events.output(text);
     }
     let input = Upgrade {
         keys: KeyPool::new(target.cluster.key_algorithm()),

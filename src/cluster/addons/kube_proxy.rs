@@ -20,10 +20,10 @@ use crate::io::kube::{Cluster, SYSTEM, meta, proxy_environment, status_of};
 
 pub const ORIGIN: &str = "ConfigMap kube-system/kube-proxy";
 pub(super) const NAME: &str = "kube-proxy";
-const FOLDER: &str = "/var/lib/kube-proxy";
+const DIR: &str = "/var/lib/kube-proxy";
 pub(super) const CONFIG_KEY: &str = "config.conf";
 const KUBECONFIG_KEY: &str = "kubeconfig.conf";
-const SERVICE_ACCOUNT_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+const SERVICE_ACCOUNT_DIRECTORY: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// What [`install`] gives the cluster.
 pub fn objects(config: &InitConfig, patches: &Patches) -> Result<Vec<Value>> {
@@ -89,7 +89,7 @@ pub fn configuration(config: &InitConfig) -> Map<String, Value> {
         "apiVersion": Kind::KubeProxy.api_version(),
         "kind": Kind::KubeProxy.name(),
         "bindAddress": if ipv6 { "::" } else { "0.0.0.0" },
-        "clientConnection": {"kubeconfig": format!("{FOLDER}/{KUBECONFIG_KEY}")},
+        "clientConnection": {"kubeconfig": format!("{DIR}/{KUBECONFIG_KEY}")},
         "mode": config.cluster.release().kube_proxy_mode,
     });
     if let Some(pods) = &config.cluster.networking.pod_subnet {
@@ -110,7 +110,7 @@ fn config_map(config: &InitConfig) -> Result<ConfigMap> {
     // Not the `kubernetes` Service: that works only once kube-proxy does.
     let server = config.cluster.endpoint(&config.init.local_api_endpoint).url();
     let (ca, token) =
-        ["ca.crt", "token"].map(|file| format!("{SERVICE_ACCOUNT_FOLDER}/{file}")).into();
+        ["ca.crt", "token"].map(|file| format!("{SERVICE_ACCOUNT_DIRECTORY}/{file}")).into();
     let context = json!({"cluster": "default", "namespace": "default", "user": "default"});
     let kubeconfig = json!({
         "apiVersion": "v1",
@@ -197,13 +197,13 @@ fn container(config: &ClusterConfiguration, proxy_variables: Vec<(String, String
         image_pull_policy: Some("IfNotPresent".into()),
         command: Some(vec![
             "/usr/local/bin/kube-proxy".into(),
-            format!("--config={FOLDER}/{CONFIG_KEY}"),
+            format!("--config={DIR}/{CONFIG_KEY}"),
             "--hostname-override=$(NODE_NAME)".into(),
         ]),
         env: Some(std::iter::once(node_name).chain(inherited).collect()),
         security_context: Some(SecurityContext { privileged: Some(true), ..Default::default() }),
         volume_mounts: Some(vec![
-            mount(NAME, FOLDER),
+            mount(NAME, DIR),
             mount("xtables-lock", "/run/xtables.lock"),
             read_only(mount("lib-modules", "/lib/modules")),
         ]),

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::kube_proxy::{self, CONFIG_KEY, NAME};
 use crate::config::InitConfig;
 use crate::io::kube::{Cluster, SYSTEM};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::node::health::quote;
 use crate::report::error::{Code, Failure, Outcome, Report};
 
@@ -75,7 +75,7 @@ async fn hand_out(cluster: &Cluster, text: &str) -> Result<(String, String)> {
 
 async fn await_first_pod(cluster: &Cluster, mark: &str, limit: Duration) -> Result<()> {
     let mut running_since = None;
-    let look = async || {
+    let poll = async || {
         let selector = [("labelSelector", "k8s-app=kube-proxy")];
         let pods = cluster.list_as(SYSTEM, &selector, |pod| status_if_marked(pod, mark)).await?;
         let pods: Vec<_> = pods.into_iter().flatten().collect();
@@ -95,12 +95,14 @@ async fn await_first_pod(cluster: &Cluster, mark: &str, limit: Duration) -> Resu
         let runs = pods.iter().any(|(_, status)| status.ready);
         running_since = runs.then(|| running_since.unwrap_or_else(Instant::now));
         Ok(match running_since {
-            Some(since) if since.elapsed() >= PROVING_TIME => Seen::Ready(()),
-            Some(_) => Seen::pending("one has just started"),
-            None => Seen::pending("none has started; a node that is down holds up the others"),
+            Some(since) if since.elapsed() >= PROVING_TIME => PollResult::Ready(()),
+            Some(_) => PollResult::pending("one has just started"),
+            None => {
+                PollResult::pending("none has started; a node that is down holds up the others")
+            }
         })
     };
-    Wait::new(cluster.events(), "a kube-proxy with the new settings", limit).until(look).await
+    Wait::new(cluster.events(), "a kube-proxy with the new settings", limit).until(poll).await
 }
 
 fn status_if_marked(pod: Pod, mark: &str) -> Option<(String, ContainerStatus)> {

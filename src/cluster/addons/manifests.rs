@@ -12,7 +12,7 @@ use crate::config::yaml::{self, Limits};
 use crate::config::{Addon, Problem, Problems};
 use crate::io::host::Host;
 use crate::io::kube::{Cluster, ObjectId};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -109,7 +109,7 @@ pub async fn install(cluster: &Cluster, manifests: &Manifests) -> Result<StoredA
     Ok(StoredAddon { name: manifests.name.clone(), objects, digest: Some(manifests.digest()) })
 }
 
-pub(super) fn establishment(id: &ObjectId, live: Option<Value>) -> Result<Seen<()>> {
+pub(super) fn establishment(id: &ObjectId, live: Option<Value>) -> Result<PollResult<()>> {
     let live = live.unwrap_or_default();
     let condition = |kind: &str, status: &str| {
         let mut conditions = live["status"]["conditions"].as_array()?.iter();
@@ -118,16 +118,17 @@ pub(super) fn establishment(id: &ObjectId, live: Option<Value>) -> Result<Seen<(
     if let Some(conflict) = condition("NamesAccepted", "False") {
         bail!("{id} clashes with another definition: {}", conflict["message"]);
     }
-    Ok(condition("Established", "True").map_or(Seen::pending("not yet"), |_| Seen::Ready(())))
+    Ok(condition("Established", "True")
+        .map_or(PollResult::pending("not yet"), |_| PollResult::Ready(())))
 }
 
-/// The file itself, or a folder's manifests in name order.
+/// The file itself, or a directory's manifests in name order.
 fn files_at(host: &Host, path: &Path, listed: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    if !host.is_folder(path) {
+    if !host.is_directory(path) {
         return Ok(vec![path.to_owned()]);
     }
     let mut files = host.list(path)?;
-    for directory in files.iter().filter(|it| host.is_folder(it) && !listed.contains(it)) {
+    for directory in files.iter().filter(|it| host.is_directory(it) && !listed.contains(it)) {
         let is_hidden =
             directory.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
         if !is_hidden && has_manifests(host, directory)? {
@@ -143,12 +144,12 @@ fn files_at(host: &Host, path: &Path, listed: &[PathBuf]) -> Result<Vec<PathBuf>
 }
 
 fn is_manifest(host: &Host, file: &Path) -> bool {
-    !host.is_folder(file)
+    !host.is_directory(file)
         && file.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found == *known))
 }
 
 fn has_manifests(host: &Host, directory: &Path) -> Result<bool> {
-    Ok(host.list(directory)?.iter().any(|it| is_manifest(host, it) || host.is_folder(it)))
+    Ok(host.list(directory)?.iter().any(|it| is_manifest(host, it) || host.is_directory(it)))
 }
 
 struct Reader<'a> {

@@ -6,7 +6,7 @@ use crate::components::patches::Patches;
 use crate::config::kubeadm_fixtures::{self as fixtures, assert_same};
 use crate::io::host::Host;
 use crate::io::kube::ObjectId;
-use crate::io::wait::Seen;
+use crate::io::wait::PollResult;
 use crate::report::error::{Code, Report};
 use crate::report::events::Recorder;
 
@@ -87,7 +87,7 @@ fn the_old_form_of_header_ends_at_a_patch_release() {
 
 #[tokio::test]
 async fn installing_coredns_again_keeps_the_corefile_and_the_replicas() {
-    let cluster = Cluster::imaginary(&Recorder::start().0);
+    let cluster = Cluster::in_memory(&Recorder::start().0);
     let (config, patches) = (fixtures::config("plain", "v1.34.3").cluster, Patches::default());
     assert!(!is_installed(&cluster, &Addon::CoreDns).await.unwrap());
     coredns::install(&cluster, &config, &patches).await.unwrap();
@@ -132,7 +132,7 @@ fn kube_proxy_follows_the_node_the_subnets_and_the_proxy_variables() {
 async fn a_join_warns_once_about_a_missing_kube_proxy() {
     for (expected, words) in [(true, "although kube-proxy is"), (false, "as expected")] {
         let (events, said) = Recorder::start();
-        let cluster = Cluster::imaginary(&events);
+        let cluster = Cluster::in_memory(&events);
         kube_proxy::check_for_join(&cluster, expected).await.unwrap();
         let config = fixtures::config("plain", "v1.34.3");
         kube_proxy::install(&cluster, &config, &Patches::default()).await.unwrap();
@@ -163,7 +163,7 @@ async fn namespaces_and_definitions_go_first_and_the_rest_in_name_order() {
         object("v1", "Namespace", "space")
     );
     let files = [("2.json", &*list.to_string()), ("1.yml", &first), ("README.md", "{")];
-    let cluster = Cluster::imaginary(&Recorder::start().0);
+    let cluster = Cluster::in_memory(&Recorder::start().0);
     let entry = manifests::install(&cluster, &load(&files, &["."]).unwrap()).await.unwrap();
     let names: Vec<_> = entry.objects.iter().map(|id| &id.name).collect();
     assert_eq!(names, ["space", "definition", "a", "b"]);
@@ -194,13 +194,13 @@ fn every_bad_manifest_is_reported_with_its_file_and_line() {
 fn a_definition_whose_names_clash_is_not_waited_for() {
     let id =
         ObjectId::of(&json!({"apiVersion": "v", "kind": "K", "metadata": {"name": "n"}})).unwrap();
-    let look = |kind: &str, status: &str| {
+    let poll = |kind: &str, status: &str| {
         let live = json!({"status": {"conditions": [{"type": kind, "status": status}]}});
         manifests::establishment(&id, Some(live))
     };
-    assert!(matches!(look("Established", "True"), Ok(Seen::Ready(()))));
-    assert!(matches!(look("Established", "False"), Ok(Seen::Pending(_))));
-    assert!(look("NamesAccepted", "False").is_err());
+    assert!(matches!(poll("Established", "True"), Ok(PollResult::Ready(()))));
+    assert!(matches!(poll("Established", "False"), Ok(PollResult::Pending(_))));
+    assert!(poll("NamesAccepted", "False").is_err());
 }
 
 #[test]

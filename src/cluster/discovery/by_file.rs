@@ -13,7 +13,7 @@ use super::{
 use crate::config::Token;
 use crate::io::host::Host;
 use crate::io::kube::{Credentials, Http, Kubeconfig, Unreachable, download};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 
 pub async fn discover(
@@ -50,19 +50,19 @@ pub async fn discover(
         Some(token) => (format!("the token with id {}", token.id()), NEW_COMMAND_STEP),
         None => (format!("the user of {origin}"), "give the file valid credentials"),
     };
-    let look = async || match http.get(PATH).await {
+    let poll = async || match http.get(PATH).await {
         Ok(answer) => match answer.status {
-            200 => {
-                Ok(Seen::Ready(Published::parse(&answer.body).and_then(|p| p.kubeconfig()).ok()))
-            }
-            403 => Ok(Seen::Ready(None)),
+            200 => Ok(PollResult::Ready(
+                Published::parse(&answer.body).and_then(|p| p.kubeconfig()).ok(),
+            )),
+            403 => Ok(PollResult::Ready(None)),
             401 => grace.tolerate(format!("{bearer} is unknown or expired at {server}"), next_step),
-            status => Ok(Seen::Pending(format!("the server answered with status {status}"))),
+            status => Ok(PollResult::Pending(format!("the server answered with status {status}"))),
         },
         Err(error) => pending_unless_untrusted(error),
     };
     let wait = Wait::new(host.events(), format!("cluster-info from {server}"), timeout);
-    let published = wait.next_step(UNREACHABLE_STEP).until(look).await?;
+    let published = wait.next_step(UNREACHABLE_STEP).until(poll).await?;
 
     if let Some(other) = published.as_ref().and_then(|published| published.server().ok())
         && other != server
@@ -87,11 +87,11 @@ pub async fn load(host: &Host, source: &str, timeout: Duration) -> Result<Kubeco
         let kubeconfig = host.kubeconfig(source)?;
         return kubeconfig.with_context(|| format!("the discovery file {source} does not exist"));
     }
-    let look = async || match download(source).await {
-        Ok(bytes) => Ok(Seen::Ready(bytes)),
+    let poll = async || match download(source).await {
+        Ok(bytes) => Ok(PollResult::Ready(bytes)),
         Err(error) => pending_unless_untrusted(error.downcast::<Unreachable>()?),
     };
-    let bytes = Wait::new(host.events(), "the discovery file", timeout).until(look).await?;
+    let bytes = Wait::new(host.events(), "the discovery file", timeout).until(poll).await?;
     // Not named by its URL, which may hold a secret.
     let mut kubeconfig = Kubeconfig::parse("the downloaded discovery file", &bytes)?;
     kubeconfig.embed(|file| host.require(file))?;

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::config::{Token, TokenDiscovery};
 use crate::io::kube::{Answer, Credentials, Http, Kubeconfig, Trust};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::pki::Certificate;
 use crate::report::error::{Code, Failure};
 use crate::report::events::Events;
@@ -41,7 +41,7 @@ pub async fn discover(
     let unverified = Http::new(&url, Trust::Anyone)?;
     let (server, ca) = Wait::new(events, format!("cluster-info from {url}"), timeout)
         .next_step(format!("{UNREACHABLE_STEP}; if the token is at fault, {NEW_COMMAND_STEP}"))
-        .until(async || look(&unverified, settings, &mut grace).await)
+        .until(async || poll(&unverified, settings, &mut grace).await)
         .await?;
     let proof = if settings.ca_cert_hashes.is_empty() { "token" } else { "token and the CA hash" };
     events.step(format!("found the cluster at {server}, verified by the {proof}"));
@@ -50,11 +50,11 @@ pub async fn discover(
 }
 
 /// One whole attempt, which gives the cluster's own server URL and its CA.
-async fn look(
+async fn poll(
     unverified: &Http,
     settings: &TokenDiscovery,
     grace: &mut Grace,
-) -> Result<Seen<(String, Vec<u8>)>> {
+) -> Result<PollResult<(String, Vec<u8>)>> {
     let (url, id) = (unverified.server(), settings.token.id());
     let published = match unverified.call_api(Method::GET, PATH, None).await {
         Ok(answer) if answer.status == 200 => parse(url, &answer)?,
@@ -72,7 +72,7 @@ async fn look(
     let kubeconfig = published.kubeconfig()?;
     let ca = kubeconfig.ca()?.context("cluster-info holds no CA")?;
     let bundle = read_ca(&ca, "cluster-info")?;
-    // Also before the signature is there, since no signature would mend a wrong pin.
+    // Also before the signature is there, since no signature would fix a wrong pin.
     check_pins(&bundle, settings)?;
     if signed.is_none() {
         let problem = format!("the token with id {id} is unknown or expired at {url}");
@@ -94,7 +94,7 @@ async fn look(
             ));
         }
     }
-    Ok(Seen::Ready((verifiable_server(&kubeconfig)?.to_owned(), ca)))
+    Ok(PollResult::Ready((verifiable_server(&kubeconfig)?.to_owned(), ca)))
 }
 
 fn parse(url: &str, answer: &Answer) -> Result<Published, Failure> {
@@ -104,20 +104,20 @@ fn parse(url: &str, answer: &Answer) -> Result<Published, Failure> {
     })
 }
 
-fn not_served<T>(url: &str, answer: &Answer) -> Result<Seen<T>> {
+fn not_served<T>(url: &str, answer: &Answer) -> Result<PollResult<T>> {
     let status = answer.status;
     match status {
         // It may still be a proxy whose API server is yet to come.
-        404 if !answer.body.starts_with(b"{") => {
-            Ok(Seen::pending("what answers there is no Kubernetes API server; check the port"))
-        }
+        404 if !answer.body.starts_with(b"{") => Ok(PollResult::pending(
+            "what answers there is no Kubernetes API server; check the port",
+        )),
         401 => bail!(refusal(
             format!("{url} takes no anonymous requests, which token discovery needs"),
             "join with --discovery-file, or allow anonymous requests for cluster-info"
         )),
         // Scripts start joins before init has ended.
-        403 | 404 => Ok(Seen::Pending(format!("it is not published yet (status {status})"))),
-        _ => Ok(Seen::Pending(format!("the server answered with status {status}"))),
+        403 | 404 => Ok(PollResult::Pending(format!("it is not published yet (status {status})"))),
+        _ => Ok(PollResult::Pending(format!("the server answered with status {status}"))),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Patience with credentials that the cluster does not know: they may be new, but not for long.
+//! A grace period for credentials that the cluster does not know: they may be new, but not for long.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use tokio::time::Instant;
 
 use super::refusal;
-use crate::io::wait::Seen;
+use crate::io::wait::PollResult;
 use crate::report::events::Events;
 
 pub struct Grace {
@@ -22,7 +22,7 @@ impl Grace {
     }
 
     /// Says `problem` the first time, and fails with it once the grace is over.
-    pub fn tolerate<T>(&mut self, problem: String, next_step: &str) -> Result<Seen<T>> {
+    pub fn tolerate<T>(&mut self, problem: String, next_step: &str) -> Result<PollResult<T>> {
         let began = self.began.get_or_insert_with(|| {
             self.events.note(format!("{problem}; waiting in case it is new"));
             Instant::now()
@@ -30,6 +30,6 @@ impl Grace {
         if self.length.is_some_and(|length| began.elapsed() >= length) {
             bail!(refusal(problem, next_step));
         }
-        Ok(Seen::Pending(problem))
+        Ok(PollResult::Pending(problem))
     }
 }

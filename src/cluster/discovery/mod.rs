@@ -18,7 +18,7 @@ use jiff::Timestamp;
 use crate::config::JoinConfiguration;
 use crate::io::host::Host;
 use crate::io::kube::{Kubeconfig, Unreachable, UnreachableKind};
-use crate::io::wait::Seen;
+use crate::io::wait::PollResult;
 use crate::pki::Certificate;
 use crate::report::error::{Code, Failure};
 use grace::Grace;
@@ -86,7 +86,7 @@ fn verifiable_server(kubeconfig: &Kubeconfig) -> Result<&str> {
 }
 
 /// An outage may pass; a certificate that does not verify will not.
-fn pending_unless_untrusted<T>(error: Unreachable) -> Result<Seen<T>> {
+fn pending_unless_untrusted<T>(error: Unreachable) -> Result<PollResult<T>> {
     if error.kind == UnreachableKind::Tls {
         bail!(refusal(
             error,
@@ -97,9 +97,9 @@ fn pending_unless_untrusted<T>(error: Unreachable) -> Result<Seen<T>> {
     pending_unless_oversize(error)
 }
 
-fn pending_unless_oversize<T>(error: Unreachable) -> Result<Seen<T>> {
+fn pending_unless_oversize<T>(error: Unreachable) -> Result<PollResult<T>> {
     if error.kind == UnreachableKind::Oversize {
         bail!(refusal(error, "check that this is the right address and port"));
     }
-    Ok(Seen::pending(error))
+    Ok(PollResult::pending(error))
 }

@@ -31,12 +31,12 @@ const LOOKED_UP: [&str; 2] = ["secrets", "configmaps"];
 /// Refuses to give the API server the manifest `next`, or to restart it with changed keys, if some
 /// server could then not read some data. `live` is its manifest, if it has one.
 pub async fn require_readable_data(host: &Host, live: Option<&Value>, next: &Value) -> Result<()> {
-    judge(host, live, next, Scope::AllServers).await
+    check(host, live, next, Scope::AllServers).await
 }
 
 /// Fails if the keys that are on this node now could not read what its API server has written.
 pub async fn require_own_keys(host: &Host, manifest: &Value) -> Result<()> {
-    judge(host, Some(manifest), manifest, Scope::ThisServer).await
+    check(host, Some(manifest), manifest, Scope::ThisServer).await
 }
 
 #[derive(PartialEq)]
@@ -45,7 +45,7 @@ enum Scope {
     ThisServer,
 }
 
-async fn judge(host: &Host, live: Option<&Value>, next: &Value, scope: Scope) -> Result<()> {
+async fn check(host: &Host, live: Option<&Value>, next: &Value, scope: Scope) -> Result<()> {
     if let Some(live) = live
         && !changes_keys(host, live, next).await
     {

@@ -14,7 +14,7 @@ use crate::config::release::FeatureGate;
 use crate::config::{ClusterConfiguration, InitConfig, Kind, NodeRegistration, yaml};
 use crate::io::host::paths;
 use crate::io::kube::{Cluster, SYSTEM, meta};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 use crate::report::redaction::Redaction;
 
@@ -141,8 +141,8 @@ pub async fn record_cri_socket(
     Wait::new(cluster.events(), format!("Node {name} to register"), cluster.timeout())
         .next_step("see why the kubelet does not register: journalctl -u kubelet")
         .until(async || match cluster.modify("", name, annotate).await? {
-            Some(_) => Ok(Seen::Ready(())),
-            None => Ok(Seen::pending("there is no such Node")),
+            Some(_) => Ok(PollResult::Ready(())),
+            None => Ok(PollResult::pending("there is no such Node")),
         })
         .await
 }

@@ -44,17 +44,17 @@ mod tests {
 
     #[tokio::test]
     async fn the_first_claim_stands_until_its_machine_is_known_to_be_gone() {
-        let cluster = Cluster::imaginary(&Recorder::start().0);
+        let cluster = Cluster::in_memory(&Recorder::start().0);
         cluster.create(&Node { metadata: meta("", "w"), ..Node::default() }).await.unwrap();
         let (first, second) = ("192.0.2.1".to_owned(), "192.0.2.2".to_owned());
-        let rival = async |own: &str, replaced| {
+        let other_claim = async |own: &str, replaced| {
             claim(&cluster, "w", own.parse().unwrap(), replaced).await.unwrap()
         };
 
-        assert_eq!(rival(&first, None).await, None);
-        assert_eq!(rival(&second, None).await.as_ref(), Some(&first));
-        assert_eq!(rival(&first, None).await, None);
-        assert_eq!(rival(&second, Some(&first)).await, None);
-        assert_eq!(rival("192.0.2.3", Some(&first)).await.as_ref(), Some(&second));
+        assert_eq!(other_claim(&first, None).await, None);
+        assert_eq!(other_claim(&second, None).await.as_ref(), Some(&first));
+        assert_eq!(other_claim(&first, None).await, None);
+        assert_eq!(other_claim(&second, Some(&first)).await, None);
+        assert_eq!(other_claim("192.0.2.3", Some(&first)).await.as_ref(), Some(&second));
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::components::static_pods::MIRROR_ANNOTATION;
 use crate::io::kube::Cluster;
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 
 /// A kubelet renews its Lease four times in the Lease's duration, which is this unless it says so.
@@ -19,7 +19,7 @@ const USUAL_LEASE_SECONDS: i32 = 40;
 const OWN_CORDON: &str = "kubestrap.io/cordoned";
 
 /// A Pod that a drain evicts.
-struct Tenant {
+struct EvictablePod {
     namespace: String,
     name: String,
     is_leaving: bool,
@@ -37,7 +37,7 @@ pub struct Losses {
     pub keeps_the_rest: bool,
 }
 
-impl Tenant {
+impl EvictablePod {
     fn stays(&self, allowed: Losses) -> bool {
         let would_be_lost = self.has_empty_dir && !allowed.empty_dir_data
             || self.is_unmanaged && !allowed.unmanaged_pods;
@@ -69,14 +69,14 @@ impl Tenant {
     }
 }
 
-impl fmt::Display for Tenant {
+impl fmt::Display for EvictablePod {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}/{}", self.namespace, self.name)
     }
 }
 
 pub async fn refuse_losses(cluster: &Cluster, node: &str, allowed: Losses) -> Result<()> {
-    let pods = tenants(cluster, node).await?;
+    let pods = pods_to_evict(cluster, node).await?;
     let staying = pods.iter().filter(|pod| pod.stays(allowed)).map(|pod| format!("\n{pod}"));
     if let Some(lines) = Some(String::from_iter(staying)).filter(|lines| !lines.is_empty()) {
         let message = format!(
@@ -126,7 +126,7 @@ pub async fn set_cordon(cluster: &Cluster, node: &str, is_cordoned: bool) -> Res
     cluster.modify("", node, edit).await.map(drop)
 }
 
-fn check_losses(pods: &[Tenant], node: &str, allowed: Losses) -> Result<(), Failure> {
+fn check_losses(pods: &[EvictablePod], node: &str, allowed: Losses) -> Result<(), Failure> {
     let (mut lines, mut flags) = (String::new(), BTreeSet::new());
     for pod in pods.iter().filter(|pod| !pod.is_leaving && !pod.stays(allowed)) {
         for (is_lost, reason, flag) in [
@@ -157,10 +157,10 @@ fn check_losses(pods: &[Tenant], node: &str, allowed: Losses) -> Result<(), Fail
         )))
 }
 
-async fn tenants(cluster: &Cluster, node: &str) -> Result<Vec<Tenant>> {
+async fn pods_to_evict(cluster: &Cluster, node: &str) -> Result<Vec<EvictablePod>> {
     let selector = format!("spec.nodeName={node}");
     Ok(cluster
-        .list_as("", &[("fieldSelector", &selector)], Tenant::of)
+        .list_as("", &[("fieldSelector", &selector)], EvictablePod::of)
         .await?
         .into_iter()
         .flatten()
@@ -181,11 +181,11 @@ pub async fn drain(
     limit: Duration,
 ) -> Result<bool> {
     set_cordon(cluster, node, true).await?;
-    let mut pulse = Pulse { renewed: None, seen: Instant::now() };
-    let look = async || {
-        let mut obstacles = Vec::new();
+    let mut heartbeat = Heartbeat { renewed: None, seen: Instant::now() };
+    let poll = async || {
+        let mut blocked = Vec::new();
         // A Pod may have arrived since the operator was asked.
-        let pods = tenants(cluster, node).await?;
+        let pods = pods_to_evict(cluster, node).await?;
         check_losses(&pods, node, allowed)?;
         for pod in pods.iter().filter(|pod| !pod.stays(allowed)) {
             let refusal = if pod.is_leaving {
@@ -193,17 +193,17 @@ pub async fn drain(
             } else {
                 cluster.evict(&pod.namespace, &pod.name).await?
             };
-            obstacles.push((
+            blocked.push((
                 refusal.is_none(),
                 format!("{pod}: {}", refusal.as_deref().unwrap_or("it is ending")),
             ));
         }
-        let Some((_, first)) = obstacles.iter().min().filter(|_| !cluster.is_dry_run()) else {
-            return Ok(Seen::Ready(true));
+        let Some((_, first)) = blocked.iter().min().filter(|_| !cluster.is_dry_run()) else {
+            return Ok(PollResult::Ready(true));
         };
-        Ok(match pulse.has_stopped(cluster, node).await? {
-            true => Seen::Ready(false),
-            false => Seen::pending(format!("{} left; {first}", obstacles.len())),
+        Ok(match heartbeat.has_stopped(cluster, node).await? {
+            true => PollResult::Ready(false),
+            false => PollResult::pending(format!("{} left; {first}", blocked.len())),
         })
     };
     Wait::new(cluster.events(), format!("the Pods to leave {node}"), limit)
@@ -211,18 +211,18 @@ pub async fn drain(
             "make room or loosen the disruption budget, and run this again. \
              To use the node as before, run `kubestrap node uncordon {node}`"
         ))
-        .until(look)
+        .until(poll)
         .await
 }
 
 /// A Node stays Ready for most of a minute after its machine has died. Going by our own clock, a
 /// Lease that stands still tells sooner.
-struct Pulse {
+struct Heartbeat {
     renewed: Option<jiff::Timestamp>,
     seen: Instant,
 }
 
-impl Pulse {
+impl Heartbeat {
     async fn has_stopped(&mut self, cluster: &Cluster, node: &str) -> Result<bool> {
         let lease = cluster
             .get::<Lease>("kube-node-lease", node)

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{Node, Taint};
 use crate::config::NodeRegistration;
 use crate::io::host::Host;
 use crate::io::kube::{Cluster, meta};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::node::health::KubeletWatch;
 
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
@@ -23,19 +23,19 @@ pub async fn await_registration(
     limit: impl Into<Duration>,
 ) -> Result<Node> {
     let mut kubelet = KubeletWatch::new(host);
-    let look = async || {
+    let poll = async || {
         kubelet.check().await?;
         Ok(match cluster.get("", name).await? {
-            Some(node) => Seen::Ready(node),
-            None if cluster.is_dry_run() => {
-                Seen::Ready(cluster.assume(Node { metadata: meta("", name), ..Node::default() })?)
-            }
-            None => Seen::pending("there is no Node of that name yet"),
+            Some(node) => PollResult::Ready(node),
+            None if cluster.is_dry_run() => PollResult::Ready(
+                cluster.assume(Node { metadata: meta("", name), ..Node::default() })?,
+            ),
+            None => PollResult::pending("there is no Node of that name yet"),
         })
     };
     Wait::new(host.events(), format!("the kubelet to register {name}"), limit)
         .next_step("see `journalctl -u kubelet`, and check that the kubelet goes by that name")
-        .until(look)
+        .until(poll)
         .await
 }
 

@@ -10,7 +10,7 @@ pub use cipher::generate_key;
 pub use upload::{download, is_current, upload};
 
 use crate::config::ClusterConfiguration;
-use crate::io::host::Visibility;
+use crate::io::host::FileMode;
 use crate::pki::Authority;
 
 pub const UPLOAD_COMMAND: &str = "kubestrap init phase upload-certs --upload-certs";
@@ -20,7 +20,7 @@ pub struct SharedFile {
     /// Its key in the Secret.
     name: String,
     pub path: PathBuf,
-    pub visibility: Visibility,
+    pub file_mode: FileMode,
     /// A CA's key is not, since the CA may be external.
     pub is_required: bool,
 }
@@ -29,13 +29,14 @@ pub struct SharedFile {
 pub fn files(cluster: &ClusterConfiguration) -> Vec<SharedFile> {
     let file = |name: &str, path: PathBuf, is_required| {
         let is_public = name.ends_with(".crt");
-        let visibility = if is_public { Visibility::Public } else { Visibility::Private };
-        SharedFile { name: name.to_owned(), path, visibility, is_required }
+        let file_mode = if is_public { FileMode::Public } else { FileMode::Private };
+        SharedFile { name: name.to_owned(), path, file_mode, is_required }
     };
-    let folder = &cluster.certificates_dir;
-    let mut files = Vec::from(["sa.key", "sa.pub"].map(|name| file(name, folder.join(name), true)));
+    let directory = &cluster.certificates_dir;
+    let mut files =
+        Vec::from(["sa.key", "sa.pub"].map(|name| file(name, directory.join(name), true)));
     for authority in Authority::ALL.into_iter().filter(|authority| authority.is_used_by(cluster)) {
-        let (name, paths) = (authority.name(), authority.paths(folder));
+        let (name, paths) = (authority.name(), authority.paths(directory));
         files.push(file(&format!("{name}.key"), paths.key, false));
         files.push(file(&format!("{name}.crt"), paths.certificate, true));
     }

@@ -104,7 +104,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_history_of_format_one_moves_whole_to_where_no_node_reads_it() {
-        let cluster = Cluster::imaginary(&Recorder::start().0);
+        let cluster = Cluster::in_memory(&Recorder::start().0);
         let history = r#"{"formatVersion":1,"configurations":["a: 2","a: 1"]}"#;
         let data =
             [(KEY, history), (CLUSTER_KEY, "a: 3")].map(|(key, text)| (key.into(), text.into()));

@@ -7,7 +7,7 @@ use crate::io::kube::ObjectId;
 use crate::report::events::Recorder;
 
 fn cluster() -> Cluster {
-    Cluster::imaginary(&Recorder::start().0)
+    Cluster::in_memory(&Recorder::start().0)
 }
 
 fn config(addons: Option<Vec<Addon>>) -> InitConfig {
@@ -102,7 +102,7 @@ async fn kubeadms_later_change_of_the_disabled_fields_wins() {
 #[tokio::test]
 async fn without_a_list_what_is_installed_counts_and_unknown_fields_survive_recording() {
     let (events, said) = Recorder::start();
-    let cluster = Cluster::imaginary(&events);
+    let cluster = Cluster::in_memory(&events);
     record_addon(&cluster, (&flannel()).into()).await.unwrap();
     assert!(said.text().contains("flannel is not recorded"));
     set_key(&cluster, CLUSTER_KEY, "future: 1").await;

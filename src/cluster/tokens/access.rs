@@ -11,7 +11,7 @@ use crate::cluster::rbac::{
 };
 use crate::config::release::Version;
 use crate::io::kube::{Cluster, SYSTEM, status_of};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 
 const GET_NODES: &str = "kubeadm:get-nodes";
 
@@ -58,9 +58,11 @@ pub fn kubelet_client_binding(version: &Version) -> Option<ClusterRoleBinding> {
 
 /// A new binding takes a moment to reach the API server's authorizer.
 pub async fn await_admin_rights(admin: &Cluster) -> Result<()> {
-    let look = async || match admin.get::<Namespace>("", SYSTEM).await {
-        Err(error) if status_of(&error) == Some(403) => Ok(Seen::Pending(format!("{error:#}"))),
-        result => result.map(|_| Seen::Ready(())),
+    let poll = async || match admin.get::<Namespace>("", SYSTEM).await {
+        Err(error) if status_of(&error) == Some(403) => {
+            Ok(PollResult::Pending(format!("{error:#}")))
+        }
+        result => result.map(|_| PollResult::Ready(())),
     };
-    Wait::new(admin.events(), "admin.conf to get its rights", admin.timeout()).until(look).await
+    Wait::new(admin.events(), "admin.conf to get its rights", admin.timeout()).until(poll).await
 }

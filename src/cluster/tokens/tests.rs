@@ -13,7 +13,7 @@ use crate::report::events::Recorder;
 const TOKEN: &str = "abcdef.0123456789abcdef";
 
 fn cluster() -> Cluster {
-    Cluster::imaginary(&Recorder::start().0)
+    Cluster::in_memory(&Recorder::start().0)
 }
 
 fn request() -> BootstrapToken {

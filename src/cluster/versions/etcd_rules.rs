@@ -44,7 +44,7 @@ pub enum Verdict {
     Skip { reason: String },
 }
 
-/// Judges giving the member that runs `local` the manifest `next`. `members` is what every member
+/// Checks giving the member that runs `local` the manifest `next`. `members` is what every member
 /// runs, and `kubernetes` the version that the cluster comes from.
 pub fn check(
     local: &Version,
@@ -139,7 +139,7 @@ mod tests {
     use crate::report::error::Report;
 
     /// The first member is the local one.
-    fn judge(members: &[&str], tag: &str, flag: &str) -> Result<Verdict, String> {
+    fn verdict_for(members: &[&str], tag: &str, flag: &str) -> Result<Verdict, String> {
         let members: Vec<Version> = members.iter().map(|it| it.parse().unwrap()).collect();
         let etcd =
             json!({"name": "etcd", "image": format!("r/etcd:{tag}"), "command": ["etcd", flag]});
@@ -155,20 +155,23 @@ mod tests {
 
     #[test]
     fn the_oldest_member_decides_whether_the_next_minor_is_open() {
-        let refusal = judge(&["3.5.26", "3.5.16"], "3.6.5-0", "").unwrap_err();
+        let refusal = verdict_for(&["3.5.26", "3.5.16"], "3.6.5-0", "").unwrap_err();
         assert!(refusal.contains("v3.5.20") && refusal.contains("to v1.33.12"), "{refusal}");
         for local in ["3.5.20", "3.5.25"] {
             let through = Verdict::GoThrough { image: "r/etcd:3.5.26-0".to_owned() };
-            assert_eq!(judge(&[local, "3.6.5"], "3.6.5-0", ""), Ok(through));
+            assert_eq!(verdict_for(&[local, "3.6.5"], "3.6.5-0", ""), Ok(through));
         }
-        assert_eq!(judge(&["3.5.26", "3.5.21"], "3.6.5-0", ""), GO);
-        assert_eq!(judge(&["3.5.26", "3.6.5"], "3.6.5-0", ""), GO);
-        let Ok(Verdict::Go { warning: Some(warning) }) = judge(&["3.6.8"], "3.7.0-0", "") else {
+        assert_eq!(verdict_for(&["3.5.26", "3.5.21"], "3.6.5-0", ""), GO);
+        assert_eq!(verdict_for(&["3.5.26", "3.6.5"], "3.6.5-0", ""), GO);
+        let Ok(Verdict::Go { warning: Some(warning) }) = verdict_for(&["3.6.8"], "3.7.0-0", "")
+        else {
             panic!("the default etcd of 1.36 may go to that of 1.37");
         };
         assert!(warning.contains("imageTag to 3.6.11-0") && !warning.contains("removed"));
-        assert_eq!(judge(&["3.6.11"], "3.7.0-0", ""), GO);
-        assert!(judge(&["3.6.11", "3.5.26"], "3.7.0-0", "").unwrap_err().contains("skip 3.6"));
+        assert_eq!(verdict_for(&["3.6.11"], "3.7.0-0", ""), GO);
+        assert!(
+            verdict_for(&["3.6.11", "3.5.26"], "3.7.0-0", "").unwrap_err().contains("skip 3.6")
+        );
     }
 
     #[test]
@@ -194,17 +197,22 @@ mod tests {
 
     #[test]
     fn an_older_tag_is_skipped_but_the_images_revision_is_not_older() {
-        assert!(matches!(judge(&["3.6.5"], "3.5.24-0", ""), Ok(Verdict::Skip { .. })));
-        assert_eq!(judge(&["3.5.16"], "3.5.16-0", ""), GO);
-        assert!(matches!(judge(&["3.5.16"], "mine", ""), Ok(Verdict::Go { warning: Some(_) })));
+        assert!(matches!(verdict_for(&["3.6.5"], "3.5.24-0", ""), Ok(Verdict::Skip { .. })));
+        assert_eq!(verdict_for(&["3.5.16"], "3.5.16-0", ""), GO);
+        assert!(matches!(
+            verdict_for(&["3.5.16"], "mine", ""),
+            Ok(Verdict::Go { warning: Some(_) })
+        ));
     }
 
     #[test]
     fn flags_are_refused_from_the_minor_that_removed_them() {
-        assert_eq!(judge(&["3.5.26"], "3.5.26-0", "--enable-v2=true"), GO);
-        assert!(judge(&["3.5.26"], "3.6.5-0", "--enable-v2").unwrap_err().contains("v2store"));
-        assert_eq!(judge(&["3.5.26"], "3.6.5-0", "--experimental-memory-mlock=true"), GO);
-        let refusal = judge(&["3.6.11"], "3.7.0-0", "--experimental-memory-mlock=true");
+        assert_eq!(verdict_for(&["3.5.26"], "3.5.26-0", "--enable-v2=true"), GO);
+        assert!(
+            verdict_for(&["3.5.26"], "3.6.5-0", "--enable-v2").unwrap_err().contains("v2store")
+        );
+        assert_eq!(verdict_for(&["3.5.26"], "3.6.5-0", "--experimental-memory-mlock=true"), GO);
+        let refusal = verdict_for(&["3.6.11"], "3.7.0-0", "--experimental-memory-mlock=true");
         assert!(refusal.unwrap_err().contains("no longer has --experimental-memory-mlock:"));
     }
 }

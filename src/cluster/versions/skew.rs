@@ -67,7 +67,8 @@ pub fn problems(survey: &Survey, target: &Version, allowed: Allowed) -> Vec<Prob
         return vec![Problem::firm(unsupported.to_string(), step)];
     }
     let target = target.upstream();
-    let single = [too_far(survey, &target), backwards(survey, &target), unripe(&target, allowed)];
+    let single =
+        [too_far(survey, &target), backwards(survey, &target), check_prerelease(&target, allowed)];
     single.into_iter().flatten().chain(kubelets(survey, &target)).collect()
 }
 
@@ -106,7 +107,7 @@ fn backwards(survey: &Survey, target: &Version) -> Option<Problem> {
     (*target < newest).then(|| Problem::forceable(message, step))
 }
 
-fn unripe(target: &Version, allowed: Allowed) -> Option<Problem> {
+fn check_prerelease(target: &Version, allowed: Allowed) -> Option<Problem> {
     let is_candidate = target.pre_release()?.starts_with("rc");
     if allowed.experimental || (is_candidate && allowed.release_candidates) {
         return None;

@@ -13,7 +13,7 @@ use crate::components::component_config;
 use crate::components::patches::{Patches, Target};
 use crate::config::release::{FeatureGate, RELEASES};
 use crate::config::{Arg, ClusterConfiguration, CriSocket, ExtraArgs, NodeRegistration, yaml};
-use crate::io::host::{Host, Visibility, paths};
+use crate::io::host::{FileMode, Host, paths};
 
 /// With systemd-resolved, `/etc/resolv.conf` names a loopback address that Pods cannot reach.
 const UPSTREAM_RESOLVERS: &str = "/run/systemd/resolve/resolv.conf";
@@ -77,10 +77,10 @@ pub async fn write_files(
         let instance = json!({SOCKET_FIELD: node.cri_socket});
         files.push((paths::KUBELET_INSTANCE_CONFIG, yaml::to_string(&instance)?));
     }
-    host.create_folder(paths::KUBELET, Visibility::Private)?;
+    host.create_directory(paths::KUBELET, FileMode::Private)?;
     let mut has_changed = false;
     for (path, content) in files {
-        has_changed |= host.write(path, content, Visibility::Public)?;
+        has_changed |= host.write(path, content, FileMode::Public)?;
     }
     Ok(Written { has_changed, rendered: rendered.map(|(name, it)| (name.to_owned(), it)).into() })
 }
@@ -204,7 +204,7 @@ pub fn keep_name(host: &Host, name: &str) -> Result<()> {
     }
     flags.0.push(Arg::new(NAME_FLAG, name));
     let text = host.read_text(paths::KUBELET_FLAGS)?.unwrap_or_default();
-    host.write(paths::KUBELET_FLAGS, flags_file::replace(&text, &flags.0)?, Visibility::Public)
+    host.write(paths::KUBELET_FLAGS, flags_file::replace(&text, &flags.0)?, FileMode::Public)
         .map(drop)
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::node_files::{live_document, read_flags};
 use crate::config::ExtraArgs;
-use crate::io::host::Visibility;
+use crate::io::host::FileMode;
 use crate::io::host::{Host, paths};
 
 pub const UNIT: &str = "kubelet";
@@ -29,7 +29,7 @@ pub async fn start_if_stopped(host: &Host) -> Result<()> {
     }
 }
 
-/// What the running kubelet has logged since `moment`. An earlier one's complaints may be mended.
+/// What the running kubelet has logged since `moment`. An earlier one's errors may be fixed.
 pub async fn log_since(host: &Host, moment: Timestamp) -> Vec<String> {
     match host.service_state(UNIT).await {
         Ok(Some(state)) => host.service_log(&state, moment, LOG_LINES).await,
@@ -48,8 +48,9 @@ pub async fn awaits_first_sync(host: &Host) -> bool {
 
 /// The link to the client certificate and key that the kubelet renews by itself.
 pub fn client_certificate_path(args: &ExtraArgs) -> PathBuf {
-    let folder = args.get("cert-dir").map_or(Path::new(paths::KUBELET).join("pki"), PathBuf::from);
-    folder.join(CURRENT_CERTIFICATE)
+    let directory =
+        args.get("cert-dir").map_or(Path::new(paths::KUBELET).join("pki"), PathBuf::from);
+    directory.join(CURRENT_CERTIFICATE)
 }
 
 /// [`client_certificate_path`], going by this node's flags.
@@ -65,7 +66,7 @@ pub fn rotates_certificates(host: &Host) -> Result<bool> {
 }
 
 /// Writes any file, and the kubelet's own certificate in the way that the kubelet needs.
-pub fn write_credential(host: &Host, path: &Path, content: &[u8], mode: Visibility) -> Result<()> {
+pub fn write_credential(host: &Host, path: &Path, content: &[u8], mode: FileMode) -> Result<()> {
     match path.ends_with(CURRENT_CERTIFICATE) {
         true => install_certificate(host, path, content),
         false => host.write(path, content, mode).map(drop),
@@ -76,6 +77,6 @@ pub fn write_credential(host: &Host, path: &Path, content: &[u8], mode: Visibili
 fn install_certificate(host: &Host, link: &Path, certificate_and_key: &[u8]) -> Result<()> {
     let name = Timestamp::now().strftime("kubelet-client-%Y-%m-%d-%H-%M-%S.pem").to_string();
     let file = link.with_file_name(name);
-    host.write(&file, certificate_and_key, Visibility::Private)?;
+    host.write(&file, certificate_and_key, FileMode::Private)?;
     host.link(link, &file)
 }

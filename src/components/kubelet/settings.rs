@@ -8,7 +8,7 @@ use super::{Baseline, HandEdits};
 use crate::components::component_config::without_fillers;
 use crate::components::patches::Patches;
 use crate::config::{ClusterConfiguration, yaml};
-use crate::io::host::{Host, PlannedFile, Visibility, paths};
+use crate::io::host::{FileMode, Host, PlannedFile, paths};
 use crate::report::difference::{self, Difference};
 
 pub struct SettingsChange {
@@ -47,7 +47,7 @@ impl SettingsChange {
     /// `None` if nothing differs.
     pub fn file(&self) -> Result<Option<PlannedFile>> {
         let text = yaml::to_string(&self.next)?;
-        let file = PlannedFile::new(paths::KUBELET_CONFIG, text, Visibility::Public);
+        let file = PlannedFile::new(paths::KUBELET_CONFIG, text, FileMode::Public);
         Ok((!self.differences.is_empty()).then_some(file))
     }
 }

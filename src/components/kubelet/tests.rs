@@ -18,8 +18,8 @@ fn config(version: &str, kubelet: Value) -> InitConfig {
     InitConfig { kubelet, ..fixtures::config("plain", version) }
 }
 
-fn scratch_host(folder: &Path) -> Host {
-    let overlay = Overlay::new(Some(folder.to_owned()), Path::new(paths::PKI)).unwrap();
+fn scratch_host(directory: &Path) -> Host {
+    let overlay = Overlay::new(Some(directory.to_owned()), Path::new(paths::PKI)).unwrap();
     Host::dry_run(&Recorder::start().0, overlay)
 }
 
@@ -149,7 +149,7 @@ async fn a_nodes_settings_are_recovered_from_its_files() {
 
 #[tokio::test]
 async fn the_uploaded_document_comes_back_with_rotation_on() {
-    let cluster = Cluster::imaginary(&Recorder::start().0);
+    let cluster = Cluster::in_memory(&Recorder::start().0);
     assert!(
         download(&cluster).await.unwrap_err().to_string().contains("kubelet-config is missing")
     );
@@ -166,7 +166,7 @@ async fn an_upgrade_moves_the_socket_and_keeps_the_operators_flags() {
     use k8s_openapi::api::core::v1::Node;
     let (scratch, (events, said)) = (tempfile::tempdir().unwrap(), Recorder::start());
     let overlay = Overlay::new(Some(scratch.path().to_owned()), Path::new(paths::PKI)).unwrap();
-    let (host, cluster) = (Host::dry_run(&events, overlay), Cluster::imaginary(&events));
+    let (host, cluster) = (Host::dry_run(&events, overlay), Cluster::in_memory(&events));
     let annotations = json!({config_map::CRI_SOCKET_ANNOTATION: "unix:///stale"});
     let node = json!({"metadata": {"name": "n", "annotations": annotations}});
     cluster.create(&serde_json::from_value::<Node>(node).unwrap()).await.unwrap();
@@ -175,8 +175,8 @@ async fn an_upgrade_moves_the_socket_and_keeps_the_operators_flags() {
     let pause = "--pod-infra-container-image=r/pause:3.10 ";
     let old_flags = flags(&format!("--container-runtime-endpoint=unix:///crio.sock {pause}"));
     let old_config = "maxPods: 5\nfailSwapOn: false\nsyncFrequency: 0s\n";
-    host.write(paths::KUBELET_FLAGS, &old_flags, crate::io::host::Visibility::Public).unwrap();
-    host.write(paths::KUBELET_CONFIG, old_config, crate::io::host::Visibility::Public).unwrap();
+    host.write(paths::KUBELET_FLAGS, &old_flags, crate::io::host::FileMode::Public).unwrap();
+    host.write(paths::KUBELET_CONFIG, old_config, crate::io::host::FileMode::Public).unwrap();
 
     let (backup, patches) = (Path::new("/var/lib/kubestrap/backup"), Patches::default());
     for (version, expected) in [("v1.34.3", flags(pause)), ("v1.35.0", flags(""))] {
@@ -221,7 +221,7 @@ fn only_a_kubelet_that_uses_the_shared_endpoint_is_pointed_at_its_own_node() {
         config.cluster.control_plane_endpoint = Some("lb.example:6443".parse().unwrap());
         let token = crate::io::kube::Credentials::Token("token".into());
         let text = Kubeconfig::new("c", server, b"ca", "u", token).to_yaml().unwrap();
-        host.write(paths::KUBELET_KUBECONFIG, text, crate::io::host::Visibility::Private).unwrap();
+        host.write(paths::KUBELET_KUBECONFIG, text, crate::io::host::FileMode::Private).unwrap();
         let local = &config.init.local_api_endpoint;
         assert_eq!(point_at_local_api_server(&host, &config.cluster, local).unwrap(), moves);
         let written = host.kubeconfig_as_written(paths::KUBELET_KUBECONFIG).unwrap().unwrap();

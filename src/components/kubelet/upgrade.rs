@@ -15,13 +15,13 @@ use crate::cluster::kubelets::config_map::{CRI_SOCKET_ANNOTATION, download};
 use crate::components::patches::Patches;
 use crate::config::release::FeatureGate;
 use crate::config::{ApiEndpoint, Arg, ClusterConfiguration, yaml};
-use crate::io::host::{Host, Visibility, paths};
+use crate::io::host::{FileMode, Host, paths};
 use crate::io::kube::Cluster;
 
 /// What a kubelet uses when nothing names a socket.
 const KUBELETS_OWN_SOCKET: &str = "unix:///run/containerd/containerd.sock";
 
-/// If a file changes, the old ones are in `backup_folder`. The kubelet is not
+/// If a file changes, the old ones are in `backup_directory`. The kubelet is not
 /// restarted: it reads the files when its package is upgraded.
 pub async fn upgrade_files(
     host: &Host,
@@ -30,7 +30,7 @@ pub async fn upgrade_files(
     node_name: &str,
     patches: &Patches,
     baseline: &Baseline,
-    backup_folder: &Path,
+    backup_directory: &Path,
 ) -> Result<Written> {
     let old_flags = read_flags(host)?;
     let old_document = read_document(host, paths::KUBELET_CONFIG)?;
@@ -65,10 +65,10 @@ pub async fn upgrade_files(
         files.insert(place, (paths::KUBELET_FLAGS, flags_file::replace(&text, &flags)?));
     }
     if !files.is_empty() {
-        back_up(host, backup_folder)?;
+        back_up(host, backup_directory)?;
     }
     for (path, content) in &files {
-        host.write(path, content, Visibility::Public)?;
+        host.write(path, content, FileMode::Public)?;
     }
     annotate(cluster, node_name, (!socket_is_local).then_some(&socket)).await?;
     Ok(Written {
@@ -93,7 +93,7 @@ pub fn point_at_local_api_server(
         return Ok(false);
     }
     kubeconfig.set_server(&own);
-    host.write(paths::KUBELET_KUBECONFIG, kubeconfig.to_yaml()?, Visibility::Private)
+    host.write(paths::KUBELET_KUBECONFIG, kubeconfig.to_yaml()?, FileMode::Private)
 }
 
 fn next_flags(old: &[Arg], target: &ClusterConfiguration, socket: &str) -> Vec<Arg> {
@@ -110,12 +110,12 @@ fn next_flags(old: &[Arg], target: &ClusterConfiguration, socket: &str) -> Vec<A
     flags
 }
 
-fn back_up(host: &Host, folder: &Path) -> Result<()> {
+fn back_up(host: &Host, directory: &Path) -> Result<()> {
     for path in super::FILES {
-        let copy = folder.join(Path::new(path).file_name().context("a file has a name")?);
+        let copy = directory.join(Path::new(path).file_name().context("a file has a name")?);
         // A copy from an interrupted run is the older one.
         if let Some(content) = host.read(path)?.filter(|_| !host.exists(&copy)) {
-            host.write(copy, content, Visibility::Private)?;
+            host.write(copy, content, FileMode::Private)?;
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! The operator's changes to what is rendered, from a folder of files named as kubeadm names them.
+//! The operator's changes to what is rendered, from a directory of files named as kubeadm names them.
 
 mod file_name;
 mod operations;
@@ -41,13 +41,16 @@ struct Patch {
 }
 
 impl Patches {
-    pub fn load(host: &Host, folder: Option<&Path>) -> Result<Self> {
+    pub fn load(host: &Host, directory: Option<&Path>) -> Result<Self> {
         let mut patches = Self::default();
-        if let Some(folder) = folder {
-            if !host.is_folder(folder) {
-                bail!(invalid(folder.display(), "the patches folder is missing or not a folder"));
+        if let Some(directory) = directory {
+            if !host.is_directory(directory) {
+                bail!(invalid(
+                    directory.display(),
+                    "the patches directory is missing or not a directory"
+                ));
             }
-            patches.add_folder(host, folder)?;
+            patches.add_directory(host, directory)?;
         }
         Ok(patches)
     }
@@ -68,11 +71,11 @@ impl Patches {
         Ok(())
     }
 
-    fn add_folder(&mut self, host: &Host, folder: &Path) -> Result<()> {
-        for path in host.list(folder)? {
-            let skipped = match (host.is_folder(&path), path.is_symlink()) {
-                (true, true) => Some("links to folders are not followed".to_owned()),
-                (true, false) => self.add_folder(host, &path).map(|()| None)?,
+    fn add_directory(&mut self, host: &Host, directory: &Path) -> Result<()> {
+        for path in host.list(directory)? {
+            let skipped = match (host.is_directory(&path), path.is_symlink()) {
+                (true, true) => Some("links to directories are not followed".to_owned()),
+                (true, false) => self.add_directory(host, &path).map(|()| None)?,
                 (false, _) => self.add_file(host, &path)?,
             };
             if let Some(reason) = skipped {

@@ -79,10 +79,10 @@ fn a_bad_patch_is_bad_configuration_and_names_its_file() {
 }
 
 #[test]
-fn a_missing_folder_is_refused() {
+fn a_missing_directory_is_refused() {
     let (scratch, host) = (tempfile::tempdir().unwrap(), Host::new(&Recorder::start().0));
     let error = Patches::load(&host, Some(&scratch.path().join("absent"))).unwrap_err();
-    assert!(error.to_string().contains("absent: the patches folder is missing"));
+    assert!(error.to_string().contains("absent: the patches directory is missing"));
 }
 
 #[test]

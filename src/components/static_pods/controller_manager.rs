@@ -14,8 +14,8 @@ pub fn blueprint<'a>(config: &'a ClusterConfiguration, node: &'a NodeFacts) -> B
     let mut mounts = volumes::certificates(config, node);
     mounts.push(Mount::kubeconfig(KUBECONFIG));
     if config.release().flex_volumes {
-        let folder = settings.extra_args.get("flex-volume-plugin-dir").unwrap_or(FLEX_VOLUMES);
-        mounts.push(Mount::folder("flexvolume-dir", folder).writable());
+        let directory = settings.extra_args.get("flex-volume-plugin-dir").unwrap_or(FLEX_VOLUMES);
+        mounts.push(Mount::directory("flexvolume-dir", directory).writable());
     }
     Blueprint {
         image: config.kubernetes_image(Component::ControllerManager.name()),

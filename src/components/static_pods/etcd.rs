@@ -41,8 +41,8 @@ pub fn blueprint<'a>(
         proxy_variables: &[],
         extra_envs: &local.extra_envs,
         mounts: vec![
-            Mount::folder(DATA_VOLUME, &local.data_dir).writable(),
-            Mount::folder("etcd-certs", certificate_path(config, "etcd")).writable(),
+            Mount::directory(DATA_VOLUME, &local.data_dir).writable(),
+            Mount::directory("etcd-certs", certificate_path(config, "etcd")).writable(),
         ],
         probes: probes(local, node),
         requests: &[("cpu", "100m"), ("memory", "100Mi")],
@@ -51,7 +51,7 @@ pub fn blueprint<'a>(
 }
 
 /// Where on the host the member keeps its data, if this is etcd's manifest.
-pub fn data_folder(manifest: &Value) -> Option<&str> {
+pub fn data_directory(manifest: &Value) -> Option<&str> {
     let is_etcd = manifest["metadata"]["name"] == Component::Etcd.name();
     let mut volumes = manifest["spec"]["volumes"].as_array().filter(|_| is_etcd)?.iter();
     volumes.find(|volume| volume["name"] == DATA_VOLUME)?["hostPath"]["path"].as_str()

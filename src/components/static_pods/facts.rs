@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use super::volumes::OPTIONAL_CA_FOLDERS;
+use super::volumes::OPTIONAL_CA_DIRECTORIES;
 use crate::config::{ApiEndpoint, ClusterConfiguration, Duration, Timeouts};
 use crate::io::host::Host;
 use crate::io::kube::proxy_environment;
@@ -15,8 +15,8 @@ pub struct NodeFacts {
     pub etcd_members: Option<Vec<(String, String)>>,
     /// The cluster's CA has no key here, so the controller manager cannot sign.
     pub external_ca: bool,
-    /// The folders of system CAs that this host has, beyond `/etc/ssl/certs`.
-    pub ca_folders: Vec<String>,
+    /// The directories of system CAs that this host has, beyond `/etc/ssl/certs`.
+    pub ca_directories: Vec<String>,
     pub proxy_variables: Vec<(String, String)>,
     /// How long the kubelet lets a component take to start, if not the usual time.
     pub time_to_start: Option<Duration>,
@@ -30,13 +30,14 @@ impl NodeFacts {
         endpoint: &ApiEndpoint,
     ) -> Self {
         let has = |file| host.exists(config.certificates_dir.join(file));
-        let ca_folders = OPTIONAL_CA_FOLDERS.into_iter().filter(|folder| host.is_folder(folder));
+        let ca_directories =
+            OPTIONAL_CA_DIRECTORIES.into_iter().filter(|directory| host.is_directory(directory));
         Self {
             name: name.to_owned(),
             endpoint: endpoint.clone(),
             etcd_members: None,
             external_ca: has("ca.crt") && !has("ca.key"),
-            ca_folders: ca_folders.map(String::from).collect(),
+            ca_directories: ca_directories.map(String::from).collect(),
             proxy_variables: proxy_environment(),
             time_to_start: None,
         }

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use api_server::ENDPOINT_ANNOTATION;
-pub use etcd::{CLIENT_URLS_ANNOTATION, data_folder, peer_url};
+pub use etcd::{CLIENT_URLS_ANNOTATION, data_directory, peer_url};
 pub use etcd_flags::check_etcd_flags;
 pub use facts::NodeFacts;
 pub use flag_files::{
@@ -29,12 +29,12 @@ pub use flag_files::{
     is_mounted, mount_audit_log,
 };
 pub use probes::{health_url, time_to_start};
-pub use volumes::OPTIONAL_CA_FOLDERS;
+pub use volumes::OPTIONAL_CA_DIRECTORIES;
 
 use crate::components::patches::{Patches, Target};
 use crate::config::yaml::{self, Limits};
 use crate::config::{ClusterConfiguration, Timeouts};
-use crate::io::host::{Host, Visibility, paths};
+use crate::io::host::{FileMode, Host, paths};
 
 /// Put on a manifest only to make the kubelet restart its Pod.
 pub const HANDOVER_ANNOTATION: &str = "kubestrap.io/handover";
@@ -129,12 +129,12 @@ pub fn render_all(
 
 /// Returns whether the manifest changed, which makes the kubelet restart the component.
 pub fn write(host: &Host, component: Component, manifest: &Value) -> Result<bool> {
-    // Left to the kubelet, the folder would be readable by everyone.
-    if let Some(data) = etcd::data_folder(manifest) {
-        host.create_folder(data, Visibility::Private)?;
+    // Left to the kubelet, the directory would be readable by everyone.
+    if let Some(data) = etcd::data_directory(manifest) {
+        host.create_directory(data, FileMode::Private)?;
     }
-    host.create_folder(paths::MANIFESTS, Visibility::Private)?;
-    host.write(component.manifest_path(), yaml::to_string(manifest)?, Visibility::Private)
+    host.create_directory(paths::MANIFESTS, FileMode::Private)?;
+    host.write(component.manifest_path(), yaml::to_string(manifest)?, FileMode::Private)
 }
 
 /// The kubelet takes the result for another Pod.
@@ -217,8 +217,8 @@ pub fn encryption_config(manifest: &Value) -> Option<PathBuf> {
     path_on_host(manifest, flag_value(manifest, ENCRYPTION_FLAG)?)
 }
 
-/// The folder of certificates that the API server of this manifest uses.
-pub fn certificates_folder(manifest: &Value) -> Option<&Path> {
+/// The directory of certificates that the API server of this manifest uses.
+pub fn certificates_directory(manifest: &Value) -> Option<&Path> {
     host_path(manifest, "k8s-certs")
 }
 

@@ -12,7 +12,7 @@ fn facts(config: &InitConfig) -> NodeFacts {
     NodeFacts {
         name: "cp1".into(),
         endpoint: config.init.local_api_endpoint.clone(),
-        ca_folders: debian.map(String::from).into(),
+        ca_directories: debian.map(String::from).into(),
         ..Default::default()
     }
 }
@@ -47,8 +47,8 @@ fn manifests_equal_those_of_the_real_kubeadm() {
         if case == "tuned" {
             let proxy = [("HTTPS_PROXY", "http://127.0.0.1:3128"), ("NO_PROXY", "inherited")];
             node.proxy_variables = proxy.map(|(name, value)| (name.into(), value.into())).into();
-            let folder = fixtures::folder(case).join("patches");
-            patches = Patches::load(&Host::new(&Recorder::start().0), Some(&folder)).unwrap();
+            let directory = fixtures::directory(case).join("patches");
+            patches = Patches::load(&Host::new(&Recorder::start().0), Some(&directory)).unwrap();
         }
         let expected = fixtures::output(case, &format!("{version}.yaml"));
         assert_eq!(expected.len(), count);
@@ -125,7 +125,7 @@ fn a_joining_member_lists_the_whole_etcd_cluster() {
         flags.contains(&"--initial-cluster=cp0=https://192.0.2.9:2380,cp1=https://192.0.2.10:2380")
     );
     assert!(flags.contains(&"--initial-cluster-state=existing"));
-    assert_eq!(etcd::data_folder(&manifest), Some("/var/lib/etcd"));
+    assert_eq!(etcd::data_directory(&manifest), Some("/var/lib/etcd"));
 }
 
 #[test]

@@ -8,9 +8,9 @@ use k8s_openapi::api::core::v1::{HostPathVolumeSource, Volume, VolumeMount};
 use super::NodeFacts;
 use crate::config::{ClusterConfiguration, ExternalEtcd, HostPathMount};
 
-const CA_FOLDER: &str = "/etc/ssl/certs";
-/// Where the links in [`CA_FOLDER`] lead, depending on the distribution.
-pub const OPTIONAL_CA_FOLDERS: [&str; 5] = [
+const CA_DIRECTORY: &str = "/etc/ssl/certs";
+/// Where the links in [`CA_DIRECTORY`] lead, depending on the distribution.
+pub const OPTIONAL_CA_DIRECTORIES: [&str; 5] = [
     "/etc/pki/ca-trust",
     "/etc/pki/tls/certs",
     "/usr/share/ca-certificates",
@@ -22,7 +22,7 @@ pub struct Mount(HostPathMount);
 
 impl Mount {
     /// Read-only, and at the same path inside and outside.
-    pub fn folder(name: &str, path: impl AsRef<Path>) -> Self {
+    pub fn directory(name: &str, path: impl AsRef<Path>) -> Self {
         let path = path.as_ref().display().to_string();
         Self(HostPathMount {
             name: name.to_owned(),
@@ -35,7 +35,7 @@ impl Mount {
 
     pub fn kubeconfig(path: &str) -> Self {
         let path_type = Some("FileOrCreate".into());
-        Self(HostPathMount { path_type, ..Self::folder("kubeconfig", path).0 })
+        Self(HostPathMount { path_type, ..Self::directory("kubeconfig", path).0 })
     }
 
     pub fn writable(self) -> Self {
@@ -64,29 +64,30 @@ impl Mount {
 /// The cluster's certificates and the host's trust store.
 pub fn certificates(config: &ClusterConfiguration, node: &NodeFacts) -> Vec<Mount> {
     let mut mounts = vec![
-        Mount::folder("k8s-certs", &config.certificates_dir),
-        Mount::folder("ca-certs", CA_FOLDER),
+        Mount::directory("k8s-certs", &config.certificates_dir),
+        Mount::directory("ca-certs", CA_DIRECTORY),
     ];
     mounts.extend(
-        (node.ca_folders.iter())
-            .map(|path| Mount::folder(&path.trim_start_matches('/').replace('/', "-"), path)),
+        (node.ca_directories.iter())
+            .map(|path| Mount::directory(&path.trim_start_matches('/').replace('/', "-"), path)),
     );
     mounts
 }
 
-/// The fewest folders that hold the external etcd's files and are not mounted already.
+/// The fewest directories that hold the external etcd's files and are not mounted already.
 pub fn external_etcd(config: &ClusterConfiguration, etcd: &ExternalEtcd) -> Vec<Mount> {
-    let is_mounted = |folder: &Path| {
-        folder.starts_with(&config.certificates_dir)
-            || folder.starts_with(CA_FOLDER)
-            || OPTIONAL_CA_FOLDERS.iter().any(|mounted| folder.starts_with(mounted))
+    let is_mounted = |directory: &Path| {
+        directory.starts_with(&config.certificates_dir)
+            || directory.starts_with(CA_DIRECTORY)
+            || OPTIONAL_CA_DIRECTORIES.iter().any(|mounted| directory.starts_with(mounted))
     };
     let files = [&etcd.ca_file, &etcd.cert_file, &etcd.key_file].into_iter().flatten();
-    let folders: BTreeSet<&Path> =
-        files.filter_map(|file| file.parent()).filter(|folder| !is_mounted(folder)).collect();
-    let outermost =
-        folders.iter().filter(|folder| !folder.ancestors().skip(1).any(|up| folders.contains(up)));
-    let mount = |(index, folder)| Mount::folder(&format!("etcd-certs-{index}"), folder);
+    let directories: BTreeSet<&Path> =
+        files.filter_map(|file| file.parent()).filter(|directory| !is_mounted(directory)).collect();
+    let outermost = directories
+        .iter()
+        .filter(|directory| !directory.ancestors().skip(1).any(|up| directories.contains(up)));
+    let mount = |(index, directory)| Mount::directory(&format!("etcd-certs-{index}"), directory);
     outermost.enumerate().map(mount).collect()
 }
 

@@ -37,7 +37,7 @@ pub struct ClusterConfiguration {
     pub scheduler: ControlPlaneComponent,
     pub dns: Dns,
     pub proxy: Proxy,
-    /// The folder of certificates and keys.
+    /// The directory of certificates and keys.
     pub certificates_dir: PathBuf,
     /// The registry, and path within it, that images come from.
     pub image_repository: String,
@@ -226,7 +226,7 @@ pub struct LocalEtcd {
     /// Its image's tag, if not the one that goes with the Kubernetes version.
     #[serde(skip_serializing_if = "is_empty")]
     pub image_tag: Option<String>,
-    /// The folder of its data.
+    /// The directory of its data.
     pub data_dir: PathBuf,
     /// Flags to add, or to replace the default of the same name.
     #[serde(skip_serializing_if = "is_empty")]

@@ -91,9 +91,9 @@ impl ClusterConfiguration {
 
     pub fn coredns_image(&self) -> String {
         let repository = self.dns.image_repository.as_ref().unwrap_or(&self.image_repository);
-        // Only the default registry keeps CoreDNS in a folder of its own.
-        let folder = if repository == DEFAULT_IMAGE_REPOSITORY { "/coredns" } else { "" };
-        format!("{repository}{folder}/coredns:{}", self.coredns_tag())
+        // Only the default registry keeps CoreDNS in a directory of its own.
+        let directory = if repository == DEFAULT_IMAGE_REPOSITORY { "/coredns" } else { "" };
+        format!("{repository}{directory}/coredns:{}", self.coredns_tag())
     }
 
     /// Every image a control-plane node needs, in kubeadm's order, with the listed addons only.

@@ -75,7 +75,7 @@ impl Default for NodeRegistration {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Patches {
-    /// A folder of files named `target[suffix][+type].yaml` or `.json`.
+    /// A directory of files named `target[suffix][+type].yaml` or `.json`.
     #[serde(skip_serializing_if = "is_empty")]
     pub directory: Option<PathBuf>,
 }

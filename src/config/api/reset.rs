@@ -15,7 +15,7 @@ pub struct ResetConfiguration {
     /// Also empty `/etc/kubernetes/tmp`, where backups are kept.
     #[serde(skip_serializing_if = "is_empty")]
     pub cleanup_tmp_dir: bool,
-    /// The folder of certificates to empty.
+    /// The directory of certificates to empty.
     pub certificates_dir: PathBuf,
     /// The container runtime's socket. By default, the one found on the host.
     pub cri_socket: CriSocket,

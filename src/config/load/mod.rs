@@ -58,7 +58,7 @@ impl Sources {
         Self::default()
     }
 
-    /// The user's file. `name` is its path: relative addon manifests are joined to its folder.
+    /// The user's file. `name` is its path: relative addon manifests are joined to its directory.
     pub fn file(&mut self, name: &str, bytes: &[u8]) -> &mut Self {
         self.read(name, bytes, Layer::File)
     }

@@ -185,17 +185,17 @@ impl Resolver<'_> {
         self.check_release(&cluster, &decoded);
         cluster.unknown_fields = std::mem::take(&mut decoded.unknown_fields);
         let written = decoded.locate("addons").1;
-        // A pipe has no folder of its own.
+        // A pipe has no directory of its own.
         if written.line.is_some()
             && !decoded.is_stored("addons")
             && !is_pipe(Path::new(&*written.origin))
         {
-            let folder = Path::new(&*written.origin).parent().unwrap_or(Path::new(""));
+            let directory = Path::new(&*written.origin).parent().unwrap_or(Path::new(""));
             for addon in cluster.addons.iter_mut().flatten() {
                 if let Addon::Manifests { paths, .. } = addon {
                     paths
                         .iter_mut()
-                        .for_each(|path| *path = folder.join(&path).components().collect());
+                        .for_each(|path| *path = directory.join(&path).components().collect());
                 }
             }
         }

@@ -28,7 +28,7 @@ pub fn check(cluster: &mut ClusterConfiguration, checks: &mut Checks<'_>) {
         {
             checks.error(
                 &format!("{field}.manifests"),
-                "takes paths of files or folders; download a URL first",
+                "takes paths of files or directories; download a URL first",
             );
         }
     }

@@ -16,7 +16,7 @@ use crate::config::nearest;
 pub enum Addon {
     CoreDns,
     KubeProxy,
-    /// Files or folders of Kubernetes objects, applied in order.
+    /// Files or directories of Kubernetes objects, applied in order.
     Manifests {
         name: String,
         paths: Vec<PathBuf>,
@@ -124,7 +124,7 @@ impl JsonSchema for Addon {
                 "manifests": {
                     "type": "array",
                     "items": {"type": "string"},
-                    "description": "Files or folders to apply, in order, relative to the configuration file. For `reconfigure`, `[]` keeps what is installed."
+                    "description": "Files or directories to apply, in order, relative to the configuration file. For `reconfigure`, `[]` keeps what is installed."
                 }
             }
         })

@@ -18,18 +18,18 @@ impl Host {
             return Ok(());
         }
         fs::File::open(from)
-            .and_then(|folder| Ok(rustix::fs::syncfs(folder)?))
+            .and_then(|directory| Ok(rustix::fs::syncfs(directory)?))
             .and_then(|()| fs::rename(from, to))
-            .and_then(|()| files::sync_folder_of(to))
+            .and_then(|()| files::sync_directory_of(to))
             .with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
     }
 
     /// A new dated directory for what `directory` holds. It lies beside `directory`, or within it
     /// if that is a file system of its own.
     pub fn place_aside(&self, directory: &Path) -> Result<PathBuf> {
-        let real = self.real_folder(directory)?.unwrap_or(directory.to_owned());
+        let real = self.real_directory(directory)?.unwrap_or(directory.to_owned());
         let parent = directory.parent().unwrap_or(directory);
-        let parent = self.real_folder(parent)?.unwrap_or(parent.to_owned());
+        let parent = self.real_directory(parent)?.unwrap_or(parent.to_owned());
         let is_apart = mounts::mount_point_of(&real)? != mounts::mount_point_of(&parent)?;
         let place = |seconds| {
             let label = (Timestamp::now() + SignedDuration::from_secs(seconds)).strftime(LABEL);
@@ -57,10 +57,10 @@ impl Host {
             return Ok(());
         }
         let target = place.join(source.file_name().unwrap_or_default());
-        files::create_folders(place, 0o700)
+        files::create_directories(place, 0o700)
             .and_then(|()| fs::rename(source, &target).inspect_err(|_| drop(fs::remove_dir(place))))
-            .and_then(|()| files::sync_folder_of(&target))
-            .and_then(|()| files::sync_folder_of(source))
+            .and_then(|()| files::sync_directory_of(&target))
+            .and_then(|()| files::sync_directory_of(source))
             .with_context(|| format!("cannot move {} aside", source.display()))
     }
 

@@ -15,7 +15,7 @@ pub(super) const PARTIAL: &str = "kubestrap-partial";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Visibility {
+pub enum FileMode {
     Public,
     Private,
 }
@@ -25,20 +25,17 @@ pub enum Visibility {
 pub struct PlannedFile {
     pub path: PathBuf,
     pub content: String,
-    pub visibility: Visibility,
+    #[serde(rename = "visibility")]
+    pub file_mode: FileMode,
 }
 
 impl PlannedFile {
-    pub fn new(
-        path: impl Into<PathBuf>,
-        content: impl Into<String>,
-        visibility: Visibility,
-    ) -> Self {
-        Self { path: path.into(), content: content.into(), visibility }
+    pub fn new(path: impl Into<PathBuf>, content: impl Into<String>, file_mode: FileMode) -> Self {
+        Self { path: path.into(), content: content.into(), file_mode }
     }
 }
 
-impl Visibility {
+impl FileMode {
     pub(super) fn file_mode(self) -> u32 {
         match self {
             Self::Public => 0o644,
@@ -46,7 +43,7 @@ impl Visibility {
         }
     }
 
-    pub(super) fn folder_mode(self) -> u32 {
+    pub(super) fn directory_mode(self) -> u32 {
         match self {
             Self::Public => 0o755,
             Self::Private => 0o700,
@@ -138,45 +135,45 @@ impl Host {
         }
         let temporary = link.with_added_extension(PARTIAL);
         let _ = fs::remove_file(&temporary);
-        // A link cannot be opened, so it is synced through its folder.
+        // A link cannot be opened, so it is synced through its directory.
         std::os::unix::fs::symlink(target, &temporary)
-            .and_then(|()| sync_folder_of(link))
+            .and_then(|()| sync_directory_of(link))
             .and_then(|()| fs::rename(&temporary, link))
-            .and_then(|()| sync_folder_of(link))
+            .and_then(|()| sync_directory_of(link))
             .with_context(|| format!("cannot write {}", link.display()))
     }
 
-    pub fn is_folder(&self, path: impl AsRef<Path>) -> bool {
+    pub fn is_directory(&self, path: impl AsRef<Path>) -> bool {
         path.as_ref().is_dir()
     }
 
-    /// What the real folder holds, in name order. A missing folder holds nothing.
-    pub fn list(&self, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
-        let folder = folder.as_ref();
-        let entries = fs::read_dir(folder)
+    /// What the real directory holds, in name order. A missing directory holds nothing.
+    pub fn list(&self, directory: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+        let directory = directory.as_ref();
+        let entries = fs::read_dir(directory)
             .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut paths: Vec<PathBuf> = self.unless_absent(folder, entries)?.unwrap_or_default();
+        let mut paths: Vec<PathBuf> = self.unless_absent(directory, entries)?.unwrap_or_default();
         paths.sort();
         Ok(paths)
     }
 
-    /// Gives `path` this content, creating its folders. Returns whether anything changed.
+    /// Gives `path` this content, creating its directories. Returns whether anything changed.
     pub fn write(
         &self,
         path: impl AsRef<Path>,
         content: impl AsRef<[u8]>,
-        visibility: Visibility,
+        file_mode: FileMode,
     ) -> Result<bool> {
         let (path, content) = (path.as_ref(), content.as_ref());
         let changed = self.read(path)?.as_deref() != Some(content);
-        // A dry run's folder shows the whole result, unchanged files too.
+        // A dry run's directory shows the whole result, unchanged files too.
         if let Some(overlay) = &self.overlay {
             overlay.set(path, Some(content.to_owned()));
             let shown =
                 redaction::for_dry_run(path, content, overlay.keeps_keys, &self.events.secrets());
-            self.write_with(path, visibility, |file| file.write_all(shown.as_bytes()))?;
+            self.write_with(path, file_mode, |file| file.write_all(shown.as_bytes()))?;
         } else if changed {
-            self.write_with(path, visibility, |file| file.write_all(content))?;
+            self.write_with(path, file_mode, |file| file.write_all(content))?;
             self.events.set_changed(true);
         }
         if changed {
@@ -187,7 +184,7 @@ impl Host {
     }
 
     pub fn write_all(&self, files: &[PlannedFile]) -> Result<()> {
-        files.iter().try_for_each(|it| self.write(&it.path, &it.content, it.visibility).map(drop))
+        files.iter().try_for_each(|it| self.write(&it.path, &it.content, it.file_mode).map(drop))
     }
 
     /// The files that killed runs have left half written in `directory`. Links are left out, and
@@ -206,10 +203,10 @@ impl Host {
     fn write_with(
         &self,
         path: &Path,
-        visibility: Visibility,
+        file_mode: FileMode,
         fill: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> Result<()> {
-        let mut staged = self.stage(path, visibility)?;
+        let mut staged = self.stage(path, file_mode)?;
         fill(&mut staged.file).with_context(|| format!("cannot write {}", path.display()))?;
         staged.commit()
     }
@@ -225,7 +222,7 @@ impl Host {
             }
             return Ok(existed);
         }
-        match fs::remove_file(path).and_then(|()| sync_folder_of(path)) {
+        match fs::remove_file(path).and_then(|()| sync_directory_of(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             result => {
                 self.events.set_changed(true);
@@ -234,16 +231,16 @@ impl Host {
         }
     }
 
-    /// Creates a folder and its parents. One that exists keeps its mode.
-    pub fn create_folder(&self, path: impl AsRef<Path>, visibility: Visibility) -> Result<()> {
-        self.create_folder_with_mode(path.as_ref(), visibility.folder_mode())
+    /// Creates a directory and its parents. One that exists keeps its mode.
+    pub fn create_directory(&self, path: impl AsRef<Path>, file_mode: FileMode) -> Result<()> {
+        self.create_directory_with_mode(path.as_ref(), file_mode.directory_mode())
     }
 
-    pub fn create_folder_with_mode(&self, path: &Path, mode: u32) -> Result<()> {
+    pub fn create_directory_with_mode(&self, path: &Path, mode: u32) -> Result<()> {
         if self.is_dry_run() {
             return Ok(());
         }
-        create_folders(path, mode).with_context(|| format!("cannot create {}", path.display()))
+        create_directories(path, mode).with_context(|| format!("cannot create {}", path.display()))
     }
 
     fn planned(&self, path: &Path) -> Option<Option<Vec<u8>>> {
@@ -255,7 +252,9 @@ impl Host {
             Ok(value) => Ok(Some(value)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             // A dry run needs no root, so it plans as if what only root may read were not there.
-            Err(error) if error.kind() == ErrorKind::PermissionDenied && self.forgiving => {
+            Err(error)
+                if error.kind() == ErrorKind::PermissionDenied && self.ignores_unreadable =>
+            {
                 self.events.detail(format!("may not read {}; taken as absent", path.display()));
                 Ok(None)
             }
@@ -264,25 +263,25 @@ impl Host {
     }
 }
 
-/// Creates `folder` with exactly `mode`, whatever the umask, and missing parents with 0755.
-pub(super) fn create_folders(folder: &Path, mode: u32) -> io::Result<()> {
-    if folder.is_dir() {
+/// Creates `directory` with exactly `mode`, whatever the umask, and missing parents with 0755.
+pub(super) fn create_directories(directory: &Path, mode: u32) -> io::Result<()> {
+    if directory.is_dir() {
         return Ok(());
     }
-    create_folders(folder_of(folder), Visibility::Public.folder_mode())?;
-    match DirBuilder::new().mode(mode).create(folder) {
-        Err(_) if folder.is_dir() => return Ok(()),
+    create_directories(directory_of(directory), FileMode::Public.directory_mode())?;
+    match DirBuilder::new().mode(mode).create(directory) {
+        Err(_) if directory.is_dir() => return Ok(()),
         result => result?,
     }
-    fs::set_permissions(folder, Permissions::from_mode(mode))?;
-    sync_folder_of(folder)
+    fs::set_permissions(directory, Permissions::from_mode(mode))?;
+    sync_directory_of(directory)
 }
 
-pub(super) fn sync_folder_of(path: &Path) -> io::Result<()> {
-    File::open(folder_of(path))?.sync_all()
+pub(super) fn sync_directory_of(path: &Path) -> io::Result<()> {
+    File::open(directory_of(path))?.sync_all()
 }
 
-pub(super) fn folder_of(path: &Path) -> &Path {
+pub(super) fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -300,8 +299,8 @@ mod tests {
     fn a_write_sets_the_mode_and_reports_only_real_changes() {
         let (scratch, host) = (tempfile::tempdir().unwrap(), Host::new(&Recorder::start().0));
         let path = scratch.path().join("new/key");
-        assert!(host.write(&path, "one", Visibility::Private).unwrap());
-        assert!(!host.write(&path, "one", Visibility::Private).unwrap());
+        assert!(host.write(&path, "one", FileMode::Private).unwrap());
+        assert!(!host.write(&path, "one", FileMode::Private).unwrap());
         assert_eq!(mode(&path), 0o600);
         assert_eq!(host.list(scratch.path().join("new")).unwrap(), [path]);
     }
@@ -310,9 +309,9 @@ mod tests {
     fn a_rewrite_keeps_a_tightened_mode_and_a_link() {
         let (scratch, host) = (tempfile::tempdir().unwrap(), Host::new(&Recorder::start().0));
         let (real, link) = (scratch.path().join("real"), scratch.path().join("link"));
-        host.write(&real, "one", Visibility::Private).unwrap();
+        host.write(&real, "one", FileMode::Private).unwrap();
         std::os::unix::fs::symlink(&real, &link).unwrap();
-        host.write(&link, "two", Visibility::Public).unwrap();
+        host.write(&link, "two", FileMode::Public).unwrap();
         assert_eq!((fs::read_to_string(&real).unwrap().as_str(), mode(&real)), ("two", 0o600));
     }
 
@@ -320,24 +319,24 @@ mod tests {
     fn a_failed_write_leaves_the_old_content_and_no_partial_file() {
         let (scratch, host) = (tempfile::tempdir().unwrap(), Host::new(&Recorder::start().0));
         let path = scratch.path().join("file");
-        host.write(&path, "old", Visibility::Public).unwrap();
+        host.write(&path, "old", FileMode::Public).unwrap();
         let full = |_: &mut File| Err(io::Error::from(ErrorKind::StorageFull));
-        assert!(host.write_with(&path, Visibility::Public, full).is_err());
+        assert!(host.write_with(&path, FileMode::Public, full).is_err());
         assert_eq!(fs::read_to_string(&path).unwrap(), "old");
         assert_eq!(host.list(scratch.path()).unwrap(), [path]);
     }
 
     #[test]
     fn a_dry_run_reads_its_own_changes_and_leaves_the_real_files() {
-        let (real, folder) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let overlay = Overlay::new(Some(folder.path().to_owned()), real.path()).unwrap();
+        let (real, directory) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let overlay = Overlay::new(Some(directory.path().to_owned()), real.path()).unwrap();
         let host = Host::dry_run(&Recorder::start().0, overlay);
         let path = real.path().join("ca.crt");
         fs::write(&path, "real").unwrap();
 
-        host.write(&path, "planned", Visibility::Public).unwrap();
+        host.write(&path, "planned", FileMode::Public).unwrap();
         assert_eq!(host.read_text(&path).unwrap().as_deref(), Some("planned"));
-        assert_eq!(fs::read_to_string(folder.path().join("ca.crt")).unwrap(), "planned");
+        assert_eq!(fs::read_to_string(directory.path().join("ca.crt")).unwrap(), "planned");
         assert!(host.remove(&path).unwrap());
         assert!(!host.exists(&path));
         assert_eq!(fs::read_to_string(&path).unwrap(), "real");

@@ -20,8 +20,8 @@ impl Host {
     pub fn kubeconfig(&self, path: impl AsRef<Path>) -> Result<Option<Kubeconfig>> {
         let path = path.as_ref();
         let Some(mut kubeconfig) = self.kubeconfig_as_written(path)? else { return Ok(None) };
-        let folder = path.parent().unwrap_or(Path::new(""));
-        kubeconfig.embed(|file| self.require(folder.join(file)))?;
+        let directory = path.parent().unwrap_or(Path::new(""));
+        kubeconfig.embed(|file| self.require(directory.join(file)))?;
         Ok(Some(kubeconfig))
     }
 

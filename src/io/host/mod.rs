@@ -1,5 +1,5 @@
 //! The only code that touches the machine. Every change is a method of [`Host`], which is how a
-//! dry run cannot be forgotten: it sends files to a folder and only reports the rest.
+//! dry run cannot be forgotten: it sends files to a directory and only reports the rest.
 
 mod aside;
 mod blocking;
@@ -28,7 +28,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 pub use aside::is_kept_data;
-pub use files::{PlannedFile, Visibility};
+pub use files::{FileMode, PlannedFile};
 pub use listeners::Process;
 pub use network::InterfaceAddress;
 pub use overlay::Overlay;
@@ -44,21 +44,21 @@ use crate::report::events::Events;
 pub struct Host {
     events: Events,
     overlay: Option<Rc<Overlay>>,
-    forgiving: bool,
+    ignores_unreadable: bool,
 }
 
 impl Host {
     pub fn new(events: &Events) -> Self {
-        Self { events: events.clone(), overlay: None, forgiving: false }
+        Self { events: events.clone(), overlay: None, ignores_unreadable: false }
     }
 
     pub fn dry_run(events: &Events, overlay: Overlay) -> Self {
-        Self { events: events.clone(), overlay: Some(Rc::new(overlay)), forgiving: true }
+        Self { events: events.clone(), overlay: Some(Rc::new(overlay)), ignores_unreadable: true }
     }
 
     /// Reads what this user may, and takes the rest as absent. It is for reading only.
-    pub fn forgiving(events: &Events) -> Self {
-        Self { forgiving: true, ..Self::new(events) }
+    pub fn ignore_unreadable(events: &Events) -> Self {
+        Self { ignores_unreadable: true, ..Self::new(events) }
     }
 
     pub fn events(&self) -> &Events {
@@ -69,8 +69,8 @@ impl Host {
         self.overlay.is_some()
     }
 
-    pub fn dry_run_folder(&self) -> Option<&Path> {
-        self.overlay.as_deref().map(Overlay::folder)
+    pub fn dry_run_directory(&self) -> Option<&Path> {
+        self.overlay.as_deref().map(Overlay::directory)
     }
 
     /// In a dry run, reports `action` and returns true: the caller then leaves it undone.

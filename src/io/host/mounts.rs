@@ -18,11 +18,11 @@ use super::{Host, blocking};
 const LONGEST_UNMOUNT: Duration = Duration::from_secs(60);
 
 impl Host {
-    /// Unmounts everything below `folder`, but not `folder` itself. Returns what stays mounted.
-    pub async fn unmount_below(&self, folder: &Path, flags: &[String]) -> Result<Vec<Kept>> {
+    /// Unmounts everything below `directory`, but not `directory` itself. Returns what stays mounted.
+    pub async fn unmount_below(&self, directory: &Path, flags: &[String]) -> Result<Vec<Kept>> {
         let flags = parse_flags(flags)?;
-        let Some(folder) = self.real_folder(folder)? else { return Ok(Vec::new()) };
-        let mut mounted = mounts_below(&folder)?;
+        let Some(directory) = self.real_directory(directory)? else { return Ok(Vec::new()) };
+        let mut mounted = mounts_below(&directory)?;
         let mut reasons = BTreeMap::new();
         // One mount can hide or pin another, so go round for as long as that helps.
         loop {
@@ -37,7 +37,7 @@ impl Host {
             if self.is_dry_run() {
                 return Ok(Vec::new());
             }
-            let before = std::mem::replace(&mut mounted, mounts_below(&folder)?).len();
+            let before = std::mem::replace(&mut mounted, mounts_below(&directory)?).len();
             if mounted.is_empty() || mounted.len() >= before {
                 break;
             }
@@ -77,10 +77,12 @@ fn parse_flags(names: &[String]) -> Result<UnmountFlags> {
     Ok(flags)
 }
 
-/// The mount points strictly below the real path `folder`, oldest first.
-pub(super) fn mounts_below(folder: &Path) -> Result<Vec<PathBuf>> {
+/// The mount points strictly below the real path `directory`, oldest first.
+pub(super) fn mounts_below(directory: &Path) -> Result<Vec<PathBuf>> {
     let table = mount_table()?;
-    Ok(mount_points(&table).filter(|path| path.starts_with(folder) && path != folder).collect())
+    Ok(mount_points(&table)
+        .filter(|path| path.starts_with(directory) && path != directory)
+        .collect())
 }
 
 /// The mount that holds the real path `path`.

@@ -1,6 +1,6 @@
-//! Emptying a folder without ever leaving it: no link is followed and no mount is entered.
+//! Emptying a directory without ever leaving it: no link is followed and no mount is entered.
 //!
-//! The walk goes by file descriptor, so a container that swaps a folder for a link meanwhile
+//! The walk goes by file descriptor, so a container that swaps a directory for a link meanwhile
 //! cannot lead it elsewhere.
 
 use std::ffi::{CStr, CString, OsStr};
@@ -19,7 +19,7 @@ use super::{Host, files};
 
 /// Each level holds a descriptor, of which a process may have as few as 1024.
 const DEEPEST: usize = 900;
-const FOLDER: OFlags =
+const DIR: OFlags =
     OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// Something that was left in place.
@@ -37,42 +37,44 @@ impl std::fmt::Display for Kept {
 }
 
 impl Host {
-    /// Where `folder` really is, links resolved; `None` if it does not exist.
-    pub fn real_folder(&self, folder: &Path) -> Result<Option<PathBuf>> {
-        match fs::canonicalize(folder) {
+    /// Where `directory` really is, links resolved; `None` if it does not exist.
+    pub fn real_directory(&self, directory: &Path) -> Result<Option<PathBuf>> {
+        match fs::canonicalize(directory) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) if error.kind() == ErrorKind::PermissionDenied && self.is_dry_run() => {
                 Ok(None)
             }
-            result => result.map(Some).with_context(|| format!("cannot read {}", folder.display())),
+            result => {
+                result.map(Some).with_context(|| format!("cannot read {}", directory.display()))
+            }
         }
     }
 
-    /// Removes what `folder` holds, but for `lost+found`, and returns what had to stay.
-    /// `folder` itself may be a link or a mount point.
-    pub fn empty_folder(&self, folder: &Path) -> Result<Vec<Kept>> {
-        let Some(real) = self.real_folder(folder)? else { return Ok(Vec::new()) };
-        if self.only_reports(format_args!("empty {}", folder.display())) {
+    /// Removes what `directory` holds, but for `lost+found`, and returns what had to stay.
+    /// `directory` itself may be a link or a mount point.
+    pub fn empty_directory(&self, directory: &Path) -> Result<Vec<Kept>> {
+        let Some(real) = self.real_directory(directory)? else { return Ok(Vec::new()) };
+        if self.only_reports(format_args!("empty {}", directory.display())) {
             return Ok(Vec::new());
         }
         let kept = empty(&real, mounts_below(&real)?);
-        let kept = kept.with_context(|| format!("cannot empty {}", folder.display()))?;
+        let kept = kept.with_context(|| format!("cannot empty {}", directory.display()))?;
         if kept.is_empty() {
-            self.events.step(format!("emptied {}", folder.display()));
+            self.events.step(format!("emptied {}", directory.display()));
         }
         Ok(kept)
     }
 
-    /// Empties `folder` and removes it too, unless it is a mount point. A link is not followed.
-    pub fn remove_folder(&self, folder: &Path) -> Result<Vec<Kept>> {
-        if folder.is_symlink() {
+    /// Empties `directory` and removes it too, unless it is a mount point. A link is not followed.
+    pub fn remove_directory(&self, directory: &Path) -> Result<Vec<Kept>> {
+        if directory.is_symlink() {
             let reason = "is a link, which is not followed".to_owned();
-            return Ok(vec![Kept { path: folder.to_owned(), reason }]);
+            return Ok(vec![Kept { path: directory.to_owned(), reason }]);
         }
-        let kept = self.empty_folder(folder)?;
-        if !self.is_dry_run() && fs::remove_dir(folder).is_ok() {
-            files::sync_folder_of(folder)
-                .with_context(|| format!("cannot remove {}", folder.display()))?;
+        let kept = self.empty_directory(directory)?;
+        if !self.is_dry_run() && fs::remove_dir(directory).is_ok() {
+            files::sync_directory_of(directory)
+                .with_context(|| format!("cannot remove {}", directory.display()))?;
         }
         Ok(kept)
     }
@@ -93,7 +95,7 @@ struct Identity {
     inode: u64,
     /// Tells a bind mount from the filesystem around it. Kernels before 5.8 do not give it.
     mount: Option<u64>,
-    is_folder: bool,
+    is_directory: bool,
 }
 
 fn identify(parent: impl AsFd, name: impl rustix::path::Arg) -> rustix::io::Result<Identity> {
@@ -104,16 +106,16 @@ fn identify(parent: impl AsFd, name: impl rustix::path::Arg) -> rustix::io::Resu
         device: (status.stx_dev_major, status.stx_dev_minor),
         inode: status.stx_ino,
         mount: (status.stx_mask & StatxFlags::MNT_ID.bits() != 0).then_some(status.stx_mnt_id),
-        is_folder: FileType::from_raw_mode(status.stx_mode.into()).is_dir(),
+        is_directory: FileType::from_raw_mode(status.stx_mode.into()).is_dir(),
     })
 }
 
-fn empty(folder: &Path, mount_points: Vec<PathBuf>) -> rustix::io::Result<Vec<Kept>> {
-    let top = openat(CWD, folder, FOLDER, Mode::empty())?;
+fn empty(directory: &Path, mount_points: Vec<PathBuf>) -> rustix::io::Result<Vec<Kept>> {
+    let top = openat(CWD, directory, DIR, Mode::empty())?;
     let mounted = mount_points.iter().filter_map(|path| identify(CWD, path).ok()).collect();
     let mut walk = Walk { top: identify(&top, c"")?, mount_points, mounted, kept: Vec::new() };
-    walk.empty(&top, folder, 0)?;
-    // Callers go on to remove what names this folder, which must not reach the disk first.
+    walk.empty(&top, directory, 0)?;
+    // Callers go on to remove what names this directory, which must not reach the disk first.
     rustix::fs::fsync(&top)?;
     Ok(walk.kept)
 }
@@ -121,20 +123,20 @@ fn empty(folder: &Path, mount_points: Vec<PathBuf>) -> rustix::io::Result<Vec<Ke
 struct Walk {
     top: Identity,
     mount_points: Vec<PathBuf>,
-    /// What those mounts show. A subPath volume shows a folder that also lies in this tree.
+    /// What those mounts show. A subPath volume shows a directory that also lies in this tree.
     mounted: Vec<Identity>,
     kept: Vec<Kept>,
 }
 
 impl Walk {
-    fn empty(&mut self, folder: &OwnedFd, path: &Path, depth: usize) -> rustix::io::Result<()> {
-        let names = Dir::read_from(folder)?.map(|entry| Ok(entry?.file_name().to_owned()));
+    fn empty(&mut self, directory: &OwnedFd, path: &Path, depth: usize) -> rustix::io::Result<()> {
+        let names = Dir::read_from(directory)?.map(|entry| Ok(entry?.file_name().to_owned()));
         for name in names.collect::<rustix::io::Result<Vec<CString>>>()? {
             if matches!((name.to_bytes(), depth), (b"." | b"..", _) | (b"lost+found", 0)) {
                 continue;
             }
             let path = path.join(OsStr::from_bytes(name.to_bytes()));
-            match self.remove(folder, &name, &path, depth) {
+            match self.remove(directory, &name, &path, depth) {
                 Ok(()) | Err(Errno::NOENT) => {}
                 Err(error) => self.keep(&path, format!("cannot be removed: {error}")),
             }
@@ -158,19 +160,19 @@ impl Walk {
         if self.spares(entry, path) {
             return Ok(());
         }
-        if !entry.is_folder {
+        if !entry.is_directory {
             return unlinkat(parent, name, AtFlags::empty());
         }
         if depth == DEEPEST {
             return Err(Errno::NAMETOOLONG);
         }
-        let folder = openat(parent, name, FOLDER, Mode::empty())?;
+        let directory = openat(parent, name, DIR, Mode::empty())?;
         // Something may have been mounted here since the look above.
-        if self.spares(identify(&folder, c"")?, path) {
+        if self.spares(identify(&directory, c"")?, path) {
             return Ok(());
         }
         let kept_before = self.kept.len();
-        self.empty(&folder, path, depth + 1)?;
+        self.empty(&directory, path, depth + 1)?;
         if self.kept.len() > kept_before {
             Ok(())
         } else {
@@ -181,7 +183,7 @@ impl Walk {
     fn spares(&mut self, entry: Identity, path: &Path) -> bool {
         let on_another_mount = match (entry.mount, self.top.mount) {
             (Some(mount), Some(ours)) => mount != ours,
-            _ => entry.is_folder && entry.device != self.top.device,
+            _ => entry.is_directory && entry.device != self.top.device,
         };
         let shows = |root: &Identity| (root.device, root.inode) == (entry.device, entry.inode);
         if on_another_mount {
@@ -217,16 +219,16 @@ mod tests {
     }
 
     #[test]
-    fn a_linked_folder_is_emptied_but_links_inside_it_are_not_followed() {
+    fn a_linked_directory_is_emptied_but_links_inside_it_are_not_followed() {
         let scratch =
             tree(&["real/a/b/c", "real/.hidden", "real/lost+found/1", "outside/precious"]);
         let (root, host) = (scratch.path(), Host::new(&Recorder::start().0));
         symlink(root.join("real"), root.join("link")).unwrap();
         symlink(root.join("outside"), root.join("real/a/way-out")).unwrap();
-        assert_eq!(host.empty_folder(&root.join("link")).unwrap(), []);
+        assert_eq!(host.empty_directory(&root.join("link")).unwrap(), []);
         assert_eq!(host.list(root.join("link")).unwrap(), [root.join("link/lost+found")]);
         assert!(root.join("outside/precious").exists());
-        assert_eq!(host.empty_folder(&root.join("absent")).unwrap(), []);
+        assert_eq!(host.empty_directory(&root.join("absent")).unwrap(), []);
     }
 
     #[test]
@@ -234,7 +236,7 @@ mod tests {
         let (scratch, host) = (tree(&["keep/precious"]), Host::new(&Recorder::start().0));
         let link = scratch.path().join("link");
         symlink(scratch.path().join("keep"), &link).unwrap();
-        assert_eq!(host.remove_folder(&link).unwrap()[0].path, link);
+        assert_eq!(host.remove_directory(&link).unwrap()[0].path, link);
         assert!(link.join("precious").exists());
     }
 
@@ -253,7 +255,7 @@ mod tests {
     fn a_dry_run_removes_nothing() {
         let (scratch, (events, said)) = (tree(&["state/record"]), Recorder::start());
         let overlay = Overlay::new(Some(scratch.path().join("dry")), scratch.path()).unwrap();
-        Host::dry_run(&events, overlay).remove_folder(&scratch.path().join("state")).unwrap();
+        Host::dry_run(&events, overlay).remove_directory(&scratch.path().join("state")).unwrap();
         assert!(
             scratch.path().join("state/record").exists() && said.text().contains("would empty")
         );

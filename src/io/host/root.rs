@@ -1,12 +1,12 @@
-//! Changing the root folder.
+//! Changing the root directory.
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
-/// Makes `folder` the root, and the working folder, of this process and its children.
-pub fn change_root(folder: &Path) -> Result<()> {
-    rustix::process::chroot(folder)
+/// Makes `directory` the root, and the working directory, of this process and its children.
+pub fn change_root(directory: &Path) -> Result<()> {
+    rustix::process::chroot(directory)
         .and_then(|()| rustix::process::chdir("/"))
-        .with_context(|| format!("cannot chroot into {}", folder.display()))
+        .with_context(|| format!("cannot chroot into {}", directory.display()))
 }

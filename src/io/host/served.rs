@@ -26,17 +26,17 @@ impl Host {
 }
 
 fn begin_handshake(server: SocketAddr) -> Result<Vec<u8>> {
-    let witness = Arc::new(Witness::default());
+    let recorder = Arc::new(CertificateRecorder::default());
     let provider = rustls::crypto::aws_lc_rs::default_provider().into();
     let config =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let config = config.dangerous().with_custom_certificate_verifier(witness.clone());
+    let config = config.dangerous().with_custom_certificate_verifier(recorder.clone());
     let mut connection =
         ClientConnection::new(config.with_no_client_auth().into(), server.ip().into())?;
     let mut stream = TcpStream::connect_timeout(&server, PATIENCE)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     let ending = connection.complete_io(&mut stream);
-    match witness.0.get() {
+    match recorder.0.get() {
         Some(der) => Ok(der.clone()),
         None => Err(ending.err().map_or_else(|| anyhow!("it showed no certificate"), Into::into)),
     }
@@ -44,13 +44,13 @@ fn begin_handshake(server: SocketAddr) -> Result<Vec<u8>> {
 
 /// Notes the certificate, and accepts none.
 #[derive(Debug, Default)]
-struct Witness(OnceLock<Vec<u8>>);
+struct CertificateRecorder(OnceLock<Vec<u8>>);
 
 fn refusal<T>() -> Result<T, Error> {
     Err(CertificateError::ApplicationVerificationFailure.into())
 }
 
-impl ServerCertVerifier for Witness {
+impl ServerCertVerifier for CertificateRecorder {
     fn verify_server_cert(
         &self,
         own: &CertificateDer<'_>,

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::files::{PARTIAL, create_folders, folder_of, sync_folder_of};
-use super::{Host, Visibility};
+use super::files::{PARTIAL, create_directories, directory_of, sync_directory_of};
+use super::{FileMode, Host};
 use crate::report::error::{Code, Failure};
 
 /// As many as Linux follows.
@@ -24,15 +24,15 @@ enum Owner {
 
 impl Host {
     /// Starts a file that takes the place of `path` only once it is committed.
-    pub fn stage(&self, path: &Path, visibility: Visibility) -> Result<Staged> {
+    pub fn stage(&self, path: &Path, file_mode: FileMode) -> Result<Staged> {
         // Anyone may have put a file there, in the hope of being given the next one.
-        let is_shared = self.metadata(folder_of(path)).is_some_and(|it| it.mode() & 0o002 != 0);
-        self.stage_as(path, visibility, if is_shared { Owner::Caller } else { Owner::Kept })
+        let is_shared = self.metadata(directory_of(path)).is_some_and(|it| it.mode() & 0o002 != 0);
+        self.stage_as(path, file_mode, if is_shared { Owner::Caller } else { Owner::Kept })
     }
 
     /// For secrets that go to a path from the command line.
     pub fn stage_for_caller(&self, path: &Path) -> Result<Staged> {
-        self.stage_as(path, Visibility::Private, Owner::Caller)
+        self.stage_as(path, FileMode::Private, Owner::Caller)
     }
 
     /// Whoever owns a link decides where the file goes.
@@ -47,21 +47,21 @@ impl Host {
                         Failure::new(Code::Preflight, message).next_step("name a path of your own")
                     );
                 }
-                paths.push(folder_of(link).join(link.read_link()?));
+                paths.push(directory_of(link).join(link.read_link()?));
             }
         }
         Ok(())
     }
 
-    fn stage_as(&self, path: &Path, visibility: Visibility, owner: Owner) -> Result<Staged> {
+    fn stage_as(&self, path: &Path, file_mode: FileMode, owner: Owner) -> Result<Staged> {
         if owner == Owner::Caller {
             self.refuse_foreign_links(path)?;
         }
         let staged = match &self.overlay {
-            Some(overlay) => Staged::beside(overlay.place_of(path), visibility, Owner::Caller),
+            Some(overlay) => Staged::beside(overlay.place_of(path), file_mode, Owner::Caller),
             // Replacing a link would cut the file loose from wherever the operator keeps it.
             None => {
-                Staged::beside(fs::canonicalize(path).unwrap_or(path.to_owned()), visibility, owner)
+                Staged::beside(fs::canonicalize(path).unwrap_or(path.to_owned()), file_mode, owner)
             }
         };
         staged.with_context(|| format!("cannot write {}", path.display()))
@@ -76,8 +76,8 @@ pub struct Staged {
 }
 
 impl Staged {
-    fn beside(target: PathBuf, visibility: Visibility, owner: Owner) -> io::Result<Self> {
-        create_folders(folder_of(&target), Visibility::Public.folder_mode())?;
+    fn beside(target: PathBuf, file_mode: FileMode, owner: Owner) -> io::Result<Self> {
+        create_directories(directory_of(&target), FileMode::Public.directory_mode())?;
         // The kubelet ignores dot-files. The name is fixed so that the next run replaces a leftover.
         let mut name = OsString::from(".");
         name.push(target.file_name().unwrap_or_default());
@@ -94,7 +94,7 @@ impl Staged {
         let _ = file.try_lock();
         let staged = Self { file, temporary, target };
 
-        let mut mode = visibility.file_mode();
+        let mut mode = file_mode.file_mode();
         // An operator's hardening (a tighter mode, another owner) outlives a rewrite.
         if let Ok(old) = fs::metadata(&staged.target) {
             mode &= old.mode();
@@ -110,7 +110,7 @@ impl Staged {
     pub fn commit(self) -> Result<()> {
         (self.file.sync_all())
             .and_then(|()| fs::rename(&self.temporary, &self.target))
-            .and_then(|()| sync_folder_of(&self.target))
+            .and_then(|()| sync_directory_of(&self.target))
             .with_context(|| format!("cannot write {}", self.target.display()))
     }
 }

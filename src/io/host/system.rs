@@ -53,7 +53,7 @@ impl Host {
             let controllers = list.split_whitespace().map(str::to_owned).collect();
             return Cgroups { unified: true, controllers };
         }
-        // A v1 hierarchy is a folder named after its controllers, such as `cpu,cpuacct`.
+        // A v1 hierarchy is a directory named after its controllers, such as `cpu,cpuacct`.
         let mut controllers = Vec::new();
         for hierarchy in fs::read_dir(CGROUPS).into_iter().flatten().flatten() {
             controllers
@@ -97,6 +97,6 @@ impl Host {
             |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
         let path = std::env::var_os("PATH").unwrap_or_default();
         std::env::split_paths(&path)
-            .any(|folder| fs::metadata(folder.join(name)).is_ok_and(is_program))
+            .any(|directory| fs::metadata(directory.join(name)).is_ok_and(is_program))
     }
 }

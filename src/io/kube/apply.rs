@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Cluster;
 use super::objects::{Place, api_root};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
 
@@ -63,7 +63,7 @@ impl Cluster {
     pub async fn apply(&self, object: &Value) -> Result<ObjectId> {
         let mut id = ObjectId::of(object)?;
         if let Some(planned) = &self.planned {
-            // The kind may belong to a CRD that this dry run has only pretended to create.
+            // The kind may belong to a CRD that this dry run has only shown.
             planned.put(&self.events, "apply", &id.place(&id.kind), object.clone())?;
             return Ok(id);
         }
@@ -74,7 +74,7 @@ impl Cluster {
                 Ok(self
                     .served_kind(&id)
                     .await?
-                    .map_or(Seen::pending("it knows no such kind"), Seen::Ready))
+                    .map_or(PollResult::pending("it knows no such kind"), PollResult::Ready))
             })
             .await?;
         id.namespace =

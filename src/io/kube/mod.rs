@@ -49,7 +49,7 @@ impl Cluster {
     }
 
     /// An empty cluster that exists only in a dry run's memory.
-    pub fn imaginary(events: &Events) -> Self {
+    pub fn in_memory(events: &Events) -> Self {
         Self { events: events.clone(), http: None, timeout: Duration::ZERO, planned: None }
             .dry_run()
     }

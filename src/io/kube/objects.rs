@@ -11,7 +11,7 @@ use url::form_urlencoded;
 
 use super::requests::unless_status;
 use super::{Cluster, json};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
@@ -225,9 +225,11 @@ impl Cluster {
     ) -> Result<T> {
         // Longer than one call, whose own error says more than this wait's would.
         let wait =
-            Wait::new(&self.events, format!("a turn to write {}", place.label), self.timeout * 3);
+            Wait::new(&self.events, format!("a chance to write {}", place.label), self.timeout * 3);
         wait.until(async || {
-            Ok(attempt().await?.map_or(Seen::pending("others keep changing it"), Seen::Ready))
+            Ok(attempt()
+                .await?
+                .map_or(PollResult::pending("others keep changing it"), PollResult::Ready))
         })
         .await
     }

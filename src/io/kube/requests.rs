@@ -8,7 +8,7 @@ use http::Method;
 use serde_json::Value;
 
 use super::{Answer, Cluster, Http, PUBLIC, SYSTEM, UnreachableKind};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 
 /// An API server that has just started rejects good tokens until it has read their Secrets.
 const UNAUTHORIZED_GRACE: Duration = Duration::from_secs(3);
@@ -90,10 +90,10 @@ impl Cluster {
             let answer = match http.call_api(method.clone(), path, body).await {
                 Ok(answer) => answer,
                 Err(error) if error.kind == UnreachableKind::Tls => return Err(error.into()),
-                Err(error) => return Ok(Seen::pending(error)),
+                Err(error) => return Ok(PollResult::pending(error)),
             };
             let passing = match answer.status {
-                200..300 => return Ok(Seen::Ready(answer)),
+                200..300 => return Ok(PollResult::Ready(answer)),
                 401 => started.elapsed() < UNAUTHORIZED_GRACE.min(self.timeout / 2),
                 403 => is_starting(http).await,
                 404 => method == Method::POST && is_in_system_namespace(path),
@@ -101,7 +101,7 @@ impl Cluster {
                 _ => false,
             };
             let rejection = Rejection::from(&answer);
-            if passing { Ok(Seen::pending(rejection)) } else { Err(rejection.into()) }
+            if passing { Ok(PollResult::pending(rejection)) } else { Err(rejection.into()) }
         };
         let answer = Wait::new(&self.events, "the API server", self.timeout).until(attempt).await;
         // A write that got no answer may have been made. Holding the Lease is no change.

@@ -14,7 +14,7 @@ use crate::config::yaml::{self, Limits};
 use crate::io::host::{Host, paths};
 use crate::pki::KubeconfigFile;
 
-/// A larger file in a mounted folder is taken for data, unless a flag names it.
+/// A larger file in a mounted directory is taken for data, unless a flag names it.
 const LARGEST_SETTINGS: u64 = 1 << 20;
 const DEEPEST: usize = 6;
 /// What a host has or makes by itself.
@@ -43,7 +43,7 @@ pub fn node_files(host: &Host) -> Result<BTreeSet<PathBuf>> {
     for path in host
         .list(paths::MANIFESTS)?
         .into_iter()
-        .filter(|path| !is_hidden(path) && !host.is_folder(path))
+        .filter(|path| !is_hidden(path) && !host.is_directory(path))
     {
         let documents = yaml::documents(
             &path.display().to_string(),
@@ -82,7 +82,7 @@ pub fn mode_to_restore(host: &Host, path: &Path) -> u32 {
 
 struct Mounted<'a> {
     host: &'a Host,
-    /// The files and folders that flags name, as the host sees them.
+    /// The files and directories that flags name, as the host sees them.
     named: Vec<PathBuf>,
     audit_log: Option<PathBuf>,
 }
@@ -96,7 +96,7 @@ impl<'a> Mounted<'a> {
         let on_host = |value| static_pods::path_on_host(manifest, value);
         let audit_log = static_pods::flag_value(manifest, "audit-log-path").and_then(on_host);
         let mounted = Self { host, named: values.filter_map(on_host).collect(), audit_log };
-        let data = static_pods::data_folder(manifest).map(Path::new);
+        let data = static_pods::data_directory(manifest).map(Path::new);
         for volume in manifest["spec"]["volumes"].as_array().into_iter().flatten() {
             let Some(path) = volume["hostPath"]["path"].as_str().map(Path::new) else { continue };
             if Some(path) != data && !belongs_to_the_host(path) {
@@ -156,7 +156,7 @@ impl<'a> Mounted<'a> {
 }
 
 fn belongs_to_the_host(path: &Path) -> bool {
-    let mut places = OF_THE_HOST.iter().chain(&static_pods::OPTIONAL_CA_FOLDERS);
+    let mut places = OF_THE_HOST.iter().chain(&static_pods::OPTIONAL_CA_DIRECTORIES);
     places.any(|place| path.starts_with(place))
 }
 
@@ -169,7 +169,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::io::host::Visibility;
+    use crate::io::host::FileMode;
     use crate::report::events::Recorder;
 
     #[test]
@@ -184,7 +184,7 @@ mod tests {
             ("audit", 1),
             ("audit-2030-01-01", 1),
         ] {
-            host.write(scratch.path().join(name), vec![0; size], Visibility::Private).unwrap();
+            host.write(scratch.path().join(name), vec![0; size], FileMode::Private).unwrap();
         }
         let container = json!({"command": ["--audit-log-path=/in/audit", "--keys=/in/named"], "volumeMounts": [{"name": "v", "mountPath": "/in"}]});
         let manifest = json!({"spec": {"containers": [container], "volumes": [{"name": "v", "hostPath": {"path": scratch.path()}}]}});

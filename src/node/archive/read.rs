@@ -11,7 +11,7 @@ use sha2::Digest;
 use super::{
     CONFIGURATION, FILES, FORMAT, INDEX, Index, MOST_SMALL_BYTES, SNAPSHOT, SUMS, Summing,
 };
-use crate::io::host::Visibility;
+use crate::io::host::FileMode;
 use crate::report::error::{Code, Failure};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -39,8 +39,8 @@ impl SavedFile {
         Self { content, mode: 0o600 }
     }
 
-    pub fn visibility(&self) -> Visibility {
-        if self.mode & 0o004 == 0 { Visibility::Private } else { Visibility::Public }
+    pub fn file_mode(&self) -> FileMode {
+        if self.mode & 0o004 == 0 { FileMode::Private } else { FileMode::Public }
     }
 
     pub fn is_executable(&self) -> bool {

@@ -3,7 +3,7 @@ use std::io::Write;
 use std::path::Path;
 
 use super::*;
-use crate::io::host::Visibility;
+use crate::io::host::FileMode;
 use crate::report::error::Report;
 
 async fn written(path: &str) -> Vec<u8> {
@@ -23,7 +23,7 @@ fn opened(bytes: &[u8]) -> anyhow::Result<Archive> {
     Archive::verify(file, Path::new("a.tar"))
 }
 
-type Files = Vec<(String, Vec<u8>, Visibility)>;
+type Files = Vec<(String, Vec<u8>, FileMode)>;
 
 fn meaning(archive: &Archive) -> (String, Files, Vec<u8>) {
     let mut snapshot = Vec::new();
@@ -31,7 +31,7 @@ fn meaning(archive: &Archive) -> (String, Files, Vec<u8>) {
     let files = archive
         .files
         .iter()
-        .map(|(path, it)| (path.display().to_string(), it.content.clone(), it.visibility()));
+        .map(|(path, it)| (path.display().to_string(), it.content.clone(), it.file_mode()));
     (serde_json::to_string(&archive.index).unwrap(), files.collect(), snapshot)
 }
 
@@ -41,7 +41,7 @@ async fn what_is_written_reads_back_even_under_a_long_name() {
     let (_, files, snapshot) = meaning(&opened(&written(&path).await).unwrap());
     assert_eq!(
         (files, snapshot),
-        (vec![(path, b"secret".to_vec(), Visibility::Private)], vec![7; 700])
+        (vec![(path, b"secret".to_vec(), FileMode::Private)], vec![7; 700])
     );
 }
 

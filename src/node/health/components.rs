@@ -8,15 +8,15 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::disk::{ROOM_TO_SURVIVE, disk_fault};
-use super::log_tail::LastWords;
-use super::{KubeletWatch, complaint, no_container, split_url};
+use super::log_tail::LogTail;
+use super::{KubeletWatch, health_error, no_container, split_url};
 use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};
 use crate::config::CriSocket;
 use crate::io::host::cri::{Container, ContainerState, Runtime};
 use crate::io::host::{Host, Process};
 use crate::io::kube::{Http, Kubeconfig, Trust};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure, Report};
 
 const RUNTIME_INTERVAL: Duration = Duration::from_millis(500);
@@ -58,7 +58,7 @@ struct Watched {
     crashes: BTreeSet<String>,
     journal_read: Instant,
     /// What is wrong with its container, which says more than its health endpoint.
-    trouble: Option<String>,
+    container_problem: Option<String>,
 }
 
 impl<'a> ComponentWatch<'a> {
@@ -93,7 +93,7 @@ impl<'a> ComponentWatch<'a> {
             watched.push(Watched {
                 component,
                 is_dependency: !components.contains(&component),
-                data_directory: static_pods::data_folder(&manifest).map(PathBuf::from),
+                data_directory: static_pods::data_directory(&manifest).map(PathBuf::from),
                 http,
                 path: path.to_owned(),
                 written: host.modified(component.manifest_path())?,
@@ -101,7 +101,7 @@ impl<'a> ComponentWatch<'a> {
                 predecessor_seen: None,
                 crashes: BTreeSet::new(),
                 journal_read: Instant::now(),
-                trouble: None,
+                container_problem: None,
             });
         }
         let (runtime, kubelet) = (host.runtime(socket).await?, KubeletWatch::new(host));
@@ -110,17 +110,20 @@ impl<'a> ComponentWatch<'a> {
     }
 
     pub async fn until_healthy(mut self, limit: impl Into<Duration>) -> Result<()> {
-        self.wait(limit).until(async || self.look().await).await
+        self.wait(limit).until(async || self.poll().await).await
     }
 
     /// For manifests that may have been replaced. One that was changed and changed back unseen by
-    /// the kubelet gets no successor, so in the end any healthy container will do.
-    pub async fn until_successors_are_healthy(mut self, limit: impl Into<Duration>) -> Result<()> {
+    /// the kubelet gets no new container, so in the end any healthy container will do.
+    pub async fn until_new_containers_are_healthy(
+        mut self,
+        limit: impl Into<Duration>,
+    ) -> Result<()> {
         let started = Instant::now();
         let wait = self.wait(limit);
         wait.until(async || match started.elapsed() < LONGEST_HANDOVER {
-            true => self.look_for_successor().await,
-            false => self.look().await,
+            true => self.poll_new_container().await,
+            false => self.poll().await,
         })
         .await
     }
@@ -136,15 +139,15 @@ impl<'a> ComponentWatch<'a> {
     }
 
     /// Like a poll of [`Self::until_healthy`], but an answer from a predecessor does not count.
-    pub async fn look_for_successor(&mut self) -> Result<Seen<()>> {
+    pub async fn poll_new_container(&mut self) -> Result<PollResult<()>> {
         let took_over = self.runs_current_manifests().await.unwrap_or(false);
-        Ok(match self.look().await? {
-            Seen::Ready(()) if !took_over => {
+        Ok(match self.poll().await? {
+            PollResult::Ready(()) if !took_over => {
                 // A manifest that the kubelet rejects leaves the predecessor running.
                 for watched in self.watched.iter_mut().filter(|it| !it.is_dependency) {
                     watched.ask_kubelet(self.host).await?;
                 }
-                Seen::pending("the kubelet has not started it yet")
+                PollResult::pending("the kubelet has not started it yet")
             }
             seen => seen,
         })
@@ -160,10 +163,10 @@ impl<'a> ComponentWatch<'a> {
         Ok(all_do)
     }
 
-    /// What is wrong with each component right now, with its last words if it has exited.
+    /// What is wrong with each component right now, with its last log lines if it has exited.
     pub async fn faults(&self) -> Vec<(Component, String)> {
         let examine = async |watched: &Watched| {
-            let complaint = super::brief_complaint(&watched.http, &watched.path).await?;
+            let error = super::quick_health_error(&watched.http, &watched.path).await?;
             let containers = self.runtime.static_pod_containers(watched.component.name()).await;
             // One that keeps crashing may be caught in the moment after a start.
             let containers = containers.unwrap_or_default();
@@ -180,10 +183,10 @@ impl<'a> ComponentWatch<'a> {
                 .filter(|_| containers.first().is_some_and(is_fresh));
             let fault = match crash.or(containers.first()) {
                 Some(last @ Container { state: ContainerState::Exited { code }, .. }) => {
-                    let words = LastWords::of(&self.runtime.log_tail(last, LOG_LINES));
-                    format!("exits with status {code}:{}", words.quoted())
+                    let tail = LogTail::of(&self.runtime.log_tail(last, LOG_LINES));
+                    format!("exits with status {code}:{}", tail.quoted())
                 }
-                Some(_) => format!("is not healthy: {complaint}"),
+                Some(_) => format!("is not healthy: {error}"),
                 None => {
                     let log = kubelet::log_since(self.host, watched.written).await;
                     let reason = no_container::explain(watched.component, &log).err();
@@ -203,36 +206,37 @@ impl<'a> ComponentWatch<'a> {
     }
 
     /// One poll. Fails once it is certain that a component will not come up.
-    pub async fn look(&mut self) -> Result<Seen<()>> {
+    pub async fn poll(&mut self) -> Result<PollResult<()>> {
         self.kubelet.check().await?;
         let inspect = self.inspected.elapsed() >= RUNTIME_INTERVAL;
         if inspect {
             self.inspected = Instant::now();
         }
-        let (mut first_complaint, mut blocked, mut runtime_is_away) = (None, false, false);
+        let (mut first_error, mut blocked, mut runtime_is_away) = (None, false, false);
         let is_one_of_many = self.watched.iter().filter(|it| !it.is_dependency).count() > 1;
         for watched in &mut self.watched {
             watched.unblocked =
                 (!blocked).then(|| watched.unblocked.unwrap_or_else(Timestamp::now));
             // While its storage or API server is down, a component's own endpoint says nothing new.
-            let complaint = if blocked {
+            let error = if blocked {
                 Some(String::new())
             } else {
-                complaint(&watched.http, &watched.path).await
+                health_error(&watched.http, &watched.path).await
             };
-            let Some(complaint) = complaint else { continue };
+            let Some(error) = error else { continue };
             let name = watched.component.name();
             if inspect {
                 match self.runtime.static_pod_containers(name).await {
                     Ok(containers) => watched.inspect(self.host, &self.runtime, containers).await?,
                     Err(_) => {
-                        watched.trouble = Some("the container runtime does not answer".to_owned());
+                        watched.container_problem =
+                            Some("the container runtime does not answer".to_owned());
                         runtime_is_away = true;
                     }
                 }
             }
-            let seen = watched.trouble.clone().unwrap_or(complaint);
-            first_complaint.get_or_insert(if is_one_of_many || watched.is_dependency {
+            let seen = watched.container_problem.clone().unwrap_or(error);
+            first_error.get_or_insert(if is_one_of_many || watched.is_dependency {
                 format!("{name}: {seen}")
             } else {
                 seen
@@ -242,7 +246,7 @@ impl<'a> ComponentWatch<'a> {
         if inspect {
             self.bear_with_runtime(runtime_is_away).await?;
         }
-        Ok(first_complaint.map_or(Seen::Ready(()), Seen::Pending))
+        Ok(first_error.map_or(PollResult::Ready(()), PollResult::Pending))
     }
 
     async fn bear_with_runtime(&mut self, is_away: bool) -> Result<()> {
@@ -288,7 +292,7 @@ impl Watched {
         if containers.is_empty() && newest != Some(ContainerState::Running) {
             return self.ask_kubelet(host).await;
         }
-        self.trouble = match newest {
+        self.container_problem = match newest {
             Some(ContainerState::Exited { code }) => {
                 Some(format!("its container exited with {code}"))
             }
@@ -299,55 +303,54 @@ impl Watched {
             let mut log = runtime.log_tail(container, LOG_LINES);
             let never_ran = log.is_empty() && !container.message.is_empty();
             log.extend(never_ran.then(|| container.message.clone()));
-            let words = LastWords::of(&log);
-            self.blame_disk(host, code, &words)?;
+            let tail = LogTail::of(&log);
+            self.blame_disk(host, code, &tail)?;
             if never_ran || self.had_its_chance(container) {
                 self.crashes.insert(container.id.clone());
             }
-            let rival = words.taken_port().and_then(|port| Some((port, self.rival(host, port)?)));
-            if words.are_final || rival.is_some() || self.crashes.len() >= CRASHES_TOLERATED {
-                return Err(self.failure(code, &words, rival).into());
+            let port_owner =
+                tail.taken_port().and_then(|port| Some((port, self.port_owner(host, port)?)));
+            if tail.is_final || port_owner.is_some() || self.crashes.len() >= CRASHES_TOLERATED {
+                return Err(self.failure(code, &tail, port_owner).into());
             }
         }
         Ok(())
     }
 
     /// Whatever its log says, an etcd that has crashed on such a disk will crash again.
-    fn blame_disk(&self, host: &Host, code: i32, words: &LastWords) -> Result<(), Failure> {
+    fn blame_disk(&self, host: &Host, code: i32, tail: &LogTail) -> Result<(), Failure> {
         let fault =
             self.data_directory.as_ref().and_then(|it| disk_fault(host, it, ROOM_TO_SURVIVE));
         let Some(fault) = fault else { return Ok(()) };
         let Report { message, next_step, .. } = Report::from(&anyhow::Error::new(fault));
-        let message = format!(
-            "{message}, and {} exits with status {code}:{}",
-            self.component,
-            words.quoted()
-        );
+        let message =
+            format!("{message}, and {} exits with status {code}:{}", self.component, tail.quoted());
         let step = format!("{}, and run this command again", next_step.unwrap_or_default());
         Err(Failure::new(Code::ComponentFailed, message).next_step(step))
     }
 
     async fn ask_kubelet(&mut self, host: &Host) -> Result<()> {
         const NONE: &str = "it has no container yet";
-        self.trouble.get_or_insert_with(|| NONE.to_owned());
+        self.container_problem.get_or_insert_with(|| NONE.to_owned());
         if self.journal_read.elapsed() >= JOURNAL_INTERVAL {
             self.journal_read = Instant::now();
             let log = kubelet::log_since(host, self.written).await;
             let reason = no_container::explain(self.component, &log)?;
-            self.trouble = Some(reason.map_or(NONE.to_owned(), |it| format!("{NONE} ({it})")));
+            self.container_problem =
+                Some(reason.map_or(NONE.to_owned(), |it| format!("{NONE} ({it})")));
         }
         Ok(())
     }
 
     /// Another program that holds `port`. The component's own predecessor will let go of it.
-    fn rival(&self, host: &Host, port: u16) -> Option<Process> {
+    fn port_owner(&self, host: &Host, port: u16) -> Option<Process> {
         let listeners = host.listeners().into_iter().filter(|it| it.address.port() == port);
         listeners.filter_map(|it| host.owner_of(&it)).find(|it| it.name != self.component.name())
     }
 
-    fn failure(&self, code: i32, words: &LastWords, rival: Option<(u16, Process)>) -> Failure {
+    fn failure(&self, code: i32, tail: &LogTail, port_owner: Option<(u16, Process)>) -> Failure {
         let name = self.component.name();
-        let fix = match (rival, words.advice()) {
+        let fix = match (port_owner, tail.advice()) {
             (Some((port, Process { id, name })), _) => {
                 format!("port {port} is in use by {name} (process {id}); stop it")
             }
@@ -360,7 +363,7 @@ impl Watched {
                 )
             }
         };
-        let message = format!("{name} exits with status {code}:{}", words.quoted());
+        let message = format!("{name} exits with status {code}:{}", tail.quoted());
         Failure::new(Code::ComponentFailed, message).next_step(format!(
             "{fix}, and run this command again; the whole log is in /var/log/pods/kube-system_{name}-*"
         ))

@@ -15,7 +15,7 @@ pub(super) const ROOM_TO_SURVIVE: u64 = 64_000_000;
 /// For a command that is about to wait for the API, which cannot answer then.
 pub async fn require_disk_of_silent_etcd(host: &Host) -> Result<(), Failure> {
     let manifest = static_pods::read(host, Component::Etcd).ok().flatten().unwrap_or_default();
-    let directory = static_pods::data_folder(&manifest);
+    let directory = static_pods::data_directory(&manifest);
     let fault = directory.and_then(|it| disk_fault(host, Path::new(it), ROOM_TO_SURVIVE));
     let (Some(fault), Ok(Some(etcd))) = (fault, Etcd::on_this_node(host)) else { return Ok(()) };
     if etcd.own_status().await.is_ok() {

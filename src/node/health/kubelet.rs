@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 
-use super::brief_complaint;
-use super::log_tail::LastWords;
-use super::{complaint, split_url};
+use super::log_tail::LogTail;
+use super::quick_health_error;
+use super::{health_error, split_url};
 use crate::components::kubelet;
 use crate::io::host::Host;
 use crate::io::kube::{Http, Trust};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 
 /// Asking systemd starts a process, which is too much for every poll.
@@ -52,18 +52,18 @@ impl<'a> KubeletWatch<'a> {
         }
         let Some(state) = state.filter(|state| state.failed) else { return Ok(()) };
         self.failed_starts.insert(state.invocation.clone());
-        let words =
-            LastWords::of(&self.host.service_log(&state, Timestamp::UNIX_EPOCH, LOG_LINES).await);
+        let tail =
+            LogTail::of(&self.host.service_log(&state, Timestamp::UNIX_EPOCH, LOG_LINES).await);
         // A kubelet does sometimes lose a race at its first start and come up at its second.
-        if !words.are_final && self.failed_starts.len() < 2 {
+        if !tail.is_final && self.failed_starts.len() < 2 {
             return Ok(());
         }
-        let advice = words
+        let advice = tail
             .advice()
             .unwrap_or("correct kubeletExtraArgs, the KubeletConfiguration or the host");
         Err(Failure::new(
             Code::KubeletFailed,
-            format!("the kubelet exits at start:{}", words.quoted()),
+            format!("the kubelet exits at start:{}", tail.quoted()),
         )
         .next_step(format!(
             "{advice}, and run this command again; `journalctl -u kubelet` has the whole log"
@@ -76,14 +76,14 @@ impl<'a> KubeletWatch<'a> {
         Ok(match self.host.service_state(kubelet::UNIT).await? {
             Some(state) if state.failed => {
                 let log = self.host.service_log(&state, Timestamp::UNIX_EPOCH, LOG_LINES).await;
-                Some(format!("the kubelet exits at start:{}", LastWords::of(&log).quoted()))
+                Some(format!("the kubelet exits at start:{}", LogTail::of(&log).quoted()))
             }
             Some(state) if !state.running => Some("the kubelet is stopped".to_owned()),
             _ => {
                 let Some(url) = kubelet::health_url(self.host)? else { return Ok(None) };
                 let (server, path) = split_url(&url);
-                let complaint = brief_complaint(&Http::new(server, Trust::Anyone)?, path).await;
-                complaint.map(|it| format!("the kubelet is not healthy: {it}"))
+                let error = quick_health_error(&Http::new(server, Trust::Anyone)?, path).await;
+                error.map(|it| format!("the kubelet is not healthy: {it}"))
             }
         })
     }
@@ -93,16 +93,16 @@ impl<'a> KubeletWatch<'a> {
     pub async fn until_proven(&mut self, limit: Duration) -> Result<()> {
         self.until_healthy(limit).await?;
         let (host, mut since) = (self.host, None);
-        let look = async || {
+        let poll = async || {
             self.check().await?;
             let fault = self.fault().await?;
             since = fault.is_none().then(|| since.unwrap_or_else(Instant::now));
             Ok(match since {
-                Some(since) if since.elapsed() >= PROVING_TIME => Seen::Ready(()),
-                _ => Seen::Pending(fault.unwrap_or("it has just started".to_owned())),
+                Some(since) if since.elapsed() >= PROVING_TIME => PollResult::Ready(()),
+                _ => PollResult::Pending(fault.unwrap_or("it has just started".to_owned())),
             })
         };
-        Wait::new(host.events(), "the kubelet to keep running", limit).until(look).await
+        Wait::new(host.events(), "the kubelet to keep running", limit).until(poll).await
     }
 
     pub async fn until_healthy(&mut self, limit: impl Into<Duration>) -> Result<()> {
@@ -116,7 +116,7 @@ impl<'a> KubeletWatch<'a> {
         let wait = Wait::new(events, "the kubelet", limit).next_step("see `journalctl -u kubelet`");
         wait.until(async || {
             self.check().await?;
-            Ok(complaint(&http, path).await.map_or(Seen::Ready(()), Seen::Pending))
+            Ok(health_error(&http, path).await.map_or(PollResult::Ready(()), PollResult::Pending))
         })
         .await
     }

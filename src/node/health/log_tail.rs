@@ -47,15 +47,15 @@ const SHOWN_LINES: usize = 8;
 const SHOWN_START: usize = 300;
 const SHOWN_END: usize = 400;
 
-pub struct LastWords {
+pub struct LogTail {
     /// Whether they show a fault that every later start will meet too.
-    pub are_final: bool,
+    pub is_final: bool,
     pub lines: Vec<String>,
 }
 
-impl LastWords {
+impl LogTail {
     pub fn of(log: &[String]) -> Self {
-        // A usage text, whose lines are indented, often follows the complaint and buries it.
+        // A usage text, whose lines are indented, often follows the error and buries it.
         let spoken = log.iter().filter(|line| !line.starts_with(char::is_whitespace));
         // Go follows a panic's message with its stack frames.
         let spoken = spoken.take_while(|line| !line.starts_with("goroutine "));
@@ -67,15 +67,15 @@ impl LastWords {
         let lines = chosen[chosen.len().saturating_sub(SHOWN_LINES)..].iter();
         let lines =
             lines.map(|line| line.split(",\"stacktrace\":").next().unwrap_or(line).to_owned());
-        Self { are_final: !verdicts.is_empty(), lines: lines.collect() }
+        Self { is_final: !verdicts.is_empty(), lines: lines.collect() }
     }
 
     /// What to do, if the cause lies in the machine or the network and not in a setting.
     pub fn advice(&self) -> Option<&'static str> {
-        let shows = |words: &[&str]| {
-            self.lines.iter().rev().take(3).any(|line| words.iter().any(|it| line.contains(it)))
+        let shows = |phrases: &[&str]| {
+            self.lines.iter().rev().take(3).any(|line| phrases.iter().any(|it| line.contains(it)))
         };
-        let found = OF_THE_MACHINE.iter().find(|(words, _)| !self.are_final && shows(words));
+        let found = OF_THE_MACHINE.iter().find(|(phrases, _)| !self.is_final && shows(phrases));
         found.map(|(_, advice)| *advice)
     }
 
@@ -114,15 +114,15 @@ fn is_routine(line: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn words(log: &str) -> LastWords {
-        LastWords::of(&log.lines().map(str::to_owned).collect::<Vec<_>>())
+    fn words(log: &str) -> LogTail {
+        LogTail::of(&log.lines().map(str::to_owned).collect::<Vec<_>>())
     }
 
     #[test]
     fn a_bad_flag_is_found_above_the_usage_text() {
         let found =
             words("flag provided but not defined: -nope\nUsage:\n  --name 'default'\nMember:\n");
-        assert!(found.are_final);
+        assert!(found.is_final);
         assert_eq!(found.lines, ["flag provided but not defined: -nope"]);
     }
 
@@ -154,7 +154,7 @@ mod tests {
     fn a_warning_or_a_lost_connection_is_not_final() {
         let found =
             words("W0101 10:00:00 cgroup v1 is old\nF0101 10:00:20 context deadline exceeded");
-        assert!(!found.are_final);
+        assert!(!found.is_final);
         assert_eq!(found.lines.len(), 2);
     }
 }

@@ -23,7 +23,7 @@ pub use started::may_have_served;
 use crate::io::kube::Http;
 
 /// What is wrong with the health endpoint at `path`, if anything.
-async fn complaint(http: &Http, path: &str) -> Option<String> {
+async fn health_error(http: &Http, path: &str) -> Option<String> {
     match http.get(path).await {
         Ok(answer) if answer.status == 200 => None,
         Ok(answer) => {
@@ -40,9 +40,9 @@ async fn complaint(http: &Http, path: &str) -> Option<String> {
 }
 
 /// For one look, which no deadline bounds.
-async fn brief_complaint(http: &Http, path: &str) -> Option<String> {
+async fn quick_health_error(http: &Http, path: &str) -> Option<String> {
     let answer =
-        tokio::time::timeout(std::time::Duration::from_secs(3), complaint(http, path)).await;
+        tokio::time::timeout(std::time::Duration::from_secs(3), health_error(http, path)).await;
     answer.unwrap_or_else(|_| Some(format!("{path} gives no answer within 3s")))
 }
 

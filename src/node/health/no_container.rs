@@ -8,13 +8,13 @@ const IMAGE: &str = "import or pull that image, or correct imageRepository and t
 const MANIFEST: &str = "correct the patches, extraEnvs or extraVolumes that went into its manifest";
 const RUNTIME: &str = "check the runtime's sandbox image, its cgroup driver and its log";
 
-/// The kubelet's words, how many times they must come to be more than bad luck, and what mends it.
+/// The kubelet's words, how many times they must come to be more than bad luck, and what fixes it.
 const SIGNS: [(&str, usize, &str); 8] = [
     ("Could not process manifest file", 1, MANIFEST),
     ("with InvalidImageName", 1, IMAGE),
     ("with ErrImageNeverPull", 1, IMAGE),
     ("with ErrImagePull", 2, IMAGE),
-    ("hostPath type check failed", 3, "create that file or folder, or correct extraVolumes"),
+    ("hostPath type check failed", 3, "create that file or directory, or correct extraVolumes"),
     ("with CreatePodSandboxError", 2, RUNTIME),
     ("with CreateContainerConfigError", 2, MANIFEST),
     ("with CreateContainerError", 2, RUNTIME),
@@ -22,7 +22,7 @@ const SIGNS: [(&str, usize, &str); 8] = [
 /// These come from a runtime that is slow, or that is still clearing up after a power cut.
 const PASSING: [&str; 4] = ["is reserved", "eadline", "context canceled", "Unavailable"];
 
-/// The kubelet's latest complaint about the component, or an error once it is certain to last.
+/// The kubelet's latest error about the component, or an error once it is certain to last.
 pub fn explain(component: Component, log: &[String]) -> Result<Option<&str>, Failure> {
     let names = [
         format!("kube-system/{component}-"),
@@ -55,7 +55,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_repeated_complaint_about_this_pod_is_final() {
+    fn only_a_repeated_error_about_this_pod_is_final() {
         let pull = failed_sync("etcd-cp1", "ErrImagePull");
         let mut log = vec![pull.clone(), failed_sync("kube-scheduler-cp1", "ErrImagePull")];
         assert_eq!(explain(Component::Etcd, &log).unwrap(), Some("ErrImagePull"));

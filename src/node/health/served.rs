@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::components::static_pods::{self, Component};
 use crate::io::host::Host;
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::pki::Certificate;
 
 /// Of this node's API server and etcd. Both read a new one without a restart.
@@ -30,15 +30,15 @@ pub async fn await_served_certificates(host: &Host, limit: Duration) -> Result<(
         let server =
             address_of(&url).with_context(|| format!("cannot tell where {component} serves"))?;
         let wanted = Certificate::parse_bundle(&host.require(&file)?)?.remove(0);
-        let look = async || {
+        let poll = async || {
             Ok(match host.served_certificate(server).await {
-                Ok(served) if served == wanted.der() => Seen::Ready(()),
-                Ok(_) => Seen::pending("it serves another one"),
-                Err(error) => Seen::pending(format!("{error:#}")),
+                Ok(served) if served == wanted.der() => PollResult::Ready(()),
+                Ok(_) => PollResult::pending("it serves another one"),
+                Err(error) => PollResult::pending(format!("{error:#}")),
             })
         };
         Wait::new(host.events(), format!("{component} to serve {}", file.display()), limit)
-            .until(look)
+            .until(poll)
             .await?;
         host.events().step(format!(
             "{component} serves {}, valid until {}",

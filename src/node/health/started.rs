@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::log_tail::LastWords;
+use super::log_tail::LogTail;
 use crate::components::static_pods::Component;
 use crate::config::CriSocket;
 use crate::io::host::Host;
@@ -41,7 +41,7 @@ fn ended_before_serving(component: Component, log: &[String], has_runtime_error:
     // The tail is the whole log if it is short, or still has a line with which an API server starts.
     let has = |words| log.iter().any(|line| line.contains(words));
     let is_whole = has("Golang settings") || log.len() < SHORT_LOG_LINES;
-    LastWords::of(log).are_final || component == Component::ApiServer && is_whole && !has(SERVING)
+    LogTail::of(log).is_final || component == Component::ApiServer && is_whole && !has(SERVING)
 }
 
 #[cfg(test)]

@@ -20,12 +20,12 @@ pub async fn serves(host: &Host, external: &ExternalEtcd) -> Vec<Finding> {
     let by_grpc = external.endpoints.iter().map(|url| etcd.usable_version(url));
     let by_http = external.http_endpoints.iter().map(|url| etcd.version_by_http(url));
     let (by_grpc, by_http) = futures::join!(join_all(by_grpc), join_all(by_http));
-    let mut findings = judge(external, &external.endpoints, by_grpc);
-    findings.extend(judge(external, &external.http_endpoints, by_http));
+    let mut findings = check(external, &external.endpoints, by_grpc);
+    findings.extend(check(external, &external.http_endpoints, by_http));
     findings
 }
 
-fn judge(external: &ExternalEtcd, urls: &[String], answers: Vec<Result<Version>>) -> Vec<Finding> {
+fn check(external: &ExternalEtcd, urls: &[String], answers: Vec<Result<Version>>) -> Vec<Finding> {
     let none_answers = answers.iter().all(Result::is_err);
     let findings = urls.iter().zip(answers).filter_map(|(url, answer)| match answer {
         Ok(version) if version.minor() >= OLDEST => None,

@@ -13,14 +13,14 @@ pub fn file_available(host: &Host, path: &Path) -> Option<Finding> {
     host.exists(path).then(|| Finding::failure(name_for_path("FileAvailable", path), message))
 }
 
-pub fn etcd_folder_available(host: &Host, folder: &Path) -> Option<Finding> {
-    let name = name_for_path("DirAvailable", folder);
-    match host.list(folder) {
+pub fn etcd_directory_available(host: &Host, directory: &Path) -> Option<Finding> {
+    let name = name_for_path("DirAvailable", directory);
+    match host.list(directory) {
         Err(error) => Some(Finding::of_error(name, &error)),
         Ok(entries) if entries.iter().any(|entry| entry.ends_with("member")) => {
-            let folder = folder.display();
+            let directory = directory.display();
             let message = format!(
-                "{folder} is not empty and may hold a cluster's data; move it aside, or {RESET}"
+                "{directory} is not empty and may hold a cluster's data; move it aside, or {RESET}"
             );
             Some(Finding::failure(name, message))
         }
@@ -28,7 +28,7 @@ pub fn etcd_folder_available(host: &Host, folder: &Path) -> Option<Finding> {
             // On a file system of its own, it comes with the one, and is the only place for the other.
             let is_expected = |entry: &Path| entry.ends_with("lost+found") || is_kept_data(entry);
             let foreign = entries.iter().find(|entry| !is_expected(entry))?.display();
-            let message = format!("{} is not empty; move {foreign} elsewhere", folder.display());
+            let message = format!("{} is not empty; move {foreign} elsewhere", directory.display());
             Some(Finding::failure(name, message))
         }
     }

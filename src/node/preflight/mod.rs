@@ -38,7 +38,7 @@ use facts::Facts;
 
 /// Whether this node's files and ports are expected to be in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Occupancy {
+pub enum ExpectedState {
     Fresh,
     /// A resumed or repeated run: the files are ours, and so is a port that its component holds.
     Ours,
@@ -54,8 +54,8 @@ pub struct Checks<'a> {
 impl<'a> Checks<'a> {
     pub fn new(host: &'a Host, ignored: &[String]) -> Self {
         let checks = Self::without_name_check(host, ignored);
-        for complaint in checks.ignored.iter().filter_map(|name| names::complaint(name)) {
-            host.events().warn("unknown-preflight-check", complaint);
+        for problem in checks.ignored.iter().filter_map(|name| names::problem(name)) {
+            host.events().warn("unknown-preflight-check", problem);
         }
         checks
     }
@@ -76,7 +76,7 @@ impl<'a> Checks<'a> {
     }
 
     /// What every node needs, whatever the cluster.
-    pub async fn node(&mut self, node: &NodeRegistration, occupancy: Occupancy) {
+    pub async fn node(&mut self, node: &NodeRegistration, expected_state: ExpectedState) {
         let facts = self.facts(node).await;
         self.root();
         self.add(kubelet::runtime(&facts));
@@ -87,7 +87,7 @@ impl<'a> Checks<'a> {
         self.add(system::mount_program(self.host));
         self.disk_space(Path::new(paths::KUBELET));
         self.add(addresses::name_resolves(&facts, &node.name));
-        self.add(ports::free(self.host, &[ports::of_kubelet(&facts)], occupancy));
+        self.add(ports::free(self.host, &[ports::of_kubelet(&facts)], expected_state));
     }
 
     /// Whether the node suits this cluster. `configuration` is its kubelet's, patches applied.
@@ -129,12 +129,12 @@ impl<'a> Checks<'a> {
         node: &NodeRegistration,
         cluster: &ClusterConfiguration,
         local: &ApiEndpoint,
-        occupancy: Occupancy,
+        expected_state: ExpectedState,
     ) {
         let (host, facts, address) = (self.host, self.facts(node).await, local.advertise_address);
         self.add(host.cpu_count().and_then(system::cpus));
         self.add(host.memory_mebibytes().and_then(system::memory));
-        self.ports_of_control_plane(cluster, local, occupancy);
+        self.ports_of_control_plane(cluster, local, expected_state);
         self.add(addresses::firewall(&facts, local.bind_port));
         self.add(match host.interface_addresses() {
             Ok(own) => addresses::advertised(
@@ -152,7 +152,7 @@ impl<'a> Checks<'a> {
         }
         self.add(proxy::ranges(&cluster.networking));
         cluster.etcd.local().iter().for_each(|etcd| self.disk_space(&etcd.data_dir));
-        if occupancy == Occupancy::Fresh {
+        if expected_state == ExpectedState::Fresh {
             for component in Component::ALL {
                 // Beside an external etcd, that manifest may be the operator's own.
                 if component != Component::Etcd || cluster.etcd.local().is_some() {
@@ -160,7 +160,7 @@ impl<'a> Checks<'a> {
                 }
             }
             let etcd = cluster.etcd.local();
-            self.add(etcd.and_then(|etcd| files::etcd_folder_available(host, &etcd.data_dir)));
+            self.add(etcd.and_then(|etcd| files::etcd_directory_available(host, &etcd.data_dir)));
         }
     }
 
@@ -168,9 +168,9 @@ impl<'a> Checks<'a> {
         &mut self,
         cluster: &ClusterConfiguration,
         local: &ApiEndpoint,
-        occupancy: Occupancy,
+        expected_state: ExpectedState,
     ) {
-        self.add(ports::free(self.host, &ports::of_control_plane(cluster, local), occupancy));
+        self.add(ports::free(self.host, &ports::of_control_plane(cluster, local), expected_state));
     }
 
     /// What an upgrade to `target` needs. The kubelet is still the old one, as it should be.
@@ -250,9 +250,9 @@ impl<'a> Checks<'a> {
         &mut self,
         node: &NodeRegistration,
         server: Option<&str>,
-        occupancy: Occupancy,
+        expected_state: ExpectedState,
     ) {
-        if occupancy == Occupancy::Fresh {
+        if expected_state == ExpectedState::Fresh {
             for path in [paths::KUBELET_KUBECONFIG, paths::BOOTSTRAP_KUBECONFIG] {
                 self.add(files::file_available(self.host, Path::new(path)));
             }

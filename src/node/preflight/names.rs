@@ -15,7 +15,7 @@ const FAMILIES: [&str; 6] =
     ["DirAvailable-", "FileAvailable-", "FileContent-", "FileExisting-", "Port-", "Service-"];
 
 /// What to tell a user who asked to ignore `typed`, if no check has that name.
-pub fn complaint(typed: &str) -> Option<String> {
+pub fn problem(typed: &str) -> Option<String> {
     let lower = typed.to_lowercase();
     let in_family = |family: &&str| {
         lower.strip_prefix(&family.to_lowercase()).is_some_and(|subject| !subject.is_empty())

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use super::Occupancy;
+use super::ExpectedState;
 use super::facts::Facts;
 use super::finding::Finding;
 use crate::config::{ApiEndpoint, ClusterConfiguration, ExtraArgs};
@@ -51,13 +51,14 @@ pub fn of_control_plane(cluster: &ClusterConfiguration, local: &ApiEndpoint) -> 
     needs
 }
 
-pub fn free(host: &Host, needs: &[Need], occupancy: Occupancy) -> Vec<Finding> {
+pub fn free(host: &Host, needs: &[Need], expected_state: ExpectedState) -> Vec<Finding> {
     let listeners = host.listeners();
     let check = |&(program, wanted): &Need| {
-        let rivals = listeners.iter().filter(|listener| collide(listener.address, wanted));
-        let owner = rivals.map(|listener| host.owner_of(listener)).find(|owner| {
+        let colliding = listeners.iter().filter(|listener| collide(listener.address, wanted));
+        let owner = colliding.map(|listener| host.owner_of(listener)).find(|owner| {
             // An owner that cannot be seen may well be ours, or have just ended.
-            occupancy == Occupancy::Fresh || owner.as_ref().is_some_and(|it| it.name != program)
+            expected_state == ExpectedState::Fresh
+                || owner.as_ref().is_some_and(|it| it.name != program)
         })?;
         let port = wanted.port();
         let message = match owner {

@@ -110,12 +110,12 @@ fn ignoring_all_or_a_dry_run_turns_failures_into_warnings() {
 }
 
 #[test]
-fn only_names_that_neither_we_nor_kubeadm_know_draw_a_complaint() {
+fn only_names_that_neither_we_nor_kubeadm_know_draw_a_problem() {
     for known in ["swap", "SystemVerification", "FileExisting-socat", "port-6443", "CreateJob"] {
-        assert_eq!(names::complaint(known), None);
+        assert_eq!(names::problem(known), None);
     }
     for (typed, meant) in [("NumCPUs", "NumCPU"), ("DirAvailabel--data", "DirAvailable--data")] {
-        assert!(names::complaint(typed).unwrap().ends_with(&format!("did you mean {meant}?")));
+        assert!(names::problem(typed).unwrap().ends_with(&format!("did you mean {meant}?")));
     }
 }
 
@@ -178,31 +178,33 @@ fn a_busy_port_names_its_process_and_is_fine_only_when_it_is_ours() {
     let taken = socket.local_addr().unwrap();
     let us =
         std::env::current_exe().unwrap().file_name().unwrap().to_str().unwrap().to_owned().leak();
-    let check = |program, wanted, occupancy| ports::free(&host(), &[(program, wanted)], occupancy);
+    let check = |program, wanted, expected_state| {
+        ports::free(&host(), &[(program, wanted)], expected_state)
+    };
 
-    let found = check("etcd", taken, Occupancy::Ours);
+    let found = check("etcd", taken, ExpectedState::Ours);
     assert_eq!(found[0].check, format!("Port-{}", taken.port()));
     assert!(found[0].message.contains(&format!("{us} (process {})", std::process::id())));
-    assert_eq!(check(us, taken, Occupancy::Ours), []);
-    assert_eq!(check(us, taken, Occupancy::Fresh).len(), 1);
-    assert_eq!(check("etcd", ([127, 0, 0, 2], taken.port()).into(), Occupancy::Fresh), []);
+    assert_eq!(check(us, taken, ExpectedState::Ours), []);
+    assert_eq!(check(us, taken, ExpectedState::Fresh).len(), 1);
+    assert_eq!(check("etcd", ([127, 0, 0, 2], taken.port()).into(), ExpectedState::Fresh), []);
 }
 
 #[test]
 fn lost_and_found_is_not_etcd_data() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::create_dir(folder.path().join("lost+found")).unwrap();
-    fs::create_dir_all(folder.path().join("kept-20300101-120000/member")).unwrap();
-    assert_eq!(files::etcd_folder_available(&host(), folder.path()), None);
-    fs::create_dir(folder.path().join("member")).unwrap();
-    let found = files::etcd_folder_available(&host(), folder.path()).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    fs::create_dir(directory.path().join("lost+found")).unwrap();
+    fs::create_dir_all(directory.path().join("kept-20300101-120000/member")).unwrap();
+    assert_eq!(files::etcd_directory_available(&host(), directory.path()), None);
+    fs::create_dir(directory.path().join("member")).unwrap();
+    let found = files::etcd_directory_available(&host(), directory.path()).unwrap();
     assert!(found.check.starts_with("DirAvailable--") && !found.check.contains('/'));
 }
 
 #[test]
 fn an_existing_ca_is_compared_by_its_certificates_not_its_bytes() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("ca.crt");
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("ca.crt");
     let [ours, theirs] =
         ["ours", "theirs"].map(|der| pem::encode(&pem::Pem::new("CERTIFICATE", der)));
     let check = || files::same_ca(&host(), &path, ours.as_bytes());

@@ -15,7 +15,7 @@ use super::{
 use crate::components::static_pods::{self, Component};
 use crate::config::{CaPin, LocalEtcd};
 use crate::etcd;
-use crate::io::host::{Host, PlannedFile, Visibility, paths};
+use crate::io::host::{FileMode, Host, PlannedFile, paths};
 use crate::pki::Renewable;
 
 const PHASE: &str = "control-plane";
@@ -83,7 +83,8 @@ pub(super) fn migrate(host: &Host, tree: Value) -> Result<Record> {
 
 /// It did not record how far it had got, nor where the old data went.
 fn restore(host: &Host, backup: PathBuf, record: &Record) -> Result<Transaction> {
-    let recorded = record.manifests.get(Component::Etcd.name()).and_then(static_pods::data_folder);
+    let recorded =
+        record.manifests.get(Component::Etcd.name()).and_then(static_pods::data_directory);
     let data_directory = recorded.map_or(LocalEtcd::default().data_dir, PathBuf::from);
     let is_before_swap = etcd::has_data(host, &data_directory)
         && etcd::has_data(host, &etcd::staged_data(&data_directory));
@@ -126,10 +127,10 @@ fn steps_in_place(
 fn possible_files(record: &Record) -> Action {
     let api_server = record.manifests.get(Component::ApiServer.name());
     let certificates =
-        api_server.and_then(static_pods::certificates_folder).unwrap_or(Path::new(paths::PKI));
+        api_server.and_then(static_pods::certificates_directory).unwrap_or(Path::new(paths::PKI));
     let renewed = Renewable::ALL.iter().flat_map(|it| it.files(certificates, paths::KUBERNETES));
     let files = renewed.chain([paths::KUBELET_CONFIG.into()]);
-    let files = files.map(|path| PlannedFile::new(path, "", Visibility::Private)).collect();
+    let files = files.map(|path| PlannedFile::new(path, "", FileMode::Private)).collect();
     Action::WriteFiles { files, summaries: Vec::new() }
 }
 

@@ -23,7 +23,7 @@ pub use transaction::{
 use crate::components::kubelet::{self, Baseline};
 use crate::components::patches::{Patches, Target};
 use crate::config::{CaPin, CertificateKey, NodeRegistration, Sources, Token};
-use crate::io::host::{Host, Visibility, paths};
+use crate::io::host::{FileMode, Host, paths};
 use crate::report::error::{Code, Failure};
 use ownership::{Evidence, Owner};
 
@@ -84,8 +84,8 @@ impl Record {
         change(&mut record);
         record.format_version = FORMAT_VERSION;
         record.tie_to(host)?;
-        host.create_folder(paths::STATE, Visibility::Private)?;
-        host.write(Self::path(), serde_json::to_vec_pretty(&record)?, Visibility::Private).map(drop)
+        host.create_directory(paths::STATE, FileMode::Private)?;
+        host.write(Self::path(), serde_json::to_vec_pretty(&record)?, FileMode::Private).map(drop)
     }
 
     /// Gives the file a dated name, which no command reads, and returns that.
@@ -192,8 +192,8 @@ impl Record {
         let id = self.node_id.get_or_insert_with(|| {
             format!("{}-{}", host.hostname(), Timestamp::now().as_nanosecond())
         });
-        host.create_folder(paths::KUBELET, Visibility::Private)?;
-        host.write(paths::NODE_ID, format!("{id}\n"), Visibility::Private).map(drop)
+        host.create_directory(paths::KUBELET, FileMode::Private)?;
+        host.write(paths::NODE_ID, format!("{id}\n"), FileMode::Private).map(drop)
     }
 }
 

@@ -80,7 +80,7 @@ impl InitProgress {
     pub fn is_in_use(self, host: &Host, record: &Record) -> bool {
         let is_in_etcd = || {
             let manifest = record.manifests.get(Component::Etcd.name());
-            manifest.and_then(static_pods::data_folder).is_some_and(|directory| {
+            manifest.and_then(static_pods::data_directory).is_some_and(|directory| {
                 etcd::holds_key(host, directory.as_ref(), STORED_CONFIGURATION).unwrap_or(false)
             })
         };

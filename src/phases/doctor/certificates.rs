@@ -23,11 +23,11 @@ pub async fn expiry(context: &Context) -> Result<()> {
         (&context.input.config.cluster, context.input.is_control_plane);
     let keys = KeyPool::new(cluster.key_algorithm());
     let pki = Pki::new(&context.host, cluster, &keys);
-    let folder = Path::new(paths::KUBERNETES);
-    if let Some(end) = pki.unattended_kubelet_expiry(folder)? {
-        let renews = pki.kubelet_renews_itself(folder)?;
+    let directory = Path::new(paths::KUBERNETES);
+    if let Some(end) = pki.unattended_kubelet_expiry(directory)? {
+        let renews = pki.kubelet_renews_itself(directory)?;
         let step = match (is_control_plane, end < Timestamp::now()) {
-            _ if pki.kubelets_certificate_was_replaced(folder)? => RENEW,
+            _ if pki.kubelets_certificate_was_replaced(directory)? => RENEW,
             _ if !renews && pki.is_external(Authority::Cluster) => REPLACE,
             (true, _) => RENEW,
             (false, true) => REJOIN,

@@ -19,7 +19,7 @@ use crate::node;
 use crate::node::record::Record;
 use crate::phases::reconfigure::NodeChanges;
 
-const ENDPOINT_PATIENCE: Duration = Duration::from_secs(2);
+const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(2);
 const MOST_REQUESTS_NAMED: usize = 50;
 const RECONFIGURE: &str = "run `kubestrap reconfigure`";
 
@@ -35,7 +35,7 @@ pub async fn nodes(context: &Context) -> Result<()> {
             return Ok(());
         }
         Err(reason) => {
-            let step = "mend the findings above; if there are none, run `kubestrap doctor` on a control-plane node, and check the way there";
+            let step = "fix the findings above; if there are none, run `kubestrap doctor` on a control-plane node, and check the way there";
             context.fails("API", format!("cannot read the cluster's configuration, so nodes, drift and addons are not checked: {reason}"), step);
             return Ok(());
         }
@@ -48,7 +48,7 @@ pub async fn nodes(context: &Context) -> Result<()> {
             format!("Node {name} is reported by another machine{}", nodes::whereabouts(&own)),
             "reset the one that is not to have this name, and join it again with another host name or --node-name",
         ),
-        Some(own) if !nodes::is_ready(&own) => context.fails("Node", format!("this node, {name}, is not Ready"), format!("mend the findings above, or see `kubectl describe node {name}`")),
+        Some(own) if !nodes::is_ready(&own) => context.fails("Node", format!("this node, {name}, is not Ready"), format!("fix the findings above, or see `kubectl describe node {name}`")),
         Some(_) => {}
     }
     if context.input.is_control_plane {
@@ -84,7 +84,7 @@ async fn serving_certificates(context: &Context, cluster: &Cluster) -> Result<()
 async fn endpoint(context: &Context) -> Result<()> {
     let Some(admin) = context.host.kubeconfig(paths::ADMIN_KUBECONFIG)? else { return Ok(()) };
     let http = Http::for_kubeconfig(&admin).await?;
-    let fault = match tokio::time::timeout(ENDPOINT_PATIENCE, http.get("/readyz")).await {
+    let fault = match tokio::time::timeout(ENDPOINT_TIMEOUT, http.get("/readyz")).await {
         Ok(Ok(answer)) if answer.status == 200 => return Ok(()),
         Ok(Ok(answer)) => format!("{}/readyz answers {}", http.server(), answer.status),
         Ok(Err(error)) => error.to_string(),

@@ -15,7 +15,7 @@ pub async fn members(context: &Context) -> Result<()> {
         Ok(membership) => membership,
         Err(error) => {
             let step = format!(
-                "mend any finding about etcd's certificates or container. A member that starts without a quorum does not answer: {RESTORE}"
+                "fix any finding about etcd's certificates or container. A member that starts without a quorum does not answer: {RESTORE}"
             );
             context.fails("Etcd", format!("{error:#}"), step);
             return Ok(());
@@ -70,11 +70,11 @@ pub async fn members(context: &Context) -> Result<()> {
 }
 
 fn remedy(context: &Context, alarm: &str) -> String {
-    let folder = context.input.config.cluster.certificates_dir.join("etcd");
+    let directory = context.input.config.cluster.certificates_dir.join("etcd");
     let etcdctl = format!(
         "kubectl -n kube-system exec etcd-{} -- etcdctl --cacert {1}/ca.crt --cert {1}/healthcheck-client.crt --key {1}/healthcheck-client.key",
         context.node_name(),
-        folder.display()
+        directory.display()
     );
     match alarm {
         NO_SPACE if context.input.config.cluster.etcd.local().is_some() => {

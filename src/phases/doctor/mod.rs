@@ -65,7 +65,7 @@ impl Context {
 
     /// Preflight puts the remedy after a semicolon.
     fn adopt(&self, Finding { check, severity, message }: Finding) {
-        let (message, step) = message.split_once("; ").unwrap_or((&message, "mend that"));
+        let (message, step) = message.split_once("; ").unwrap_or((&message, "fix that"));
         self.found(severity, &check, message, step);
     }
 
@@ -112,7 +112,7 @@ fn examination(
             context.fails(
                 "Unchecked",
                 format!("cannot finish checking {name}: {message}"),
-                next_step.unwrap_or("mend that, and run `kubestrap doctor` again".to_owned()),
+                next_step.unwrap_or("fix that, and run `kubestrap doctor` again".to_owned()),
             );
         }
         Ok(())

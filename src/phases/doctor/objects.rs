@@ -68,10 +68,10 @@ pub async fn addons(context: &Context) -> Result<()> {
         }
     }
     for entry in &list.addons {
-        let look =
+        let poll =
             async |id| anyhow::Ok(cluster.get_any(id).await?.is_none().then(|| id.to_string()));
         let missing: Vec<_> =
-            futures::stream::iter(&entry.objects).map(look).buffered(AT_ONCE).try_collect().await?;
+            futures::stream::iter(&entry.objects).map(poll).buffered(AT_ONCE).try_collect().await?;
         if let Some(names) = skew::some_of(missing.iter().flatten().map(String::as_str)) {
             let step = "run `kubestrap init phase addon manifests --config FILE` with the file that names its manifests";
             context.fails("Addon", format!("addon {} has lost {names}", entry.name), step);

@@ -32,7 +32,11 @@ pub async fn host(context: &Context) -> Result<()> {
     findings.into_iter().for_each(|finding| context.adopt(finding));
     disks(context)?;
     if let Some(fault) = KubeletWatch::new(host).fault().await? {
-        context.fails("Kubelet", fault, "mend any cause that `journalctl -u kubelet` shows, and run `systemctl restart kubelet`");
+        context.fails(
+            "Kubelet",
+            fault,
+            "fix any cause that `journalctl -u kubelet` shows, and run `systemctl restart kubelet`",
+        );
     }
     Ok(())
 }
@@ -40,7 +44,7 @@ pub async fn host(context: &Context) -> Result<()> {
 fn disks(context: &Context) -> Result<()> {
     let (host, etcd) =
         (&context.host, static_pods::read(&context.host, Component::Etcd).ok().flatten());
-    let of_etcd = etcd.as_ref().and_then(static_pods::data_folder);
+    let of_etcd = etcd.as_ref().and_then(static_pods::data_directory);
     for directory in of_etcd.into_iter().chain([paths::KUBELET, paths::KUBERNETES]).map(Path::new) {
         let space = host.space(directory)?;
         let least = if directory == Path::new(paths::KUBERNETES) {
@@ -121,7 +125,7 @@ pub async fn components(context: &Context) -> Result<()> {
             return Ok(());
         }
         let step = format!(
-            "mend any other finding, or correct {}; `tail /var/log/pods/kube-system_{component}-*/*/*.log` shows its log",
+            "fix any other finding, or correct {}; `tail /var/log/pods/kube-system_{component}-*/*/*.log` shows its log",
             component.manifest_path().display()
         );
         context.fails("Component", format!("{component} {fault}"), step);

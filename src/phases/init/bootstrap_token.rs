@@ -100,7 +100,7 @@ async fn issue(
     let remember = |expires, created| {
         let entry =
             IssuedToken { token: token.clone(), expires, configured: configured.clone(), created };
-        context.remember_secret(|record| match record.tokens.get_mut(index) {
+        context.save_secret(|record| match record.tokens.get_mut(index) {
             Some(slot) => *slot = entry,
             None => record.tokens.push(entry),
         })

@@ -28,8 +28,9 @@ pub fn kubeconfigs() -> Phase<Init> {
         let ensure = async move |context: &Context<Init>| {
             prepare_keys(context);
             let Init { config, options, .. } = &context.input;
-            let (folder, local) = (&options.kubeconfig_folder, &config.init.local_api_endpoint);
-            context.pki().ensure_kubeconfig(file, folder, context.node_name(), local).await
+            let (directory, local) =
+                (&options.kubeconfig_directory, &config.init.local_api_endpoint);
+            context.pki().ensure_kubeconfig(file, directory, context.node_name(), local).await
         };
         Phase::new(file.name(), kubeconfig_about(file), ensure)
             .unless(move |context| {
@@ -38,7 +39,7 @@ pub fn kubeconfigs() -> Phase<Init> {
                 let is_settled = exists || file == KubeconfigFile::SuperAdmin;
                 (context.keeps_what_exists() && is_settled).then_some("the node is already set up")
             })
-            .unless(move |context| context.cannot_judge(&context.kubeconfig_path(file)))
+            .unless(move |context| context.cannot_check(&context.kubeconfig_path(file)))
     });
     Phase::group("kubeconfig", "Make the kubeconfig files that are missing", phases.into())
 }
@@ -49,10 +50,9 @@ pub fn prepare_keys(context: &Context<Init>) {
         |file: &KubeconfigFile| context.selection.runs(&format!("kubeconfig/{}", file.name()));
     let files: Vec<_> = KubeconfigFile::ALL.into_iter().filter(runs).collect();
     if context.selection.runs("certs") || context.selection.runs("kubeconfig") {
-        context
-            .input
-            .keys
-            .prepare(context.pki().keys_lacking(&files, &context.input.options.kubeconfig_folder));
+        context.input.keys.prepare(
+            context.pki().keys_lacking(&files, &context.input.options.kubeconfig_directory),
+        );
     }
 }
 
@@ -75,7 +75,7 @@ fn leaf_phase(leaf: Leaf) -> Phase<Init> {
     })
     .unless(move |context| {
         context
-            .cannot_judge(&leaf.paths(&context.input.config.cluster.certificates_dir).certificate)
+            .cannot_check(&leaf.paths(&context.input.config.cluster.certificates_dir).certificate)
     })
 }
 

@@ -29,12 +29,12 @@ use crate::workflow::Context;
 
 /// What the configuration rests on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Knowledge {
+pub enum ConfigSource {
     /// The cluster answered when the run began, so a dry run may read from it.
     Live,
     /// The file, the flags and the node's record.
     Offline,
-    /// The cluster has settings that could not be read, so no existing file may be judged.
+    /// The cluster has settings that could not be read, so no existing file may be checked.
     Guessed,
 }
 
@@ -42,12 +42,12 @@ pub enum Knowledge {
 pub struct Options {
     pub program: &'static str,
     pub kubeconfig: Option<PathBuf>,
-    pub kubeconfig_folder: PathBuf,
+    pub kubeconfig_directory: PathBuf,
     pub withhold_token: bool,
     pub upload_certs: bool,
     pub withhold_certificate_key: bool,
     pub print_manifest: bool,
-    pub knowledge: Knowledge,
+    pub config_source: ConfigSource,
     pub list_source: ListSource,
 }
 
@@ -96,15 +96,15 @@ impl Init {
 }
 
 impl Context<Init> {
-    /// A second init of a finished node only mends what is missing. A phase run alone is an order
+    /// A second init of a finished node only fixes what is missing. A phase run alone is an order
     /// to bring its part in line with the configuration.
     pub(super) fn keeps_what_exists(&self) -> bool {
         self.input.is_finished() && self.selection.is_whole()
     }
 
     /// Why the file at `path` is to be left as it is, if it is.
-    pub(super) fn cannot_judge(&self, path: &Path) -> Option<&'static str> {
-        let is_guessed = self.input.options.knowledge == Knowledge::Guessed;
+    pub(super) fn cannot_check(&self, path: &Path) -> Option<&'static str> {
+        let is_guessed = self.input.options.config_source == ConfigSource::Guessed;
         (is_guessed && self.host.exists(path))
             .then_some("the file exists, and the cluster's settings are unknown")
     }
@@ -129,7 +129,7 @@ impl Context<Init> {
     }
 
     pub(super) fn kubeconfig_path(&self, file: KubeconfigFile) -> PathBuf {
-        file.path(&self.input.options.kubeconfig_folder)
+        file.path(&self.input.options.kubeconfig_directory)
     }
 
     /// A patch that does not fit its target is bad input, and must show before any change.
@@ -148,7 +148,7 @@ impl Context<Init> {
     }
 
     /// Writes the node's record. It comes before any change that would make the node look in use.
-    pub(super) fn remember(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
+    pub(super) fn save_state(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
         let Init { config, patches, .. } = &self.input;
         let mut lasting = config.clone();
         // Left in, a token that was revoked since would look as if it had been asked for again.
@@ -190,7 +190,7 @@ impl Context<Init> {
     }
 
     /// Records a token or key, unless this is some other machine that only has a kubeconfig.
-    pub(super) fn remember_secret(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
+    pub(super) fn save_secret(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
         if !node::is_control_plane(&self.host) || self.input.options.kubeconfig.is_some() {
             return Ok(());
         }
@@ -213,8 +213,8 @@ impl Context<Init> {
     }
 
     async fn connect_as_admin(&self) -> Result<Cluster> {
-        if self.host.is_dry_run() && self.input.options.knowledge != Knowledge::Live {
-            let cluster = Cluster::imaginary(&self.events);
+        if self.host.is_dry_run() && self.input.options.config_source != ConfigSource::Live {
+            let cluster = Cluster::in_memory(&self.events);
             if self.selection.is_whole() {
                 tokens::allow_cluster_admins(&cluster).await?;
             }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Init;
 use crate::cluster::kubelets;
 use crate::components::kubelet;
-use crate::io::host::{Visibility, paths};
+use crate::io::host::{FileMode, paths};
 use crate::io::kube::Credentials;
 use crate::node;
 use crate::node::record::Record;
@@ -35,7 +35,7 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
     let baseline = context.input.is_finished().then(|| Record::load(host)).transpose()?;
     let baseline = baseline.map(|record| record.kubelet_baseline(Vec::new()));
     if !context.input.is_finished() {
-        context.remember(|_| ())?;
+        context.save_state(|_| ())?;
         // The shared endpoint may not be up before the cluster is, and init waits for the Node.
         let (usual, local) = servers(context);
         repoint(context, &usual, &local)?;
@@ -64,7 +64,7 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
         baseline.as_ref(),
     )
     .await?;
-    context.remember(|record| record.manifests.extend(written.rendered))?;
+    context.save_state(|record| record.manifests.extend(written.rendered))?;
     kubelets::warn_of_approval(host, context.node_name())?;
     // On an unfinished node a restart also ends the back-off of containers that crashed.
     if written.has_changed || !context.input.is_finished() {
@@ -88,11 +88,7 @@ fn repoint(context: &Context<Init>, from: &str, to: &str) -> Result<()> {
         kubeconfig.filter(|it| from != to && it.server().ok() == Some(from))
     {
         kubeconfig.set_server(to);
-        context.host.write(
-            paths::KUBELET_KUBECONFIG,
-            kubeconfig.to_yaml()?,
-            Visibility::Private,
-        )?;
+        context.host.write(paths::KUBELET_KUBECONFIG, kubeconfig.to_yaml()?, FileMode::Private)?;
         context.events.step(format!("kubelet.conf points at {to}"));
     }
     Ok(())
@@ -121,7 +117,7 @@ async fn follow_rotation(context: &Context<Init>) -> Result<()> {
         return Ok(());
     }
     kubeconfig.set_credentials(Credentials::CertificateFile(current));
-    host.write(paths::KUBELET_KUBECONFIG, kubeconfig.to_yaml()?, Visibility::Private)?;
+    host.write(paths::KUBELET_KUBECONFIG, kubeconfig.to_yaml()?, FileMode::Private)?;
     context.events.step("kubelet.conf follows the certificate that the kubelet renews");
     Ok(())
 }

@@ -62,7 +62,7 @@ async fn write(context: &Context<Init>, component: Component) -> Result<()> {
         }
         false => Manifest::new(host, component, rendered),
     };
-    context.remember(|record| manifest.note_in(record))?;
+    context.save_state(|record| manifest.note_in(record))?;
     manifest.write(host)
 }
 
@@ -71,7 +71,7 @@ fn refuse_to_start_empty(context: &Context<Init>) -> Result<()> {
     let Some(etcd) = context.input.config.cluster.etcd.local() else { return Ok(()) };
     let (host, live) =
         (&context.host, static_pods::read(&context.host, Component::Etcd).ok().flatten());
-    let has_data = |folder: &Path| host.exists(folder.join("member"));
+    let has_data = |directory: &Path| host.exists(directory.join("member"));
     let had_data = live
         .as_ref()
         .and_then(|live| static_pods::host_path(live, "etcd-data"))
@@ -100,7 +100,7 @@ async fn await_health(context: &Context<Init>) -> Result<()> {
     let limit = init.timeouts.control_plane_component_health_check;
     if context.input.stage == Stage::Unfinished && context.selection.is_whole() {
         // The earlier run may have had another configuration, and its containers still answer.
-        watch.until_successors_are_healthy(limit).await?;
+        watch.until_new_containers_are_healthy(limit).await?;
         if let Some(etcd) = Etcd::on_this_node(host)?
             && etcd.correct_sole_member().await?
         {

@@ -15,7 +15,7 @@ mod upload_config;
 use anyhow::Result;
 use serde_json::json;
 
-pub use input::{Init, Knowledge, Options};
+pub use input::{ConfigSource, Init, Options};
 
 use crate::cluster::encryption;
 use crate::cluster::nodes;
@@ -77,7 +77,7 @@ async fn mark(context: &Context<Init>) -> Result<()> {
     nodes::mark_control_plane(context.cluster().await?, registration, &earlier).await?;
     // A repeated init compares its taints with the recorded ones.
     if recorded.is_some() && context.input.is_finished() && !context.selection.is_whole() {
-        context.remember(|_| ())?;
+        context.save_state(|_| ())?;
     }
     Ok(())
 }

@@ -55,11 +55,11 @@ impl Maker<'_> {
         {
             return Ok(Vec::new());
         }
-        let look = async |object: Value| {
+        let poll = async |object: Value| {
             let id = ObjectId::of(&object)?;
             anyhow::Ok(cluster.get_any(&id).await?.is_none().then_some(Missing { id, object }))
         };
-        Ok(try_join_all(self.objects(config)?.into_iter().map(look))
+        Ok(try_join_all(self.objects(config)?.into_iter().map(poll))
             .await?
             .into_iter()
             .flatten()

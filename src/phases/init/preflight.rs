@@ -19,11 +19,12 @@ pub fn phase() -> Phase<Init> {
 async fn run(context: &Context<Init>) -> Result<()> {
     let Init { config, patches, stage, options, .. } = &context.input;
     let InitConfig { init, cluster, .. } = config;
-    let (host, node, occupancy) = (&context.host, &init.node_registration, stage.occupancy());
+    let (host, node, expected_state) =
+        (&context.host, &init.node_registration, stage.expected_state());
     certs::prepare_keys(context);
 
     let mut checks = Checks::new(host, &node.ignore_preflight_errors);
-    checks.node(node, occupancy).await;
+    checks.node(node, expected_state).await;
     checks
         .kubelet(
             node,
@@ -31,15 +32,17 @@ async fn run(context: &Context<Init>) -> Result<()> {
             &kubelet::patched(kubelets::cluster_configuration(config), patches)?,
         )
         .await;
-    checks.control_plane(node, cluster, &init.local_api_endpoint, occupancy).await;
+    checks.control_plane(node, cluster, &init.local_api_endpoint, expected_state).await;
     checks.external_etcd(cluster).await;
     if !context.keeps_what_exists() {
         checks.external_ca(
-            &context.pki().missing_external_files(&KubeconfigFile::ALL, &options.kubeconfig_folder),
+            &context
+                .pki()
+                .missing_external_files(&KubeconfigFile::ALL, &options.kubeconfig_directory),
         );
         let (local, read) = (&init.local_api_endpoint, |path: &Path| host.read(path).ok()?);
         checks.external_faults(context.pki().external_faults(
-            &options.kubeconfig_folder,
+            &options.kubeconfig_directory,
             &node.name,
             local,
             read,

@@ -33,7 +33,7 @@ async fn run(context: &Context<Init>) -> Result<()> {
         shared_certificates::upload(host, api, &config.cluster, &key).await?;
         context.events.step("uploaded the certificates, for two hours");
     }
-    context.remember_secret(|record| record.certificate_key = Some(key.clone()))?;
+    context.save_secret(|record| record.certificate_key = Some(key.clone()))?;
     if !context.input.options.withhold_certificate_key && !host.is_dry_run() {
         context.events.facts(serde_json::json!({"certificateKey": key.reveal()}));
         // Scripts take the last line, or the one after these words.

@@ -30,7 +30,7 @@ async fn upload_cluster(context: &Context<Init>) -> Result<()> {
     stored_config::upload(cluster, &context.input.config, context.input.options.list_source)
         .await?;
     if context.selection.is_whole() {
-        context.remember(Record::note_stored_configuration)?;
+        context.save_state(Record::note_stored_configuration)?;
     } else if context.input.stage == Stage::Unfinished {
         Record::update(&context.host, Record::note_stored_configuration)?;
     }

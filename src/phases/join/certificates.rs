@@ -48,10 +48,10 @@ pub async fn check(context: &Context<Join>, checks: &mut Checks<'_>) -> Result<(
             let arriving = coming.iter().find(|it| it.0.path == path).map(|it| it.1.clone());
             arriving.or_else(|| host.read(path).ok()?)
         };
-        let (pki, folder) =
+        let (pki, directory) =
             (Pki::new(host, cluster, context.keys(cluster)), Path::new(paths::KUBERNETES));
         checks.external_faults(pki.external_faults(
-            folder,
+            directory,
             context.node_name(),
             context.local_endpoint()?,
             read,
@@ -66,9 +66,9 @@ pub async fn download(context: &Context<Join>) -> Result<()> {
         context.events.step("kept the certificates that are here");
         return Ok(());
     }
-    context.remember(|_| ())?;
+    context.save_state(|_| ())?;
     for (file, content) in &files {
-        context.host.write(&file.path, content, file.visibility)?;
+        context.host.write(&file.path, content, file.file_mode)?;
     }
     context.events.step("downloaded the shared certificates and keys");
     Ok(())
@@ -80,7 +80,7 @@ pub async fn issue(context: &Context<Join>) -> Result<()> {
     if !missing.is_empty() {
         return Err(must_be_copied(&missing).into());
     }
-    context.remember(|_| ())?;
+    context.save_state(|_| ())?;
     let keys = context.keys(cluster);
     let pki = Pki::new(&context.host, cluster, keys);
     keys.prepare(pki.keys_lacking(&KUBECONFIGS, paths::KUBERNETES));

@@ -62,7 +62,7 @@ pub async fn render(
 }
 
 pub fn write(context: &Context<Join>, manifest: &Manifest) -> Result<()> {
-    context.remember(|record| manifest.note_in(record))?;
+    context.save_state(|record| manifest.note_in(record))?;
     manifest.write(&context.host)
 }
 

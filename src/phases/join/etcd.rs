@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result, bail};
 use super::{Join, control_plane};
 use crate::components::static_pods::{self, Component};
 use crate::etcd::{self, Etcd, MEMBER_DIRECTORY, Member, MemberState, Membership, SHORT_OUTAGE};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::phases::Stage;
 use crate::phases::manifest::Manifest;
 use crate::report::error::{Code, Failure};
@@ -21,17 +21,17 @@ const REMOVAL_STEP: &str = "if that node is gone for good, run `kubestrap node r
 pub async fn check(context: &Context<Join>) -> Result<()> {
     let Some(joiner) = Joiner::new(context).await? else { return Ok(()) };
     let limit = context.input.config.timeouts.etcd_api_call.to_std().min(SHORT_OUTAGE);
-    let look = async || {
+    let poll = async || {
         let membership = match joiner.observe().await {
             Ok(membership) => membership,
-            Err(error) => return Ok(Seen::pending(format!("{error:#}"))),
+            Err(error) => return Ok(PollResult::pending(format!("{error:#}"))),
         };
         joiner.refuse_conflicts(&membership)?;
         // etcd takes no new member while a voter is away, but one that it has may go on.
         let problem = membership.unhealthy_voters().filter(|_| own(&membership).is_none());
-        Ok(problem.map_or(Seen::Ready(()), Seen::Pending))
+        Ok(problem.map_or(PollResult::Ready(()), PollResult::Pending))
     };
-    Wait::new(&context.events, "a healthy etcd", limit).next_step(REMOVAL_STEP).until(look).await?;
+    Wait::new(&context.events, "a healthy etcd", limit).next_step(REMOVAL_STEP).until(poll).await?;
     context.events.step("checked etcd");
     Ok(())
 }
@@ -39,7 +39,7 @@ pub async fn check(context: &Context<Join>) -> Result<()> {
 pub async fn join(context: &Context<Join>) -> Result<()> {
     let Some(joiner) = Joiner::new(context).await? else { return Ok(()) };
     if context.host.is_dry_run() {
-        return joiner.pretend().await;
+        return joiner.dry_run().await;
     }
     let outcome = joiner.become_voter().await;
     let _deferral = context.events.interrupt().defer();
@@ -62,7 +62,7 @@ struct Joiner<'a> {
     etcd: Etcd,
     name: String,
     peer_url: String,
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 fn own(membership: &Membership) -> Option<&Member> {
@@ -92,8 +92,8 @@ impl<'a> Joiner<'a> {
             value.map(String::from).with_context(|| format!("etcd's manifest has no --{name}"))
         };
         let (name, peer_url) = (flag("name")?, flag("initial-advertise-peer-urls")?);
-        let folder =
-            static_pods::data_folder(&manifest).map_or(local.data_dir.clone(), PathBuf::from);
+        let directory =
+            static_pods::data_directory(&manifest).map_or(local.data_dir.clone(), PathBuf::from);
 
         let (api, limit) = (context.admin().await?, context.input.config.timeouts.etcd_api_call);
         let seeds = Wait::new(&context.events, "the addresses of etcd's members", limit)
@@ -101,17 +101,21 @@ impl<'a> Joiner<'a> {
             .until(async || {
                 let urls = etcd::announced_urls(&api).await?;
                 let none = "no etcd Pod in kube-system announces one";
-                Ok(if urls.is_empty() { Seen::pending(none) } else { Seen::Ready(urls) })
+                Ok(if urls.is_empty() {
+                    PollResult::pending(none)
+                } else {
+                    PollResult::Ready(urls)
+                })
             })
             .await?;
         let etcd = Etcd::stacked(host, &cluster.certificates_dir)?
             .also_at(seeds)
             .with_peer_url(peer_url.clone());
-        Ok(Some(Self { context, etcd, name, peer_url, folder }))
+        Ok(Some(Self { context, etcd, name, peer_url, directory }))
     }
 
     fn has_data(&self) -> bool {
-        etcd::has_data(&self.context.host, &self.folder)
+        etcd::has_data(&self.context.host, &self.directory)
     }
 
     fn wait(&self, what: &str) -> Wait {
@@ -127,7 +131,7 @@ impl<'a> Joiner<'a> {
         Ok(membership)
     }
 
-    /// What no amount of waiting mends.
+    /// What no amount of waiting fixes.
     fn refuse_conflicts(&self, membership: &Membership) -> Result<()> {
         let remove = |member: &Member| {
             format!(
@@ -154,7 +158,7 @@ impl<'a> Joiner<'a> {
                 (
                     format!(
                         "etcd counts this address as its member {member}, whose data is not in {}",
-                        self.folder.display()
+                        self.directory.display()
                     ),
                     remove(member),
                 )
@@ -162,7 +166,7 @@ impl<'a> Joiner<'a> {
             (None, _) if self.has_data() && self.context.input.stage != Stage::Unfinished => (
                 format!(
                     "{} holds etcd data, but {} is no member of this cluster's etcd",
-                    self.folder.display(),
+                    self.directory.display(),
                     self.peer_url
                 ),
                 "run `kubestrap reset`, then join again".to_owned(),
@@ -174,8 +178,10 @@ impl<'a> Joiner<'a> {
 
     async fn become_voter(&self) -> Result<()> {
         let (host, events) = (&self.context.host, &self.context.events);
-        let membership =
-            self.wait("etcd").until(async || Ok(Seen::for_now(self.observe().await))).await?;
+        let membership = self
+            .wait("etcd")
+            .until(async || Ok(PollResult::retry_on_error(self.observe().await)))
+            .await?;
         self.refuse_conflicts(&membership)?;
         match own(&membership) {
             Some(member) if !member.is_learner && host.exists(Component::Etcd.manifest_path()) => {
@@ -189,12 +195,12 @@ impl<'a> Joiner<'a> {
             Some(member) => events.step(format!("adopted etcd member {member}")),
             None if self.has_data() => {
                 self.stop().await?;
-                let place = host.move_aside(&self.folder, MEMBER_DIRECTORY)?;
+                let place = host.move_aside(&self.directory, MEMBER_DIRECTORY)?;
                 events.note(format!("moved an earlier attempt's etcd data to {}", place.display()));
             }
             None => {}
         }
-        self.context.remember(|_| ())?;
+        self.context.save_state(|_| ())?;
         let mut members = Some(self.add_learner().await?);
         while let Some(listed) = members {
             self.write_manifest(&listed).await?;
@@ -209,33 +215,33 @@ impl<'a> Joiner<'a> {
     async fn add_learner(&self) -> Result<Vec<Member>> {
         loop {
             let mut voters_at_first = None;
-            let look = async || {
+            let poll = async || {
                 let membership = match self.observe().await {
                     Ok(membership) => membership,
-                    Err(error) => return Ok(Seen::pending(format!("{error:#}"))),
+                    Err(error) => return Ok(PollResult::pending(format!("{error:#}"))),
                 };
                 if own(&membership).is_some() {
-                    return Ok(Seen::Ready(Some(members(&membership))));
+                    return Ok(PollResult::Ready(Some(members(&membership))));
                 }
                 let voters = membership.other_voters().count();
                 if voters > *voters_at_first.get_or_insert(voters) {
-                    return Ok(Seen::Ready(None));
+                    return Ok(PollResult::Ready(None));
                 }
                 // Where etcd is set to allow more learners, a second would spoil the first's list.
                 if let Some(other) = membership.members.iter().find(|it| it.member.is_learner) {
                     let ahead =
                         format!("learner {} is ahead, and has not been promoted", other.member);
-                    return Ok(Seen::Pending(ahead));
+                    return Ok(PollResult::Pending(ahead));
                 }
                 Ok(match self.etcd.add_self_as_learner(&membership).await {
-                    Ok(members) => Seen::Ready(Some(members)),
-                    Err(error) => {
-                        Seen::Pending(membership.unhealthy_voters().unwrap_or(format!("{error:#}")))
-                    }
+                    Ok(members) => PollResult::Ready(Some(members)),
+                    Err(error) => PollResult::Pending(
+                        membership.unhealthy_voters().unwrap_or(format!("{error:#}")),
+                    ),
                 })
             };
             let wait = self.wait("etcd to take a new member").next_step(REMOVAL_STEP);
-            if let Some(members) = wait.until(look).await? {
+            if let Some(members) = wait.until(poll).await? {
                 return Ok(members);
             }
         }
@@ -259,8 +265,8 @@ impl<'a> Joiner<'a> {
     async fn promote(&self, listed: &[Member]) -> Result<Option<Vec<Member>>> {
         let ids = |members: &[Member]| members.iter().map(|it| it.id).collect::<BTreeSet<_>>();
         let mut watch = control_plane::watch(self.context, &[Component::Etcd]).await?;
-        let look = async || {
-            let (container, observed) = (watch.look().await, self.observe().await);
+        let poll = async || {
+            let (container, observed) = (watch.poll().await, self.observe().await);
             if let Ok(now) = &observed
                 && own(now).is_some_and(|member| member.name.is_empty())
                 && ids(&members(now)) != ids(listed)
@@ -268,26 +274,26 @@ impl<'a> Joiner<'a> {
                 self.context
                     .events
                     .step("etcd's members have changed, so its manifest is written again");
-                return Ok(Seen::Ready(Some(members(now))));
+                return Ok(PollResult::Ready(Some(members(now))));
             }
             let container = match container? {
-                Seen::Pending(seen) => format!(" ({seen})"),
-                Seen::Ready(()) => String::new(),
+                PollResult::Pending(seen) => format!(" ({seen})"),
+                PollResult::Ready(()) => String::new(),
             };
             let membership = match observed {
                 Ok(membership) => membership,
-                Err(error) => return Ok(Seen::pending(format!("{error:#}"))),
+                Err(error) => return Ok(PollResult::pending(format!("{error:#}"))),
             };
             Ok(match own(&membership) {
-                None => Seen::pending("etcd does not list it"),
+                None => PollResult::pending("etcd does not list it"),
                 // A vote for a member that does not run would count against the quorum.
                 Some(member) if member.name.is_empty() => {
-                    Seen::pending(format!("it has not reached the others{container}"))
+                    PollResult::pending(format!("it has not reached the others{container}"))
                 }
-                Some(member) if member.is_learner => {
-                    Seen::for_now(self.etcd.promote(&membership, member.id).await.map(|()| None))
-                }
-                Some(_) => Seen::Ready(None),
+                Some(member) if member.is_learner => PollResult::retry_on_error(
+                    self.etcd.promote(&membership, member.id).await.map(|()| None),
+                ),
+                Some(_) => PollResult::Ready(None),
             })
         };
         self.wait("this node's etcd to catch up")
@@ -296,7 +302,7 @@ impl<'a> Joiner<'a> {
                  etcd's log is in /var/log/pods",
                 self.peer_url
             ))
-            .until(look)
+            .until(poll)
             .await
     }
 
@@ -317,9 +323,9 @@ impl<'a> Joiner<'a> {
             }
         };
         let wait = Wait::new(events, "etcd to remove the learner", SHORT_OUTAGE);
-        if wait.until(async || Ok(Seen::for_now(attempt().await))).await? {
+        if wait.until(async || Ok(PollResult::retry_on_error(attempt().await))).await? {
             self.stop().await?;
-            host.remove_folder(&self.folder.join(MEMBER_DIRECTORY))?;
+            host.remove_directory(&self.directory.join(MEMBER_DIRECTORY))?;
             events.step("took this node's learner out of etcd again");
         }
         Ok(())
@@ -328,10 +334,10 @@ impl<'a> Joiner<'a> {
     async fn stop(&self) -> Result<()> {
         let (host, config) = (&self.context.host, &self.context.input.config);
         host.remove(Component::Etcd.manifest_path())?;
-        etcd::stop(host, &config.node_registration.cri_socket, &self.folder).await
+        etcd::stop(host, &config.node_registration.cri_socket, &self.directory).await
     }
 
-    async fn pretend(&self) -> Result<()> {
+    async fn dry_run(&self) -> Result<()> {
         let mut members = self.etcd.members().await?;
         if !members.iter().any(|member| self.etcd.is_local(member)) {
             let url = &self.peer_url;

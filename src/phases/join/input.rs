@@ -105,7 +105,7 @@ impl Context<Join> {
             .await
     }
 
-    /// A second join of a node that has joined only mends what is missing.
+    /// A second join of a node that has joined only fixes what is missing.
     pub(super) async fn keeps_what_exists(&self) -> Result<bool> {
         Ok(self.input.stage == Stage::Finished
             && self.selection.is_whole()
@@ -177,7 +177,7 @@ impl Context<Join> {
     }
 
     /// Writes the node's record. It comes before any change that would make the node look in use.
-    pub(super) fn remember(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
+    pub(super) fn save_state(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
         Record::update(&self.host, |record| {
             record.ca_file = self.input.config.ca_cert_path.clone();
             if self.input.stage != Stage::Finished {

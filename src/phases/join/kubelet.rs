@@ -11,8 +11,8 @@ use crate::cluster::kubelets;
 use crate::cluster::nodes;
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
-use crate::io::host::{Visibility, paths};
-use crate::io::wait::{Seen, Wait};
+use crate::io::host::{FileMode, paths};
+use crate::io::wait::{PollResult, Wait};
 use crate::node;
 use crate::node::health::KubeletWatch;
 use crate::node::record::Record;
@@ -39,7 +39,7 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
         preflight::guard_membership(context).await?;
     }
     for path in [&config.ca_cert_path, kubelets::client_ca_file(document)] {
-        host.write(path, &ca, Visibility::Public)?;
+        host.write(path, &ca, FileMode::Public)?;
     }
     let baseline = match context.input.stage {
         Stage::Finished => Some(
@@ -49,7 +49,7 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
         _ => None,
     };
     let replaced_claim = name::replaceable_claim(context).await?;
-    context.remember(|record| {
+    context.save_state(|record| {
         record.replaced_claim = replaced_claim.or(record.replaced_claim.take())
     })?;
     if !access.is_member {
@@ -61,9 +61,9 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
         if context.kubelet_stays_local().await? {
             bootstrap.set_server(&context.local_endpoint()?.endpoint().url());
         }
-        host.write(paths::BOOTSTRAP_KUBECONFIG, bootstrap.to_yaml()?, Visibility::Private)?;
+        host.write(paths::BOOTSTRAP_KUBECONFIG, bootstrap.to_yaml()?, FileMode::Private)?;
     }
-    host.create_folder(paths::MANIFESTS, Visibility::Private)?;
+    host.create_directory(paths::MANIFESTS, FileMode::Private)?;
     let is_worker = !context.is_control_plane();
     let registration =
         node::with_node_ip(host, registration, cluster, context.cluster_side().await?).await?;
@@ -77,7 +77,7 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
         baseline.as_ref(),
     )
     .await?;
-    context.remember(|record| record.manifests.extend(written.rendered))?;
+    context.save_state(|record| record.manifests.extend(written.rendered))?;
     kubelet::restart(host).await
 }
 
@@ -95,7 +95,7 @@ pub async fn await_bootstrap(context: &Context<Join>) -> Result<()> {
         .next_step("see `journalctl -u kubelet` here, and `kubectl get csr`: the controller manager has to approve and sign the request. With an external CA it cannot, and the node must bring its own kubelet.conf")
         .until(async || {
             watch.check().await?;
-            Ok(context.own_kubeconfig().map_or(Seen::pending("it has not been issued"), Seen::Ready))
+            Ok(context.own_kubeconfig().map_or(PollResult::pending("it has not been issued"), PollResult::Ready))
         })
         .await;
     // It holds the token, which has no business on this node however the wait ended.

@@ -54,14 +54,14 @@ pub async fn claim(context: &Context<Join>, cluster: &Cluster) -> Result<()> {
         return Ok(());
     }
     let (replaced, addresses) = (Record::load(host)?.replaced_claim, host.addresses()?);
-    let rival = nodes::claim(cluster, name, own, replaced.as_ref()).await?;
+    let owner = nodes::claim(cluster, name, own, replaced.as_ref()).await?;
     let is_own = |claim: &String| addresses.iter().any(|address| address.to_string() == *claim);
-    let Some(rival) = rival.filter(|claim| !is_own(claim)) else { return Ok(()) };
+    let Some(owner) = owner.filter(|claim| !is_own(claim)) else { return Ok(()) };
     host.stop_service(kubelet::UNIT).await?;
     host.remove(paths::KUBELET_KUBECONFIG)?;
     host.remove(kubelet::own_certificate(host)?)?;
     let message = format!(
-        "the name {name} belongs to another machine, at {rival}, which joined first; this machine's kubelet is stopped"
+        "the name {name} belongs to another machine, at {owner}, which joined first; this machine's kubelet is stopped"
     );
     bail!(Failure::new(Code::NodeInUse, message).next_step(
         "run `kubestrap reset --force` here, and join with another host name or --node-name"

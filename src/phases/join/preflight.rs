@@ -14,7 +14,7 @@ use crate::components::static_pods::{self, NodeFacts};
 use crate::config::Arg;
 use crate::io::host::paths;
 use crate::node;
-use crate::node::preflight::{self, Checks, Occupancy};
+use crate::node::preflight::{self, Checks, ExpectedState};
 use crate::node::record::Record;
 use crate::phases::Stage;
 use crate::report::error::{Code, Failure};
@@ -27,11 +27,11 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
 
     certificates::prepare_keys(context);
     let mut checks = Checks::new(host, &registration.ignore_preflight_errors);
-    checks.node(registration, stage.occupancy()).await;
+    checks.node(registration, stage.expected_state()).await;
     let server =
         config.discovery.bootstrap_token.as_ref().map(|token| token.api_server_endpoint.url());
     // A bootstrap kubeconfig is no obstacle: ours takes its place.
-    checks.joining(registration, server.as_deref(), Occupancy::Ours).await;
+    checks.joining(registration, server.as_deref(), ExpectedState::Ours).await;
     checks.finish()?;
 
     let (access, ca) = (context.access().await?, context.cluster_ca().await?);
@@ -53,12 +53,12 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
         refuse_other_settings(context)?;
         let server = access.kubeconfig.server()?;
         context.events.note(format!(
-            "this node has joined already and keeps its way to the cluster, {server}; only what is missing will be mended"
+            "this node has joined already and keeps its way to the cluster, {server}; only what is missing will be fixed"
         ));
     }
     if let Some(role) = &config.control_plane {
         checks
-            .control_plane(registration, cluster, &role.local_api_endpoint, stage.occupancy())
+            .control_plane(registration, cluster, &role.local_api_endpoint, stage.expected_state())
             .await;
         certificates::check(context, &mut checks).await?;
     } else if !access.is_member && !stored_config::signs_certificates(&access.cluster).await? {

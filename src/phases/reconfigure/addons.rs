@@ -8,7 +8,7 @@ use crate::cluster::addons::{
 };
 use crate::cluster::stored_config;
 use crate::config::{Addon, Kind, yaml};
-use crate::io::host::Visibility;
+use crate::io::host::FileMode;
 use crate::io::kube::ObjectId;
 use crate::node::record::ChangeKind;
 use crate::report::difference::Difference;
@@ -169,7 +169,7 @@ async fn remove(context: &Context, removal: &Removal) -> Result<()> {
             .map(|(_, live)| yaml::to_string(live))
             .collect::<Result<_, _>>()?;
         backup.create(host)?;
-        host.write(&copy, documents.join("---\n"), Visibility::Private)?;
+        host.write(&copy, documents.join("---\n"), FileMode::Private)?;
         backup.complete(host)?;
     }
     stored_config::drop_addon(cluster, name, removal.apply(cluster)).await?;

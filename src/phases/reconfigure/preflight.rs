@@ -122,7 +122,7 @@ async fn warn_of_overriding_flags(context: &Context, plan: &Plan) {
     }
 }
 
-/// A fault that the change cannot mend would be taken for its result, and no rollback could end it.
+/// A fault that the change cannot fix would be taken for its result, and no rollback could end it.
 async fn refuse_what_is_unhealthy(context: &Context, Plan { node, .. }: &Plan) -> Result<()> {
     let (host, socket) = (&context.host, &context.target().init.node_registration.cri_socket);
     if node.summary().is_empty() {
@@ -145,7 +145,7 @@ async fn refuse_what_is_unhealthy(context: &Context, Plan { node, .. }: &Plan) -
     match faults.pop() {
         Some(fault) => bail!(
             Failure::new(Code::Preflight, format!("this node is not healthy as it is: {fault}"))
-                .next_step("mend that first; `kubestrap doctor` helps")
+                .next_step("fix that first; `kubestrap doctor` helps")
         ),
         None => Ok(()),
     }

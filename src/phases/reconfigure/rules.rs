@@ -30,10 +30,10 @@ const FIXED_FIELDS: [(&str, &str); 10] = [
         "controlPlaneEndpoint",
         "every node's kubeconfig names it; see \"Adding an endpoint\" in docs/high-availability.md",
     ),
-    ("certificatesDir", "the CAs are in that folder on every control-plane node"),
+    ("certificatesDir", "the CAs are in that directory on every control-plane node"),
     ("etcd.local.dataDir", DATA),
     ("featureGates", "they decided how each node was set up"),
-    ("KubeletConfiguration.staticPodPath", "the control plane runs from that folder"),
+    ("KubeletConfiguration.staticPodPath", "the control plane runs from that directory"),
 ];
 /// The same things, set through `extraArgs` or a patch.
 const FIXED_FLAGS: [(Component, &str, &str); 6] = [
@@ -101,8 +101,8 @@ pub fn check_manifests(changes: &[Change]) -> Result<(), Failure> {
                 lines.push(format!("{component}'s --{flag}: {why}"));
             }
         }
-        if static_pods::data_folder(live) != static_pods::data_folder(next) {
-            lines.push(format!("etcd's data folder: {DATA}"));
+        if static_pods::data_directory(live) != static_pods::data_directory(next) {
+            lines.push(format!("etcd's data directory: {DATA}"));
         }
     }
     refuse(lines)

@@ -42,7 +42,7 @@ pub async fn back_up(context: &Context) -> Result<()> {
     };
     if *is_control_plane {
         rollout.hold_lease(&transaction).await?;
-        refuse_if_overtaken(context).await?;
+        refuse_if_modified_externally(context).await?;
     }
     rollout.begin(transaction).await
 }
@@ -88,7 +88,7 @@ fn settings(context: &Context, plan: &Plan) -> Result<Settings> {
 }
 
 /// The question, or the Lease, may have taken a while.
-async fn refuse_if_overtaken(context: &Context) -> Result<()> {
+async fn refuse_if_modified_externally(context: &Context) -> Result<()> {
     let Reconfigure { cluster, stored, .. } = &context.input;
     let mut sources = Sources::new();
     for (origin, text) in stored_config::documents(cluster).await? {

@@ -12,14 +12,14 @@ use crate::report::error::{Code, Failure};
 
 /// Those that are in place and not yet in use. Fails if one of them would not work.
 pub async fn replaced(context: &Context) -> Result<Vec<Renewable>> {
-    let (pki, Renew { chosen, kubeconfig_folder, .. }) = (context.pki(), &context.input);
+    let (pki, Renew { chosen, kubeconfig_directory, .. }) = (context.pki(), &context.input);
     let (mut replaced, mut faults) = (Vec::new(), Vec::new());
     for &what in chosen.iter().filter(|it| pki.is_external(it.authority())) {
         if is_replaced(context, what).await? {
             let (name, local) =
                 (node::own_name(&context.host)?, node::api_endpoint(&context.host)?);
             let local = local.unwrap_or_default();
-            faults.extend(pki.fault_of_replacement(what, kubeconfig_folder, &name, &local)?);
+            faults.extend(pki.fault_of_replacement(what, kubeconfig_directory, &name, &local)?);
             replaced.push(what);
         }
     }
@@ -35,14 +35,15 @@ pub async fn replaced(context: &Context) -> Result<Vec<Renewable>> {
 }
 
 async fn is_replaced(context: &Context, what: Renewable) -> Result<bool> {
-    let (host, pki, folder) = (&context.host, context.pki(), &context.input.kubeconfig_folder);
+    let (host, pki, directory) =
+        (&context.host, context.pki(), &context.input.kubeconfig_directory);
     if what == Renewable::KUBELET && kubelet::rotates_certificates(host)? {
-        return pki.kubelets_certificate_was_replaced(folder);
+        return pki.kubelets_certificate_was_replaced(directory);
     }
-    if context.input.restart.is_none() || pki.has_expired(what, folder) {
+    if context.input.restart.is_none() || pki.has_expired(what, directory) {
         return Ok(false);
     }
-    let is_new = pki.certificate_of(what, folder)?.is_some_and(|it| {
+    let is_new = pki.certificate_of(what, directory)?.is_some_and(|it| {
         Timestamp::now().duration_since(it.not_before)
             < it.not_after.duration_since(it.not_before) / 2
     });

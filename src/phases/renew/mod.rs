@@ -30,7 +30,7 @@ pub struct Renew {
     pub cluster: ClusterConfiguration,
     pub are_settings_guessed: bool,
     pub chosen: Vec<Renewable>,
-    pub kubeconfig_folder: PathBuf,
+    pub kubeconfig_directory: PathBuf,
     /// `--cert-dir` may be another cluster's than the kubeconfigs are.
     pub may_mix_clusters: bool,
     pub restart: Option<Restart>,
@@ -107,17 +107,18 @@ pub async fn run(context: &Context) -> Result<()> {
 
 /// One that stays as it was is a failure if it was asked for by name, or is about to expire.
 fn fail_for_those_left(context: &Context) -> Result<()> {
-    let (pki, Renew { chosen, kubeconfig_folder: folder, progress, .. }) =
+    let (pki, Renew { chosen, kubeconfig_directory: directory, progress, .. }) =
         (context.pki(), &context.input);
     let (progress, is_named) = (progress.borrow(), chosen.len() == 1);
     let is_left = |what: &&Renewable| {
         let is_tended = **what == Renewable::KUBELET
-            && pki.unattended_kubelet_expiry(folder).is_ok_and(|it| it.is_none());
+            && pki.unattended_kubelet_expiry(directory).is_ok_and(|it| it.is_none());
         let is_ours =
             what.authority().is_used_by(&context.input.cluster) && !context.input.may_mix_clusters;
         !progress.renewed.contains(what)
             && !progress.replaced.contains(what)
-            && (is_named || is_ours && !is_tended && pki.ends_within(NOTICE_DAYS, **what, folder))
+            && (is_named
+                || is_ours && !is_tended && pki.ends_within(NOTICE_DAYS, **what, directory))
     };
     let left: Vec<_> = chosen.iter().filter(is_left).collect();
     if left.is_empty() {
@@ -150,12 +151,12 @@ impl Context {
     }
 
     fn files(&self, what: Renewable) -> Vec<PathBuf> {
-        what.files(&self.input.cluster.certificates_dir, &self.input.kubeconfig_folder)
+        what.files(&self.input.cluster.certificates_dir, &self.input.kubeconfig_directory)
     }
 }
 
 async fn preflight(context: &Context) -> Result<()> {
-    let (host, pki, Renew { cluster, chosen, kubeconfig_folder, restart, .. }) =
+    let (host, pki, Renew { cluster, chosen, kubeconfig_directory, restart, .. }) =
         (&context.host, context.pki(), &context.input);
     let present: Vec<_> = chosen
         .iter()
@@ -165,13 +166,13 @@ async fn preflight(context: &Context) -> Result<()> {
         bail!(
             "there is nothing to renew in {} or {}",
             cluster.certificates_dir.display(),
-            kubeconfig_folder.display()
+            kubeconfig_directory.display()
         );
     }
     if present == [&Renewable::KUBELET]
         && pki.is_external(Authority::Cluster)
         && !node::is_control_plane(host)
-        && pki.kubelet_renews_itself(kubeconfig_folder)?
+        && pki.kubelet_renews_itself(kubeconfig_directory)?
     {
         bail!(Failure::new(Code::Failed, "a worker has no CA key to renew with; its kubelet renews its own certificate").next_step(
             "if that has expired, run `kubestrap token create --print-join-command` on a control-plane node, and its result here; no reset is needed"
@@ -180,7 +181,7 @@ async fn preflight(context: &Context) -> Result<()> {
     let replaced = external::replaced(context).await?;
     context.input.progress.borrow_mut().replaced = replaced;
     let is_short_lived = |what: &&Renewable| {
-        let old = pki.certificate_of(**what, kubeconfig_folder).ok().flatten();
+        let old = pki.certificate_of(**what, kubeconfig_directory).ok().flatten();
         old.is_some_and(|it| {
             it.not_after.duration_since(it.not_before).unsigned_abs() < SHORT_VALIDITY
         })
@@ -197,7 +198,7 @@ async fn preflight(context: &Context) -> Result<()> {
     }
     let Some(restart) = restart else { return Ok(()) };
     let in_use = Component::ALL.into_iter().flat_map(Renewable::of);
-    let had_expired = in_use.into_iter().any(|what| pki.has_expired(*what, kubeconfig_folder));
+    let had_expired = in_use.into_iter().any(|what| pki.has_expired(*what, kubeconfig_directory));
     // A control plane that has expired and is down has nothing left to disturb.
     let is_dead = had_expired && {
         let ca = host.require(Authority::Cluster.paths(&cluster.certificates_dir).certificate)?;
@@ -208,30 +209,33 @@ async fn preflight(context: &Context) -> Result<()> {
 }
 
 async fn renew(context: &Context) -> Result<()> {
-    let (pki, Renew { chosen, kubeconfig_folder: folder, restart, keys, progress, .. }) =
+    let (pki, Renew { chosen, kubeconfig_directory: directory, restart, keys, progress, .. }) =
         (context.pki(), &context.input);
     keys.prepare(chosen.len());
     let mut planned = Vec::new();
     for &what in chosen {
         if progress.borrow().replaced.contains(&what) {
-            if what == Renewable::KUBELET && pki.install_kubelets_certificate(folder)? {
+            if what == Renewable::KUBELET && pki.install_kubelets_certificate(directory)? {
                 progress.borrow_mut().renewed.push(what);
             }
         } else if let Renewable::Kubeconfig(file) = what
             && context.input.may_mix_clusters
-            && pki.is_of_another_cluster(file, folder)?
+            && pki.is_of_another_cluster(file, directory)?
         {
             let message = format!(
                 "did not renew {}: it does not trust the CA in --cert-dir; see --kubeconfig-dir",
-                file.path(folder).display()
+                file.path(directory).display()
             );
             context.events.warn("certificate-not-renewed", message);
-        } else if restart.is_none() || what == Renewable::KUBELET || pki.has_expired(what, folder) {
+        } else if restart.is_none()
+            || what == Renewable::KUBELET
+            || pki.has_expired(what, directory)
+        {
             // No rollback may bring back one that has expired, or one that the kubelet has replaced.
-            if pki.renew(what, folder).await? {
+            if pki.renew(what, directory).await? {
                 progress.borrow_mut().renewed.push(what);
             }
-        } else if let Some(renewal) = pki.plan_renewal(what, folder).await? {
+        } else if let Some(renewal) = pki.plan_renewal(what, directory).await? {
             progress.borrow_mut().planned.push(what);
             planned.push(renewal);
         }

@@ -12,7 +12,7 @@ use crate::config::Timeouts;
 use crate::etcd::{Etcd, Membership, Request};
 use crate::io::host::paths;
 use crate::io::kube::Http;
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::node;
 use crate::node::health::{self, ComponentWatch, KubeletWatch};
 use crate::node::record::{Action, ChangeKind, Step, Transaction};
@@ -52,10 +52,14 @@ async fn is_out_of_service(context: &Context) -> Result<bool> {
     let had_expired =
         context.input.progress.borrow().renewed.iter().any(|it| *it != Renewable::KUBELET);
     let limit = if had_expired { Duration::ZERO } else { LONGEST_SILENCE };
-    let look = async || {
-        Ok(if http.is_ready().await { Seen::Ready(()) } else { Seen::pending("it is not ready") })
+    let poll = async || {
+        Ok(if http.is_ready().await {
+            PollResult::Ready(())
+        } else {
+            PollResult::pending("it is not ready")
+        })
     };
-    match Wait::new(&context.events, "this node's API server", limit).until(look).await {
+    match Wait::new(&context.events, "this node's API server", limit).until(poll).await {
         Err(error) if Report::from(&error).code == Code::Timeout => Ok(true),
         result => result.map(|()| false),
     }

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::leftovers::{self, Places};
 use super::{Context, disposable, pods, remove_etcd_member};
 use crate::io::host::{Kept, paths};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::node;
 use crate::node::record::{Record, ResetProgress};
 use crate::pki::KubeconfigFile;
@@ -18,7 +18,7 @@ const RUNTIME_START: Duration = Duration::from_secs(5);
 
 pub async fn run(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
-    let folders = folders_to_empty(context)?;
+    let directories = directories_to_empty(context)?;
     remove_etcd_member::check_skipping(context).await?;
     let places = Places::observe(context);
 
@@ -39,8 +39,8 @@ pub async fn run(context: &Context) -> Result<()> {
         kill_pod_processes(context, is_node);
     }
     let mut kept = host.unmount_below(Path::new(paths::KUBELET), &config.unmount_flags).await?;
-    for folder in folders {
-        note_kept(&mut kept, folder, host.empty_folder(folder));
+    for directory in directories {
+        note_kept(&mut kept, directory, host.empty_directory(directory));
     }
     let kubeconfigs = KubeconfigFile::ALL.map(|file| file.path(paths::KUBERNETES));
     for path in kubeconfigs
@@ -61,7 +61,7 @@ pub async fn run(context: &Context) -> Result<()> {
     // Behind a link, only the record is known to be ours.
     let removed = match host.is_link(state) {
         true => host.remove(Record::path()).map(|_| Vec::new()),
-        false => host.remove_folder(state),
+        false => host.remove_directory(state),
     };
     note_kept(&mut kept, state, removed);
 
@@ -86,11 +86,13 @@ async fn remove_network_rules(context: &Context) {
 
 /// It may still be starting, after a power cut.
 async fn await_runtime(context: &Context) {
-    let look = async || {
-        Ok(Seen::for_now(context.host.runtime(&context.input.config.cri_socket).await.map(drop)))
+    let poll = async || {
+        Ok(PollResult::retry_on_error(
+            context.host.runtime(&context.input.config.cri_socket).await.map(drop),
+        ))
     };
     let waited =
-        Wait::new(&context.events, "the container runtime", RUNTIME_START).until(look).await;
+        Wait::new(&context.events, "the container runtime", RUNTIME_START).until(poll).await;
     waited.unwrap_or_else(|error| context.events.detail(error));
 }
 
@@ -117,15 +119,16 @@ async fn note_pods_left(context: &Context, error: &anyhow::Error, is_node: bool)
 }
 
 /// Manifests come first: a kubelet that starts after a power cut then has nothing to run.
-pub fn folders_to_empty(context: &Context) -> Result<Vec<&Path>> {
+pub fn directories_to_empty(context: &Context) -> Result<Vec<&Path>> {
     let (host, config) = (&context.host, &context.input.config);
-    disposable::require(host, &config.certificates_dir, "the folder of certificates").map_err(
+    disposable::require(host, &config.certificates_dir, "the directory of certificates").map_err(
         |refusal| {
-            refusal
-                .next_step("give --cert-dir, or certificatesDir, a folder that holds nothing else")
+            refusal.next_step(
+                "give --cert-dir, or certificatesDir, a directory that holds nothing else",
+            )
         },
     )?;
-    let mut folders = vec![Path::new(paths::MANIFESTS), Path::new(paths::KUBELET)];
+    let mut directories = vec![Path::new(paths::MANIFESTS), Path::new(paths::KUBELET)];
     let backups = Path::new(paths::BACKUPS);
     if config.cleanup_tmp_dir && host.is_link(backups) {
         let message = format!("will not empty {}: it is a link", backups.display());
@@ -134,16 +137,16 @@ pub fn folders_to_empty(context: &Context) -> Result<Vec<&Path>> {
                 .next_step("leave --cleanup-tmp-dir out, and delete those backups yourself")
         );
     }
-    folders.extend(config.cleanup_tmp_dir.then_some(backups));
-    // Our own folders can be dangerous only as links to somewhere else.
-    for folder in folders.iter().copied() {
-        if let Some(real) = host.real_folder(folder)?.filter(|real| real != folder) {
-            disposable::require(host, &real, &format!("the target of {}", folder.display()))
+    directories.extend(config.cleanup_tmp_dir.then_some(backups));
+    // Our own directories can be dangerous only as links to somewhere else.
+    for directory in directories.iter().copied() {
+        if let Some(real) = host.real_directory(directory)?.filter(|real| real != directory) {
+            disposable::require(host, &real, &format!("the target of {}", directory.display()))
                 .map_err(|refusal| refusal.next_step("remove that link, then reset again"))?;
         }
     }
-    folders.push(&config.certificates_dir);
-    Ok(folders)
+    directories.push(&config.certificates_dir);
+    Ok(directories)
 }
 
 /// Pods of the host's network go last, since taking the others' networks down may need them.

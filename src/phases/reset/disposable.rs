@@ -1,4 +1,4 @@
-//! Refuses to empty a folder that plainly holds more than Kubernetes' files.
+//! Refuses to empty a directory that plainly holds more than Kubernetes' files.
 
 use std::path::Path;
 
@@ -17,26 +17,26 @@ const SHARED: &str = "/etc/kubernetes/manifests /etc/pki/ca-trust /etc/pki/tls/c
 const SYSTEM: &str = "/bin /boot /dev /lib /lib64 /proc /sbin /sys /usr/bin /usr/include /usr/lib /usr/lib64 /usr/sbin";
 
 /// `role` says where the path came from.
-pub fn require(host: &Host, folder: &Path, role: &str) -> Result<(), Failure> {
+pub fn require(host: &Host, directory: &Path, role: &str) -> Result<(), Failure> {
     let refuse = |why: String| {
-        let message = format!("will not empty {role}, {}: {why}", folder.display());
+        let message = format!("will not empty {role}, {}: {why}", directory.display());
         Err(Failure::new(Code::InvalidConfiguration, message))
     };
-    if !folder.is_absolute() {
+    if !directory.is_absolute() {
         return refuse("it is not an absolute path".to_owned());
     }
-    match host.real_folder(folder) {
+    match host.real_directory(directory) {
         Err(error) => refuse(format!("{error:#}")),
-        _ if is_shared(folder) => refuse("it holds more than that".to_owned()),
+        _ if is_shared(directory) => refuse("it holds more than that".to_owned()),
         Ok(Some(real)) if is_shared(&real) => refuse(format!("it is really {}", real.display())),
         Ok(_) => Ok(()),
     }
 }
 
-fn is_shared(folder: &Path) -> bool {
-    SHARED.split(' ').any(|shared| Path::new(shared).starts_with(folder))
-        || SYSTEM.split(' ').any(|system| folder.starts_with(system))
-        || folder.parent() == Some(Path::new("/home"))
+fn is_shared(directory: &Path) -> bool {
+    SHARED.split(' ').any(|shared| Path::new(shared).starts_with(directory))
+        || SYSTEM.split(' ').any(|system| directory.starts_with(system))
+        || directory.parent() == Some(Path::new("/home"))
 }
 
 #[cfg(test)]
@@ -45,7 +45,7 @@ mod tests {
     use crate::report::events::Recorder;
 
     #[test]
-    fn system_folders_are_shared_and_kubernetes_own_are_not() {
+    fn system_directories_are_shared_and_kubernetes_own_are_not() {
         for shared in
             ["/", "/etc/", "/etc/kubernetes", "/var/lib", "/usr", "/usr/lib/x", "/home/me"]
         {

@@ -28,7 +28,7 @@ pub struct Places {
 impl Places {
     pub fn observe(context: &Context) -> Self {
         let host = &context.host;
-        let of_member = context.input.etcd_folder.get().cloned().flatten();
+        let of_member = context.input.etcd_directory.get().cloned().flatten();
         let recorded = Record::load(host).unwrap_or_default().manifests;
         let volume = |component: Component, name| {
             let live = static_pods::read(host, component).ok().flatten();

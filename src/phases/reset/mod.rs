@@ -36,7 +36,7 @@ pub struct Reset {
     pub removes_network_rules: bool,
     /// What an interrupted reset or restore knew.
     earlier: ResetProgress,
-    etcd_folder: OnceCell<Option<PathBuf>>,
+    etcd_directory: OnceCell<Option<PathBuf>>,
     /// What could not be done, each with the step that does it.
     left: RefCell<Vec<(String, String)>>,
 }
@@ -62,7 +62,7 @@ impl Reset {
             allows_quorum_loss,
             removes_network_rules: false,
             earlier,
-            etcd_folder: OnceCell::new(),
+            etcd_directory: OnceCell::new(),
             left: RefCell::default(),
         }
     }

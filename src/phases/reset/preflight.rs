@@ -16,16 +16,16 @@ pub async fn run(context: &Context) -> Result<()> {
 
     // Whatever a later phase would refuse is refused now, before the first one deletes anything.
     if context.selection.runs(CLEANUP_NODE) {
-        cleanup_node::folders_to_empty(context)?;
+        cleanup_node::directories_to_empty(context)?;
     }
     let mut question = format!("Take Kubernetes off {}", host.hostname());
     if context.selection.runs(REMOVE_ETCD_MEMBER)
-        && let Some(folder) = remove_etcd_member::data_folder(context).await?
-        && remove_etcd_member::is_in_use(host, &folder)
+        && let Some(directory) = remove_etcd_member::data_directory(context).await?
+        && remove_etcd_member::is_in_use(host, &directory)
     {
-        question += &match membership::decide(context, &folder).await?.leaving {
+        question += &match membership::decide(context, &directory).await?.leaving {
             Leaving::RemoveMember(_) | Leaving::DeleteData => {
-                format!(" and delete its etcd data in {}", folder.display())
+                format!(" and delete its etcd data in {}", directory.display())
             }
             Leaving::KeepData(_) | Leaving::StaysListed(_) => ", keeping any etcd data".to_owned(),
             Leaving::Refused(_) => ", although etcd may lose its quorum for good".to_owned(),

@@ -19,7 +19,7 @@ use crate::{etcd, node};
 
 pub async fn run(context: &Context) -> Result<()> {
     let host = &context.host;
-    let Some(directory) = data_folder(context).await? else {
+    let Some(directory) = data_directory(context).await? else {
         context.events.detail("this node has no etcd of its own");
         return Ok(());
     };
@@ -55,8 +55,8 @@ pub async fn run(context: &Context) -> Result<()> {
 }
 
 /// The directory of this node's stacked etcd, if it has one, or was about to have one.
-pub async fn data_folder(context: &Context) -> Result<Option<PathBuf>> {
-    let found = context.input.etcd_folder.get_or_try_init(|| find_folder(context)).await?;
+pub async fn data_directory(context: &Context) -> Result<Option<PathBuf>> {
+    let found = context.input.etcd_directory.get_or_try_init(|| find_directory(context)).await?;
     if let Some(directory) = found {
         let step = format!("reset with --skip-phases={REMOVE_ETCD_MEMBER}, which keeps the data");
         disposable::require(&context.host, directory, "etcd's data directory")
@@ -70,7 +70,7 @@ pub async fn check_skipping(context: &Context) -> Result<()> {
     if context.selection.runs(REMOVE_ETCD_MEMBER) || context.input.allows_quorum_loss {
         return Ok(());
     }
-    match find_folder(context).await? {
+    match find_directory(context).await? {
         Some(directory) if is_in_use(&context.host, &directory) => {
             membership::require_quorum_without_member(context, &directory).await
         }
@@ -88,10 +88,10 @@ fn looks_stacked(host: &Host, record: &Record) -> bool {
     static_pods::uses_local_etcd(&manifest) || is_recorded
 }
 
-async fn find_folder(context: &Context) -> Result<Option<PathBuf>> {
+async fn find_directory(context: &Context) -> Result<Option<PathBuf>> {
     let host = &context.host;
     let manifest = static_pods::read(host, Component::Etcd)
-        .map_err(|error| error.context("mend or remove the manifest of etcd"))?;
+        .map_err(|error| error.context("fix or remove the manifest of etcd"))?;
     let noted = context.input.earlier.data_directory.clone();
     if manifest.is_none() && noted.is_some() {
         return Ok(noted);
@@ -102,7 +102,7 @@ async fn find_folder(context: &Context) -> Result<Option<PathBuf>> {
     }
     let (cluster, record) =
         (cluster_configuration(context).await, Record::load(host).unwrap_or_default());
-    let named = manifest.as_ref().and_then(static_pods::data_folder).map(PathBuf::from);
+    let named = manifest.as_ref().and_then(static_pods::data_directory).map(PathBuf::from);
     Ok(match cluster.as_ref().map(|cluster| cluster.etcd.local()) {
         // An external etcd may run here too, even from a manifest like ours.
         Some(None) => None,
@@ -114,7 +114,7 @@ async fn find_folder(context: &Context) -> Result<Option<PathBuf>> {
         // Only the data itself can tell now, and etcd decides what becomes of it.
         None => {
             let recorded =
-                record.manifests.get(Component::Etcd.name()).and_then(static_pods::data_folder);
+                record.manifests.get(Component::Etcd.name()).and_then(static_pods::data_directory);
             let directory = recorded.map_or(LocalEtcd::default().data_dir, PathBuf::from);
             let is_joining = matches!(record.in_progress, Some(InProgress::Join));
             (is_joining
@@ -160,12 +160,12 @@ async fn clear(context: &Context, directory: &Path, decision: Decision) -> Resul
     etcd::stop(host, socket, directory).await?;
     host.remove(Component::Etcd.manifest_path())?;
     let staging = directory.join(STAGING_DIRECTORY);
-    let mut kept = host.remove_folder(&staging)?;
+    let mut kept = host.remove_directory(&staging)?;
     match decision.leaving {
         Leaving::DeleteData if etcd::has_data(host, directory) => {
             // Half of a member's data would look like a member that cannot be identified.
             host.move_into_place(&directory.join(MEMBER_DIRECTORY), &staging)?;
-            kept.extend(host.remove_folder(&staging)?);
+            kept.extend(host.remove_directory(&staging)?);
             if !host.is_dry_run() {
                 context.events.step(format!("deleted etcd's data in {}", directory.display()));
             }

@@ -74,7 +74,7 @@ fn require_own_stopped_data(
 ) -> Result<()> {
     let path = Component::Etcd.manifest_path();
     let manifest = files.get(&path).map(|it| static_pods::parse(&path, &it.content)).transpose()?;
-    let own = manifest.as_ref().and_then(static_pods::data_folder).map(Path::new);
+    let own = manifest.as_ref().and_then(static_pods::data_directory).map(Path::new);
     if own != Some(directory) || !etcd::has_data(host, directory) {
         let message = format!(
             "{} is neither a backup with a snapshot of etcd nor this node's etcd data",

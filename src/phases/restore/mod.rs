@@ -12,14 +12,14 @@ use anyhow::Result;
 use serde_json::json;
 
 pub use from_directory::archive_from_directory;
-pub use plan::Site;
+pub use plan::RestorePlan;
 
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
 use crate::config::{CriSocket, Timeouts};
 use crate::etcd::{self, Rebuild, STAGING_DIRECTORY};
 use crate::io::host::cri::CgroupDriver;
-use crate::io::host::{PlannedFile, Visibility, paths};
+use crate::io::host::{FileMode, PlannedFile, paths};
 use crate::node;
 use crate::node::archive::Archive;
 use crate::node::health::{ComponentWatch, KubeletWatch};
@@ -30,7 +30,7 @@ use crate::workflow::{Phase, Workflow};
 
 pub struct Restore {
     pub archive: Archive,
-    pub site: Site,
+    pub plan: RestorePlan,
     pub socket: CriSocket,
     pub is_confirmed: bool,
     pub assumes_members_stopped: bool,
@@ -67,27 +67,27 @@ pub fn workflow() -> Workflow<Restore> {
     ])
 }
 
-fn plan(context: &Context) -> Result<Transaction> {
-    let Restore { site, socket, backup, interrupted_attempt, .. } = &context.input;
-    let directory = || site.data_folder.clone();
+fn transaction(context: &Context) -> Result<Transaction> {
+    let Restore { plan, socket, backup, interrupted_attempt, .. } = &context.input;
+    let directory = || plan.data_directory.clone();
     let has_swapped =
         interrupted_attempt.as_ref().filter(|it| matches!(it.direction, Direction::ForwardOnly));
     let old_data = match has_swapped.and_then(Transaction::data_swap) {
         Some((_, first_place)) => first_place.cloned(),
-        None if etcd::has_data(&context.host, &site.data_folder) => {
-            Some(context.host.place_aside(&site.data_folder)?)
+        None if etcd::has_data(&context.host, &plan.data_directory) => {
+            Some(context.host.place_aside(&plan.data_directory)?)
         }
         None => None,
     };
     let mut manifests = Vec::new();
-    for (path, file) in site.files.iter().filter(|(path, _)| path.starts_with(paths::MANIFESTS)) {
-        manifests.push(PlannedFile::new(path, str::from_utf8(&file.content)?, Visibility::Private));
+    for (path, file) in plan.files.iter().filter(|(path, _)| path.starts_with(paths::MANIFESTS)) {
+        manifests.push(PlannedFile::new(path, str::from_utf8(&file.content)?, FileMode::Private));
     }
     let stop = Action::StopControlPlane {
-        node: site.node.clone(),
+        node: plan.node.clone(),
         socket: socket.clone(),
         data_directory: directory(),
-        replaced_files: site.files.keys().cloned().collect(),
+        replaced_files: plan.files.keys().cloned().collect(),
     };
     let steps = vec![
         // A kubelet would remove the container that unpacks the snapshot, since it does not know it.
@@ -103,7 +103,7 @@ fn plan(context: &Context) -> Result<Transaction> {
 
 async fn unpack(context: &Context) -> Result<()> {
     let Restore { backup, rollout, .. } = &context.input;
-    rollout.begin(plan(context)?).await?;
+    rollout.begin(transaction(context)?).await?;
     rollout.run_phase("unpack").await?;
     if context.host.is_dry_run() {
         return Ok(());
@@ -113,25 +113,25 @@ async fn unpack(context: &Context) -> Result<()> {
 }
 
 async fn rebuild(context: &Context) -> Result<()> {
-    let (host, Restore { archive, site, socket, .. }) = (&context.host, &context.input);
-    let snapshot = site.data_folder.join(STAGING_DIRECTORY).join("etcd.snapshot");
+    let (host, Restore { archive, plan, socket, .. }) = (&context.host, &context.input);
+    let snapshot = plan.data_directory.join(STAGING_DIRECTORY).join("etcd.snapshot");
     let runtime = host.runtime(socket).await?;
     runtime.remove_jobs().await?;
-    let mut staged = host.stage(&snapshot, Visibility::Private)?;
+    let mut staged = host.stage(&snapshot, FileMode::Private)?;
     archive.copy_snapshot(&mut staged.file)?;
     staged.commit()?;
-    let configured = if site.kubelet.get("cgroupDriver").is_some_and(|it| it == "systemd") {
+    let configured = if plan.kubelet.get("cgroupDriver").is_some_and(|it| it == "systemd") {
         CgroupDriver::Systemd
     } else {
         CgroupDriver::Cgroupfs
     };
     let rebuild = Rebuild {
-        image: &site.restore_image(),
+        image: &plan.restore_image(),
         cgroup_driver: runtime.status().await?.cgroup_driver.unwrap_or(configured),
         snapshot: &snapshot,
-        data: &etcd::staged_data(&site.data_folder),
+        data: &etcd::staged_data(&plan.data_directory),
         revision: archive.index.revision,
-        member: &site.member,
+        member: &plan.member,
     };
     rebuild.run(&runtime).await?;
     context.events.step("etcd's own tool has checked the snapshot and made the new data");
@@ -158,29 +158,29 @@ async fn swap_data(context: &Context) -> Result<()> {
 
 /// The archive is the store of these files, so the transaction holds only the manifests, which go last.
 async fn write_files(context: &Context) -> Result<()> {
-    let (host, Restore { archive, site, .. }) = (&context.host, &context.input);
-    host.create_folder(paths::KUBELET, Visibility::Private)?;
-    host.create_folder(paths::MANIFESTS, Visibility::Private)?;
-    for (path, file) in site.files.iter().filter(|(path, _)| !path.starts_with(paths::MANIFESTS)) {
+    let (host, Restore { archive, plan, .. }) = (&context.host, &context.input);
+    host.create_directory(paths::KUBELET, FileMode::Private)?;
+    host.create_directory(paths::MANIFESTS, FileMode::Private)?;
+    for (path, file) in plan.files.iter().filter(|(path, _)| !path.starts_with(paths::MANIFESTS)) {
         let directories: Vec<_> = path.ancestors().skip(1).collect();
-        let mut visibility = file.visibility();
+        let mut file_mode = file.file_mode();
         for directory in directories.into_iter().rev() {
             let mode = archive.index.directory_modes.get(directory).copied().unwrap_or(0o700);
-            host.create_folder_with_mode(directory, mode)?;
+            host.create_directory_with_mode(directory, mode)?;
             // The directory kept others out, and the one that this host has already does not.
             if host.metadata(directory).is_some_and(|it| it.mode() & !mode & 0o011 != 0) {
-                visibility = Visibility::Private;
+                file_mode = FileMode::Private;
             }
         }
-        kubelet::write_credential(host, path, &file.content, visibility)?;
+        kubelet::write_credential(host, path, &file.content, file_mode)?;
         if file.is_executable() {
             host.make_executable(path)?;
         }
     }
-    kubelet::keep_name(host, &site.node)?;
+    kubelet::keep_name(host, &plan.node)?;
     node::enable_units(host, &context.input.socket).await?;
-    let keys = KeyPool::new(site.cluster.key_algorithm());
-    let pki = Pki::new(host, &site.cluster, &keys)
+    let keys = KeyPool::new(plan.cluster.key_algorithm());
+    let pki = Pki::new(host, &plan.cluster, &keys)
         .following_old_certificates(archive.configuration.is_empty());
     for what in Renewable::all_and_the_kubelets()
         .filter(|what| pki.ends_within(1, *what, paths::KUBERNETES))
@@ -190,17 +190,17 @@ async fn write_files(context: &Context) -> Result<()> {
     context.input.rollout.run_phase("files").await?;
     let index = archive.index.clone();
     Record::update(host, |record| {
-        record.configuration = index.recorded_configuration.filter(|_| site.is_its_origin);
-        if site.is_its_origin {
+        record.configuration = index.recorded_configuration.filter(|_| plan.is_source_node);
+        if plan.is_source_node {
             (record.patches, record.manifests) = (index.patches, index.rendered_manifests);
         }
     })?;
-    context.events.step(format!("wrote {} files", site.files.len()));
+    context.events.step(format!("wrote {} files", plan.files.len()));
     Ok(())
 }
 
 async fn start(context: &Context) -> Result<()> {
-    let (host, Restore { archive, site, socket, .. }, timeouts) =
+    let (host, Restore { archive, plan, socket, .. }, timeouts) =
         (&context.host, &context.input, Timeouts::default());
     context.input.rollout.run_phase("start").await?;
     // The node is whole from here on, so whatever else it needs must not be refused.
@@ -217,9 +217,9 @@ async fn start(context: &Context) -> Result<()> {
     }
     let mut text = format!(
         "The cluster is back as it was at {:.0}, with {} as etcd's only member.",
-        archive.index.taken, site.node
+        archive.index.taken, plan.node
     );
-    if archive.index.members.len() > 1 || site.cluster.control_plane_endpoint.is_some() {
+    if archive.index.members.len() > 1 || plan.cluster.control_plane_endpoint.is_some() {
         text += "\nOn any other control-plane node, run `kubestrap reset --force` and join it again. For the command, run here:\n  \
                  kubestrap token create --print-join-command --certificate-key $(kubestrap init phase upload-certs --upload-certs | tail -1)";
     }
@@ -227,7 +227,7 @@ async fn start(context: &Context) -> Result<()> {
         .index
         .members
         .iter()
-        .filter(|it| it.urls != site.member.urls)
+        .filter(|it| it.urls != plan.member.urls)
         .map(|it| it.name.as_str())
         .collect();
     if !others.is_empty() {

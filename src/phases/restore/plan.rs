@@ -23,13 +23,13 @@ use crate::pki::{Authority, Certificate, KeyPool, Pki};
 use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
 
-pub struct Site {
+pub struct RestorePlan {
     /// This host is, or stands in for, the node that took the archive.
-    pub is_its_origin: bool,
+    pub is_source_node: bool,
     pub node: String,
     pub endpoint: ApiEndpoint,
     pub member: Peer,
-    pub data_folder: PathBuf,
+    pub data_directory: PathBuf,
     pub cluster: ClusterConfiguration,
     pub kubelet: Map<String, Value>,
     pub manifests: BTreeMap<Component, Value>,
@@ -37,7 +37,7 @@ pub struct Site {
     pub files: BTreeMap<PathBuf, SavedFile>,
 }
 
-impl Site {
+impl RestorePlan {
     /// `backup` has the node's own manifests if an interrupted restore has taken them away.
     pub fn survey(host: &Host, archive: &Archive, backup: &Backup) -> Result<Self> {
         let own = |component: Component| {
@@ -51,15 +51,15 @@ impl Site {
             .and_then(|it| node::endpoint_in(&static_pods::parse(&path, &it).ok()?));
         let saved_endpoint = node::endpoint_in(&saved_api_server)
             .context("the archive's API server has no address")?;
-        let is_its_origin = own_endpoint.as_ref().is_none_or(|own| *own == saved_endpoint);
-        if is_its_origin {
+        let is_source_node = own_endpoint.as_ref().is_none_or(|own| *own == saved_endpoint);
+        if is_source_node {
             refuse_another_host(host, archive, &saved_endpoint)?;
         }
 
         let (mut files, mut manifests) = (BTreeMap::new(), BTreeMap::new());
         for component in Component::ALL {
             let path = component.manifest_path();
-            let content = match is_its_origin {
+            let content = match is_source_node {
                 true => archive.file(&path)?.to_owned(),
                 false => own(component)?
                     .with_context(|| format!("{} is missing; put it back", path.display()))?,
@@ -69,7 +69,7 @@ impl Site {
         }
         let (etcd, api_server) = (&manifests[&Component::Etcd], &manifests[&Component::ApiServer]);
         let cluster = configuration(archive, api_server);
-        if is_its_origin {
+        if is_source_node {
             let keys = KeyPool::new(cluster.key_algorithm());
             let intact = Pki::new(host, &cluster, &keys).intact_credentials(paths::KUBERNETES);
             let has_kubelets = intact.contains(&paths::KUBELET_KUBECONFIG.into());
@@ -111,14 +111,14 @@ impl Site {
             );
         }
         Ok(Self {
-            is_its_origin,
-            node: if is_its_origin { archive.index.node.clone() } else { node::own_name(host)? },
+            is_source_node,
+            node: if is_source_node { archive.index.node.clone() } else { node::own_name(host)? },
             endpoint: own_endpoint.unwrap_or(saved_endpoint),
             member: Peer {
                 name: flag("name")?.to_owned(),
                 urls: flag("initial-advertise-peer-urls")?.split(',').map(String::from).collect(),
             },
-            data_folder: static_pods::path_on_host(etcd, flag("data-dir")?)
+            data_directory: static_pods::path_on_host(etcd, flag("data-dir")?)
                 .context("etcd's --data-dir is in no volume")?,
             cluster,
             kubelet,
@@ -138,7 +138,7 @@ fn configuration(archive: &Archive, api_server: &Value) -> ClusterConfiguration 
         Sources::new().accept_any_release().stored("the archive", &archive.configuration).cluster();
     let mut cluster = saved.map(|it| it.value).unwrap_or_default();
     cluster.kubernetes_version = version(api_server).unwrap_or(cluster.kubernetes_version);
-    cluster.certificates_dir = static_pods::certificates_folder(api_server)
+    cluster.certificates_dir = static_pods::certificates_directory(api_server)
         .map_or(cluster.certificates_dir, Path::to_owned);
     let own = node::endpoint_in(api_server).map(|it| it.endpoint());
     let shared = || endpoint_of_admin(archive).filter(|it| Some(it) != own.as_ref());

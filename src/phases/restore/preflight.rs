@@ -8,7 +8,7 @@ use crate::components::static_pods;
 use crate::config::NodeRegistration;
 use crate::etcd::{self, Credentials, Etcd, Member, Membership, Probe, Request, Verdict};
 use crate::io::kube::{Http, Trust};
-use crate::node::preflight::{self, Checks, Occupancy};
+use crate::node::preflight::{self, Checks, ExpectedState};
 use crate::pki::Authority;
 use crate::report::error::{Code, Failure};
 
@@ -16,28 +16,28 @@ const STOP_MEMBERS: &str = "on each of them, run `systemctl stop kubelet; pkill 
     which keeps its data. Then run this again";
 
 pub async fn run(context: &Context) -> Result<()> {
-    let (host, Restore { archive, site, socket, ignored_checks, is_confirmed, .. }) =
+    let (host, Restore { archive, plan, socket, ignored_checks, is_confirmed, .. }) =
         (&context.host, &context.input);
     let index = &archive.index;
     context
         .events
-        .facts(json!({"node": site.node, "taken": index.taken, "backup": null, "oldData": null}));
+        .facts(json!({"node": plan.node, "taken": index.taken, "backup": null, "oldData": null}));
     context
         .events
         .step(format!("the archive is whole: {} took it at {:.0}", index.node, index.taken));
 
     let registration = NodeRegistration {
-        name: site.node.clone(),
+        name: plan.node.clone(),
         cri_socket: socket.clone(),
         ..Default::default()
     };
     let mut checks = Checks::new(host, ignored_checks);
-    checks.node(&registration, Occupancy::Ours).await;
-    checks.kubelet_starts(&registration, &site.cluster, &site.kubelet).await;
-    checks.ports_of_control_plane(&site.cluster, &site.endpoint, Occupancy::Ours);
+    checks.node(&registration, ExpectedState::Ours).await;
+    checks.kubelet_starts(&registration, &plan.cluster, &plan.kubelet).await;
+    checks.ports_of_control_plane(&plan.cluster, &plan.endpoint, ExpectedState::Ours);
     checks.finish()?;
     // Once unpacked, and once as the new database.
-    etcd::require_space(host, 2 * archive.snapshot_bytes, &site.data_folder)?;
+    etcd::require_space(host, 2 * archive.snapshot_bytes, &plan.data_directory)?;
 
     let (membership, is_complete) = old_members(context).await?;
     let verdict = membership.may(Request::Restore);
@@ -78,8 +78,8 @@ pub async fn run(context: &Context) -> Result<()> {
     context.confirm(question, "--yes", *is_confirmed)?;
 
     let mut images: Vec<_> =
-        site.manifests.values().filter_map(static_pods::image).map(String::from).collect();
-    images.extend(Some(site.restore_image()).filter(|image| !images.contains(image)));
+        plan.manifests.values().filter_map(static_pods::image).map(String::from).collect();
+    images.extend(Some(plan.restore_image()).filter(|image| !images.contains(image)));
     preflight::pull_images(
         host,
         socket,
@@ -92,8 +92,8 @@ pub async fn run(context: &Context) -> Result<()> {
 }
 
 fn check_endpoint(context: &Context, others: &[&Member], checks: &mut Checks<'_>) -> Result<()> {
-    let site = &context.input.site;
-    let Ok(address) = site.cluster.endpoint(&site.endpoint).host.to_string().parse() else {
+    let plan = &context.input.plan;
+    let Ok(address) = plan.cluster.endpoint(&plan.endpoint).host.to_string().parse() else {
         return Ok(());
     };
     if let Some(holder) = others.iter().find(|it| it.addresses().any(|it| it == address))
@@ -109,9 +109,9 @@ fn check_endpoint(context: &Context, others: &[&Member], checks: &mut Checks<'_>
 
 /// With this host's own etcd down, only another control plane can be ready at the shared endpoint.
 async fn refuse_a_living_cluster(context: &Context) -> Result<()> {
-    let Restore { archive, site, .. } = &context.input;
-    let url = site.cluster.endpoint(&site.endpoint).url();
-    let ca = archive.file(Authority::Cluster.paths(&site.cluster.certificates_dir).certificate)?;
+    let Restore { archive, plan, .. } = &context.input;
+    let url = plan.cluster.endpoint(&plan.endpoint).url();
+    let ca = archive.file(Authority::Cluster.paths(&plan.cluster.certificates_dir).certificate)?;
     if !Http::direct(&url, Trust::Ca(ca.to_owned()))?.is_ready().await {
         return Ok(());
     }
@@ -122,19 +122,19 @@ async fn refuse_a_living_cluster(context: &Context) -> Result<()> {
 
 /// Today's members, or else those of the archive's time, and whether they are today's.
 async fn old_members(context: &Context) -> Result<(Membership, bool)> {
-    let (host, Restore { archive, site, .. }) = (&context.host, &context.input);
-    let folder = site.cluster.certificates_dir.join("etcd");
+    let (host, Restore { archive, plan, .. }) = (&context.host, &context.input);
+    let directory = plan.cluster.certificates_dir.join("etcd");
     let client = || {
-        let credentials =
-            Credentials::from_files(|name| host.require(folder.join(name))).or_else(|_| {
-                Credentials::from_files(|name| archive.file(folder.join(name)).map(Vec::from))
+        let credentials = Credentials::from_files(|name| host.require(directory.join(name)))
+            .or_else(|_| {
+                Credentials::from_files(|name| archive.file(directory.join(name)).map(Vec::from))
             })?;
-        anyhow::Ok(Etcd::with_credentials(credentials).with_peer_url(site.member.urls[0].clone()))
+        anyhow::Ok(Etcd::with_credentials(credentials).with_peer_url(plan.member.urls[0].clone()))
     };
     let archived = archive.index.members.iter().cloned().map(Member::from).collect();
-    let own_urls = Member::from(site.member.clone()).client_urls;
+    let own_urls = Member::from(plan.member.clone()).client_urls;
     let (by_archive, by_data) =
-        (client()?, client()?.also_at(own_urls).with_data(host, &site.data_folder));
+        (client()?, client()?.also_at(own_urls).with_data(host, &plan.data_directory));
     let (then, mut today) = futures::join!(by_archive.observe_listed(archived), by_data.observe());
     // One that today's list lacks may still run: an earlier attempt's data has no other members.
     if matches!(then.may(Request::Restore), Verdict::Refused(_)) || today.members.is_empty() {

@@ -46,7 +46,7 @@ async fn run(context: &Context) -> Result<()> {
     let not_ready = survey.control_planes_not_ready();
     if !not_ready.is_empty() {
         let message = format!(
-            "these control-plane nodes are not Ready: {}; mend them first",
+            "these control-plane nodes are not Ready: {}; fix them first",
             not_ready.join(", ")
         );
         checks.fail("ControlPlaneNodesReady", message);

@@ -19,7 +19,7 @@ use crate::pki::{Authority, KeyPool, KubeconfigFile, Leaf, Pki};
 use crate::report::events::Recorder;
 
 pub struct Node {
-    pub folder: tempfile::TempDir,
+    pub directory: tempfile::TempDir,
     pub host: Host,
     pub said: Rc<Recorder>,
     pub cluster: ClusterConfiguration,
@@ -30,16 +30,16 @@ pub struct Node {
 
 impl Node {
     pub fn new() -> Self {
-        let (folder, (events, said)) = (tempfile::tempdir().unwrap(), Recorder::start());
+        let (directory, (events, said)) = (tempfile::tempdir().unwrap(), Recorder::start());
         let cluster = ClusterConfiguration {
-            certificates_dir: folder.path().to_owned(),
+            certificates_dir: directory.path().to_owned(),
             kubernetes_version: "1.34.3".parse().unwrap(),
             control_plane_endpoint: Some("api.test".parse().unwrap()),
             ..ClusterConfiguration::default()
         };
         let local = ApiEndpoint { advertise_address: [192, 0, 2, 10].into(), bind_port: 6443 };
         let keys = KeyPool::new(KeyAlgorithm::EcdsaP256);
-        Self { folder, host: Host::new(&events), said, cluster, keys, name: "cp1", local }
+        Self { directory, host: Host::new(&events), said, cluster, keys, name: "cp1", local }
     }
 
     pub async fn finished() -> Self {
@@ -63,7 +63,7 @@ impl Node {
         }
         pki.ensure_service_account_keys().await?;
         for file in KubeconfigFile::ALL {
-            pki.ensure_kubeconfig(file, &self.folder, self.name, &self.local).await?;
+            pki.ensure_kubeconfig(file, &self.directory, self.name, &self.local).await?;
         }
         let changed = self.files().into_iter().filter(|(name, now)| before.get(name) != Some(now));
         Ok(list(changed.map(|(name, _)| name)))
@@ -71,12 +71,13 @@ impl Node {
 
     pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
         let paths = ["", "etcd"].into_iter().flat_map(|f| self.host.list(self.path(f)).unwrap());
-        let name = |path: &PathBuf| path.strip_prefix(&self.folder).unwrap().display().to_string();
+        let name =
+            |path: &PathBuf| path.strip_prefix(&self.directory).unwrap().display().to_string();
         paths.filter(|path| path.is_file()).map(|p| (name(&p), fs::read(&p).unwrap())).collect()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.directory.path().join(name)
     }
 
     pub fn read(&self, name: &str) -> Vec<u8> {
@@ -104,7 +105,7 @@ impl Node {
     }
 
     pub fn keys_lacking(&self) -> usize {
-        self.pki().keys_lacking(&KubeconfigFile::ALL, &self.folder)
+        self.pki().keys_lacking(&KubeconfigFile::ALL, &self.directory)
     }
 
     pub fn api_server_profile(&self) -> Profile {
@@ -232,7 +233,7 @@ async fn under_an_external_ca_files_are_verified_and_never_made() {
     assert!(node.said.text().contains("external-certificate"));
 
     node.remove(&["apiserver.key", "scheduler.conf", "front-proxy-client.key"]);
-    let missing = node.pki().missing_external_files(&KubeconfigFile::ALL, &node.folder);
+    let missing = node.pki().missing_external_files(&KubeconfigFile::ALL, &node.directory);
     assert_eq!(missing, [node.path("apiserver.key"), node.path("scheduler.conf")]);
     assert_eq!(node.keys_lacking(), 1);
     assert_fails(node.converge().await, "apiserver.crt has no key");

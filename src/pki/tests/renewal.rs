@@ -10,7 +10,7 @@ use crate::pki::{Authority, KubeconfigFile, Leaf, Renewable};
 async fn renew_all(node: &Node) -> String {
     let mut renewed = Vec::new();
     for what in Renewable::ALL {
-        if node.pki().renew(what, &node.folder).await.unwrap() {
+        if node.pki().renew(what, &node.directory).await.unwrap() {
             renewed.push(what.name());
         }
     }
@@ -27,7 +27,8 @@ async fn renewal_changes_keys_and_dates_but_not_what_certificates_say() {
     node.cluster.certificate_validity_period = DAY;
     renew_all(&node).await;
 
-    let rewritten = Renewable::ALL.map(|what| what.files(&node.folder, &node.folder)).concat();
+    let rewritten =
+        Renewable::ALL.map(|what| what.files(&node.directory, &node.directory)).concat();
     for (name, content) in node.files() {
         assert_eq!(content != before[&name], rewritten.contains(&node.path(&name)), "{name}");
         if name.ends_with(".crt") && content != before[&name] {
@@ -54,7 +55,7 @@ async fn an_expired_certificate_with_the_wrong_key_is_renewed() {
     let (ca, profile) =
         (node.pki().authority(Authority::Cluster).unwrap(), node.api_server_profile());
     node.write("apiserver.crt", ca.issue(&profile, &new_key(), days_from_now(-3), DAY).unwrap());
-    assert!(node.pki().renew(Renewable::Leaf(Leaf::ApiServer), &node.folder).await.unwrap());
+    assert!(node.pki().renew(Renewable::Leaf(Leaf::ApiServer), &node.directory).await.unwrap());
     assert_eq!(node.converge().await.unwrap(), "");
 }
 
@@ -72,7 +73,7 @@ async fn a_kubeconfig_keeps_its_other_fields_and_its_own_user() {
          users: [{name: u, user: {client-certificate: me.crt, client-key: me.key, as: boss}}]\n",
     );
     let admin = Renewable::Kubeconfig(KubeconfigFile::Admin);
-    assert!(node.pki().renew(admin, &node.folder).await.unwrap());
+    assert!(node.pki().renew(admin, &node.directory).await.unwrap());
     let text = String::from_utf8(node.read("admin.conf")).unwrap();
     assert!(["namespace: mine", "other.test", "as: boss"].iter().all(|kept| text.contains(kept)));
     assert!(!text.contains("me.crt") && !text.contains("me.key"));

@@ -20,7 +20,7 @@ pub use text::TextSink;
 
 #[derive(Debug)]
 pub enum Event {
-    /// From here on, steps are only pretended.
+    /// From here on, steps are only shown.
     DryRunStarted,
     PhaseStarted {
         phase: String,

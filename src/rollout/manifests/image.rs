@@ -24,18 +24,18 @@ pub fn running_configuration(
     // A configuration gives all components one repository and one version; a hand edit stands out.
     let others =
         node.manifests.iter().filter(|(other, _)| ![component, Component::Etcd].contains(other));
-    let witnesses: Vec<_> = others.map(|(_, manifest)| manifest).chain(recorded).collect();
+    let references: Vec<_> = others.map(|(_, manifest)| manifest).chain(recorded).collect();
     let repository = repository(live).filter(|own| {
         *own == DEFAULT_IMAGE_REPOSITORY
-            || witnesses.iter().any(|other| repository(other) == Some(own))
+            || references.iter().any(|other| repository(other) == Some(own))
     });
     let version = image_version(live).filter(|own| {
         component != Component::Etcd
             && (own.pre_release().is_none()
-                || witnesses.iter().any(|other| tag(other) == tag(live)))
+                || references.iter().any(|other| tag(other) == tag(live)))
     });
     if let Some(version) =
-        version.or_else(|| witnesses.iter().find_map(|other| image_version(other)))
+        version.or_else(|| references.iter().find_map(|other| image_version(other)))
     {
         config.kubernetes_version = version;
     }

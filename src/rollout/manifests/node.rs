@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::flags::FLAGS;
 use super::meaning::Meaning;
 use crate::components::static_pods::{
-    self, CLIENT_URLS_ANNOTATION, Component, ENDPOINT_ANNOTATION, NodeFacts, OPTIONAL_CA_FOLDERS,
+    self, CLIENT_URLS_ANNOTATION, Component, ENDPOINT_ANNOTATION, NodeFacts,
+    OPTIONAL_CA_DIRECTORIES,
 };
 use crate::config::{ApiEndpoint, ClusterConfiguration, Duration, Timeouts};
 use crate::io::host::Host;
@@ -68,14 +69,14 @@ impl LiveNode {
     /// The facts that the component's live manifest was rendered with.
     pub fn facts(&self, component: Component) -> NodeFacts {
         let live = Meaning::of(component, &self.manifests[&component]);
-        let is_mounted = |folder: &&str| {
-            let mount = &live.container()["volumeMounts"][folder];
-            mount["name"] == folder.trim_start_matches('/').replace('/', "-")
+        let is_mounted = |directory: &&str| {
+            let mount = &live.container()["volumeMounts"][directory];
+            mount["name"] == directory.trim_start_matches('/').replace('/', "-")
         };
         let variables = live.container()["env"].as_object().into_iter().flatten();
         let proxies = variables.filter(|(name, _)| name.to_lowercase().ends_with("_proxy"));
         let mut facts = NodeFacts {
-            ca_folders: OPTIONAL_CA_FOLDERS
+            ca_directories: OPTIONAL_CA_DIRECTORIES
                 .into_iter()
                 .filter(is_mounted)
                 .map(String::from)

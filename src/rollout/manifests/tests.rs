@@ -103,8 +103,8 @@ fn an_untouched_node_has_no_edit_and_gets_what_kubeadm_would_write() {
 #[test]
 fn stored_extras_and_patches_are_no_edits() {
     let mut upgrade = Upgrade::new("tuned", "v1.32.3", "v1.34.3");
-    let folder = fixtures::folder("tuned").join("patches");
-    upgrade.patches = Patches::load(&Host::new(&Recorder::start().0), Some(&folder)).unwrap();
+    let directory = fixtures::directory("tuned").join("patches");
+    upgrade.patches = Patches::load(&Host::new(&Recorder::start().0), Some(&directory)).unwrap();
     for (component, expected) in made_by_kubeadm("tuned", "v1.34.3") {
         let next = Meaning::of(component, &upgrade.untouched(component).next);
         assert!(next.equals(&Meaning::of(component, &expected)), "{component}");

@@ -43,7 +43,7 @@ impl Run<'_> {
     pub async fn step(&self) {
         match self.cut.take() {
             Some((0, Cut::Kill)) => self.is_killed.set(true),
-            Some((0, Cut::Signal)) => self.events.interrupt().pretend_sigterm(),
+            Some((0, Cut::Signal)) => self.events.interrupt().simulate_sigterm(),
             Some((0, Cut::CrashOf(node))) if node != self.node => {
                 self.world.borrow_mut().nodes[node].etcd_has_crashed = true;
             }

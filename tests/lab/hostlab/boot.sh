@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs in a host's folder and new namespaces, mounts its disk and becomes its systemd.
+# Runs in a host's directory and new namespaces, mounts its disk and becomes its systemd.
 # Usage: boot.sh HOSTNAME CGROUPS, where CGROUPS is "v2" or a list of v1 hierarchies.
 set -eu
 name=$1

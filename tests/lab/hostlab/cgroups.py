@@ -1,6 +1,6 @@
 """A host's control groups, on machines with cgroup v1 (hybrid or not) and with only v2.
 
-A host owns one folder in each hierarchy; its child `host` is the root that the host sees.
+A host owns one directory in each hierarchy; its child `host` is the root that the host sees.
 """
 
 import errno
@@ -27,7 +27,7 @@ class Version1:
             if (ROOT / hierarchy).is_dir():
                 self.hierarchies[hierarchy] = ROOT / hierarchy / own[1:] / name
 
-    def folders(self):
+    def directories(self):
         return list(self.hierarchies.values())
 
     def launcher(self):
@@ -37,33 +37,33 @@ class Version1:
         return " ".join(hierarchy for hierarchy in self.hierarchies if hierarchy != "unified")
 
     def adopt(self, _supervisor, init):
-        for folder in self.folders():
-            for group in (folder, folder / "host"):
+        for directory in self.directories():
+            for group in (directory, directory / "host"):
                 group.mkdir()
                 for knob in ("cpuset.cpus", "cpuset.mems"):
                     if (group / knob).exists():
                         (group / knob).write_text((group.parent / knob).read_text())
-            (folder / "host/cgroup.procs").write_text(str(init))
+            (directory / "host/cgroup.procs").write_text(str(init))
 
     def group_for_commands(self):
-        return next(folder / "host" for name, folder in self.hierarchies.items() if "cpu" in name.split(","))
+        return next(directory / "host" for name, directory in self.hierarchies.items() if "cpu" in name.split(","))
 
 
 class Version2:
     """A top-level group, because one that holds the caller's processes cannot hand controllers down."""
 
     def __init__(self, name):
-        self.folder = ROOT / f"{name}.scope"
+        self.directory = ROOT / f"{name}.scope"
         self.under_systemd = Path("/run/systemd/system").exists()
 
-    def folders(self):
-        return [self.folder]
+    def directories(self):
+        return [self.directory]
 
     def launcher(self):
         if not self.under_systemd:
             return []
         # systemd owns the tree, and leaves alone only what it has delegated.
-        scope = ["--scope", "--collect", "--slice=-.slice", f"--unit={self.folder.name}"]
+        scope = ["--scope", "--collect", "--slice=-.slice", f"--unit={self.directory.name}"]
         return ["systemd-run", "--quiet", *scope, "--property=Delegate=yes", "--property=TasksMax=infinity"]
 
     def boot_argument(self):
@@ -73,12 +73,12 @@ class Version2:
         if not self.under_systemd:
             hand_controllers_down(ROOT)
         for child, process in (("supervisor", supervisor), ("host", init)):
-            (self.folder / child).mkdir(parents=True)
-            (self.folder / child / "cgroup.procs").write_text(str(process))
-        hand_controllers_down(self.folder)
+            (self.directory / child).mkdir(parents=True)
+            (self.directory / child / "cgroup.procs").write_text(str(process))
+        hand_controllers_down(self.directory)
 
     def group_for_commands(self):
-        return self.folder / "host/init.scope"
+        return self.directory / "host/init.scope"
 
 
 def for_host(name):
@@ -93,11 +93,11 @@ def hand_controllers_down(group):
         raise LabError(f"cannot enable controllers below {group} (is this a container?): {error}") from error
 
 
-def throttle(folders, percent):
+def throttle(directories, percent):
     """Limits a host to a percentage of one core; None lifts the limit."""
     quota = percent and PERIOD_MICROSECONDS * percent // 100
     knobs = {"cpu.max": f"{quota or 'max'} {PERIOD_MICROSECONDS}", "cpu.cfs_quota_us": str(quota or -1)}
-    settings = [(folder / "host" / knob, value) for folder in folders for knob, value in knobs.items()]
+    settings = [(directory / "host" / knob, value) for directory in directories for knob, value in knobs.items()]
     settings = [(path, value) for path, value in settings if path.exists()]
     if not settings:
         raise LabError("cannot throttle: the host is off, or this kernel has no CPU bandwidth control")
@@ -105,34 +105,34 @@ def throttle(folders, percent):
         path.write_text(value)
 
 
-def removed(folder):
-    for group, _, _ in os.walk(folder, topdown=False):
+def removed(directory):
+    for group, _, _ in os.walk(directory, topdown=False):
         try:
             os.rmdir(group)
         except OSError as error:
             if error.errno not in (errno.EBUSY, errno.ENOENT):
                 raise
-    return not folder.exists()
+    return not directory.exists()
 
 
-def thaw(folders):
+def thaw(directories):
     """runc freezes a container for a moment now and then, and under cgroup v1 it cannot die like that."""
-    for folder in folders:
-        for group, _, files in os.walk(folder):
+    for directory in directories:
+        for group, _, files in os.walk(directory):
             if "freezer.state" in files:
                 with suppress(OSError):
                     Path(group, "freezer.state").write_text("THAWED")
 
 
-def release(folders):
+def release(directories):
     """Removes the groups, which the kernel allows once their last process has ended."""
 
-    def is_gone(folder):
-        thaw(folders)
-        return removed(folder)
+    def is_gone(directory):
+        thaw(directories)
+        return removed(directory)
 
-    for folder in folders:
-        wait_for(f"the processes in {folder} to end", lambda folder=folder: is_gone(folder))
-        if folder.suffix == ".scope" and Path("/run/systemd/system").exists():
+    for directory in directories:
+        wait_for(f"the processes in {directory} to end", lambda directory=directory: is_gone(directory))
+        if directory.suffix == ".scope" and Path("/run/systemd/system").exists():
             # The unit's name must be free for the next boot.
-            attempt("systemctl", "stop", folder.name)
+            attempt("systemctl", "stop", directory.name)

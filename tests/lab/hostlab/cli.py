@@ -56,7 +56,7 @@ def use(lab, options):
 
 def throttle(lab, options):
     """limit a host to a percentage of one core; 0 lifts the limit"""
-    cgroups.throttle(running(lab, options).cgroup_folders(), options.percent or None)
+    cgroups.throttle(running(lab, options).cgroup_directories(), options.percent or None)
 
 
 def off(lab, options):
@@ -142,7 +142,7 @@ def parser():
     verb("logs", logs, on_host=False)
     verb("down", down, on_host=False).add_argument("hosts", type=name, nargs="*")
     verb("list", list_hosts, on_host=False)
-    verb("guard", keep_guard, on_host=False).add_argument("label", type=name, help="names the folder of logs")
+    verb("guard", keep_guard, on_host=False).add_argument("label", type=name, help="names the directory of logs")
     return top
 
 

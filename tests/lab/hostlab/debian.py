@@ -41,28 +41,28 @@ def install_tools():
         run("apt-get", "install", "-y", "-o", "DPkg::Lock::Timeout=300", *missing, env=environment)
 
 
-def bootstrap(folder):
+def bootstrap(directory):
     packages = ",".join(HOST_PACKAGES.split())
     options = ["--variant=minbase", f"--keyring={KEYRING}", f"--include={packages}"]
     # In a mount namespace of its own, an interrupted run leaves no /dev or /proc mounted in the cache.
-    run("unshare", "--mount", "mmdebstrap", *options, SUITE, folder, MIRROR)
-    remove(folder / "var/lib/etcd")
+    run("unshare", "--mount", "mmdebstrap", *options, SUITE, directory, MIRROR)
+    remove(directory / "var/lib/etcd")
     for service in ("etcd", "haproxy", "docker-registry"):
-        (folder / f"etc/systemd/system/multi-user.target.wants/{service}.service").unlink()
+        (directory / f"etc/systemd/system/multi-user.target.wants/{service}.service").unlink()
 
 
 def root_filesystem():
     return cached("debian", (SUITE, HOST_PACKAGES, inspect.getsource(bootstrap)), bootstrap)
 
 
-def extract_testing(folder):
-    root = folder / "root"
+def extract_testing(directory):
+    root = directory / "root"
     options = ["--variant=extract", f"--keyring={KEYRING}", f"--include={','.join(TESTING_PACKAGES.split())}"]
     # Testing's index expires after a week, so a mirror may lag behind. Its signature is still checked.
     options.append('--aptopt=Acquire::Check-Valid-Until "false"')
     run("unshare", "--mount", "mmdebstrap", *options, TESTING_SUITE, root, MIRROR)
     for name in (*CONTAINERD_PROGRAMS, *ETCD_PROGRAMS):
-        (root / "usr/bin" / name).rename(folder / name)
+        (root / "usr/bin" / name).rename(directory / name)
     remove(root)
 
 

@@ -31,14 +31,14 @@ MASKED_PROC_FILES = {
 
 @dataclass(frozen=True)
 class Parts:
-    """The cached folders that hosts share."""
+    """The cached directories that hosts share."""
 
     debian: Path
     testing: Path
     kubernetes: dict
     images: Path = None
 
-    def folders(self):
+    def directories(self):
         return [self.debian, self.testing, *self.kubernetes.values(), *filter(None, [self.images])]
 
 
@@ -46,22 +46,22 @@ def program_path(minor, program):
     return f"/opt/kubernetes/{minor}/{program}"
 
 
-def create(folder, hostname, settings, parts):
-    link(folder / "parts/debian", parts.debian)
-    link(folder / "parts/testing", parts.testing)
+def create(directory, hostname, settings, parts):
+    link(directory / "parts/debian", parts.debian)
+    link(directory / "parts/testing", parts.testing)
     for minor, programs in parts.kubernetes.items():
-        link(folder / "parts/kubernetes" / minor, programs)
+        link(directory / "parts/kubernetes" / minor, programs)
     for name, value in MASKED_PROC_FILES.items():
-        write(folder / "proc" / name, f"{value}\n")
-    create_var(folder / "var", parts if settings.images else replace(parts, images=None))
-    create_system(folder / "upper", settings.kubernetes)
+        write(directory / "proc" / name, f"{value}\n")
+    create_var(directory / "var", parts if settings.images else replace(parts, images=None))
+    create_system(directory / "upper", settings.kubernetes)
     if settings.containerd == 2:
-        install_containerd_2(folder / "upper")
-    create_identity(folder / "upper/etc", hostname, settings)
+        install_containerd_2(directory / "upper")
+    create_identity(directory / "upper/etc", hostname, settings)
 
 
 def create_var(var, parts):
-    """containerd cannot keep its store on overlayfs, so /var is a real folder."""
+    """containerd cannot keep its store on overlayfs, so /var is a real directory."""
     run("cp", "-a", parts.debian / "var", var)
     if parts.images:
         store = var / "lib/containerd"

@@ -35,29 +35,29 @@ class Settings:
 
 
 class Host:
-    def __init__(self, folder, switch):
-        self.folder = folder
-        self.name = folder.name
+    def __init__(self, directory, switch):
+        self.directory = directory
+        self.name = directory.name
         self.switch = switch
         # Names the host's network namespace and control groups.
         self.id = f"{switch}.{self.name}.host"
         # A script that runs its arguments on the host, under the host's CPU limit.
-        self.enter = folder / "enter"
+        self.enter = directory / "enter"
 
     def create(self, settings, parts):
-        write(self.folder / "settings.json", json.dumps(asdict(settings)))
-        disk.create(self.folder, self.name, settings, parts)
+        write(self.directory / "settings.json", json.dumps(asdict(settings)))
+        disk.create(self.directory, self.name, settings, parts)
 
     def settings(self):
-        return Settings(**json.loads((self.folder / "settings.json").read_text()))
+        return Settings(**json.loads((self.directory / "settings.json").read_text()))
 
-    def cgroup_folders(self):
-        record = self.folder / "cgroups"
+    def cgroup_directories(self):
+        record = self.directory / "cgroups"
         return [Path(line) for line in record.read_text().splitlines()] if record.exists() else []
 
     def init_pid(self):
         with suppress(OSError, ValueError):
-            pid = int((self.folder / "pid").read_text())
+            pid = int((self.directory / "pid").read_text())
             if f"/{self.id}" in Path(f"/proc/{pid}/cgroup").read_text():
                 return pid
         return None
@@ -71,11 +71,11 @@ class Host:
         self.power_off()  # clears what a crash, or a restart of the machine, left
         settings, groups = self.settings(), cgroups.for_host(self.id)
         network.connect(self.switch, self.id, settings.number, network.FAMILIES[settings.network])
-        write(self.folder / "cgroups", "\n".join(map(str, groups.folders())))
+        write(self.directory / "cgroups", "\n".join(map(str, groups.directories())))
         supervisor = self.start_paused(groups)
         children = Path(f"/proc/{supervisor.pid}/task/{supervisor.pid}/children")
         init = int(self.await_boot(supervisor, lambda: first_child_of_unshare(children)))
-        write(self.folder / "pid", str(init))
+        write(self.directory / "pid", str(init))
         groups.adopt(supervisor.pid, init)
         supervisor.stdin.write(b"go\n")
         supervisor.stdin.close()
@@ -89,10 +89,10 @@ class Host:
         """Starts the host's first process, which waits to be put in its cgroups and exits if we die first."""
         namespaces = ["nsenter", f"--net={network.namespace_path(self.id)}", "unshare", "--fork", "--pid"]
         paused = ["sh", "-c", 'read -r _ && exec unshare --mount --uts --ipc --cgroup sh "$@"', "sh"]
-        with open(self.folder / "console.log", "w") as console:
+        with open(self.directory / "console.log", "w") as console:
             return subprocess.Popen(
                 [*groups.launcher(), *namespaces, *paused, BOOT_SCRIPT, self.name, groups.boot_argument()],
-                cwd=self.folder,
+                cwd=self.directory,
                 stdin=subprocess.PIPE,
                 stdout=console,
                 stderr=console,
@@ -102,7 +102,7 @@ class Host:
     def await_boot(self, supervisor, probe):
         def probe_while_alive():
             if supervisor.poll() is not None:
-                raise LabError(f"{self.name} did not boot:\n{(self.folder / 'console.log').read_text()}")
+                raise LabError(f"{self.name} did not boot:\n{(self.directory / 'console.log').read_text()}")
             with suppress(OSError):
                 return probe()
 
@@ -115,17 +115,17 @@ class Host:
         if init := self.init_pid():
             with suppress(ProcessLookupError):
                 os.kill(init, signal.SIGKILL)
-        cgroups.release(self.cgroup_folders())
+        cgroups.release(self.cgroup_directories())
         for record in ("pid", "cgroups"):
-            (self.folder / record).unlink(missing_ok=True)
+            (self.directory / record).unlink(missing_ok=True)
 
     def destroy(self):
         self.power_off()
-        remove(self.folder)
+        remove(self.directory)
 
     def save_logs(self, destination):
         destination.mkdir(parents=True)
-        logs = self.folder / "var/log"
+        logs = self.directory / "var/log"
         journal = attempt(self.enter, "journalctl", "--merge", "-o", "short-precise") if self.enter.exists() else None
         if journal and journal.returncode == 0:
             write(destination / "journal.log", journal.stdout)
@@ -133,7 +133,7 @@ class Host:
             attempt("cp", "-r", logs / "journal", destination)
         attempt("cp", "-r", logs / "pods", destination)
         with suppress(FileNotFoundError):
-            shutil.copy(self.folder / "console.log", destination)
+            shutil.copy(self.directory / "console.log", destination)
 
 
 def first_child_of_unshare(children):

@@ -74,11 +74,11 @@ def kubernetes_images(root, programs_by_minor):
     }
     # conda-forge's position-independent Go programs need libc's loader.
     libc = with_libraries(root, "/usr/bin/true")
-    for minor, folder in programs_by_minor.items():
+    for minor, directory in programs_by_minor.items():
         version = KUBERNETES[minor]
         for name in CONTROL_PLANE_PROGRAMS:
-            yield Image([f"{REGISTRY}/{name}:v{version}"], {f"/usr/local/bin/{name}": folder / name, **libc})
-        files = {"/usr/local/bin/kube-proxy": folder / "kube-proxy", **netfilter}
+            yield Image([f"{REGISTRY}/{name}:v{version}"], {f"/usr/local/bin/{name}": directory / name, **libc})
+        files = {"/usr/local/bin/kube-proxy": directory / "kube-proxy", **netfilter}
         yield Image([f"{REGISTRY}/kube-proxy:v{version}"], files, symlinks=iptables)
 
 

@@ -13,20 +13,20 @@ from .system import HOME, LabError, locked, remove
 class Lab:
     def __init__(self, name):
         self.name = name
-        self.folder = HOME / "labs" / name
+        self.directory = HOME / "labs" / name
         self.switch = f"kubestrap-lab.{name}"
 
     def hosts(self):
-        return [Host(folder, self.switch) for folder in sorted(self.folder.glob("*"))]
+        return [Host(directory, self.switch) for directory in sorted(self.directory.glob("*"))]
 
     def host(self, name):
-        if not (self.folder / name).exists():
+        if not (self.directory / name).exists():
             raise LabError(f"lab {self.name} has no host {name}")
-        return Host(self.folder / name, self.switch)
+        return Host(self.directory / name, self.switch)
 
     def up(self, name, settings, parts):
-        host = Host(self.folder / name, self.switch)
-        if host.folder.exists():
+        host = Host(self.directory / name, self.switch)
+        if host.directory.exists():
             raise LabError(f"lab {self.name} already has a host {name}")
         try:
             host.create(settings, parts)
@@ -45,18 +45,18 @@ class Lab:
         with ThreadPoolExecutor(max_workers=16) as pool:
             list(pool.map(Host.destroy, self.hosts()))
         network.delete_namespace(self.switch)
-        remove(self.folder)
+        remove(self.directory)
 
     def save_logs(self, label):
         (HOME / "logs").mkdir(exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix=f"{time.strftime('%Y%m%d-%H%M%S')}-{label}-", dir=HOME / "logs"))
+        directory = Path(tempfile.mkdtemp(prefix=f"{time.strftime('%Y%m%d-%H%M%S')}-{label}-", dir=HOME / "logs"))
         for host in self.hosts():
-            host.save_logs(folder / host.name)
-        return folder
+            host.save_logs(directory / host.name)
+        return directory
 
 
 def all_labs():
-    return [Lab(folder.name) for folder in sorted(HOME.glob("labs/*"))]
+    return [Lab(directory.name) for directory in sorted(HOME.glob("labs/*"))]
 
 
 def parts_in_use():

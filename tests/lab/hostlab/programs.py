@@ -35,28 +35,28 @@ def download(url, destination):
         raise LabError(f"{url} does not match its published checksum")
 
 
-def kubernetes_release(version, folder):
+def kubernetes_release(version, directory):
     mirror = os.environ.get("LAB_KUBERNETES_MIRROR", "https://dl.k8s.io")
     for name in KUBERNETES_PROGRAMS:
-        download(f"{mirror}/release/v{version}/bin/linux/{architecture()}/{name}", folder / name)
-        (folder / name).chmod(0o755)
+        download(f"{mirror}/release/v{version}/bin/linux/{architecture()}/{name}", directory / name)
+        (directory / name).chmod(0o755)
 
 
-def coredns_release(folder):
+def coredns_release(directory):
     mirror = os.environ.get("LAB_COREDNS_MIRROR", "https://github.com/coredns/coredns/releases/download")
-    archive = folder / "coredns.tgz"
+    archive = directory / "coredns.tgz"
     download(f"{mirror}/v{COREDNS}/coredns_{COREDNS}_linux_{architecture()}.tgz", archive)
     with tarfile.open(archive) as tar:
-        (folder / "coredns").write_bytes(tar.extractfile("coredns").read())
-    (folder / "coredns").chmod(0o755)
+        (directory / "coredns").write_bytes(tar.extractfile("coredns").read())
+    (directory / "coredns").chmod(0o755)
     archive.unlink()
 
 
-def conda_forge(packages, names, folder):
-    prefix = folder / "environment"
+def conda_forge(packages, names, directory):
+    prefix = directory / "environment"
     run("micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", *packages)
     for name in names:
-        (prefix / "bin" / name).rename(folder / name)
+        (prefix / "bin" / name).rename(directory / name)
     remove(prefix)
 
 

@@ -12,19 +12,19 @@ from .labs import Lab
 from .system import run
 
 
-def import_images(parts, coredns, folder):
+def import_images(parts, coredns, directory):
     """Lets a throwaway host's containerd unpack the images, and keeps its store."""
     lab = Lab("image-import")
     lab.down()
     try:
         host = lab.up("seed", Settings(number=99), parts)
-        archive = host.folder / "image.tar"
-        for image in images.all_images(parts, coredns, host.folder):
+        archive = host.directory / "image.tar"
+        for image in images.all_images(parts, coredns, host.directory):
             image.save(archive)
             with open(archive, "rb") as data:
                 host.run("ctr", "-n", "k8s.io", "images", "import", "-", stdin=data)
         host.run("systemctl", "stop", "kubelet", "containerd")
-        run("cp", "-alT", host.folder / "var/lib/containerd", folder)
+        run("cp", "-alT", host.directory / "var/lib/containerd", directory)
     finally:
         lab.down()
 
@@ -35,5 +35,5 @@ def provision():
     parts = Parts(debian.root_filesystem(), debian.testing_programs(), kubernetes)
     coredns = programs.coredns()
     sources = [path.read_text() for path in (Path(__file__), Path(images.__file__), images.PAUSE_SOURCE)]
-    recipe = (sources, [folder.name for folder in (*parts.folders(), coredns)])
+    recipe = (sources, [directory.name for directory in (*parts.directories(), coredns)])
     return replace(parts, images=cached("images", recipe, partial(import_images, parts, coredns)))

@@ -14,7 +14,7 @@ use crate::harness::{Host, HostSpec, Kubernetes, Lab, Network};
 
 const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scenarios/differential/cases.yaml");
 const SAMPLE: u64 = 20;
-const FOLDER: &str = "/root/dry";
+const DIR: &str = "/root/dry";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -54,9 +54,9 @@ pub fn compare_with_kubeadm(seeds: Range<u64>) {
         let (kubeadm, arguments) = (case.kubeadm(), case.prepare(&host));
         let input = serde_json::to_string(&case).expect("JSON");
         let [kubeadm, ours] = [&format!("{kubeadm} init"), "kubestrap init --addons coredns,kube-proxy"].map(|init| {
-            let variables = format!("{} KUBEADM_INIT_DRYRUN_DIR={FOLDER}", case.environment);
+            let variables = format!("{} KUBEADM_INIT_DRYRUN_DIR={DIR}", case.environment);
             let printed = host.run(&format!(
-                "rm -rf {FOLDER}; mkdir {FOLDER}; {variables} {init} --dry-run --skip-phases preflight {arguments}"
+                "rm -rf {DIR}; mkdir {DIR}; {variables} {init} --dry-run --skip-phases preflight {arguments}"
             ));
             let printed = printed.result().unwrap_or_else(|failure| panic!("{input}\n{failure}"));
             let (files, objects) = (files(&host), objects(&printed, &input));
@@ -98,7 +98,7 @@ impl Case {
 }
 
 fn files(host: &Host) -> Map<String, Value> {
-    let all = host.sh(&format!(r"find {FOLDER} -type f -printf '\0%P\0%m\0' -exec cat {{}} \;"));
+    let all = host.sh(&format!(r"find {DIR} -type f -printf '\0%P\0%m\0' -exec cat {{}} \;"));
     let parts: Vec<_> = all.split('\0').skip(1).collect();
     let file = |[name, mode, text]: &[&str; 3]| {
         let mut file = match *name {
@@ -114,7 +114,7 @@ fn files(host: &Host) -> Map<String, Value> {
 /// As systemd splits them.
 fn kubelet_arguments(host: &Host) -> String {
     host.sh(&format!(
-        r"systemd-run --quiet --pipe --collect -p EnvironmentFile={FOLDER}/kubeadm-flags.env \
+        r"systemd-run --quiet --pipe --collect -p EnvironmentFile={DIR}/kubeadm-flags.env \
             printf '%s\0' '$KUBELET_KUBEADM_ARGS'"
     ))
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::config::ClusterConfig;
 use super::host::Host;
 use super::outcome::Outcome;
-use super::wait::{PATIENCE, eventually};
+use super::wait::{TIMEOUT, eventually};
 
 const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
 
@@ -127,8 +127,8 @@ impl Host<'_> {
             node.name()
         );
         let renewed_at = || self.try_kubectl(&query).result();
-        let first = eventually("the node has a Lease", PATIENCE, renewed_at);
-        eventually("the node renews its Lease", PATIENCE, || {
+        let first = eventually("the node has a Lease", TIMEOUT, renewed_at);
+        eventually("the node renews its Lease", TIMEOUT, || {
             let seen = renewed_at()?;
             if seen == first { Err(seen) } else { Ok(()) }
         });

@@ -1,6 +1,6 @@
 //! Asking `doctor`.
 
-use super::{Host, PATIENCE, eventually};
+use super::{Host, TIMEOUT, eventually};
 
 impl Host<'_> {
     /// Each finding as `Check: message; next step`. The exit code must agree with them.
@@ -26,7 +26,7 @@ impl Host<'_> {
     /// A Node's state, and a mirror Pod's, follow a moment after the fact.
     #[track_caller]
     pub fn await_doctor_ok(&self) {
-        eventually("doctor finds nothing", PATIENCE, || match &self.findings()[..] {
+        eventually("doctor finds nothing", TIMEOUT, || match &self.findings()[..] {
             [] => Ok(()),
             findings => Err(findings.join("\n")),
         });

@@ -10,7 +10,7 @@ use super::job::Job;
 use super::lab::Lab;
 use super::outcome::Outcome;
 use super::spec::{HostSpec, Kubernetes, Network};
-use super::wait::{PATIENCE, Timer, eventually};
+use super::wait::{TIMEOUT, Timer, eventually};
 
 /// Ends a command that hangs, so that one scenario cannot stall the suite.
 const COMMAND_LIMIT: &str = "10m";
@@ -70,7 +70,7 @@ impl<'lab> Host<'lab> {
     /// Repeats a line until it succeeds with exactly this output.
     #[track_caller]
     pub fn await_output(&self, line: &str, expected: &str) {
-        eventually(&format!("`{line}` prints {expected:?}"), PATIENCE, || {
+        eventually(&format!("`{line}` prints {expected:?}"), TIMEOUT, || {
             let seen = self.run(line).result()?;
             if seen == expected { Ok(()) } else { Err(seen) }
         });

@@ -21,4 +21,4 @@ pub use config::ClusterConfig;
 pub use host::Host;
 pub use lab::Lab;
 pub use spec::{HostSpec, Kubernetes, Network};
-pub use wait::{PATIENCE, eventually};
+pub use wait::{TIMEOUT, eventually};

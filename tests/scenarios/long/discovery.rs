@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::harness::{ClusterConfig, Host, Lab, PATIENCE, eventually};
+use crate::harness::{ClusterConfig, Host, Lab, TIMEOUT, eventually};
 
 const CA_FILE: &str = "/etc/kubernetes/pki/ca.crt";
 const TOKEN: &str = "abcdef.fedcba9876543210";
@@ -142,7 +142,7 @@ fn serve_over_https(host: &Host, document: &str) -> (String, String) {
             openssl s_server -quiet -WWW -accept 8443 -cert /srv/web.crt -key /srv/web.key"
     ));
     let url = format!("https://{address}:8443/cluster.conf");
-    eventually("the web server answers", PATIENCE, || {
+    eventually("the web server answers", TIMEOUT, || {
         host.run(&format!("curl -fsS --cacert /srv/ca.crt {url}")).result()
     });
     (url, host.read("/srv/ca.crt"))

@@ -114,18 +114,18 @@ fn with_an_external_ca_nodes_are_told_what_to_bring_then_join_and_upgrade() {
     // The CA's key never leaves this host.
     office.sh("for name in ca front-proxy-ca etcd-ca sa; do kubestrap init phase certs $name --cert-dir /root/ca; done");
     let issue = |name: &str, address: &str| {
-        let folder = format!("/root/{name}");
+        let directory = format!("/root/{name}");
         let flags = format!(
-            "--cert-dir {folder}/pki --node-name {name} --apiserver-advertise-address {address} --control-plane-endpoint {}",
+            "--cert-dir {directory}/pki --node-name {name} --apiserver-advertise-address {address} --control-plane-endpoint {}",
             cp1.endpoint()
         );
         office.sh(&format!(
-            "mkdir {folder}; cp -r /root/ca {folder}/pki
+            "mkdir {directory}; cp -r /root/ca {directory}/pki
             kubestrap init phase certs all {flags}
-            kubestrap init phase kubeconfig all {flags} --kubeconfig-dir {folder}
-            rm {folder}/pki/ca.key"
+            kubestrap init phase kubeconfig all {flags} --kubeconfig-dir {directory}
+            rm {directory}/pki/ca.key"
         ));
-        folder
+        directory
     };
 
     let config = ClusterConfig::new(&cp1).addons(&[]);

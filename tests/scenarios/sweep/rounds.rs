@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::interruption::{Interruption, document};
 use super::plan::Chain;
-use crate::harness::{Host, PATIENCE, eventually};
+use crate::harness::{Host, TIMEOUT, eventually};
 
 /// How often in a row a cut may miss before the sweep gives up.
 const MISS_LIMIT: usize = 6;
@@ -157,7 +157,7 @@ impl<'a> Sweep<'a> {
 
     fn assert_lease_released(&self) {
         if let Some(observer) = self.observer {
-            let holder = eventually("the API answers", PATIENCE, || observer.lease_holder());
+            let holder = eventually("the API answers", TIMEOUT, || observer.lease_holder());
             assert_ne!(holder, self.host.name(), "{} kept the Lease", self.name());
         }
     }

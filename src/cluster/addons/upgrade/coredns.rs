@@ -4,7 +4,7 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
 
-use super::Outlook;
+use super::AddonUpgradeStatus;
 use crate::cluster::addons::coredns::{COREFILE, ROLE, permissions};
 use crate::cluster::addons::corefile;
 use crate::components::component_config;
@@ -17,7 +17,7 @@ fn release_of(image: &str) -> Option<Version> {
     Version::of_image(image).filter(|version| *version == version.upstream())
 }
 
-pub fn outlook(live: &str, wanted: &str, settings: &ConfigMap) -> Outlook {
+pub fn status(live: &str, wanted: &str, settings: &ConfigMap) -> AddonUpgradeStatus {
     let unknown = |image| format!("the tag of {image} is not that of a CoreDNS release");
     let (image, warning) = match (release_of(live), release_of(wanted)) {
         // Only the operator's own configuration can ask for such a tag.
@@ -39,7 +39,7 @@ pub fn outlook(live: &str, wanted: &str, settings: &ConfigMap) -> Outlook {
             }
         }
     };
-    Outlook::Upgrade { from: live.to_owned(), to: image.to_owned(), warning }
+    AddonUpgradeStatus::Upgrade { from: live.to_owned(), to: image.to_owned(), warning }
 }
 
 /// Adds the rules that the role lacks. An operator who deleted it grants them some other way.

@@ -20,7 +20,7 @@ use crate::io::kube::{Cluster, SYSTEM};
 /// What an upgrade does with one addon.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "action", rename_all = "kebab-case")]
-pub enum Outlook {
+pub enum AddonUpgradeStatus {
     /// It gets the patches and the image `to`, which may be the one it has.
     Upgrade { from: String, to: String, warning: Option<String> },
     /// A part of it is gone, and stays so.
@@ -30,15 +30,15 @@ pub enum Outlook {
 }
 
 /// Reads only.
-pub async fn outlook(
+pub async fn status(
     cluster: &Cluster,
     addon: &Addon,
     list: &StoredList,
     target: &ClusterConfiguration,
     patches: &Patches,
-) -> Result<Outlook> {
+) -> Result<AddonUpgradeStatus> {
     let (name, is_listed) = (addon.name(), list.get(addon.name()).is_some());
-    let leave = |reason: &str| Ok(Outlook::Leave { reason: reason.to_owned() });
+    let leave = |reason: &str| Ok(AddonUpgradeStatus::Leave { reason: reason.to_owned() });
     let (kind, workload) = match addon {
         Addon::Manifests { .. } => return leave("it comes from your own manifests"),
         Addon::CoreDns if !is_listed => return leave("it is not among the cluster's addons"),
@@ -58,8 +58,10 @@ pub async fn outlook(
         return leave(&format!("its {kind} has no container named {name}"));
     };
     Ok(match addon {
-        Addon::CoreDns => coredns::outlook(from, to, &settings),
-        _ => Outlook::Upgrade { from: from.to_owned(), to: to.to_owned(), warning: None },
+        Addon::CoreDns => coredns::status(from, to, &settings),
+        _ => {
+            AddonUpgradeStatus::Upgrade { from: from.to_owned(), to: to.to_owned(), warning: None }
+        }
     })
 }
 
@@ -73,14 +75,14 @@ pub async fn on_control_plane(
     behind: &[String],
 ) -> Result<()> {
     let (events, name) = (cluster.events(), addon.name());
-    match outlook(cluster, addon, list, target, patches).await? {
-        Outlook::Missing { warning } => events.warn(&format!("{name}-missing"), warning),
-        Outlook::Leave { reason } => events.step(format!("left {name} alone: {reason}")),
-        Outlook::Upgrade { .. } if !behind.is_empty() => events.note(format!(
+    match status(cluster, addon, list, target, patches).await? {
+        AddonUpgradeStatus::Missing { warning } => events.warn(&format!("{name}-missing"), warning),
+        AddonUpgradeStatus::Leave { reason } => events.step(format!("left {name} alone: {reason}")),
+        AddonUpgradeStatus::Upgrade { .. } if !behind.is_empty() => events.note(format!(
             "{name} moves with the last control-plane node; still to upgrade: {}",
             behind.join(", ")
         )),
-        Outlook::Upgrade { from, to, warning } => {
+        AddonUpgradeStatus::Upgrade { from, to, warning } => {
             warning.iter().for_each(|warning| events.warn(&format!("{name}-version"), warning));
             let stock = render(addon, target, &Patches::default())?;
             let patched = render(addon, target, patches)?;
@@ -108,7 +110,7 @@ pub async fn on_worker(cluster: &Cluster, expects_kube_proxy: bool) -> Result<()
     kube_proxy::check_for_join(cluster, expects_kube_proxy).await
 }
 
-fn missing(name: &str, kind: &str, is_listed: bool) -> Outlook {
+fn missing(name: &str, kind: &str, is_listed: bool) -> AddonUpgradeStatus {
     let meaning = if is_listed {
         format!(
             "although {name} is among the cluster's addons. An upgrade does not install it; \
@@ -117,7 +119,7 @@ fn missing(name: &str, kind: &str, is_listed: bool) -> Outlook {
     } else {
         format!("and {name} is not among the cluster's addons, so it is not installed")
     };
-    Outlook::Missing { warning: format!("{kind} {SYSTEM}/{name} is missing, {meaning}") }
+    AddonUpgradeStatus::Missing { warning: format!("{kind} {SYSTEM}/{name} is missing, {meaning}") }
 }
 
 fn render(addon: &Addon, target: &ClusterConfiguration, patches: &Patches) -> Result<Value> {

@@ -21,7 +21,7 @@ impl Case {
     /// A 1.33.4 cluster with both addons.
     async fn new(coredns_tag: &str) -> Self {
         let (events, said) = Recorder::start();
-        let (cluster, patches) = (Cluster::imaginary(&events), Patches::default());
+        let (cluster, patches) = (Cluster::in_memory(&events), Patches::default());
         let mut config = fixtures::config("plain", "v1.33.4");
         config.cluster.dns.image_tag = Some(coredns_tag.into());
         stock_coredns::install(&cluster, &config.cluster, &patches).await.unwrap();
@@ -148,11 +148,13 @@ async fn a_customised_corefile_is_kept_and_holds_back_an_image_that_would_refuse
 
 #[tokio::test]
 async fn a_patch_that_appends_does_so_once_and_keeps_hand_edits() {
-    let (mut case, folder) = (Case::new("v1.12.0").await, tempfile::tempdir().unwrap());
+    let (mut case, directory) = (Case::new("v1.12.0").await, tempfile::tempdir().unwrap());
     let pointer = "/spec/template/spec/containers/0/command";
     let patch = json!([{"op": "add", "path": format!("{pointer}/-"), "value": "--v=4"}]);
-    std::fs::write(folder.path().join("kubeproxydaemonset+json.json"), patch.to_string()).unwrap();
-    case.patches = Patches::load(&Host::new(case.cluster.events()), Some(folder.path())).unwrap();
+    std::fs::write(directory.path().join("kubeproxydaemonset+json.json"), patch.to_string())
+        .unwrap();
+    case.patches =
+        Patches::load(&Host::new(case.cluster.events()), Some(directory.path())).unwrap();
     case.edit::<DaemonSet>("kube-proxy", |it| {
         *it.pointer_mut(pointer).unwrap() = json!(["kube-proxy", "--mine"]);
     })

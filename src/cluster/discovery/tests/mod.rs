@@ -86,7 +86,7 @@ async fn a_join_waits_for_init_then_uses_the_published_server_having_sent_no_cre
 }
 
 #[tokio::test]
-async fn what_waiting_cannot_mend_fails_at_the_first_answer() {
+async fn what_waiting_cannot_fix_fails_at_the_first_answer() {
     let (ca, future) = (new_ca(), ca_valid_from(4000));
     let other_secret = Some("abcdef.ffffffffffffffff".parse().unwrap());
     for (answer, pinned, part) in [
@@ -151,8 +151,8 @@ async fn join_by_file(
     user: &str,
     tls_token: Option<Token>,
 ) -> Result<Kubeconfig> {
-    let (folder, (events, _)) = (tempfile::tempdir().unwrap(), Recorder::start());
-    let (path, address) = (folder.path().join("discovery.conf"), server.address);
+    let (directory, (events, _)) = (tempfile::tempdir().unwrap(), Recorder::start());
+    let (path, address) = (directory.path().join("discovery.conf"), server.address);
     let text = format!(
         "clusters: [{{name: c, cluster: {{server: 'https://{address}', {setting}}}}}]\n\
          contexts: [{{name: x, context: {{cluster: c, user: u}}}}]\n\
@@ -160,7 +160,7 @@ async fn join_by_file(
          users: [{{name: u, user: {{{user}}}}}]\n"
     );
     fs::write(&path, text).unwrap();
-    fs::write(folder.path().join("ca.crt"), ca.pem()).unwrap();
+    fs::write(directory.path().join("ca.crt"), ca.pem()).unwrap();
     let (host, grace) = (Host::new(&events), Grace::new(&events, Some(Duration::ZERO)));
     by_file::discover(&host, path.to_str().unwrap(), tls_token.as_ref(), PATIENT, grace).await
 }
@@ -200,7 +200,7 @@ async fn a_file_needs_working_credentials_and_sends_them_only_to_a_verified_serv
 
 #[tokio::test]
 async fn signatures_outlive_publishing_only_while_they_are_right() {
-    let cluster = Cluster::imaginary(&Recorder::start().0);
+    let cluster = Cluster::in_memory(&Recorder::start().0);
     let is_signed = async || {
         let map = cluster.get::<ConfigMap>(PUBLIC, "cluster-info").await.unwrap();
         let published = cluster_info::Published::parse(&serde_json::to_vec(&map).unwrap());

@@ -1,4 +1,4 @@
-//! Containers: their state, their last words, and stopping one.
+//! Containers: their state, their last log lines, and stopping one.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

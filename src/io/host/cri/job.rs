@@ -8,7 +8,7 @@ use prost::Message;
 
 use super::messages::{ById, ImageSpec, Labels, NODE_NAMESPACE, NamespaceOptions, SandboxMetadata};
 use super::{CgroupDriver, ContainerState, Runtime};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 
 const NAME: &str = "kubestrap-job";
 const NAMESPACE: &str = "kube-system";
@@ -21,7 +21,7 @@ pub struct Job<'a> {
     pub image: &'a str,
     pub command: Vec<String>,
     /// Shown to the program at the same path. Its log is kept there too.
-    pub folder: &'a Path,
+    pub directory: &'a Path,
     pub cgroup_driver: CgroupDriver,
     pub limit: Duration,
 }
@@ -70,20 +70,21 @@ impl Runtime<'_> {
         if let Err(error) = started.await {
             return Ok(JobEnd::NeverRan(error.root_cause().to_string()));
         }
-        let look = async || {
+        let poll = async || {
             let container = self.containers(&[(LABEL, NAME)]).await?.pop();
             let container =
                 container.context("its container was removed; is the kubelet running?")?;
             Ok(match container.state {
-                ContainerState::Exited { code: 0 } => Seen::Ready(JobEnd::Succeeded),
-                ContainerState::Exited { code } => {
-                    Seen::Ready(JobEnd::Failed { code, log: self.log_tail(&container, LOG_LINES) })
-                }
-                _ => Seen::pending("it is still at work"),
+                ContainerState::Exited { code: 0 } => PollResult::Ready(JobEnd::Succeeded),
+                ContainerState::Exited { code } => PollResult::Ready(JobEnd::Failed {
+                    code,
+                    log: self.log_tail(&container, LOG_LINES),
+                }),
+                _ => PollResult::pending("it is still at work"),
             })
         };
         Wait::new(self.host.events(), job.command.first().map_or(NAME, String::as_str), job.limit)
-            .until(look)
+            .until(poll)
             .await
     }
 }
@@ -104,7 +105,7 @@ fn sandbox(job: &Job<'_>) -> SandboxConfig {
             uid: NAME.into(),
             namespace: NAMESPACE.into(),
         }),
-        log_folder: job.folder.display().to_string(),
+        log_directory: job.directory.display().to_string(),
         linux: Some(LinuxSandbox {
             cgroup_parent: cgroup_parent.into(),
             security: Some(SandboxSecurity { namespaces: namespaces() }),
@@ -113,8 +114,8 @@ fn sandbox(job: &Job<'_>) -> SandboxConfig {
 }
 
 fn container(job: &Job<'_>) -> ContainerConfig {
-    let folder = job.folder.display().to_string();
-    // Under SELinux, only this type may write to a folder of the host's without relabelling it.
+    let directory = job.directory.display().to_string();
+    // Under SELinux, only this type may write to a directory of the host's without relabelling it.
     let security = ContainerSecurity {
         namespaces: namespaces(),
         selinux: Some(Selinux { kind: "spc_t".into() }),
@@ -123,7 +124,7 @@ fn container(job: &Job<'_>) -> ContainerConfig {
         name: Some(ById { id: NAME.into() }),
         image: Some(ImageSpec::named(job.image)),
         command: job.command.clone(),
-        mounts: vec![Mount { inside: folder.clone(), outside: folder }],
+        mounts: vec![Mount { inside: directory.clone(), outside: directory }],
         labels: [(LABEL.into(), NAME.into())].into(),
         log_file: LOG_FILE.into(),
         linux: Some(LinuxContainer { security: Some(security) }),
@@ -141,7 +142,7 @@ struct SandboxConfig {
     #[prost(message, optional, tag = "1")]
     metadata: Option<SandboxMetadata>,
     #[prost(string, tag = "3")]
-    log_folder: String,
+    log_directory: String,
     #[prost(message, optional, tag = "8")]
     linux: Option<LinuxSandbox>,
 }
@@ -225,7 +226,7 @@ mod tests {
         let job = Job {
             image: "e:1",
             command: Vec::new(),
-            folder: Path::new("/"),
+            directory: Path::new("/"),
             cgroup_driver: CgroupDriver::Systemd,
             limit: Duration::ZERO,
         };

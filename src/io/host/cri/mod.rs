@@ -27,7 +27,7 @@ pub use status::{CgroupDriver, RuntimeStatus};
 use super::Host;
 use crate::config::CriSocket;
 use crate::io::grpc::{self, Refusal, answered};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 
 /// For calls that only read the runtime's memory.
@@ -49,18 +49,18 @@ impl Host {
         let channel = Endpoint::from_shared(socket.to_string())?.connect_lazy();
         let mut runtime =
             Runtime { host: self, socket: socket.clone(), channel, name: String::new() };
-        let look = async || match runtime.call("RuntimeService/Version", (), QUICK).await {
+        let poll = async || match runtime.call("RuntimeService/Version", (), QUICK).await {
             Err(error) if answered(&error, tonic::Code::Unimplemented) => {
                 Err(without_cri(socket).into())
             }
             // containerd listens before it has read its state, as after a reboot.
             Err(error) if format!("{error:#}").contains("not initialized yet") => {
-                Ok(Seen::pending("it is still starting"))
+                Ok(PollResult::pending("it is still starting"))
             }
-            answer => answer.map(Seen::Ready),
+            answer => answer.map(PollResult::Ready),
         };
         let version: messages::VersionResponse =
-            Wait::new(&self.events, "the container runtime", LONGEST_START).until(look).await?;
+            Wait::new(&self.events, "the container runtime", LONGEST_START).until(poll).await?;
         runtime.name = format!("{} {}", version.runtime_name, version.runtime_version);
         Ok(runtime)
     }

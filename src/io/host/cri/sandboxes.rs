@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::messages::{ById, NODE_NAMESPACE, SandboxList, SandboxStatusResponse};
 use super::{QUICK, Runtime, unless_gone};
-use crate::io::wait::{Seen, Wait};
+use crate::io::wait::{PollResult, Wait};
 
 /// Stopping a Pod runs its CNI plugins, which may themselves wait on the network.
 const LONGEST_TEARDOWN: Duration = Duration::from_secs(60);
@@ -52,12 +52,12 @@ impl Runtime<'_> {
                 let request = ById { id: sandbox.id.clone() };
                 match unless_gone::<()>(self.call(method, request, LONGEST_TEARDOWN).await) {
                     Err(error) if is_in_transition(&error) => {
-                        return Ok(Seen::pending(error.root_cause()));
+                        return Ok(PollResult::pending(error.root_cause()));
                     }
                     answer => answer?,
                 };
             }
-            Ok(Seen::Ready(()))
+            Ok(PollResult::Ready(()))
         };
         let what = format!("the removal of {}", sandbox.pod);
         Wait::new(self.host.events(), what, 2 * LONGEST_TEARDOWN).until(attempt).await

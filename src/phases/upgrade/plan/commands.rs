@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Situation, packages};
+use super::{PlanInput, packages};
 use crate::cluster::nodes::Cordon;
 use crate::cluster::versions::SurveyedNode;
 use crate::components::static_pods::Component;
@@ -39,19 +39,19 @@ pub const SMALLEST_GROUP: usize = 4;
 
 /// Those of single nodes, and then those of each group of workers. What is done already is left
 /// out, so the plan of a half-finished upgrade is its remainder.
-pub fn steps(situation: &Situation, target: &Version) -> (Vec<Step>, Vec<Group>) {
+pub fn steps(input: &PlanInput, target: &Version) -> (Vec<Step>, Vec<Group>) {
     let any_worker = Naming { host: "that worker", word: "\"${NODE:?}\"".to_owned() };
     let mut alike: BTreeMap<Vec<Step>, Vec<&SurveyedNode>> = BTreeMap::new();
-    for node in in_order(situation).into_iter().filter(|node| !node.is_control_plane) {
+    for node in in_order(input).into_iter().filter(|node| !node.is_control_plane) {
         let mut steps = Steps::default();
-        add_kubelet_steps(&mut steps, situation, target, node, any_worker.clone());
+        add_kubelet_steps(&mut steps, input, target, node, any_worker.clone());
         alike.entry(steps.0).or_default().push(node);
     }
     alike.retain(|steps, nodes| !steps.is_empty() && nodes.len() >= SMALLEST_GROUP);
     let grouped: BTreeSet<_> = alike.values().flatten().map(|node| &node.name).collect();
-    let mut single = control_plane_steps(situation, target);
-    for node in in_order(situation).into_iter().filter(|node| !grouped.contains(&node.name)) {
-        add_kubelet_steps(&mut single, situation, target, node, Naming::own(node));
+    let mut single = control_plane_steps(input, target);
+    for node in in_order(input).into_iter().filter(|node| !grouped.contains(&node.name)) {
+        add_kubelet_steps(&mut single, input, target, node, Naming::own(node));
     }
     let group = |(steps, nodes): (_, Vec<&SurveyedNode>)| Group {
         workers: nodes.into_iter().cloned().collect(),
@@ -75,23 +75,23 @@ impl<'a> Naming<'a> {
 }
 
 /// The first one leads: it applies the upgrade, and drains the others.
-fn in_order(situation: &Situation) -> Vec<&SurveyedNode> {
-    let mut nodes: Vec<_> = situation.survey.nodes.iter().collect();
-    nodes.sort_by_key(|node| rank(situation, node));
+fn in_order(input: &PlanInput) -> Vec<&SurveyedNode> {
+    let mut nodes: Vec<_> = input.survey.nodes.iter().collect();
+    nodes.sort_by_key(|node| rank(input, node));
     nodes
 }
 
-fn rank(situation: &Situation, node: &SurveyedNode) -> (bool, bool) {
-    (!node.is_control_plane, node.name != situation.own_node)
+fn rank(input: &PlanInput, node: &SurveyedNode) -> (bool, bool) {
+    (!node.is_control_plane, node.name != input.own_node)
 }
 
-fn control_plane_steps(situation: &Situation, target: &Version) -> Steps {
-    let (program, mut steps) = (situation.program, Steps::default());
-    let needs_apply = situation.stored.kubernetes_version != *target;
-    for (index, node) in in_order(situation).iter().filter(|it| it.is_control_plane).enumerate() {
-        let flags = shared_flags(situation, node);
+fn control_plane_steps(input: &PlanInput, target: &Version) -> Steps {
+    let (program, mut steps) = (input.program, Steps::default());
+    let needs_apply = input.stored.kubernetes_version != *target;
+    for (index, node) in in_order(input).iter().filter(|it| it.is_control_plane).enumerate() {
+        let flags = shared_flags(input, node);
         if needs_apply && index == 0 {
-            let allow = allowance(situation, target);
+            let allow = allowance(input, target);
             steps.add(&node.name, [format!("{program} upgrade apply {target}{allow}{flags}")]);
         } else if needs_apply || runs_another_version(node, target) {
             steps.add(&node.name, [format!("{program} upgrade node{flags}")]);
@@ -102,24 +102,22 @@ fn control_plane_steps(situation: &Situation, target: &Version) -> Steps {
 
 fn add_kubelet_steps(
     steps: &mut Steps,
-    situation: &Situation,
+    input: &PlanInput,
     target: &Version,
     node: &SurveyedNode,
     Naming { host, word }: Naming<'_>,
 ) {
-    let (program, needs_apply) =
-        (situation.program, situation.stored.kubernetes_version != *target);
+    let (program, needs_apply) = (input.program, input.stored.kubernetes_version != *target);
     let target = target.upstream();
     let needs_kubelet = node.kubelet.as_ref() != Some(&target);
     if !node.is_control_plane && (needs_apply || needs_kubelet) {
         steps.add(host, [format!("{program} upgrade node")]);
     }
-    let leader = situation.survey.nodes.iter().min_by_key(|node| rank(situation, node));
+    let leader = input.survey.nodes.iter().min_by_key(|node| rank(input, node));
     let Some(SurveyedNode { name: leader, .. }) = leader else { return };
     if needs_kubelet {
         steps.add(leader, [format!("{program} node drain {word} --keep-local-pods")]);
-        let installed =
-            situation.installed_kubelet.as_ref().filter(|_| node.name == situation.own_node);
+        let installed = input.installed_kubelet.as_ref().filter(|_| node.name == input.own_node);
         if installed.is_none_or(|installed| installed.upstream() != target) {
             steps.add(host, packages::install(&node.os_image, node.kubelet.as_ref(), &target));
         }
@@ -142,26 +140,26 @@ fn runs_another_version(node: &SurveyedNode, target: &Version) -> bool {
     node.version(Component::ApiServer).is_some_and(|version| version != target.upstream())
 }
 
-fn allowance(situation: &Situation, target: &Version) -> &'static str {
+fn allowance(input: &PlanInput, target: &Version) -> &'static str {
     match target.upstream().pre_release() {
         None => "",
-        Some(_) if situation.allowed.experimental => " --allow-experimental-upgrades",
+        Some(_) if input.allowed.experimental => " --allow-experimental-upgrades",
         Some(_) => " --allow-release-candidate-upgrades",
     }
 }
 
 /// What the plan was made with, and a control-plane node has to be given to follow it.
-fn shared_flags(situation: &Situation, node: &SurveyedNode) -> String {
+fn shared_flags(input: &PlanInput, node: &SurveyedNode) -> String {
     let mut flags = String::new();
-    if !situation.upgrade_etcd {
+    if !input.upgrade_etcd {
         flags += " --etcd-upgrade=false";
     }
-    if !situation.ignored_checks.is_empty() {
-        let checks = situation.ignored_checks.join(",");
+    if !input.ignored_checks.is_empty() {
+        let checks = input.ignored_checks.join(",");
         flags += &format!(" --ignore-preflight-errors={}", quoted(&checks));
     }
-    let folder = situation.patches_folder.as_ref().filter(|_| node.name == situation.own_node);
-    flags.extend(folder.map(|folder| format!(" --patches={}", quoted(folder))));
+    let directory = input.patches_directory.as_ref().filter(|_| node.name == input.own_node);
+    flags.extend(directory.map(|directory| format!(" --patches={}", quoted(directory))));
     flags
 }
 

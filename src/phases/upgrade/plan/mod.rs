@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::cluster::addons::StoredList;
-use crate::cluster::addons::upgrade::{self as addon_upgrade, Outlook};
+use crate::cluster::addons::upgrade::{self as addon_upgrade, AddonUpgradeStatus};
 use crate::cluster::versions::Survey;
 use crate::cluster::versions::etcd_rules::{self, Verdict};
 use crate::cluster::versions::skew::{self, Allowed, Problem};
@@ -34,11 +34,11 @@ pub struct Plan {
     /// As in the stored configuration.
     pub cluster_version: Version,
     /// Best first. Empty if the cluster is up to date.
-    pub offers: Vec<Offer>,
+    pub offers: Vec<UpgradeTarget>,
 }
 
 #[derive(Debug)]
-pub struct Offer {
+pub struct UpgradeTarget {
     pub version: Version,
     pub reason: &'static str,
     pub components: Vec<Move>,
@@ -66,11 +66,11 @@ pub struct Move {
 #[derive(Debug)]
 pub struct AddonPlan {
     pub name: String,
-    pub outlook: Outlook,
+    pub status: AddonUpgradeStatus,
 }
 
 /// The cluster as it is, and what the operator asked for.
-pub struct Situation {
+pub struct PlanInput {
     pub program: &'static str,
     pub survey: Survey,
     pub stored: ClusterConfiguration,
@@ -79,12 +79,12 @@ pub struct Situation {
     pub allowed: Allowed,
     pub upgrade_etcd: bool,
     pub ignored_checks: Vec<String>,
-    /// A folder that `upgrade apply` has to be given too.
-    pub patches_folder: Option<String>,
+    /// A directory that `upgrade apply` has to be given too.
+    pub patches_directory: Option<String>,
 }
 
 pub struct Planner<'a> {
-    pub situation: Situation,
+    pub input: PlanInput,
     pub host: &'a Host,
     pub cluster: &'a Cluster,
     pub addons: &'a StoredList,
@@ -93,7 +93,7 @@ pub struct Planner<'a> {
     pub recorded: &'a BTreeMap<String, Value>,
 }
 
-impl Situation {
+impl PlanInput {
     fn candidates(&self) -> Vec<(Version, &'static str)> {
         let stored = &self.stored.kubernetes_version;
         let (oldest, newest) = self.survey.api_server_range();
@@ -116,9 +116,9 @@ impl Situation {
     }
 
     /// All that follows from the survey alone.
-    fn outline(&self, target: &ClusterConfiguration, reason: &'static str) -> Offer {
+    fn outline(&self, target: &ClusterConfiguration, reason: &'static str) -> UpgradeTarget {
         let version = &target.kubernetes_version;
-        let mut offer = Offer {
+        let mut offer = UpgradeTarget {
             version: version.clone(),
             reason,
             components: self.moves(target),
@@ -136,7 +136,7 @@ impl Situation {
             if ignores("all") || ignores(READY_CHECK) {
                 offer.warnings.push(message);
             } else {
-                let step = format!("mend them, or pass --ignore-preflight-errors={READY_CHECK}");
+                let step = format!("fix them, or pass --ignore-preflight-errors={READY_CHECK}");
                 offer.problems.push(Problem::firm(message, step));
             }
         }
@@ -173,32 +173,32 @@ impl Planner<'_> {
     pub async fn plan(&self, requested: Option<Version>) -> Result<Plan> {
         let candidates = match requested {
             Some(version) => vec![(version, "as asked")],
-            None => self.situation.candidates(),
+            None => self.input.candidates(),
         };
         let mut offers = Vec::new();
         for (version, reason) in candidates {
             offers.push(self.offer(&version, reason).await?);
         }
         offers.sort_by_key(|offer| !offer.problems.is_empty());
-        Ok(Plan { cluster_version: self.situation.stored.kubernetes_version.clone(), offers })
+        Ok(Plan { cluster_version: self.input.stored.kubernetes_version.clone(), offers })
     }
 
-    async fn offer(&self, version: &Version, reason: &'static str) -> Result<Offer> {
-        let Self { situation, host, cluster, addons, patches, recorded } = self;
-        let target = situation.stored.upgraded_to(version);
-        let mut offer = situation.outline(&target, reason);
+    async fn offer(&self, version: &Version, reason: &'static str) -> Result<UpgradeTarget> {
+        let Self { input, host, cluster, addons, patches, recorded } = self;
+        let target = input.stored.upgraded_to(version);
+        let mut offer = input.outline(&target, reason);
         let own_manifests = (addons.addons.iter().filter(|it| it.built_in().is_none()))
             .map(|it| Addon::Manifests { name: it.name.clone(), paths: Vec::new() });
         for addon in [Addon::CoreDns, Addon::KubeProxy].into_iter().chain(own_manifests) {
-            let outlook = addon_upgrade::outlook(cluster, &addon, addons, &target, patches).await?;
-            offer.addons.push(AddonPlan { name: addon.name().to_owned(), outlook });
+            let status = addon_upgrade::status(cluster, &addon, addons, &target, patches).await?;
+            offer.addons.push(AddonPlan { name: addon.name().to_owned(), status });
         }
         if host.exists(Component::ApiServer.manifest_path()) {
-            for change in manifests::plan(host, &target, &situation.own_node, recorded, patches)? {
+            for change in manifests::plan(host, &target, &input.own_node, recorded, patches)? {
                 if change.component != Component::Etcd
                     || self.moves_etcd(&change, &mut offer).await?
                 {
-                    offer.add_change(&situation.own_node, &change);
+                    offer.add_change(&input.own_node, &change);
                 }
             }
         } else {
@@ -206,14 +206,14 @@ impl Planner<'_> {
             offer.warnings.push(warning.to_owned());
         }
         if offer.problems.is_empty() {
-            (offer.steps, offer.groups) = commands::steps(situation, version);
+            (offer.steps, offer.groups) = commands::steps(input, version);
         }
         Ok(offer)
     }
 
-    async fn moves_etcd(&self, change: &Change, offer: &mut Offer) -> Result<bool> {
-        if !self.situation.upgrade_etcd || !change.is_needed() {
-            return Ok(self.situation.upgrade_etcd);
+    async fn moves_etcd(&self, change: &Change, offer: &mut UpgradeTarget) -> Result<bool> {
+        if !self.input.upgrade_etcd || !change.is_needed() {
+            return Ok(self.input.upgrade_etcd);
         }
         let Some(etcd) = Etcd::on_this_node(self.host)? else { return Ok(false) };
         let membership = etcd.observe().await;
@@ -221,7 +221,7 @@ impl Planner<'_> {
         offer.problems.extend(objection.map(|it| Problem::firm(it, RECOVER_MEMBER)));
         let (local, members) = crate::rollout::etcd_guard::versions(&membership, change);
         let Some(local) = local else { return Ok(true) };
-        let kubernetes = &self.situation.stored.kubernetes_version;
+        let kubernetes = &self.input.stored.kubernetes_version;
         match etcd_rules::check(&local, &members, &change.next, kubernetes) {
             Ok(Verdict::Go { warning }) => offer.warnings.extend(warning),
             Ok(Verdict::GoThrough { image }) => {
@@ -242,7 +242,7 @@ impl Planner<'_> {
     }
 }
 
-impl Offer {
+impl UpgradeTarget {
     /// A patch or a hand edit may give this node another image than the configuration does.
     fn add_change(&mut self, own_node: &str, change: &Change) {
         let name = change.component.name();

@@ -2,9 +2,9 @@ use super::*;
 use crate::cluster::nodes::Cordon;
 use crate::config::kubeadm_fixtures as fixtures;
 
-/// Seen from `cp2`.
-fn situation(stored: &str, nodes: &[(&str, &str, &str)]) -> Situation {
-    Situation {
+/// PollResult from `cp2`.
+fn input(stored: &str, nodes: &[(&str, &str, &str)]) -> PlanInput {
+    PlanInput {
         program: "kubestrap",
         survey: Survey::sample(nodes),
         stored: fixtures::config("plain", stored).cluster,
@@ -13,16 +13,16 @@ fn situation(stored: &str, nodes: &[(&str, &str, &str)]) -> Situation {
         allowed: Allowed::default(),
         upgrade_etcd: true,
         ignored_checks: Vec::new(),
-        patches_folder: None,
+        patches_directory: None,
     }
 }
 
-fn offered(situation: &Situation) -> Vec<String> {
-    situation.candidates().iter().map(|(version, _)| version.to_string()).collect()
+fn offered(input: &PlanInput) -> Vec<String> {
+    input.candidates().iter().map(|(version, _)| version.to_string()).collect()
 }
 
-fn lines(situation: &Situation, target: &str) -> Vec<String> {
-    let (steps, _) = commands::steps(situation, &target.parse().unwrap());
+fn lines(input: &PlanInput, target: &str) -> Vec<String> {
+    let (steps, _) = commands::steps(input, &target.parse().unwrap());
     let of =
         |step: &Step| Vec::from_iter(step.commands.iter().map(|it| format!("{}: {it}", step.node)));
     steps.iter().flat_map(of).collect()
@@ -30,17 +30,17 @@ fn lines(situation: &Situation, target: &str) -> Vec<String> {
 
 #[test]
 fn offers_are_the_tables_newest_patches_and_a_newer_installed_kubelet() {
-    let mut settled = situation("v1.33.4", &[("cp2", "v1.33.4", "v1.33.4")]);
+    let mut settled = input("v1.33.4", &[("cp2", "v1.33.4", "v1.33.4")]);
     assert_eq!(offered(&settled), ["v1.34.10", "v1.33.12"]);
     settled.installed_kubelet = Some(Version::new(1, 34, 3));
     assert_eq!(offered(&settled), ["v1.34.3", "v1.34.10", "v1.33.12"]);
-    assert!(offered(&situation("v1.37.0", &[("cp2", "v1.37.0", "v1.37.0")])).is_empty());
+    assert!(offered(&input("v1.37.0", &[("cp2", "v1.37.0", "v1.37.0")])).is_empty());
 }
 
 #[test]
 fn an_upgrade_that_was_begun_is_offered_first() {
     for stored in ["v1.33.4", "v1.34.3"] {
-        assert_eq!(offered(&situation(stored, &[("cp2", "v1.34.3", "v1.33.4")]))[0], "v1.34.3");
+        assert_eq!(offered(&input(stored, &[("cp2", "v1.34.3", "v1.33.4")]))[0], "v1.34.3");
     }
 }
 
@@ -48,10 +48,10 @@ fn an_upgrade_that_was_begun_is_offered_first() {
 fn every_control_plane_moves_before_any_kubelet_starting_here() {
     let nodes =
         [("cp1", "v1.33.4", "v1.34.3"), ("cp2", "v1.33.4", "v1.33.4"), ("a", "", "v1.33.4")];
-    let mut situation = situation("v1.33.4", &nodes);
-    situation.survey.nodes[2].os_image = "Rocky Linux 9.5 (Blue Onyx)".into();
-    situation.survey.nodes[2].cordon = Some(Cordon::SomeoneElse);
-    (situation.upgrade_etcd, situation.patches_folder) = (false, Some("/my patches".into()));
+    let mut input = input("v1.33.4", &nodes);
+    input.survey.nodes[2].os_image = "Rocky Linux 9.5 (Blue Onyx)".into();
+    input.survey.nodes[2].cordon = Some(Cordon::SomeoneElse);
+    (input.upgrade_etcd, input.patches_directory) = (false, Some("/my patches".into()));
     let expected = [
         "cp2: kubestrap upgrade apply v1.34.3 --etcd-upgrade=false --patches='/my patches'",
         "cp1: kubestrap upgrade node --etcd-upgrade=false",
@@ -69,15 +69,15 @@ fn every_control_plane_moves_before_any_kubelet_starting_here() {
         "a: systemctl daemon-reload && systemctl restart kubelet",
         "cp2: # it was cordoned already: kubestrap node uncordon a --kubelet-version v1.34.3",
     ];
-    assert_eq!(lines(&situation, "1.34.3"), expected);
+    assert_eq!(lines(&input, "1.34.3"), expected);
 }
 
 #[test]
 fn what_is_done_is_left_out() {
     let nodes =
         [("cp1", "v1.34.1", "v1.34.3"), ("cp2", "v1.34.3", "v1.34.3"), ("a", "", "v1.34.3")];
-    assert_eq!(lines(&situation("v1.34.3", &nodes), "1.34.3"), ["cp1: kubestrap upgrade node"]);
-    let mut drained = situation("v1.34.3", &nodes);
+    assert_eq!(lines(&input("v1.34.3", &nodes), "1.34.3"), ["cp1: kubestrap upgrade node"]);
+    let mut drained = input("v1.34.3", &nodes);
     drained.survey.nodes[2].cordon = Some(Cordon::Kubestrap);
     assert_eq!(
         lines(&drained, "1.34.3")[1..],
@@ -98,23 +98,23 @@ fn a_patch_release_keeps_its_repository_and_an_unknown_system_gets_no_guess() {
 
 #[test]
 fn a_control_plane_that_is_not_ready_is_in_the_way_unless_ignored() {
-    let mut situation = situation("v1.33.4", &[("cp2", "v1.33.4", "v1.33.4")]);
-    situation.survey.nodes[0].is_ready = false;
-    let target = situation.stored.upgraded_to(&Version::new(1, 34, 3));
-    let offers = vec![situation.outline(&target, "as asked")];
+    let mut input = input("v1.33.4", &[("cp2", "v1.33.4", "v1.33.4")]);
+    input.survey.nodes[0].is_ready = false;
+    let target = input.stored.upgraded_to(&Version::new(1, 34, 3));
+    let offers = vec![input.outline(&target, "as asked")];
     let text = Plan { cluster_version: Version::new(1, 33, 4), offers }.to_text("kubestrap", "");
     assert!(text.ends_with("--ignore-preflight-errors=ControlPlaneNodesReady\n"), "{text}");
-    situation.ignored_checks = vec!["controlplanenodesready".into()];
-    let offer = situation.outline(&target, "");
+    input.ignored_checks = vec!["controlplanenodesready".into()];
+    let offer = input.outline(&target, "");
     assert_eq!((offer.problems.len(), offer.warnings.len()), (0, 1));
 }
 
 #[test]
 fn a_newer_etcd_is_shown_as_staying() {
     for (running, expected) in [("3.5.21-0", "3.6.5-0"), ("3.6.8-0", "3.6.8-0")] {
-        let mut situation = situation("v1.33.4", &[("cp2", "v1.33.4", "v1.33.4")]);
-        situation.survey.nodes[0].images.insert("etcd".into(), format!("r:5000/etcd:{running}"));
-        let moves = situation.moves(&situation.stored.upgraded_to(&Version::new(1, 34, 3)));
+        let mut input = input("v1.33.4", &[("cp2", "v1.33.4", "v1.33.4")]);
+        input.survey.nodes[0].images.insert("etcd".into(), format!("r:5000/etcd:{running}"));
+        let moves = input.moves(&input.stored.upgraded_to(&Version::new(1, 34, 3)));
         assert_eq!((&moves[0].current[..], &moves[0].target[..]), (running, expected));
     }
 }
@@ -124,10 +124,10 @@ fn five_thousand_workers_get_their_steps_once_for_each_kind() {
     let names: Vec<_> = (0..5000).map(|number| format!("w{number}")).collect();
     let workers = names.iter().map(|name| (name.as_str(), "", "v1.33.4"));
     let nodes: Vec<_> = [("cp2", "v1.33.4", "v1.33.4")].into_iter().chain(workers).collect();
-    let (mut situation, version) = (situation("v1.33.4", &nodes), Version::new(1, 34, 3));
-    situation.survey.nodes[1..6].iter_mut().for_each(|it| it.os_image = "Rocky Linux 9".into());
-    let mut offer = situation.outline(&situation.stored.upgraded_to(&version), "as asked");
-    (offer.steps, offer.groups) = commands::steps(&situation, &version);
+    let (mut input, version) = (input("v1.33.4", &nodes), Version::new(1, 34, 3));
+    input.survey.nodes[1..6].iter_mut().for_each(|it| it.os_image = "Rocky Linux 9".into());
+    let mut offer = input.outline(&input.stored.upgraded_to(&version), "as asked");
+    (offer.steps, offer.groups) = commands::steps(&input, &version);
     assert_eq!(offer.rows()[4..], [["5000 workers", "kubelet", "v1.33.4", "v1.34.3"]]);
     let text = Plan { cluster_version: version, offers: vec![offer] }.to_text("kubestrap", "");
     assert!(text.lines().count() < 50, "{text}");

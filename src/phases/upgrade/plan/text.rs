@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::commands::{Group, SMALLEST_GROUP, Step};
-use super::{AddonPlan, Move, Offer, Plan, tag};
-use crate::cluster::addons::upgrade::Outlook;
+use super::{AddonPlan, Move, Plan, UpgradeTarget, tag};
+use crate::cluster::addons::upgrade::AddonUpgradeStatus;
 use crate::cluster::versions::SurveyedNode;
 
 const MOST_NAMED: usize = 30;
@@ -19,8 +19,8 @@ impl Plan {
                  To plan for a later release, name it: {program} upgrade plan VERSION\n"
             );
         };
-        let other = |offer: &Offer| {
-            let Offer { version, reason, .. } = offer;
+        let other = |offer: &UpgradeTarget| {
+            let UpgradeTarget { version, reason, .. } = offer;
             let state = if offer.problems.is_empty() { "" } else { "; not possible yet" };
             format!("{program} upgrade plan {version}   # {reason}{state}")
         };
@@ -54,11 +54,11 @@ fn section(title: &str, lines: impl Iterator<Item = String>) -> String {
     if body.is_empty() { body } else { format!("{title}\n{body}") }
 }
 
-fn addon(AddonPlan { name, outlook }: &AddonPlan) -> String {
-    match outlook {
-        Outlook::Leave { reason } => format!("{name}: left alone, since {reason}"),
-        Outlook::Missing { warning } => format!("{name}: {warning}"),
-        Outlook::Upgrade { from, to, warning } => {
+fn addon(AddonPlan { name, status }: &AddonPlan) -> String {
+    match status {
+        AddonUpgradeStatus::Leave { reason } => format!("{name}: left alone, since {reason}"),
+        AddonUpgradeStatus::Missing { warning } => format!("{name}: {warning}"),
+        AddonUpgradeStatus::Upgrade { from, to, warning } => {
             let change = match (tag(from), tag(to)) {
                 (tag, _) if from == to => format!("stays at {tag}"),
                 (old, new) if from.replace(old, new) == *to => format!("{old} -> {new}"),
@@ -70,7 +70,7 @@ fn addon(AddonPlan { name, outlook }: &AddonPlan) -> String {
     }
 }
 
-fn commands(offer: &Offer) -> String {
+fn commands(offer: &UpgradeTarget) -> String {
     if offer.steps.is_empty() && offer.groups.is_empty() {
         let is_done = offer.problems.is_empty();
         return if is_done { "Every node is there already.\n".to_owned() } else { String::new() };
@@ -116,7 +116,7 @@ fn block(step: &Step) -> String {
     section(&format!("# on {}", step.node), lines)
 }
 
-impl Offer {
+impl UpgradeTarget {
     /// Node, component, current and target version. Workers whose kubelets move alike share a row.
     pub fn rows(&self) -> Vec<[String; 4]> {
         let mut per_node: BTreeMap<&str, usize> = BTreeMap::new();

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::outcome::Outcome;
-use crate::harness::{ClusterConfig, Host, Kubernetes, Lab, PATIENCE, eventually};
+use crate::harness::{ClusterConfig, Host, Kubernetes, Lab, TIMEOUT, eventually};
 
 const INIT: &str = "kubestrap init --config /root/init.yaml";
 const CONTAINERD: &str = "/etc/containerd/config.toml";
@@ -40,7 +40,7 @@ fn what_is_wrong_with_the_host_is_named_before_any_change() {
     let squatter = host.sh(
         "systemd-run -q -u squatter busybox httpd -f -p 6443; systemctl show -P MainPID squatter",
     );
-    eventually("it listens", PATIENCE, || host.run("ss -ltn | grep :6443").result());
+    eventually("it listens", TIMEOUT, || host.run("ss -ltn | grep :6443").result());
     refused(
         &host,
         "a port in use",

@@ -8,7 +8,7 @@ use fixture::{Fixture, RECORD};
 use serde_json::{Value, json};
 
 use crate::harness::Kubernetes::{V1_33, V1_34};
-use crate::harness::{ClusterConfig, Host, Lab, PATIENCE, eventually};
+use crate::harness::{ClusterConfig, Host, Lab, TIMEOUT, eventually};
 
 const INIT: &str = "kubestrap init --config /root/init.yaml --upload-certs";
 const API_SERVER: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
@@ -86,7 +86,7 @@ fn join_resumes(cp1: &Host, cp2: &Host, join: &str) {
 fn reset_resumes(cp1: &Host, cp2: &Host) {
     let id = cp1.etcdctl("member list | grep ', cp2,' | cut -d, -f1");
     // etcd refuses this until the members have been connected for five seconds.
-    eventually("etcd removes cp2", PATIENCE, || {
+    eventually("etcd removes cp2", TIMEOUT, || {
         cp1.try_etcdctl(&format!("member remove {id}")).result()
     });
     Fixture::open("reset").install_record(cp2);
