@@ -8,8 +8,9 @@ use serde_json::{Map, Value, json};
 
 use super::Invocation;
 use super::flag::Flag;
-use super::flags::DRY_RUN;
-use super::flags::{ADDONS, ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, FEATURE_GATES, NODE_IP};
+use super::flags::{
+    ADDONS, ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, DRY_RUN, FEATURE_GATES, KUBECONFIG, NODE_IP,
+};
 use super::phase_commands::check_skipped_phases;
 use crate::config::release::{Release, Version};
 use crate::config::yaml::{self, Limits};
@@ -49,6 +50,10 @@ impl Invocation {
             }
         }
         Ok(sources)
+    }
+
+    pub(super) fn kubeconfig(&self) -> Option<&Path> {
+        self.arguments.text(KUBECONFIG).map(Path::new)
     }
 
     /// The `--config` file, for a command that we print.
@@ -116,9 +121,7 @@ impl Invocation {
 
     /// The configuration, once its warnings have been said.
     pub(super) fn accept<T>(&self, loaded: Result<Loaded<T>, Problems>) -> Result<T> {
-        let Loaded { value, warnings } = loaded?;
-        warnings.iter().for_each(|warning| self.events.warn("configuration", warning));
-        Ok(value)
+        Ok(loaded?.accept(&self.events))
     }
 
     /// Makes `kubernetesVersion` exact: a label is looked up, and none means the kubelet's.
@@ -188,24 +191,6 @@ impl Invocation {
             .with_context(|| format!("label {label}"))?;
         self.events.note(format!("{label} is {version}"));
         Ok(version)
-    }
-
-    /// Fills in the node's name and runtime socket where nobody gave them.
-    pub(super) fn detect_registration(&self, sources: &mut Sources, kind: Kind) -> Result<()> {
-        sources.fallback(kind, "nodeRegistration.name", self.host.hostname());
-        self.detect_cri_socket(sources, kind, "nodeRegistration.criSocket")
-    }
-
-    pub(super) fn detect_cri_socket(
-        &self,
-        sources: &mut Sources,
-        kind: Kind,
-        path: &str,
-    ) -> Result<()> {
-        if sources.get(kind, path).is_none() {
-            sources.fallback(kind, path, self.host.detect_cri_socket()?.to_string());
-        }
-        Ok(())
     }
 
     /// Fills in the advertise address at `path`: `--node-ip` if given, else the default route's.

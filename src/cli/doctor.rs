@@ -4,14 +4,15 @@ use anyhow::{Result, bail};
 use clap::Command;
 
 use super::flags::FAIL_ON_DRIFT;
-use super::live_config::LiveConfig;
 use super::phase_commands::whole_command;
-use super::{Invocation, certs, stored};
+use super::{Invocation, certs};
+use crate::cluster::live_config::LiveConfig;
 use crate::components::static_pods::Component;
-use crate::config::{Duration, InitConfig, Kind, Sources, Timeouts};
+use crate::config::{InitConfig, Kind, Sources};
 use crate::io::host::paths;
 use crate::node::preflight::Checks;
 use crate::node::record::Record;
+use crate::node::settings;
 use crate::phases::doctor::{self, Doctor};
 use crate::report::error::{Code, Failure};
 use crate::workflow::{Context, Selection};
@@ -25,11 +26,6 @@ pub fn command() -> Command {
     )
 }
 
-/// For commands that are of most use when the API is down.
-pub fn short_timeouts() -> Timeouts {
-    Timeouts { kubernetes_api_call: Duration::from_secs(3), ..Timeouts::default() }
-}
-
 pub async fn run(invocation: &Invocation) -> Result<()> {
     let (host, mut checks) = (invocation.reader(), Checks::new(&invocation.host, &[]));
     checks.root();
@@ -40,7 +36,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         let step = "`kubestrap init phase preflight` checks whether it is fit to be";
         bail!(Failure::new(Code::Unhealthy, "this host is not part of a cluster").next_step(step));
     }
-    let (config, cluster) = match LiveConfig::ask(invocation, &host, &short_timeouts()).await {
+    let (config, cluster) = match LiveConfig::ask_briefly(&host).await {
         Ok(current) => (current.config, Ok(current.cluster)),
         Err(error) => (from_files(invocation).await.unwrap_or_default(), Err(format!("{error:#}"))),
     };
@@ -53,9 +49,9 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
 async fn from_files(invocation: &Invocation) -> Result<InitConfig> {
     let (host, mut sources) = (&invocation.reader(), Sources::new());
     sources.accept_any_release();
-    stored::add_documents(&mut sources, &Vec::new(), &stored::current_record(host)?);
+    settings::add_documents(&mut sources, &Vec::new(), &settings::current_record(host)?);
     certs::settings::add_from_node(invocation, &mut sources).await?;
-    stored::add_registration(&mut sources, host, Kind::Init)?;
-    invocation.detect_registration(&mut sources, Kind::Init)?;
+    settings::add_registration(&mut sources, host, Kind::Init)?;
+    settings::detect_registration(&mut sources, &invocation.host, Kind::Init)?;
     Ok(sources.init()?.value)
 }

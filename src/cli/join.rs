@@ -6,16 +6,17 @@ use anyhow::{Result, bail};
 use clap::Command;
 use serde_json::json;
 
+use super::Invocation;
 use super::configuration::Binding;
 use super::flag::{Flag, operands};
 use super::flags::*;
 use super::phase_commands::{PhasedCommand, named_phase};
-use super::{Invocation, stored};
 use crate::components::patches::Patches;
 use crate::config::{Kind, Sources};
 use crate::io::host::paths;
 use crate::node;
 use crate::node::record::Record;
+use crate::node::settings;
 use crate::phases::Stage;
 use crate::phases::join::{self, Join};
 use crate::report::error::{Code, Failure};
@@ -138,16 +139,16 @@ async fn run_phases(
     let implied = only.is_some() && node::is_control_plane(&reader);
     let is_control_plane = settle_role(invocation, &mut sources, implied)?;
     if only.is_some() || stage == Stage::Finished {
-        stored::add_api_endpoint(
+        settings::add_api_endpoint(
             &mut sources,
             &reader,
             Kind::Join,
             "controlPlane.localAPIEndpoint",
         )?;
-        stored::add_kubelet_args(&mut sources, &reader, Kind::Join)?;
-        stored::add_registration(&mut sources, &reader, Kind::Join)?;
+        settings::add_kubelet_args(&mut sources, &reader, Kind::Join)?;
+        settings::add_registration(&mut sources, &reader, Kind::Join)?;
     }
-    invocation.detect_registration(&mut sources, Kind::Join)?;
+    settings::detect_registration(&mut sources, &invocation.host, Kind::Join)?;
     let detected = if is_control_plane {
         let endpoint = sources.get(Kind::Join, "discovery.bootstrapToken.apiServerEndpoint");
         let ipv6 = endpoint.is_some_and(|endpoint| endpoint.starts_with('[')).then_some(true);

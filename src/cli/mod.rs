@@ -15,7 +15,6 @@ mod global;
 mod init;
 mod join;
 mod kubeconfig;
-mod live_config;
 mod manuals;
 mod migrate;
 mod node;
@@ -25,7 +24,7 @@ mod reconfigure;
 mod removed;
 mod reset;
 mod restart;
-mod stored;
+mod session;
 mod table;
 mod token;
 mod upgrade;
@@ -39,7 +38,6 @@ use clap::Command;
 
 use crate::config::Problems;
 use crate::io::host::Host;
-use crate::phases::maintenance;
 use crate::report::error::{Code, Report};
 use crate::report::events::{Event, Events};
 use command_line::Parsed;
@@ -132,8 +130,8 @@ async fn dispatch(invocation: &Invocation) -> Result<()> {
         ["reconfigure"] => reconfigure::run(invocation).await,
         ["restart"] => restart::run(invocation).await,
         ["abandon"] => abandon::run(invocation).await,
-        ["node", "drain"] => node::maintain(invocation, maintenance::drain_workflow()).await,
-        ["node", "uncordon"] => node::maintain(invocation, maintenance::uncordon_workflow()).await,
+        ["node", "drain"] => node::drain(invocation).await,
+        ["node", "uncordon"] => node::uncordon(invocation).await,
         ["node", "remove"] => node::remove(invocation).await,
         ["etcd", verb] => etcd::run(invocation, verb).await,
         ["doctor"] => doctor::run(invocation).await,

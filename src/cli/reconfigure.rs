@@ -12,13 +12,14 @@ use super::flags::{
     ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, FAIL_ON_DRIFT, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG,
     PATCHES, YES,
 };
-use super::live_config::{self, LiveConfig};
 use super::phase_commands::whole_command;
 use crate::cluster::addons::manifests;
+use crate::cluster::live_config::LiveConfig;
 use crate::cluster::stored_config;
 use crate::config::{Addon, InitConfig, InitConfiguration, Kind, Sources, Timeouts};
 use crate::io::host::{Host, paths};
 use crate::node::record::ChangeKind;
+use crate::node::settings;
 use crate::phases::reconfigure::{self, Reconfigure};
 use crate::report::difference;
 use crate::report::error::{Code, Failure};
@@ -67,17 +68,14 @@ async fn apply(
     session: &Session,
     file: Option<Sources>,
 ) -> Result<()> {
-    let current = LiveConfig::read(invocation, &host, &Timeouts::default()).await?;
+    let current = LiveConfig::read(&host, invocation.kubeconfig(), &Timeouts::default()).await?;
     let wanted = match file {
         Some(file) => Some(wanted(invocation, &host, &current, file).await?),
         None => None,
     };
     let in_file = wanted.as_ref().and_then(|it| it.init.patches.directory.clone());
-    let patches = live_config::patches(
-        invocation,
-        &host,
-        invocation.arguments.path(PATCHES).or(in_file).as_deref(),
-    )?;
+    let patches =
+        settings::patches(&host, invocation.arguments.path(PATCHES).or(in_file).as_deref())?;
     let listed = wanted.iter().flat_map(|it| it.cluster.addons.iter().flatten());
     let manifests = listed
         .filter(|it| it.names_files())
@@ -131,7 +129,7 @@ async fn wanted(
         "kubernetesVersion",
         current.config.cluster.kubernetes_version.to_string(),
     );
-    let mut wanted = invocation.accept(current.under(invocation, host, file)?.init())?;
+    let mut wanted = current.overlaid(host, file)?;
     name_unused_settings(invocation, &current.config.init, &wanted.init);
     wanted.init = InitConfiguration {
         timeouts: wanted.init.timeouts,
@@ -170,8 +168,8 @@ fn name_unused_settings(
     invocation.events.warn("settings-not-used", message);
 }
 
-pub async fn view(invocation: &Invocation, current: &LiveConfig) -> Result<String> {
-    if !current.is_control_plane && invocation.arguments.text(KUBECONFIG).is_none() {
+pub async fn view(current: &LiveConfig) -> Result<String> {
+    if !current.is_admin {
         bail!(
             Failure::new(Code::Usage, "a worker may not read all of the configuration")
                 .next_step("run this on a control-plane node, or pass --kubeconfig")

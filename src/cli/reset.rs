@@ -13,6 +13,7 @@ use crate::components::static_pods::{self, Component};
 use crate::config::Kind;
 use crate::io::host::{Host, paths};
 use crate::node::record::Record;
+use crate::node::settings;
 use crate::phases::reset::{self, Reset};
 use crate::workflow::{Context, Session};
 
@@ -76,7 +77,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
     if let Some(directory) = certificates_directory(&invocation.reader()) {
         sources.fallback(Kind::Reset, "certificatesDir", directory);
     }
-    invocation.detect_cri_socket(&mut sources, Kind::Reset, "criSocket")?;
+    settings::detect_cri_socket(&mut sources, &invocation.host, Kind::Reset, "criSocket")?;
     let config = invocation.accept(sources.reset())?;
 
     let selection = reset::workflow()

@@ -1,10 +1,12 @@
 //! What lives in the API: addons, tokens, stored configuration, Nodes and their versions.
 
+pub mod access;
 pub mod addons;
 pub mod discovery;
 pub mod encryption;
 pub mod kubelets;
 mod lease;
+pub mod live_config;
 pub mod nodes;
 pub mod rbac;
 pub mod shared_certificates;

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::report::events::Events;
+
 /// Nobody reads more than this many, and placing or explaining each one takes a search.
 const MOST_SHOWN: usize = 100;
 
@@ -114,6 +116,14 @@ impl std::error::Error for Problems {}
 pub struct Loaded<T> {
     pub value: T,
     pub warnings: Vec<Problem>,
+}
+
+impl<T> Loaded<T> {
+    /// The value, once the warnings have been shown.
+    pub fn accept(self, events: &Events) -> T {
+        self.warnings.iter().for_each(|warning| events.warn("configuration", warning));
+        self.value
+    }
 }
 
 /// The problems found so far.

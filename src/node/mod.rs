@@ -8,6 +8,7 @@ mod identity;
 mod own_address;
 pub mod preflight;
 pub mod record;
+pub mod settings;
 
 pub use addresses::{NodeAddresses, with_node_ip};
 pub use boot::{enable_units, units};

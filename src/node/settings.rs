@@ -1,61 +1,19 @@
-//! The settings that the cluster and the node have stored, as a layer under the file and the flags.
+//! What this node has stored or can tell, as layers under the file and the flags.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Map, json};
 
-use super::Invocation;
-use super::flags::KUBECONFIG;
-use crate::cluster::stored_config;
+use super::identity;
+use super::record::Record;
 use crate::components::kubelet;
+use crate::components::patches::Patches;
 use crate::config::{Kind, Sources};
 use crate::io::host::{Host, paths};
-use crate::io::kube::{Cluster, status_of};
-use crate::node;
-use crate::node::record::Record;
-use crate::pki::KubeconfigFile;
 
-/// Origins and texts.
+/// Stored configuration documents: the origin and the text of each.
 pub type Documents = Vec<(String, String)>;
-
-impl Invocation {
-    /// What the cluster has stored, asked through `--kubeconfig`, or else with admin.conf, of this
-    /// node's own API server if it has one. `None` if there is no kubeconfig to ask with.
-    pub(super) async fn live_documents(
-        &self,
-        host: &Host,
-        timeout: Duration,
-    ) -> Result<Option<Documents>> {
-        let Some(cluster) = self.live_cluster(host, timeout).await? else { return Ok(None) };
-        match stored_config::documents(&cluster).await {
-            // admin.conf gets its rights only when init first uses the cluster.
-            Err(error)
-                if status_of(&error) == Some(403)
-                    && self.arguments.path(KUBECONFIG).is_none()
-                    && host.exists(KubeconfigFile::SuperAdmin.path(paths::KUBERNETES)) =>
-            {
-                Ok(Some(Documents::new()))
-            }
-            result => result.map(Some),
-        }
-    }
-
-    pub(super) async fn live_cluster(
-        &self,
-        host: &Host,
-        timeout: Duration,
-    ) -> Result<Option<Cluster>> {
-        let given = self.arguments.path(KUBECONFIG);
-        let path = given.as_deref().unwrap_or(Path::new(paths::ADMIN_KUBECONFIG));
-        let Some(mut kubeconfig) = host.kubeconfig(path)? else { return Ok(None) };
-        if let (None, Some(local)) = (&given, node::api_endpoint(host)?) {
-            kubeconfig.set_server(&local.endpoint().url());
-        }
-        host.connect(&kubeconfig, timeout).await.map(Some)
-    }
-}
 
 /// The node's record, without a configuration that an upgrade has since left behind.
 pub fn current_record(host: &Host) -> Result<Record> {
@@ -66,7 +24,7 @@ pub fn current_record(host: &Host) -> Result<Record> {
     let version =
         recorded.get(Kind::Cluster, "kubernetesVersion").and_then(|text| text.parse().ok());
     if record.init_progress().is_none()
-        && node::version(host)?.is_some_and(|running| Some(running) != version)
+        && identity::version(host)?.is_some_and(|running| Some(running) != version)
     {
         record.configuration = None;
     }
@@ -85,7 +43,7 @@ pub fn add_documents(sources: &mut Sources, live: &Documents, record: &Record) {
 
 /// Fills in the node's name and runtime from its files.
 pub fn add_registration(sources: &mut Sources, host: &Host, kind: Kind) -> Result<()> {
-    if let Some(name) = node::name(host)? {
+    if let Some(name) = identity::name(host)? {
         sources.fallback(kind, "nodeRegistration.name", name);
     }
     if let Some(socket) = kubelet::stored_node(host)?.cri_socket {
@@ -96,7 +54,7 @@ pub fn add_registration(sources: &mut Sources, host: &Host, kind: Kind) -> Resul
 
 /// Fills in the address and port of the node's API server, at the section `path`.
 pub fn add_api_endpoint(sources: &mut Sources, host: &Host, kind: Kind, path: &str) -> Result<()> {
-    if let Some(local) = node::api_endpoint(host)? {
+    if let Some(local) = identity::api_endpoint(host)? {
         sources.fallback(
             kind,
             &format!("{path}.advertiseAddress"),
@@ -116,4 +74,29 @@ pub fn add_kubelet_args(sources: &mut Sources, host: &Host, kind: Kind) -> Resul
         sources.stored(paths::KUBELET_FLAGS, &kind.document(fields).to_string());
     }
     Ok(())
+}
+
+/// Fills in the node's name and runtime socket where nobody gave them.
+pub fn detect_registration(sources: &mut Sources, host: &Host, kind: Kind) -> Result<()> {
+    sources.fallback(kind, "nodeRegistration.name", host.hostname());
+    detect_cri_socket(sources, host, kind, "nodeRegistration.criSocket")
+}
+
+pub fn detect_cri_socket(sources: &mut Sources, host: &Host, kind: Kind, path: &str) -> Result<()> {
+    if sources.get(kind, path).is_none() {
+        sources.fallback(kind, path, host.detect_cri_socket()?.to_string());
+    }
+    Ok(())
+}
+
+/// The given directory, or else the patches that this node was last given.
+pub fn patches(host: &Host, directory: Option<&Path>) -> Result<Patches> {
+    if directory.is_some() {
+        return Patches::load(host, directory);
+    }
+    let remembered = Record::load(host)?.patches;
+    if remembered != Patches::default() {
+        host.events().note("using the patches that this node was last given; --patches with an empty directory drops them");
+    }
+    Ok(remembered)
 }

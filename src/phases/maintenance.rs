@@ -1,15 +1,19 @@
 //! `node drain` and `node uncordon`: taking a node out of service for a while, and back into it.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Node;
 use serde_json::json;
 
-use crate::cluster::nodes;
+use crate::cluster::{access, nodes};
+use crate::config::Timeouts;
 use crate::config::release::Version;
+use crate::io::host::Host;
 use crate::io::kube::Cluster;
 use crate::io::wait::{PollResult, Wait};
+use crate::node;
 use crate::report::error::{Code, Failure};
 use crate::workflow::{Phase, Workflow};
 
@@ -84,4 +88,15 @@ async fn uncordon(context: &Context) -> Result<()> {
         context.events.output(format!("{name} takes Pods again."));
     }
     Ok(())
+}
+
+/// `given` is the path of `--kubeconfig`.
+pub async fn connect(host: &Host, given: Option<&Path>) -> Result<Cluster> {
+    if !node::is_control_plane(host) && given.is_none() {
+        bail!(
+            Failure::new(Code::Usage, "this is no control-plane node")
+                .next_step("run this as root on one, or pass --kubeconfig")
+        );
+    }
+    host.connect(&access::kubeconfig(host, given)?, Timeouts::default().kubernetes_api_call).await
 }

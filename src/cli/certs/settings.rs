@@ -7,10 +7,11 @@ use anyhow::Result;
 use crate::cli::Invocation;
 use crate::cli::flags::CONFIG;
 use crate::cli::flags::{CERT_DIR, KUBECONFIG};
-use crate::cli::stored::{self, Documents};
+use crate::cluster::access;
 use crate::components::static_pods::{self, Component};
 use crate::config::{InitConfig, Kind, Sources, VersionRequest};
 use crate::node;
+use crate::node::settings::{self, Documents};
 
 /// An address that swallows packets must not hold up a repair.
 const API_TIMEOUT: Duration = Duration::from_secs(3);
@@ -61,9 +62,12 @@ pub async fn add_from_node(invocation: &Invocation, sources: &mut Sources) -> Re
 /// Returns whether there were any.
 async fn add_stored(invocation: &Invocation, sources: &mut Sources) -> Result<bool> {
     let host = &invocation.reader();
-    let record = stored::current_record(host)?;
-    let answer =
-        tokio::time::timeout(API_TIMEOUT, invocation.live_documents(host, Duration::ZERO)).await;
+    let record = settings::current_record(host)?;
+    let answer = tokio::time::timeout(
+        API_TIMEOUT,
+        access::stored_documents(host, invocation.kubeconfig(), Duration::ZERO),
+    )
+    .await;
     let live = match answer {
         Ok(Ok(Some(documents))) if !documents.is_empty() => Ok(documents),
         Ok(Ok(Some(_))) => Err("it has none yet".to_owned()),
@@ -83,15 +87,15 @@ async fn add_stored(invocation: &Invocation, sources: &mut Sources) -> Result<bo
         invocation.events.warn("stored-settings-unread", format!("{message}\nUsing {instead}."));
         Documents::new()
     });
-    stored::add_documents(sources, &live, &record);
+    settings::add_documents(sources, &live, &record);
     Ok(!live.is_empty() || record.configuration.is_some())
 }
 
 /// Adds this node's name and address, from its files or else from the machine.
 pub fn with_node(invocation: &Invocation, mut sources: Sources) -> Result<InitConfig> {
     let host = &invocation.reader();
-    stored::add_registration(&mut sources, host, Kind::Init)?;
-    stored::add_api_endpoint(&mut sources, host, Kind::Init, "localAPIEndpoint")?;
+    settings::add_registration(&mut sources, host, Kind::Init)?;
+    settings::add_api_endpoint(&mut sources, host, Kind::Init, "localAPIEndpoint")?;
     sources.fallback(Kind::Init, "nodeRegistration.name", host.hostname());
     invocation.init_with_address(sources)
 }

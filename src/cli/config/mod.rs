@@ -8,10 +8,10 @@ use super::configuration::Binding;
 use super::display::RESULT_FORMAT;
 use super::flag::{self, Flag, group};
 use super::flags::*;
-use super::live_config::LiveConfig;
 use super::output::{self, Document};
 use super::{Invocation, migrate};
 use crate::cluster::kubelets;
+use crate::cluster::live_config::LiveConfig;
 use crate::cluster::{addons, tokens};
 use crate::components::static_pods::{self, Component};
 use crate::config::{
@@ -79,8 +79,9 @@ pub async fn run(invocation: &Invocation, words: &[&str]) -> Result<()> {
         ["view"] => {
             etcd::require_quorum(&invocation.host).await?;
             let current =
-                LiveConfig::ask(invocation, &invocation.host, &Default::default()).await?;
-            invocation.events.reveal(super::reconfigure::view(invocation, &current).await?);
+                LiveConfig::ask(&invocation.host, invocation.kubeconfig(), &Default::default())
+                    .await?;
+            invocation.events.reveal(super::reconfigure::view(&current).await?);
             Ok(())
         }
         ["migrate"] => migrate::run(invocation),

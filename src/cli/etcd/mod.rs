@@ -9,15 +9,16 @@ use serde_json::json;
 use super::display::RESULT_FORMAT;
 use super::flag::{self, Flag, group, operands};
 use super::flags::{CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES};
-use super::live_config::LiveConfig;
 use super::phase_commands::whole_command;
 use super::table::table;
-use super::{Invocation, doctor, reconfigure, stored};
+use super::{Invocation, reconfigure};
+use crate::cluster::live_config::LiveConfig;
 use crate::etcd::{Etcd, MemberState};
 use crate::io::host::{Host, paths};
 use crate::node;
 use crate::node::archive::Archive;
 use crate::node::record::ChangeKind;
+use crate::node::settings;
 use crate::phases::restore::{self, Restore, RestorePlan};
 use crate::phases::snapshot::{self, Snapshot};
 use crate::report::error::{Code, Failure};
@@ -155,14 +156,14 @@ async fn take_snapshot(invocation: &Invocation) -> Result<()> {
 }
 
 async fn save(invocation: &Invocation, host: Host, etcd: Etcd, file: PathBuf) -> Result<()> {
-    let configuration = match LiveConfig::ask(invocation, &host, &doctor::short_timeouts()).await {
-        Ok(current) => reconfigure::view(invocation, &current).await?,
+    let configuration = match LiveConfig::ask_briefly(&host).await {
+        Ok(current) => reconfigure::view(&current).await?,
         Err(error) => {
             let message = format!(
                 "cannot read the cluster's stored settings: {error:#}\nThey are in etcd's snapshot all the same."
             );
             invocation.events.warn("stored-settings-unread", message);
-            stored::current_record(&host)?.configuration.unwrap_or_default()
+            settings::current_record(&host)?.configuration.unwrap_or_default()
         }
     };
     let input =

@@ -6,8 +6,9 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::advice::Mismatch;
+use crate::cli::Invocation;
 use crate::cli::flags::CONFIG;
-use crate::cli::{Invocation, stored};
+use crate::cluster::access;
 use crate::cluster::addons::manifests::Manifests;
 use crate::cluster::addons::{StoredAddon, kube_proxy};
 use crate::cluster::kubelets;
@@ -17,6 +18,7 @@ use crate::components::patches::Patches;
 use crate::config::{Addon, Arg, Document, InitConfig, Kind, Sources};
 use crate::node;
 use crate::node::record::Record;
+use crate::node::settings;
 use crate::phases::Stage;
 use crate::phases::init::ConfigSource;
 use crate::report::difference;
@@ -31,7 +33,7 @@ pub async fn check(
     stage: Stage,
 ) -> Result<(Stage, ConfigSource)> {
     let host = &invocation.reader();
-    let (record, is_member) = (stored::current_record(host)?, node::has_joined(host));
+    let (record, is_member) = (settings::current_record(host)?, node::has_joined(host));
     if stage == Stage::Finished
         && is_member
         && !node::is_control_plane(host)
@@ -43,8 +45,11 @@ pub async fn check(
         );
         bail!(Failure::new(Code::NodeInUse, "this node has joined a cluster").next_step(step));
     }
-    let live =
-        if is_member { invocation.live_documents(host, Duration::ZERO).await } else { Ok(None) };
+    let live = if is_member {
+        access::stored_documents(host, invocation.kubeconfig(), Duration::ZERO).await
+    } else {
+        Ok(None)
+    };
     let config_source =
         if matches!(live, Ok(Some(_))) { ConfigSource::Live } else { ConfigSource::Offline };
     let (live, cause) = match live {
@@ -74,10 +79,10 @@ pub async fn check(
         _ => {}
     }
     let (mut now, mut then) = (Sources::new(), Sources::new());
-    stored::add_documents(&mut now, &live, &record);
-    stored::add_documents(&mut then, &Vec::new(), &record);
-    stored::add_registration(&mut now, host, Kind::Init)?;
-    stored::add_api_endpoint(&mut now, host, Kind::Init, "localAPIEndpoint")?;
+    settings::add_documents(&mut now, &live, &record);
+    settings::add_documents(&mut then, &Vec::new(), &record);
+    settings::add_registration(&mut now, host, Kind::Init)?;
+    settings::add_api_endpoint(&mut now, host, Kind::Init, "localAPIEndpoint")?;
 
     let mut differences =
         difference::between("", &cluster_settings(&now.init()?.value)?, &cluster_settings(wanted)?);
@@ -140,7 +145,7 @@ fn refuse_another_service_range(
     wanted: &InitConfig,
 ) -> Result<()> {
     let mut earlier = Sources::new();
-    stored::add_documents(&mut earlier, &Vec::new(), record);
+    settings::add_documents(&mut earlier, &Vec::new(), record);
     let wanted = wanted.cluster.networking.service_subnet.to_string();
     let Some(earlier) =
         earlier.get(Kind::Cluster, "networking.serviceSubnet").filter(|it| *it != wanted)
@@ -167,7 +172,10 @@ async fn present_addons(
     is_live: bool,
     recorded: &Sources,
 ) -> Result<Vec<StoredAddon>> {
-    match invocation.live_cluster(&invocation.reader(), Duration::ZERO).await?.filter(|_| is_live) {
+    match access::connect_as_admin(&invocation.reader(), invocation.kubeconfig(), Duration::ZERO)
+        .await?
+        .filter(|_| is_live)
+    {
         Some(cluster) => {
             Ok(stored_config::require(&cluster).await?.effective_list(&cluster).await?.addons)
         }

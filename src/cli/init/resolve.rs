@@ -7,11 +7,12 @@ use serde_json::json;
 
 use crate::cli::Invocation;
 use crate::cli::configuration::is_disabled;
-use crate::cli::stored::{self, Documents};
+use crate::cluster::access;
 use crate::cluster::stored_config::ListSource;
 use crate::config::{Addon, InitConfig, Kind, Sources, Timeouts};
 use crate::node;
 use crate::node::record::Record;
+use crate::node::settings::{self, Documents};
 use crate::phases::Stage;
 use crate::phases::init::ConfigSource;
 use crate::report::error::{Code, Failure};
@@ -55,7 +56,7 @@ pub async fn resolve(
     only: Option<&str>,
 ) -> Result<Resolved> {
     let host = &invocation.reader();
-    let (stage, record) = (Stage::of_init(host)?, stored::current_record(host)?);
+    let (stage, record) = (Stage::of_init(host)?, settings::current_record(host)?);
     let list_source = match sources.get(Kind::Cluster, "addons") {
         Some(_) => ListSource::User,
         None => ListSource::Cluster,
@@ -66,9 +67,9 @@ pub async fn resolve(
         let live;
         (config_source, live) = live_documents(invocation, &sources, &record, phase).await?;
         let mut stored = Sources::new();
-        stored::add_documents(&mut stored, &live, &record);
-        stored::add_documents(&mut sources, &live, &record);
-        stored::add_kubelet_args(&mut sources, host, Kind::Init)?;
+        settings::add_documents(&mut stored, &live, &record);
+        settings::add_documents(&mut sources, &live, &record);
+        settings::add_kubelet_args(&mut sources, host, Kind::Init)?;
         settle_addons(&mut sources, &stored, phase, file_has_cluster);
         if let Some(version) = stored.get(Kind::Cluster, "kubernetesVersion") {
             sources.fallback(Kind::Cluster, "kubernetesVersion", version);
@@ -77,15 +78,15 @@ pub async fn resolve(
     // An unfinished init starts from what it is given now: what it had before may be the mistake.
     let mut running = None;
     if only.is_some() || stage == Stage::Finished {
-        stored::add_registration(&mut sources, host, Kind::Init)?;
-        stored::add_api_endpoint(&mut sources, host, Kind::Init, "localAPIEndpoint")?;
+        settings::add_registration(&mut sources, host, Kind::Init)?;
+        settings::add_api_endpoint(&mut sources, host, Kind::Init, "localAPIEndpoint")?;
         running = node::version(host)?;
         if let Some(version) = &running {
             sources.fallback(Kind::Cluster, "kubernetesVersion", version.to_string());
         }
     }
     invocation.settle_version(&mut sources, running).await?;
-    invocation.detect_registration(&mut sources, Kind::Init)?;
+    settings::detect_registration(&mut sources, &invocation.host, Kind::Init)?;
     let config = invocation.init_with_address(sources)?;
     Ok(Resolved { config, stage, list_source, config_source })
 }
@@ -106,7 +107,7 @@ async fn live_documents(
     let needs_api = uses_api && !is_dry_run;
     let timeout =
         if needs_api { Timeouts::default().kubernetes_api_call.into() } else { Duration::ZERO };
-    let reason = match invocation.live_documents(host, timeout).await {
+    let reason = match access::stored_documents(host, invocation.kubeconfig(), timeout).await {
         Ok(Some(documents)) => return Ok((ConfigSource::Live, documents)),
         Err(error) if needs_api => return Err(error),
         Err(error) => format!("{error:#}"),

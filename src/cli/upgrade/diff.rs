@@ -8,9 +8,10 @@ use super::version_operand;
 use crate::cli::Invocation;
 use crate::cli::flag::{self, Flag};
 use crate::cli::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, KUBECONFIG, PATCHES};
-use crate::cli::live_config::{self, LiveConfig};
+use crate::cluster::live_config::LiveConfig;
 use crate::config::Kind;
 use crate::node::record::Record;
+use crate::node::settings;
 use crate::rollout::manifests;
 
 const CONTEXT_LINES: Flag =
@@ -35,8 +36,8 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         "diff",
     )?;
     let directory = invocation.arguments.path(PATCHES).or(settings.apply.patches.directory);
-    let patches = live_config::patches(invocation, host, directory.as_deref())?;
-    let config = LiveConfig::read(invocation, host, &settings.timeouts).await?.config;
+    let patches = settings::patches(host, directory.as_deref())?;
+    let config = LiveConfig::read(host, invocation.kubeconfig(), &settings.timeouts).await?.config;
     let version = match settings.diff.kubernetes_version.or(settings.apply.kubernetes_version) {
         Some(request) => invocation.exact_version(&request).await?,
         None => config.cluster.kubernetes_version.clone(),

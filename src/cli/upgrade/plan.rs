@@ -10,15 +10,16 @@ use crate::cli::configuration::Binding;
 use crate::cli::flags::{
     ALLOW_UNKNOWN_FIELDS, CONFIG, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES,
 };
-use crate::cli::live_config::{self, LiveConfig};
 use crate::cli::output::{self, Format};
 use crate::cli::table::table;
 use crate::cli::{Invocation, flag};
+use crate::cluster::live_config::LiveConfig;
 use crate::cluster::stored_config;
 use crate::cluster::versions::Survey;
 use crate::cluster::versions::skew::Allowed;
 use crate::config::Kind;
 use crate::node::record::Record;
+use crate::node::settings;
 use crate::phases::upgrade::plan::{Plan, PlanInput, Planner, UpgradeTarget};
 use crate::report::error::{Code, Failure};
 
@@ -46,9 +47,9 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         Some(request) => Some(invocation.exact_version(request).await?),
         None => None,
     };
-    let patches = live_config::patches(invocation, host, directory.as_deref())?;
+    let patches = settings::patches(host, directory.as_deref())?;
     let LiveConfig { cluster, config, is_control_plane, .. } =
-        LiveConfig::read(invocation, host, &settings.timeouts).await?;
+        LiveConfig::read(host, invocation.kubeconfig(), &settings.timeouts).await?;
     if !is_control_plane && invocation.arguments.text(KUBECONFIG).is_none() {
         let failure = Failure::new(Code::Usage, "a worker may not look at the other nodes");
         bail!(failure.next_step("run this on a control-plane node, or pass --kubeconfig"));

@@ -13,14 +13,15 @@ use crate::cli::configuration::Binding;
 use crate::cli::flag::Flag;
 use crate::cli::flags::YES;
 use crate::cli::flags::{DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, SKIP_PHASES};
-use crate::cli::live_config::{self, LiveConfig};
 use crate::cli::phase_commands::{PhasedCommand, named_phase};
+use crate::cluster::live_config::LiveConfig;
 use crate::cluster::versions::skew::Allowed;
 use crate::config::release::Version;
 use crate::config::{Kind, Patches as PatchSettings, Timeouts};
 use crate::io::host::{Host, paths};
 use crate::node;
 use crate::node::record::ChangeKind;
+use crate::node::settings;
 use crate::phases::upgrade::{self, Options, Upgrade};
 use crate::pki::KeyPool;
 use crate::report::error::{Code, Failure};
@@ -217,9 +218,9 @@ async fn upgrade(
     if !selection.is_whole() {
         session.rollout.set_single_phase();
     }
-    let patches = live_config::patches(invocation, &host, request.patches.directory.as_deref())?;
+    let patches = settings::patches(&host, request.patches.directory.as_deref())?;
     let LiveConfig { cluster, config: mut target, is_control_plane, .. } =
-        LiveConfig::read(invocation, &host, &timeouts).await?;
+        LiveConfig::read(&host, invocation.kubeconfig(), &timeouts).await?;
     let stored = target.cluster.kubernetes_version.clone();
     let running = node::version(&host)?;
     if options.leads && !is_control_plane {
