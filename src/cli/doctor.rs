@@ -41,9 +41,8 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         Err(error) => (from_files(invocation).await.unwrap_or_default(), Err(format!("{error:#}"))),
     };
     let fails_on_drift = invocation.arguments.is_on(FAIL_ON_DRIFT);
-    let input =
-        Doctor { config, cluster, is_control_plane, fails_on_drift, diagnoses: Default::default() };
-    doctor::run(&Context::new(host, Selection::default(), input)).await
+    let input = Doctor { config, cluster, is_control_plane, fails_on_drift };
+    doctor::workflow().run(&Context::new(host, Selection::default(), input)).await
 }
 
 async fn from_files(invocation: &Invocation) -> Result<InitConfig> {

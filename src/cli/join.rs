@@ -177,7 +177,8 @@ async fn run_phases(
         directory => Patches::load(&host, directory.as_deref())?,
     };
     let timeout_was_set = sources.get(Kind::Join, "timeouts.discovery").is_some();
-    join::run(&Context::new(host, selection, Join::new(config, stage, patches, timeout_was_set)))
+    join::workflow()
+        .run(&Context::new(host, selection, Join::new(config, stage, patches, timeout_was_set)))
         .await
 }
 

@@ -103,14 +103,14 @@ pub async fn run(mut words: impl Iterator<Item = OsString>) -> u8 {
         anyhow::Ok(())
     };
     let failure = outcome.await.err().map(|error| {
-        let mut report = Report::at_exit(&error, events.has_changed());
+        let mut report = Report::at_exit(&error, events.changes().is_work_begun());
         if error.is::<Problems>() {
             (report.code, report.cause) = (Code::InvalidConfiguration, Code::InvalidConfiguration);
         }
         report
     });
     let status = failure.as_ref().map_or(0, |report| report.code.exit_status());
-    events.emit(Event::Ended(failure));
+    events.emit(Event::Ended { failure, has_changed: events.changes().has_any() });
     status.max(events.has_lost_output().into())
 }
 

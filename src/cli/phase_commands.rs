@@ -9,7 +9,7 @@ use super::flag::{Arguments, Flag, command, group};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, SKIP_PHASES};
 use crate::config::{Kind, Sources};
 use crate::phases;
-use crate::workflow::{Phase, Workflow};
+use crate::workflow::{CommandInput, Phase, Workflow};
 
 /// More than there are. Any beyond are checked when the phases are selected.
 const MOST_SKIPPED: usize = 50;
@@ -26,14 +26,14 @@ pub struct PhasedCommand {
 }
 
 impl PhasedCommand {
-    pub fn build<Input>(&self, workflow: &Workflow<Input>) -> Command {
+    pub fn build<Input: CommandInput>(&self, workflow: &Workflow<Input>) -> Command {
         let phases = workflow.phases.iter().map(|phase| self.phase_command(phase));
         self.runnable(self.name, self.about, [&self.flags[..], &[SKIP_PHASES]].concat())
             .after_help(phase_list(workflow))
             .subcommand(group("phase", format!("Run one phase of {} alone", self.name), phases))
     }
 
-    fn phase_command<Input>(&self, phase: &Phase<Input>) -> Command {
+    fn phase_command<Input: CommandInput>(&self, phase: &Phase<Input>) -> Command {
         if phase.children.is_empty() {
             return self.runnable(phase.name, &phase.about, (self.flags_of_phase)(phase.name));
         }
@@ -61,7 +61,7 @@ impl PhasedCommand {
 }
 
 /// A workflow whose phases only make sense together, so that none can be run alone or skipped.
-pub fn whole_command<Input>(
+pub fn whole_command<Input: CommandInput>(
     name: &'static str,
     about: &str,
     flags: &[Flag],
@@ -70,7 +70,7 @@ pub fn whole_command<Input>(
     command(name, about, flags).arg(RESULT_FORMAT).after_help(phase_list(workflow))
 }
 
-fn phase_list<Input>(workflow: &Workflow<Input>) -> String {
+fn phase_list<Input: CommandInput>(workflow: &Workflow<Input>) -> String {
     let tree = workflow.tree();
     let label = |path: &str| {
         path.find('/').map_or(path.to_owned(), |slash| format!("  {}", &path[slash..]))
@@ -84,7 +84,12 @@ fn phase_list<Input>(workflow: &Workflow<Input>) -> String {
 
 /// The configuration's types do not know the phases, so their names are checked here.
 pub fn check_skipped_phases(sources: &mut Sources) {
-    fn check<Input>(sources: &mut Sources, kind: Kind, list: &str, workflow: Workflow<Input>) {
+    fn check<Input: CommandInput>(
+        sources: &mut Sources,
+        kind: Kind,
+        list: &str,
+        workflow: Workflow<Input>,
+    ) {
         for field in (0..MOST_SKIPPED).map(|index| format!("{list}[{index}]")) {
             let Some(name) = sources.get(kind, &field) else { return };
             if let Err(unknown) = workflow.select(None, &[name]) {

@@ -99,7 +99,7 @@ async fn apply(
             .found_transaction()
             .is_some_and(|it| it.kind == ChangeKind::Reconfigure),
     };
-    reconfigure::run(&Context::new(host, Selection::default(), input)).await
+    reconfigure::workflow().run(&Context::new(host, Selection::default(), input)).await
 }
 
 /// Each document of the file replaces the stored one of its kind.

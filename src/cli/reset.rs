@@ -93,7 +93,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         let allows_quorum_loss = invocation.arguments.is_on(ALLOW_QUORUM_LOSS);
         let mut input = Reset::new(config, kubeconfig, allows_quorum_loss, session.found.as_ref());
         input.removes_network_rules = invocation.arguments.is_on(CLEANUP_NETWORK_RULES);
-        reset::run(&Context::new(host.clone(), selection, input)).await
+        reset::workflow().run(&Context::new(host.clone(), selection, input)).await
     };
     Session::run(&host, crate::workflow::Command::Reset, None, work).await
 }

@@ -21,9 +21,6 @@ impl Cluster {
         length: Duration,
         timeout: Duration,
     ) -> Result<()> {
-        if self.is_dry_run() {
-            return Ok(());
-        }
         let poll = async || {
             let claim = LeaseSpec {
                 holder_identity: Some(node.to_owned()),
@@ -50,7 +47,7 @@ impl Cluster {
         };
         Wait::new(&self.events(), format!("the Lease {NAME}"), timeout)
             .next_step(format!("let the run on that node finish, or run `kubestrap abandon` there; if it is gone, `kubectl -n {SYSTEM} delete lease {NAME}`"))
-            .until(poll)
+            .until_in_effect(poll)
             .await
     }
 

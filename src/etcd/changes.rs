@@ -9,9 +9,9 @@ use prost::Message;
 use super::messages::{ById, MemberAddRequest, MemberAddResponse, MemberUpdateRequest};
 use super::{Etcd, Member, MemberState, Membership, Request};
 use crate::components::static_pods::CLIENT_URLS_ANNOTATION;
+use crate::io::host::Host;
 use crate::io::kube::{Cluster, SYSTEM};
 use crate::io::wait::{PollResult, Wait};
-use crate::report::events::Events;
 
 /// Longer than etcd's own limit for a proposal, so that its reason arrives.
 const LONGEST_CHANGE: Duration = Duration::from_secs(10);
@@ -26,24 +26,25 @@ pub async fn announced_urls(api: &Cluster) -> Result<Vec<String>> {
 
 impl Etcd {
     /// Returns all members, the new one included.
-    pub async fn add_self_as_learner(&self, membership: &Membership) -> Result<Vec<Member>> {
+    pub async fn add_self_as_learner(
+        &self,
+        host: &Host,
+        membership: &Membership,
+    ) -> Result<Vec<Member>> {
         let peer_urls = self.own.peer_url.iter().cloned().collect();
         let request = MemberAddRequest { peer_urls, is_learner: true };
-        Ok(self.change::<MemberAddResponse>(membership.voters(), "Add", request).await?.members)
+        let addition = self.change::<MemberAddResponse>(membership.voters(), "Add", request);
+        Ok(host.perform("add this node to etcd", addition).await?.members)
     }
 
-    pub async fn promote(&self, membership: &Membership, id: u64) -> Result<()> {
-        self.change(membership.voters(), "Promote", ById { id }).await
+    pub async fn promote(&self, host: &Host, membership: &Membership, id: u64) -> Result<()> {
+        let promotion = self.change(membership.voters(), "Promote", ById { id });
+        host.perform("promote this node's etcd member", promotion).await
     }
 
     /// Returns once a quorum confirms that the member is gone. Each attempt is decided on a new
     /// observation.
-    pub async fn await_removal(
-        &self,
-        events: &Events,
-        member: &Member,
-        limit: Duration,
-    ) -> Result<()> {
+    pub async fn await_removal(&self, host: &Host, member: &Member, limit: Duration) -> Result<()> {
         let poll = async || {
             let membership = self.observe().await;
             if membership.has_quorum() && membership.get(member.id).is_none() {
@@ -52,28 +53,33 @@ impl Etcd {
             if let Some(objection) = membership.may(Request::Remove(member.id)).objection() {
                 return Ok(PollResult::Pending(objection));
             }
-            // A request that gets no answer may have been carried out.
-            events.set_changed(true);
-            Ok(PollResult::retry_on_error(self.remove(&membership, member.id).await))
+            Ok(PollResult::retry_on_error(self.remove(host, &membership, member).await))
         };
-        Wait::new(events, "etcd to let the member go", limit).until(poll).await?;
-        events.step(format!("removed etcd member {member}"));
+        Wait::new(host.events(), "etcd to let the member go", limit).until(poll).await?;
+        host.events().done(format!("removed etcd member {member}"));
         Ok(())
     }
 
     /// Fails unless `membership` allows it.
-    pub async fn remove(&self, membership: &Membership, id: u64) -> Result<()> {
+    pub async fn remove(
+        &self,
+        host: &Host,
+        membership: &Membership,
+        member: &Member,
+    ) -> Result<()> {
+        let id = member.id;
         if let Some(objection) = membership.may(Request::Remove(id)).objection() {
             bail!(objection);
         }
         // A member that removes itself stops before it answers.
         let others = membership.voters().filter(|it| it.member.id != id);
-        self.change(others, "Remove", ById { id }).await
+        let removal = self.change(others, "Remove", ById { id });
+        host.perform(format!("remove etcd member {member}"), removal).await
     }
 
     /// etcd reads its peer URL from its flags only at the first start. Returns whether a sole
     /// member still had another one, at which no joining node would have found it.
-    pub async fn correct_sole_member(&self) -> Result<bool> {
+    pub async fn correct_sole_member(&self, host: &Host) -> Result<bool> {
         let members = self.members().await?;
         let ([member], Some(wanted)) = (&members[..], &self.own.peer_url) else {
             return Ok(false);
@@ -82,7 +88,9 @@ impl Etcd {
             return Ok(false);
         }
         let request = MemberUpdateRequest { id: member.id, peer_urls: vec![wanted.clone()] };
-        self.call::<()>(&self.seeds[0], "Cluster/MemberUpdate", request, LONGEST_CHANGE).await?;
+        let update =
+            self.call::<()>(&self.seeds[0], "Cluster/MemberUpdate", request, LONGEST_CHANGE);
+        host.perform(format!("give etcd's member the peer URL {wanted}"), update).await?;
         Ok(true)
     }
 

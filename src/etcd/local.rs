@@ -18,21 +18,12 @@ const LONGEST_EXIT: Duration = Duration::from_secs(5);
 pub async fn stop(host: &Host, socket: &CriSocket, directory: &Path) -> Result<()> {
     // Containers outlive their runtime, so only etcd's own lock says whether it has stopped.
     let cause = stop_containers(host, socket).await.err().map(|error| format!(" ({error:#})"));
-    if host.is_dry_run() {
-        return Ok(());
-    }
     let database = super::data::database(directory);
     let seen = format!("a process still holds {}{}", database.display(), cause.unwrap_or_default());
-    let poll = async || {
-        Ok(if host.is_locked(&database) {
-            PollResult::pending(&seen)
-        } else {
-            PollResult::Ready(())
-        })
-    };
+    let poll = async || Ok(PollResult::ready_if(!host.is_locked(&database), &seen));
     Wait::new(host.events(), "etcd to stop", LONGEST_EXIT)
         .next_step("start the container runtime or stop that etcd yourself, then run this again")
-        .until(poll)
+        .until_in_effect(poll)
         .await
 }
 

@@ -26,6 +26,13 @@ impl<T> PollResult<T> {
         result.map_or_else(|error| Self::Pending(format!("{error:#}")), Self::Ready)
     }
 
+    pub fn ready_if(is_ready: bool, what_was_seen: impl Display) -> Self
+    where
+        T: Default,
+    {
+        if is_ready { Self::Ready(T::default()) } else { Self::pending(what_was_seen) }
+    }
+
     pub fn pending(what_was_seen: impl Display) -> Self {
         Self::Pending(what_was_seen.to_string())
     }
@@ -57,6 +64,14 @@ impl Wait {
 
     pub async fn until<T>(self, poll: impl AsyncFnMut() -> Result<PollResult<T>>) -> Result<T> {
         self.events.interrupt().or_cancel(self.poll_until_deadline(poll)).await
+    }
+
+    /// For the effect of a change. A dry run has made none, and so does not wait.
+    pub async fn until_in_effect(
+        self,
+        poll: impl AsyncFnMut() -> Result<PollResult<()>>,
+    ) -> Result<()> {
+        if self.events.changes().is_dry_run() { Ok(()) } else { self.until(poll).await }
     }
 
     async fn poll_until_deadline<T>(

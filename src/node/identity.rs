@@ -2,7 +2,11 @@
 
 use std::net::SocketAddr;
 
+use std::fmt;
+
 use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::components::kubelet;
@@ -14,6 +18,26 @@ use crate::io::host::{Host, paths};
 use crate::io::kube::Kubeconfig;
 use crate::pki::Certificate;
 use crate::report::error::{Code, Failure};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    ControlPlane,
+    #[default]
+    Worker,
+}
+
+impl Role {
+    pub fn of(is_control_plane: bool) -> Self {
+        if is_control_plane { Self::ControlPlane } else { Self::Worker }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
 
 pub fn is_control_plane(host: &Host) -> bool {
     host.exists(Component::ApiServer.manifest_path())

@@ -13,7 +13,7 @@ pub mod settings;
 pub use addresses::{NodeAddresses, with_node_ip};
 pub use boot::{enable_units, units};
 pub use identity::{
-    admin_kubeconfig, api_endpoint, cri_socket, endpoint_in, has_joined, is_control_plane,
+    Role, admin_kubeconfig, api_endpoint, cri_socket, endpoint_in, has_joined, is_control_plane,
     is_in_use, name, name_in, own_name, version,
 };
 pub use own_address::{require_address_of_etcd, require_address_of_kubelet};

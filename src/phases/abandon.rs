@@ -1,20 +1,57 @@
 //! `abandon`: ends a node's unfinished operation without finishing it, and says what that leaves.
 
 use anyhow::Result;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::node;
 use crate::node::preflight::Checks;
 use crate::node::record::{
     Action, ChangeKind, InProgress, Record, Settings, Step, StepState, Transaction,
 };
+use crate::report::result::CommandResult;
 use crate::rollout::{self, LeaseHolder};
-use crate::workflow::{Phase, Workflow};
+use crate::workflow::{CommandInput, Phase, Workflow};
 
 pub struct Abandon {
     pub unfinished: Option<InProgress>,
     pub record_is_unusable: bool,
     pub is_confirmed: bool,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AbandonResult {
+    node: Option<String>,
+    /// The command whose operation was abandoned.
+    abandoned: Option<&'static str>,
+    /// What abandoning leaves, as lines for people.
+    left: Vec<String>,
+    /// The new path of a record that was unusable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    record_set_aside: Option<String>,
+    #[serde(skip)]
+    found_nothing: bool,
+}
+
+impl CommandResult for AbandonResult {
+    fn text(&self) -> Option<String> {
+        if let Some(place) = &self.record_set_aside {
+            return Some(format!(
+                "The record is set aside as {place}. Pass --patches again to the next upgrade or reconfigure, if this node had any."
+            ));
+        }
+        if let Some(command) = self.abandoned {
+            return Some(format!(
+                "`{command}` is abandoned. Check the node with `kubestrap doctor`."
+            ));
+        }
+        self.found_nothing.then(|| "Nothing is unfinished on this node.".to_owned())
+    }
+}
+
+impl CommandInput for Abandon {
+    type Result = AbandonResult;
 }
 
 type Context = crate::workflow::Context<Abandon>;
@@ -41,7 +78,8 @@ async fn preflight(context: &Context) -> Result<()> {
     checks.finish()?;
     let node = node::own_name(&context.host).unwrap_or_else(|_| context.host.hostname());
     let left = unfinished.as_ref().map(what_is_left).unwrap_or_default();
-    context.events.facts(json!({"node": node, "abandoned": null, "left": left}));
+    context.result().node = Some(node.clone());
+    context.result().left.clone_from(&left);
     let question = match unfinished {
         Some(unfinished) => {
             let command = unfinished.command();
@@ -66,28 +104,18 @@ async fn run(context: &Context) -> Result<()> {
         None => Settings::default(),
     };
     // A run may have been killed between acquiring it and storing its transaction.
-    if node::is_control_plane(host) && !host.is_dry_run() {
+    if node::is_control_plane(host) {
         LeaseHolder::new(host, None).release().await;
     }
     if *record_is_unusable {
         let place = Record::set_aside(host)?;
-        if host.is_dry_run() {
-            return Ok(());
-        }
-        context.events.facts(json!({"recordSetAside": place.to_string_lossy()}));
-        context.events.output(format!(
-            "The record is set aside as {}. Pass --patches again to the next upgrade or reconfigure, if this node had any.",
-            place.display()
-        ));
+        context.note_done(|result| result.record_set_aside = Some(place.display().to_string()));
         return Ok(());
     }
     let Some(unfinished) = unfinished else {
-        context.events.output("Nothing is unfinished on this node.");
+        context.result().found_nothing = true;
         return Ok(());
     };
-    if host.is_dry_run() {
-        return Ok(());
-    }
     let previous = transaction.and_then(|it| it.previous.clone());
     if let Some(previous) = &previous {
         let command = previous.command();
@@ -99,11 +127,7 @@ async fn run(context: &Context) -> Result<()> {
         record.in_progress = previous;
         settings.apply_to(record);
     })?;
-    context.events.facts(json!({"abandoned": unfinished.command()}));
-    context.events.output(format!(
-        "`{}` is abandoned. Check the node with `kubestrap doctor`.",
-        unfinished.command()
-    ));
+    context.note_done(|result| result.abandoned = Some(unfinished.command()));
     Ok(())
 }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Node;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::cluster::{access, nodes};
 use crate::config::Timeouts;
@@ -15,7 +16,8 @@ use crate::io::kube::Cluster;
 use crate::io::wait::{PollResult, Wait};
 use crate::node;
 use crate::report::error::{Code, Failure};
-use crate::workflow::{Phase, Workflow};
+use crate::report::result::CommandResult;
+use crate::workflow::{CommandInput, Phase, Workflow};
 
 pub struct Maintenance {
     pub name: String,
@@ -24,6 +26,30 @@ pub struct Maintenance {
     pub allowed_losses: nodes::Losses,
     /// The node goes back into service only with this kubelet.
     pub kubelet: Option<Version>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MaintenanceResult {
+    node: String,
+    /// Whether the node is cordoned now. Null if the command did not get that far.
+    cordoned: Option<bool>,
+}
+
+impl CommandResult for MaintenanceResult {
+    fn text(&self) -> Option<String> {
+        let state = if self.cordoned? { "is drained" } else { "takes Pods again" };
+        Some(format!("{} {state}.", self.node))
+    }
+}
+
+impl CommandInput for Maintenance {
+    type Result = MaintenanceResult;
+
+    fn begin(context: &Context) -> Result<()> {
+        context.result().node.clone_from(&context.input.name);
+        Ok(())
+    }
 }
 
 type Context = crate::workflow::Context<Maintenance>;
@@ -42,7 +68,6 @@ pub fn uncordon_workflow() -> Workflow<Maintenance> {
 
 async fn find(context: &Context) -> Result<Node> {
     let Maintenance { name, cluster, .. } = &context.input;
-    context.events.facts(json!({"node": name}));
     let missing = || Failure::new(Code::Preflight, format!("there is no Node {name}"));
     Ok(cluster.get::<Node>("", name).await?.ok_or_else(missing)?)
 }
@@ -55,14 +80,13 @@ async fn drain(context: &Context) -> Result<()> {
         let message = format!("the kubelet of {name} is not alive, so its Pods may still run");
         bail!(Failure::new(Code::Failed, message).next_step("run `kubestrap doctor` there"));
     }
-    if !cluster.is_dry_run() {
-        context.events.output(format!("{name} is drained."));
-    }
+    context.note_done(|result| result.cordoned = Some(true));
     Ok(())
 }
 
 async fn uncordon(context: &Context) -> Result<()> {
     let Maintenance { name, cluster, limit, kubelet, .. } = &context.input;
+    find(context).await?;
     let poll = async || {
         let node = find(context).await?;
         let info = node.status.as_ref().and_then(|status| status.node_info.as_ref());
@@ -71,7 +95,6 @@ async fn uncordon(context: &Context) -> Result<()> {
             running.parse().is_ok_and(|it: Version| it.upstream() == wanted.upstream())
         };
         Ok(match kubelet {
-            _ if cluster.is_dry_run() => PollResult::Ready(()),
             Some(wanted) if !is_running(wanted) => {
                 PollResult::pending(format!("its kubelet is {running}, not {wanted}"))
             }
@@ -81,12 +104,10 @@ async fn uncordon(context: &Context) -> Result<()> {
     };
     Wait::new(&context.events, format!("Node {name}"), *limit)
         .next_step("check its kubelet with `kubestrap doctor` there, and run this again")
-        .until(poll)
+        .until_in_effect(poll)
         .await?;
     nodes::set_cordon(cluster, name, false).await?;
-    if !cluster.is_dry_run() {
-        context.events.output(format!("{name} takes Pods again."));
-    }
+    context.note_done(|result| result.cordoned = Some(false));
     Ok(())
 }
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Node;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 use tokio::sync::OnceCell;
 
 use crate::cluster::nodes;
@@ -13,7 +14,8 @@ use crate::config::{Endpoint, nearest};
 use crate::etcd::{Etcd, Member, Membership, Request, Verdict};
 use crate::io::kube::Cluster;
 use crate::report::error::{Code, Failure};
-use crate::workflow::{Phase, Workflow};
+use crate::report::result::CommandResult;
+use crate::workflow::{CommandInput, Phase, Workflow};
 
 /// etcd removes a member only once the rest have been connected for five seconds.
 const LONGEST_REMOVAL: Duration = Duration::from_secs(60);
@@ -42,6 +44,36 @@ pub struct RemoveNode {
 pub struct Found {
     node: Option<Node>,
     member: Option<Member>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RemoveNodeResult {
+    node: String,
+    /// Whether a Node or an etcd member was left to remove.
+    found: Option<bool>,
+    /// The id of its etcd member.
+    etcd_member: Option<String>,
+    #[serde(skip)]
+    is_removed: bool,
+}
+
+impl CommandResult for RemoveNodeResult {
+    fn text(&self) -> Option<String> {
+        self.is_removed.then(|| format!(
+            "{} is out of the cluster. If its machine still exists, run `kubestrap reset` there: its credentials are still valid.",
+            self.node
+        ))
+    }
+}
+
+impl CommandInput for RemoveNode {
+    type Result = RemoveNodeResult;
+
+    fn begin(context: &Context) -> Result<()> {
+        context.result().node.clone_from(&context.input.name);
+        Ok(())
+    }
 }
 
 type Context = crate::workflow::Context<RemoveNode>;
@@ -100,7 +132,8 @@ async fn preflight(context: &Context) -> Result<()> {
                 .next_step("run this on another control-plane node, or `kubestrap reset` here")
         );
     }
-    context.events.facts(json!({"node": name, "found": node.is_some() || member.is_some(), "etcdMember": member.as_ref().map(|it| format!("{:x}", it.id))}));
+    context.result().found = Some(node.is_some() || member.is_some());
+    context.result().etcd_member = member.as_ref().map(|it| format!("{:x}", it.id));
     if let (Some(etcd), Some(member)) = (etcd, member) {
         let request = Request::Remove(member.id);
         let is_allowed = |it: &Membership| it.may(request) == Verdict::Allowed;
@@ -218,10 +251,6 @@ async fn drain(context: &Context) -> Result<()> {
 async fn remove_member(context: &Context) -> Result<()> {
     let RemoveNode { name, own_name, cluster, etcd, .. } = &context.input;
     let (Some(etcd), Some(member)) = (etcd, &context.found().await?.member) else { return Ok(()) };
-    if context.host.is_dry_run() {
-        context.events.step(format!("would remove etcd member {member}"));
-        return Ok(());
-    }
     let membership = etcd.observe().await;
     let takes_writes = !membership.is_full();
     // A machine that died with the Lease would hold it for a long time.
@@ -232,7 +261,7 @@ async fn remove_member(context: &Context) -> Result<()> {
         if takes_writes {
             cluster.acquire_lease(own_name, LEASE_LENGTH, LEASE_LENGTH).await?;
         }
-        etcd.await_removal(&context.events, member, LONGEST_REMOVAL).await
+        etcd.await_removal(&context.host, member, LONGEST_REMOVAL).await
     };
     let outcome = removal.await;
     if takes_writes {
@@ -245,10 +274,6 @@ async fn remove_member(context: &Context) -> Result<()> {
 async fn delete_node(context: &Context) -> Result<()> {
     let (RemoveNode { name, cluster, .. }, found) = (&context.input, context.found().await?);
     cluster.delete::<Node>("", name).await?;
-    if !context.host.is_dry_run() && (found.node.is_some() || found.member.is_some()) {
-        context.events.output(format!(
-            "{name} is out of the cluster. If its machine still exists, run `kubestrap reset` there: its credentials are still valid."
-        ));
-    }
+    context.note_done(|result| result.is_removed = found.node.is_some() || found.member.is_some());
     Ok(())
 }

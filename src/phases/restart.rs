@@ -5,7 +5,8 @@ use std::rc::Rc;
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};
@@ -13,8 +14,9 @@ use crate::node;
 use crate::node::preflight::Checks;
 use crate::node::record::{Action, ChangeKind, Step, Transaction};
 use crate::report::error::{Code, Failure};
+use crate::report::result::CommandResult;
 use crate::rollout::{Backup, Rollout};
-use crate::workflow::{Phase, Workflow};
+use crate::workflow::{CommandInput, Phase, Workflow};
 
 const PHASE: &str = "restart";
 
@@ -32,6 +34,25 @@ pub struct Restart {
     pub rollout: Rc<Rollout>,
 }
 
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RestartResult {
+    node: Option<String>,
+    /// The components that were restarted and are healthy, in order.
+    restarted: Vec<String>,
+}
+
+impl CommandResult for RestartResult {
+    fn text(&self) -> Option<String> {
+        let names = self.restarted.join(", ");
+        (!names.is_empty()).then(|| format!("Restarted and healthy: {names}."))
+    }
+}
+
+impl CommandInput for Restart {
+    type Result = RestartResult;
+}
+
 type Context = crate::workflow::Context<Restart>;
 
 pub fn workflow() -> Workflow<Restart> {
@@ -47,7 +68,7 @@ async fn preflight(context: &Context) -> Result<()> {
     checks.root();
     checks.finish()?;
     let name = node::own_name(host)?;
-    context.events.facts(json!({"node": name, "restarted": []}));
+    context.result().node = Some(name.clone());
     steps(context)?;
     let question = format!("Restart {} on {name}", names(targets).join(", "));
     Ok(context.confirm(question, "--yes", *is_confirmed)?)
@@ -61,10 +82,7 @@ async fn restart(context: &Context) -> Result<()> {
         .await?;
     rollout.run_phase(PHASE).await?;
     rollout.commit()?;
-    if !context.host.is_dry_run() {
-        context.events.facts(json!({"restarted": names(targets)}));
-        context.events.output(format!("Restarted and healthy: {}.", names(targets).join(", ")));
-    }
+    context.note_done(|result| result.restarted = names(targets));
     Ok(())
 }
 

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 use jiff::Timestamp;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::cluster::encryption;
 use crate::components::static_pods::{self, Component};
@@ -14,7 +15,8 @@ use crate::node::archive::{self, Archive, Index, Writer};
 use crate::node::record::Record;
 use crate::node::{self, health};
 use crate::report::error::{Code, Failure, Report};
-use crate::workflow::{Phase, Workflow};
+use crate::report::result::CommandResult;
+use crate::workflow::{CommandInput, Phase, Workflow};
 
 pub struct Snapshot {
     /// Absolute.
@@ -22,6 +24,41 @@ pub struct Snapshot {
     pub etcd: Etcd,
     pub configuration: String,
     pub is_confirmed: bool,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SnapshotResult {
+    node: Option<String>,
+    /// The archive.
+    file: String,
+    /// etcd's revision when the snapshot began.
+    revision: Option<u64>,
+    /// The paths of the node's files in the archive.
+    files: Vec<String>,
+    /// The archive's size, once it is written.
+    bytes: Option<u64>,
+    #[serde(skip)]
+    is_restorable: bool,
+}
+
+impl CommandResult for SnapshotResult {
+    fn text(&self) -> Option<String> {
+        let (revision, megabytes) = (self.revision?, self.bytes? as f64 / 1e6);
+        self.is_restorable.then(|| format!(
+            "Saved revision {revision} and {} files in {} ({megabytes:.1} MB). It holds every key and Secret of the cluster: keep it safe, and off this machine.",
+            self.files.len(), self.file
+        ))
+    }
+}
+
+impl CommandInput for Snapshot {
+    type Result = SnapshotResult;
+
+    fn begin(context: &Context) -> Result<()> {
+        context.result().file = context.input.file.display().to_string();
+        Ok(())
+    }
 }
 
 type Context = crate::workflow::Context<Snapshot>;
@@ -86,26 +123,17 @@ async fn preflight(context: &Context) -> Result<()> {
             etcd::restore_image(image)
         ));
     }
-    remove_partial_archives(context, directory)?;
+    // A killed run leaves its archive under a hidden name, and that holds Secrets.
+    for path in host.remove_partial_files(directory)? {
+        let message = format!("{} was left by an interrupted run, and is deleted", path.display());
+        context.events.note(message);
+    }
     etcd::require_space(host, status.database_bytes, directory)?;
     Ok(context.confirm(
         format!("Replace {}", file.display()),
         "--yes",
         *is_confirmed || existing.is_none(),
     )?)
-}
-
-/// A killed run leaves one, under a hidden name, and it holds Secrets.
-fn remove_partial_archives(context: &Context, directory: &Path) -> Result<()> {
-    for path in context.host.partial_files(directory)? {
-        context.host.remove(&path)?;
-        context
-            .events
-            .note(format!("{} was left by an interrupted run, and is deleted", path.display()));
-    }
-    // They were no part of the node's state.
-    context.events.set_changed(false);
-    Ok(())
 }
 
 /// Why a blank host could not be restored from what this node has now.
@@ -153,8 +181,10 @@ async fn save(context: &Context) -> Result<()> {
         rendered_manifests: record.manifests,
         recorded_configuration: record.configuration,
     };
-    let names: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
-    context.events.facts(json!({"node": index.node, "file": file.to_string_lossy(), "revision": index.revision, "files": names}));
+    let names: Vec<_> = files.iter().map(|path| path.display().to_string()).collect();
+    context.result().node = Some(index.node.clone());
+    context.result().revision = Some(index.revision);
+    context.result().files.clone_from(&names);
     if host.is_dry_run() {
         context.events.output(format!(
             "# would write {} with etcd's snapshot and:\n{}",
@@ -177,8 +207,8 @@ async fn save(context: &Context) -> Result<()> {
     Archive::verify(staged.file.try_clone()?, file)?;
     let bytes = staged.file.metadata()?.len();
     context.events.interrupt().check()?;
-    staged.commit()?;
-    context.events.facts(json!({"bytes": bytes}));
+    host.commit_for_caller(staged)?;
+    context.result().bytes = Some(bytes);
     if let Some(problem) = restore_problem(context).await? {
         let message = format!(
             "{problem}, so `etcd restore` cannot use {}. The file is kept, since it has etcd's snapshot",
@@ -187,10 +217,7 @@ async fn save(context: &Context) -> Result<()> {
         let step = "fix that, and take another; to use this one, take etcd.snapshot out with tar and restore it with etcdutl";
         bail!(Failure::new(Code::Failed, message).next_step(step));
     }
-    context.events.output(format!(
-        "Saved revision {} and {} files in {} ({:.1} MB). It holds every key and Secret of the cluster: keep it safe, and off this machine.",
-        index.revision, files.len(), file.display(), bytes as f64 / 1e6
-    ));
+    context.result().is_restorable = true;
     Ok(())
 }
 

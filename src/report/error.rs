@@ -2,10 +2,11 @@
 
 use std::{fmt, io};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Why a command failed. Scripts match on these names, so they never change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     Failed,
@@ -41,7 +42,7 @@ impl Code {
 }
 
 /// What a failed command has left behind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Unchanged,
@@ -97,7 +98,7 @@ impl fmt::Display for Failure {
 impl std::error::Error for Failure {}
 
 /// An error as the user sees it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub code: Code,
@@ -111,10 +112,10 @@ pub struct Report {
 
 impl Report {
     /// For the end of a command, when it is known whether anything was changed.
-    pub fn at_exit(error: &anyhow::Error, has_changed: bool) -> Self {
+    pub fn at_exit(error: &anyhow::Error, is_work_begun: bool) -> Self {
         let mut report = Self::from(error);
         let is_stated = error.downcast_ref::<Failure>().is_some_and(|it| it.outcome.is_some());
-        if has_changed && !is_stated {
+        if is_work_begun && !is_stated {
             report.outcome = Outcome::HalfDone;
         }
         // Exit status 2 promises that nothing was changed.

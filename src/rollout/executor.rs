@@ -30,7 +30,7 @@ pub struct Executor<E> {
     command_line: Option<String>,
     is_single_phase: Cell<bool>,
     /// Whether the run had changed anything before its transaction began.
-    pub(super) had_changed: Cell<bool>,
+    pub(super) was_work_begun: Cell<bool>,
     /// Held once there is no way back, so that a signal cannot leave the node half way.
     deferral: RefCell<Option<Deferral>>,
 }
@@ -43,7 +43,7 @@ impl<E: Effects> Executor<E> {
             may_hold_lease: Cell::default(),
             command_line: None,
             is_single_phase: Cell::default(),
-            had_changed: Cell::new(true),
+            was_work_begun: Cell::new(true),
             deferral: RefCell::default(),
         }
     }
@@ -98,12 +98,12 @@ impl<E: Effects> Executor<E> {
             other => plan.previous = other,
         }
         let events = self.effects.events();
-        self.had_changed.set(events.has_changed());
+        self.was_work_begun.set(events.changes().is_work_begun());
         events.interrupt().check()?;
         self.effects
             .back_up(&plan)
             .await
-            .inspect_err(|_| events.set_changed(self.had_changed.get()))?;
+            .inspect_err(|_| events.changes().set_work_begun(self.was_work_begun.get()))?;
         self.store(plan, Settings::default())
     }
 

@@ -59,7 +59,9 @@ impl LeaseHolder {
 
     /// Also one that an earlier run on this node has left.
     pub async fn release(&self) {
-        self.release_through(&[]).await;
+        if !self.host.is_dry_run() {
+            self.release_through(&[]).await;
+        }
     }
 
     /// For a node whose own API server has lost its etcd. Empty `others` stand for any.

@@ -29,7 +29,7 @@ impl<E: Effects> Executor<E> {
         }
         match self.undo_all(&cause).await {
             Ok(undone) if !undone.has_undone && undone.kept.is_empty() => {
-                events.set_changed(self.had_changed.get());
+                events.changes().set_work_begun(self.was_work_begun.get());
                 error
             }
             Ok(undone) => undone.into_failure(&transaction, &cause).into(),

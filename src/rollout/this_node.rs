@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::effects::Effects;
 use super::static_pod_replacer::StaticPodReplacer;
-use super::{Backup, LeaseHolder, data};
+use super::{Backup, Executor, LeaseHolder, data};
 use crate::cluster::encryption;
 use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};
@@ -185,6 +185,14 @@ impl ThisNode {
     }
 }
 
+impl Executor<ThisNode> {
+    /// The directory of the transaction's backup, if anything was saved in it.
+    pub fn saved_backup(&self) -> Option<String> {
+        let backup = self.backup().filter(|it| self.effects.host.exists(it.directory()))?;
+        Some(backup.directory().display().to_string())
+    }
+}
+
 impl Effects for ThisNode {
     fn events(&self) -> &Events {
         self.host.events()
@@ -195,6 +203,7 @@ impl Effects for ThisNode {
     }
 
     fn save(&self, in_progress: Option<InProgress>, settings: Settings) -> Result<()> {
+        // Steps hold keys, which a dry run must not leave in its directory.
         if self.host.is_dry_run() {
             return Ok(());
         }
@@ -231,7 +240,7 @@ impl Effects for ThisNode {
     }
 
     async fn release_lease(&self) {
-        if node::is_control_plane(&self.host) && !self.host.is_dry_run() {
+        if node::is_control_plane(&self.host) {
             self.lease.release().await;
         }
     }

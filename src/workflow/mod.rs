@@ -7,7 +7,9 @@ mod phase;
 mod selection;
 mod session;
 
+use std::cell::{RefCell, RefMut};
 use std::fmt::Display;
+use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use tokio::time::Instant;
@@ -20,18 +22,47 @@ pub use session::Session;
 use crate::io::host::Host;
 use crate::report::error::{Code, Failure};
 use crate::report::events::{Event, Events};
+use crate::report::result::CommandResult;
 
-/// What every phase of one run shares: the machine, a voice, and the command's own input.
-pub struct Context<Input> {
+/// What a command hands to its phases.
+pub trait CommandInput: Sized {
+    type Result: CommandResult + Default;
+
+    /// Runs before the first phase.
+    fn begin(_context: &Context<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs after the last phase, or after the one that failed.
+    async fn end(_context: &Context<Self>, outcome: Result<()>) -> Result<()> {
+        outcome
+    }
+}
+
+/// What every phase of one run shares: the machine, the events, and the command's input and result.
+pub struct Context<Input: CommandInput> {
     pub host: Host,
     pub events: Events,
     pub selection: Selection,
     pub input: Input,
+    result: RefCell<Input::Result>,
 }
 
-impl<Input> Context<Input> {
+impl<Input: CommandInput> Context<Input> {
     pub fn new(host: Host, selection: Selection, input: Input) -> Self {
-        Self { events: host.events().clone(), host, selection, input }
+        Self { events: host.events().clone(), host, selection, input, result: RefCell::default() }
+    }
+
+    /// Phases fill it in as they go, so that a run that fails still tells what it got to know.
+    pub fn result(&self) -> RefMut<'_, Input::Result> {
+        self.result.borrow_mut()
+    }
+
+    /// For the part of the result that tells of a change, which a dry run has not made.
+    pub fn note_done(&self, note: impl FnOnce(&mut Input::Result)) {
+        if !self.host.is_dry_run() {
+            note(&mut self.result());
+        }
     }
 
     /// Asks, unless `flag` was given or this is a dry run.
@@ -50,14 +81,26 @@ impl<Input> Context<Input> {
     }
 }
 
-impl<Input> Workflow<Input> {
-    /// Runs the selected phases in order, stopping at the first that fails.
+impl<Input: CommandInput> Workflow<Input> {
+    /// Runs the selected phases in order, stopping at the first that fails, and emits the result.
     pub async fn run(&self, context: &Context<Input>) -> Result<()> {
-        let (events, selection) = (&context.events, &context.selection);
-        if let Some(directory) = context.host.dry_run_directory() {
-            events.emit(Event::DryRunStarted);
-            events.facts(serde_json::json!({"dryRunFolder": directory.to_string_lossy()}));
+        let events = &context.events;
+        Input::begin(context)?;
+        let dry_run_directory = context.host.dry_run_directory().map(Path::to_string_lossy);
+        if let Some(directory) = &dry_run_directory {
+            events.emit(Event::DryRunStarted { directory: directory.to_string() });
         }
+        let outcome = self.run_phases(context).await;
+        let outcome = Input::end(context, outcome).await;
+        events.result(&*context.result());
+        if let (Some(directory), Ok(())) = (dry_run_directory, &outcome) {
+            events.note(format!("dry run: nothing was changed; its files are in {directory}"));
+        }
+        outcome
+    }
+
+    async fn run_phases(&self, context: &Context<Input>) -> Result<()> {
+        let (events, selection) = (&context.events, &context.selection);
         for (path, phase) in self.leaves() {
             if !selection.covers(&path) {
                 continue;
@@ -78,24 +121,26 @@ impl<Input> Workflow<Input> {
             events.interrupt().attribute(result).with_context(|| format!("phase {path}"))?;
             events.emit(Event::PhaseFinished { phase: path, took: started.elapsed() });
         }
-        if let Some(directory) = context.host.dry_run_directory() {
-            events.note(format!(
-                "dry run: nothing was changed; its files are in {}",
-                directory.display()
-            ));
-        }
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::cell::RefCell;
-
     use super::*;
     use crate::report::events::Recorder;
 
     type Log = RefCell<Vec<&'static str>>;
+
+    impl CommandInput for Log {
+        type Result = ();
+    }
+
+    impl CommandResult for () {
+        fn text(&self) -> Option<String> {
+            None
+        }
+    }
 
     fn logged(name: &'static str) -> Phase<Log> {
         Phase::new(name, "", async move |context: &Context<Log>| {

@@ -3,14 +3,14 @@
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
 
-use super::Context;
+use super::{CommandInput, Context};
 
 /// Lets async functions and closures that borrow the context be stored side by side.
-trait Action<Input> {
+trait Action<Input: CommandInput> {
     fn run<'a>(&'a self, context: &'a Context<Input>) -> LocalBoxFuture<'a, Result<()>>;
 }
 
-impl<Input, F: AsyncFn(&Context<Input>) -> Result<()>> Action<Input> for F {
+impl<Input: CommandInput, F: AsyncFn(&Context<Input>) -> Result<()>> Action<Input> for F {
     fn run<'a>(&'a self, context: &'a Context<Input>) -> LocalBoxFuture<'a, Result<()>> {
         Box::pin(self(context))
     }
@@ -19,7 +19,7 @@ impl<Input, F: AsyncFn(&Context<Input>) -> Result<()>> Action<Input> for F {
 type Condition<Input> = Box<dyn Fn(&Context<Input>) -> Option<&'static str>>;
 
 /// Either one step of work, or a group of such steps.
-pub struct Phase<Input> {
+pub struct Phase<Input: CommandInput> {
     pub name: &'static str,
     pub about: String,
     pub children: Vec<Phase<Input>>,
@@ -27,7 +27,7 @@ pub struct Phase<Input> {
     conditions: Vec<Condition<Input>>,
 }
 
-impl<Input> Phase<Input> {
+impl<Input: CommandInput> Phase<Input> {
     pub fn new(
         name: &'static str,
         about: impl Into<String>,
@@ -67,11 +67,11 @@ impl<Input> Phase<Input> {
     }
 }
 
-pub struct Workflow<Input> {
+pub struct Workflow<Input: CommandInput> {
     pub phases: Vec<Phase<Input>>,
 }
 
-impl<Input> Workflow<Input> {
+impl<Input: CommandInput> Workflow<Input> {
     pub fn new(phases: Vec<Phase<Input>>) -> Self {
         Self { phases }
     }

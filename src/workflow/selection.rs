@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Workflow;
+use super::{CommandInput, Workflow};
 use crate::config::nearest;
 use crate::report::error::{Code, Failure};
 
@@ -40,7 +40,7 @@ fn is_within(path: &str, ancestor: &str) -> bool {
     path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-impl<Input> Workflow<Input> {
+impl<Input: CommandInput> Workflow<Input> {
     /// Selects the phase or group `only`, or else all but `skipped`. Naming a phase outranks a
     /// file's `skipPhases`: that is how a phase left out of the first run is made up for later.
     pub fn select(&self, only: Option<&str>, skipped: &[String]) -> Result<Selection> {

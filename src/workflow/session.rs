@@ -40,7 +40,7 @@ impl Session {
             let reader = Host::ignore_unreadable(events);
             let recovered = Box::pin(recover(&rollout, command, |it| observe(&reader, it))).await;
             // An outcome is about this command's own work. A failed recovery states its own.
-            events.set_changed(false);
+            events.changes().set_work_begun(false);
             found = recovered?;
         }
         let session = Self { rollout, found, record_is_unusable };

@@ -82,7 +82,7 @@ async fn renew(invocation: &Invocation, name: &str, session: Option<&Session>) -
         cluster,
         progress: Default::default(),
     };
-    renew::run(&Context::new(host, Selection::default(), input)).await
+    renew::workflow().run(&Context::new(host, Selection::default(), input)).await
 }
 
 fn restart(

@@ -208,7 +208,8 @@ async fn run_phases(invocation: &Invocation, sources: Sources, only: Option<Stri
         config_source,
         list_source,
     };
-    init::run(&Context::new(host, selection, Init::new(config, options, stage, patches, manifests)))
+    init::workflow()
+        .run(&Context::new(host, selection, Init::new(config, options, stage, patches, manifests)))
         .await
 }
 

@@ -261,5 +261,5 @@ async fn upgrade(
         rollout: session.rollout.clone(),
         changes: OnceCell::new(),
     };
-    upgrade::run(&workflow, &Context::new(host, selection, input)).await
+    workflow.run(&Context::new(host, selection, input)).await
 }

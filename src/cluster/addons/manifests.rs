@@ -96,13 +96,13 @@ pub async fn install(cluster: &Cluster, manifests: &Manifests) -> Result<StoredA
             definitions.extend((entry.stage == Stage::Definition).then(|| id.clone()));
             objects.extend(listed.insert(format!("{id:?}")).then_some(id));
         }
-        for definition in definitions.iter().filter(|_| !cluster.is_dry_run()) {
+        for definition in &definitions {
             Wait::new(
                 cluster.events(),
                 format!("{definition} to be established"),
                 cluster.timeout(),
             )
-            .until(async || establishment(definition, cluster.get_any(definition).await?))
+            .until_in_effect(async || establishment(definition, cluster.get_any(definition).await?))
             .await?;
         }
     }

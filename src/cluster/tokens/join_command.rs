@@ -4,16 +4,11 @@ use anyhow::{Context, Result};
 
 use crate::config::{CaPin, CertificateKey, Endpoint, Token};
 use crate::io::kube::Kubeconfig;
+use crate::node::Role;
 use crate::pki::Certificate;
 
 const WITHHELD: &str = "<value withheld>";
 const HTTPS_PORT: u16 = 443;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Worker,
-    ControlPlane,
-}
 
 #[derive(Clone, Debug)]
 pub struct JoinCommand {

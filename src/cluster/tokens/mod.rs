@@ -10,12 +10,13 @@ mod tests;
 
 use anyhow::{Context, Result};
 
+pub use crate::node::Role;
 pub use access::{
     allow_cluster_admins, allow_joins, allow_kubelet_client, await_admin_rights, join_permissions,
     kubelet_client_binding,
 };
 pub use head_start::create_controller_accounts;
-pub use join_command::{JoinCommand, Role};
+pub use join_command::JoinCommand;
 pub use secret::{StoredToken, secret_name};
 pub use store::{create, delete, ensure, id_of, list};
 

@@ -16,9 +16,7 @@ const LOG_LINES: usize = 1000;
 
 pub async fn restart(host: &Host) -> Result<()> {
     host.restart_service(UNIT).await?;
-    if !host.is_dry_run() {
-        host.events().step("started the kubelet");
-    }
+    host.events().done("started the kubelet");
     Ok(())
 }
 

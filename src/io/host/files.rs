@@ -165,7 +165,8 @@ impl Host {
         file_mode: FileMode,
     ) -> Result<bool> {
         let (path, content) = (path.as_ref(), content.as_ref());
-        let changed = self.read(path)?.as_deref() != Some(content);
+        let before = self.read(path)?;
+        let changed = before.as_deref() != Some(content);
         // A dry run's directory shows the whole result, unchanged files too.
         if let Some(overlay) = &self.overlay {
             overlay.set(path, Some(content.to_owned()));
@@ -174,7 +175,7 @@ impl Host {
             self.write_with(path, file_mode, |file| file.write_all(shown.as_bytes()))?;
         } else if changed {
             self.write_with(path, file_mode, |file| file.write_all(content))?;
-            self.events.set_changed(true);
+            self.events.changes().note_write(path, before, content);
         }
         if changed {
             let verb = if self.is_dry_run() { "would write" } else { "wrote" };
@@ -187,9 +188,9 @@ impl Host {
         files.iter().try_for_each(|it| self.write(&it.path, &it.content, it.file_mode).map(drop))
     }
 
-    /// The files that killed runs have left half written in `directory`. Links are left out, and
-    /// so is a file that a run on another machine still holds.
-    pub fn partial_files(&self, directory: &Path) -> Result<Vec<PathBuf>> {
+    /// Removes and returns the files that killed runs have left half written in `directory`. Links
+    /// are left out, and so is a file that a run on another machine still holds.
+    pub fn remove_partial_files(&self, directory: &Path) -> Result<Vec<PathBuf>> {
         let mut entries = self.list(directory)?;
         entries.retain(|path| {
             path.extension().is_some_and(|ending| ending == PARTIAL)
@@ -197,6 +198,12 @@ impl Host {
                 && path.symlink_metadata().is_ok_and(|it| it.is_file())
                 && !self.is_locked(path)
         });
+        // They are no part of the node's state.
+        let was_work_begun = self.events.changes().is_work_begun();
+        for path in &entries {
+            self.remove(path)?;
+        }
+        self.events.changes().set_work_begun(was_work_begun);
         Ok(entries)
     }
 
@@ -225,7 +232,7 @@ impl Host {
         match fs::remove_file(path).and_then(|()| sync_directory_of(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             result => {
-                self.events.set_changed(true);
+                self.events.changes().note();
                 result.map(|()| true).with_context(|| format!("cannot remove {}", path.display()))
             }
         }

@@ -24,8 +24,11 @@ mod space;
 mod staged;
 mod system;
 
+use std::fmt::Display;
 use std::path::Path;
 use std::rc::Rc;
+
+use anyhow::Result;
 
 pub use aside::is_kept_data;
 pub use files::{FileMode, PlannedFile};
@@ -53,6 +56,7 @@ impl Host {
     }
 
     pub fn dry_run(events: &Events, overlay: Overlay) -> Self {
+        events.changes().start_dry_run();
         Self { events: events.clone(), overlay: Some(Rc::new(overlay)), ignores_unreadable: true }
     }
 
@@ -73,13 +77,22 @@ impl Host {
         self.overlay.as_deref().map(Overlay::directory)
     }
 
+    /// Makes a change for which `Host` has no method, such as one to etcd. A dry run only names it.
+    pub async fn perform<T: Default>(
+        &self,
+        action: impl Display,
+        change: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        if self.only_reports(format_args!("{action}")) { Ok(T::default()) } else { change.await }
+    }
+
     /// In a dry run, reports `action` and returns true: the caller then leaves it undone.
     /// Otherwise the run counts as having changed the node.
     fn only_reports(&self, action: std::fmt::Arguments<'_>) -> bool {
         if self.is_dry_run() {
             self.events.step(format!("would {action}"));
         } else {
-            self.events.set_changed(true);
+            self.events.changes().note();
         }
         self.is_dry_run()
     }

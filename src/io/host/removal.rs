@@ -54,7 +54,8 @@ impl Host {
     /// `directory` itself may be a link or a mount point.
     pub fn empty_directory(&self, directory: &Path) -> Result<Vec<Kept>> {
         let Some(real) = self.real_directory(directory)? else { return Ok(Vec::new()) };
-        if self.only_reports(format_args!("empty {}", directory.display())) {
+        let is_empty = std::fs::read_dir(&real).is_ok_and(|mut entries| entries.next().is_none());
+        if is_empty || self.only_reports(format_args!("empty {}", directory.display())) {
             return Ok(Vec::new());
         }
         let kept = empty(&real, mounts_below(&real)?);

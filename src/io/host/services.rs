@@ -14,6 +14,8 @@ pub struct ServiceState {
     /// It could start with the machine, and does not.
     pub is_disabled: bool,
     pub running: bool,
+    /// It has no process, and systemd is not about to start one.
+    pub is_stopped: bool,
     /// Its last start ended with an error, and it is down or waiting to be restarted.
     pub failed: bool,
     /// Names the unit's latest start, for [`Host::service_log`].
@@ -34,6 +36,8 @@ impl ServiceState {
                 "disabled" | "enabled-runtime" | "linked"
             ),
             running,
+            is_stopped: matches!(value("ActiveState"), "inactive" | "failed")
+                && value("Job").is_empty(),
             failed: !running && !matches!(value("Result"), "" | "success"),
             invocation: value("InvocationID").to_owned(),
         }
@@ -50,7 +54,7 @@ impl Host {
         if !has_systemd() {
             return Ok(None);
         }
-        let properties = "--property=LoadState,UnitFileState,ActiveState,Result,InvocationID";
+        let properties = "--property=LoadState,UnitFileState,ActiveState,Result,InvocationID,Job";
         let answer = output_of("systemctl", &["show", properties, unit]).await?;
         Ok(answer.as_deref().map(ServiceState::parse))
     }
@@ -113,6 +117,10 @@ impl Host {
     }
 
     pub async fn stop_service(&self, unit: &str) -> Result<()> {
+        let state = self.service_state(unit).await?;
+        if state.is_some_and(|it| !it.installed || it.is_stopped) {
+            return Ok(());
+        }
         self.control_service("stop", unit).await
     }
 
@@ -144,5 +152,6 @@ mod tests {
             "Result=exit-code\nLoadState=loaded\nActiveState=activating\nUnitFileState=enabled\n",
         );
         assert!(state.installed && !state.is_disabled && state.failed && !state.running);
+        assert!(!state.is_stopped);
     }
 }

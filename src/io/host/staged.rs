@@ -35,6 +35,13 @@ impl Host {
         self.stage_as(path, FileMode::Private, Owner::Caller)
     }
 
+    /// For a file from [`Self::stage_for_caller`].
+    pub fn commit_for_caller(&self, staged: Staged) -> Result<()> {
+        staged.commit()?;
+        self.events.changes().note_outside_node();
+        Ok(())
+    }
+
     /// Whoever owns a link decides where the file goes.
     pub fn refuse_foreign_links(&self, path: &Path) -> Result<()> {
         let (caller, mut paths) = (rustix::process::geteuid().as_raw(), vec![path.to_owned()]);

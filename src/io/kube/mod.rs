@@ -56,6 +56,7 @@ impl Cluster {
 
     /// Reads still reach the server; changes are only shown.
     pub fn dry_run(self) -> Self {
+        self.events.changes().start_dry_run();
         Self { planned: Some(Planned::default()), ..self }
     }
 

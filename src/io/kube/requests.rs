@@ -107,7 +107,7 @@ impl Cluster {
         // A write that got no answer may have been made. Holding the Lease is no change.
         let is_rejected = answer.as_ref().is_err_and(|error| error.is::<Rejection>());
         if method != Method::GET && !is_rejected && !path.contains("/leases") {
-            self.events.set_changed(true);
+            self.events.changes().note();
         }
         let answer = answer?;
         serde_json::from_slice(&answer.body).context("the API server's answer is not JSON")

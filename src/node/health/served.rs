@@ -13,9 +13,6 @@ use crate::pki::Certificate;
 
 /// Of this node's API server and etcd. Both read a new one without a restart.
 pub async fn await_served_certificates(host: &Host, limit: Duration) -> Result<()> {
-    if host.is_dry_run() {
-        return Ok(());
-    }
     for (component, flag) in
         [(Component::Etcd, "cert-file"), (Component::ApiServer, "tls-cert-file")]
     {
@@ -38,7 +35,7 @@ pub async fn await_served_certificates(host: &Host, limit: Duration) -> Result<(
             })
         };
         Wait::new(host.events(), format!("{component} to serve {}", file.display()), limit)
-            .until(poll)
+            .until_in_effect(poll)
             .await?;
         host.events().step(format!(
             "{component} serves {}, valid until {}",

@@ -7,19 +7,19 @@ mod next_start;
 mod objects;
 mod this_node;
 
-use std::cell::RefCell;
 use std::fmt::Display;
 
 use anyhow::{Result, bail};
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::config::InitConfig;
 use crate::io::kube::Cluster;
 use crate::node::preflight::{Finding, Severity};
 use crate::node::record::Record;
 use crate::report::error::{Code, Failure, Report};
-use crate::workflow::{Phase, Workflow};
+use crate::report::result::CommandResult;
+use crate::workflow::{CommandInput, Phase, Workflow};
 
 pub struct Doctor {
     /// With the API down, only what this node's files tell.
@@ -29,10 +29,16 @@ pub struct Doctor {
     pub is_control_plane: bool,
     /// Makes a problem of what departs from the stored configuration.
     pub fails_on_drift: bool,
-    pub diagnoses: RefCell<Vec<Diagnosis>>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DoctorResult {
+    node: String,
+    findings: Vec<Diagnosis>,
+}
+
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Diagnosis {
     check: String,
@@ -78,11 +84,11 @@ impl Context {
     ) {
         let (check, message, next_step) =
             (check.to_owned(), message.to_string(), next_step.to_string());
-        self.input.diagnoses.borrow_mut().push(Diagnosis { check, severity, message, next_step });
+        self.result().findings.push(Diagnosis { check, severity, message, next_step });
     }
 
     fn has_found(&self, check: &str) -> bool {
-        self.input.diagnoses.borrow().iter().any(|it| it.check == check)
+        self.result().findings.iter().any(|it| it.check == check)
     }
 
     /// For a phase that restores something from settings which the cluster can no longer tell.
@@ -167,29 +173,40 @@ pub fn workflow() -> Workflow<Doctor> {
     ])
 }
 
-pub async fn run(context: &Context) -> Result<()> {
-    workflow().run(context).await?;
-    let diagnoses = context.input.diagnoses.take();
-    context.events.facts(json!({"node": context.node_name(), "findings": diagnoses}));
-    for Diagnosis { check, severity, message, next_step } in &diagnoses {
-        let label = if *severity == Severity::Failure { "PROBLEM" } else { "WARNING" };
-        context.events.output(format!(
-            "{label} [{check}] {}\n  next: {next_step}",
-            message.replace('\n', "\n  ")
-        ));
+impl DoctorResult {
+    fn problems(&self) -> usize {
+        self.findings.iter().filter(|it| it.severity == Severity::Failure).count()
     }
-    match diagnoses.iter().filter(|it| it.severity == Severity::Failure).count() {
-        0 if diagnoses.is_empty() => {
-            context.events.output(format!("No problems found on {}.", context.node_name()))
+}
+
+impl CommandResult for DoctorResult {
+    fn text(&self) -> Option<String> {
+        let mut lines = Vec::new();
+        for Diagnosis { check, severity, message, next_step } in &self.findings {
+            let label = if *severity == Severity::Failure { "PROBLEM" } else { "WARNING" };
+            let message = message.replace('\n', "\n  ");
+            lines.push(format!("{label} [{check}] {message}\n  next: {next_step}"));
         }
-        0 => context
-            .events
-            .output(format!("Nothing worse than warnings on {}.", context.node_name())),
-        1 => bail!(Failure::new(Code::Unhealthy, "found a problem")),
-        count => bail!(Failure::new(
-            Code::Unhealthy,
-            format!("found {count} problems; one may be the cause of others")
-        )),
+        if self.findings.is_empty() {
+            lines.push(format!("No problems found on {}.", self.node));
+        } else if self.problems() == 0 {
+            lines.push(format!("Nothing worse than warnings on {}.", self.node));
+        }
+        Some(lines.join("\n"))
     }
-    Ok(())
+}
+
+impl CommandInput for Doctor {
+    type Result = DoctorResult;
+
+    async fn end(context: &Context, outcome: Result<()>) -> Result<()> {
+        context.result().node = context.node_name().to_owned();
+        outcome?;
+        let message = match context.result().problems() {
+            0 => return Ok(()),
+            1 => "found a problem".to_owned(),
+            count => format!("found {count} problems; one may be the cause of others"),
+        };
+        bail!(Failure::new(Code::Unhealthy, message))
+    }
 }

@@ -142,7 +142,7 @@ fn choose(
 }
 
 fn announce(context: &Context<Init>, token: &Token) {
-    if !context.input.options.withhold_token && !context.host.is_dry_run() {
+    if context.shows_token() {
         // Scripts look for this line on standard output, in these words.
         context.events.output(format!("[bootstrap-token] Using token: {}", token.reveal()));
     }

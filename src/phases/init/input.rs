@@ -120,6 +120,15 @@ impl Context<Init> {
         checks.finish()
     }
 
+    /// A dry run's secrets open nothing, and would only mislead a script.
+    pub(super) fn shows_token(&self) -> bool {
+        !self.input.options.withhold_token && !self.host.is_dry_run()
+    }
+
+    pub(super) fn shows_certificate_key(&self) -> bool {
+        !self.input.options.withhold_certificate_key && !self.host.is_dry_run()
+    }
+
     pub(super) fn node_name(&self) -> &str {
         &self.input.config.init.node_registration.name
     }

@@ -102,7 +102,7 @@ async fn await_health(context: &Context<Init>) -> Result<()> {
         // The earlier run may have had another configuration, and its containers still answer.
         watch.until_new_containers_are_healthy(limit).await?;
         if let Some(etcd) = Etcd::on_this_node(host)?
-            && etcd.correct_sole_member().await?
+            && etcd.correct_sole_member(&context.host).await?
         {
             context.events.step("gave etcd's member its corrected address");
         }

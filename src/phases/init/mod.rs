@@ -8,19 +8,21 @@ mod kubelet;
 mod manifests;
 pub mod objects;
 mod preflight;
+mod result;
 mod show_join_command;
 mod upload_certs;
 mod upload_config;
 
 use anyhow::Result;
-use serde_json::json;
 
 pub use input::{ConfigSource, Init, Options};
+pub use result::InitResult;
 
 use crate::cluster::encryption;
 use crate::cluster::nodes;
+use crate::node::Role;
 use crate::node::record::Record;
-use crate::workflow::{Context, Phase, Workflow};
+use crate::workflow::{CommandInput, Context, Phase, Workflow};
 
 pub fn workflow() -> Workflow<Init> {
     Workflow::new(vec![
@@ -41,24 +43,32 @@ pub fn workflow() -> Workflow<Init> {
     ])
 }
 
-pub async fn run(context: &Context<Init>) -> Result<()> {
-    context.try_patches()?;
-    let (selection, version) =
-        (&context.selection, &context.input.config.cluster.kubernetes_version);
-    context.events.facts(
-        json!({"node": context.node_name(), "role": "control-plane", "kubernetesVersion": version}),
-    );
-    workflow().run(context).await?;
-    if selection.is_whole()
-        && selection.runs("bootstrap-token")
-        && !selection.runs("show-join-command")
-    {
-        show_join_command::report(context)?;
+impl CommandInput for Init {
+    type Result = InitResult;
+
+    fn begin(context: &Context<Self>) -> Result<()> {
+        context.try_patches()?;
+        let mut result = context.result();
+        result.node = context.node_name().to_owned();
+        result.role = Role::ControlPlane;
+        result.kubernetes_version = Some(context.input.config.cluster.kubernetes_version.clone());
+        Ok(())
     }
-    if selection.is_whole() && !context.input.is_finished() {
-        Record::update(&context.host, Record::end_whole_init)?;
+
+    async fn end(context: &Context<Self>, outcome: Result<()>) -> Result<()> {
+        outcome?;
+        let selection = &context.selection;
+        if !selection.is_whole() {
+            return Ok(());
+        }
+        if selection.runs("bootstrap-token") && !selection.runs("show-join-command") {
+            show_join_command::report(context)?;
+        }
+        if !context.input.is_finished() {
+            Record::update(&context.host, Record::end_whole_init)?;
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 async fn mark(context: &Context<Init>) -> Result<()> {

@@ -34,8 +34,8 @@ async fn run(context: &Context<Init>) -> Result<()> {
         context.events.step("uploaded the certificates, for two hours");
     }
     context.save_secret(|record| record.certificate_key = Some(key.clone()))?;
-    if !context.input.options.withhold_certificate_key && !host.is_dry_run() {
-        context.events.facts(serde_json::json!({"certificateKey": key.reveal()}));
+    if context.shows_certificate_key() {
+        context.result().certificate_key = Some(key.reveal());
         // Scripts take the last line, or the one after these words.
         context.events.output(format!("[upload-certs] Using certificate key:\n{}", key.reveal()));
     }

@@ -233,7 +233,7 @@ impl<'a> Joiner<'a> {
                         format!("learner {} is ahead, and has not been promoted", other.member);
                     return Ok(PollResult::Pending(ahead));
                 }
-                Ok(match self.etcd.add_self_as_learner(&membership).await {
+                Ok(match self.etcd.add_self_as_learner(&self.context.host, &membership).await {
                     Ok(members) => PollResult::Ready(Some(members)),
                     Err(error) => PollResult::Pending(
                         membership.unhealthy_voters().unwrap_or(format!("{error:#}")),
@@ -291,7 +291,10 @@ impl<'a> Joiner<'a> {
                     PollResult::pending(format!("it has not reached the others{container}"))
                 }
                 Some(member) if member.is_learner => PollResult::retry_on_error(
-                    self.etcd.promote(&membership, member.id).await.map(|()| None),
+                    self.etcd
+                        .promote(&self.context.host, &membership, member.id)
+                        .await
+                        .map(|()| None),
                 ),
                 Some(_) => PollResult::Ready(None),
             })
@@ -315,7 +318,7 @@ impl<'a> Joiner<'a> {
             match own(&membership) {
                 Some(member) if member.is_learner => {
                     was_learner = true;
-                    self.etcd.remove(&membership, member.id).await.map(|()| true)
+                    self.etcd.remove(host, &membership, member).await.map(|()| true)
                 }
                 Some(_) => Ok(false),
                 // The answer to an earlier attempt may have been lost.

@@ -9,13 +9,17 @@ mod name;
 mod preflight;
 
 use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 pub use input::Join;
 
 use super::Stage;
 use crate::components::static_pods::Component;
+use crate::node::Role;
 use crate::node::record::Record;
-use crate::workflow::{Context, Phase, Workflow};
+use crate::report::result::CommandResult;
+use crate::workflow::{CommandInput, Context, Phase, Workflow};
 
 const WAIT_BOOTSTRAP: &str = "kubelet-wait-bootstrap";
 const MARK: &str = "control-plane-join/mark-control-plane";
@@ -77,22 +81,47 @@ pub fn workflow() -> Workflow<Join> {
     ])
 }
 
-pub async fn run(context: &Context<Join>) -> Result<()> {
-    let kind = if context.is_control_plane() { "control-plane" } else { "worker" };
-    context.events.facts(serde_json::json!({"node": context.node_name(), "role": kind}));
-    workflow().run(context).await?;
-    let selection = &context.selection;
-    let is_last =
-        if context.is_control_plane() && !selection.is_whole() { MARK } else { WAIT_BOOTSTRAP };
-    if selection.runs(is_last) && !context.host.is_dry_run() {
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JoinResult {
+    node: String,
+    role: Role,
+    #[serde(skip)]
+    has_joined: bool,
+}
+
+impl CommandResult for JoinResult {
+    fn text(&self) -> Option<String> {
+        let role = if self.role == Role::Worker { "worker" } else { "control-plane node" };
+        // Scripts look for the first words of this line.
+        self.has_joined
+            .then(|| format!("This node has joined the cluster as {role} {}.", self.node))
+    }
+}
+
+impl CommandInput for Join {
+    type Result = JoinResult;
+
+    fn begin(context: &Context<Self>) -> Result<()> {
+        context.result().node = context.node_name().to_owned();
+        context.result().role = Role::of(context.is_control_plane());
+        Ok(())
+    }
+
+    async fn end(context: &Context<Self>, outcome: Result<()>) -> Result<()> {
+        outcome?;
+        let selection = &context.selection;
+        let last_phase =
+            if context.is_control_plane() && !selection.is_whole() { MARK } else { WAIT_BOOTSTRAP };
+        if !selection.runs(last_phase) {
+            return Ok(());
+        }
         if context.input.stage != Stage::Finished {
             Record::update(&context.host, |record| record.in_progress = None)?;
         }
-        // Scripts look for the first words of this line.
-        let (role, name) = (context.role(), context.node_name());
-        context.events.output(format!("This node has joined the cluster as {role} {name}."));
+        context.note_done(|result| result.has_joined = true);
+        Ok(())
     }
-    Ok(())
 }
 
 /// A whole join takes the one of the two phases that kubeadm of the cluster's version would, so

@@ -27,10 +27,11 @@ pub async fn check(context: &Context, plan: &Plan) -> Result<()> {
 /// The alarm would return at once while any member has no room.
 pub async fn disarm(context: &Context) -> Result<()> {
     let Some(etcd) = Etcd::on_this_node(&context.host)? else { return Ok(()) };
-    if context.host.is_dry_run() {
-        context.events.step("would disarm etcd's NOSPACE alarm, if every member then has room");
-        return Ok(());
-    }
+    let action = "disarm etcd's NOSPACE alarm, if every member then has room";
+    context.host.perform(action, disarm_if_all_have_room(context, &etcd)).await
+}
+
+async fn disarm_if_all_have_room(context: &Context, etcd: &Etcd) -> Result<()> {
     let membership = etcd.observe_until(&context.events, "etcd", Membership::has_quorum).await?;
     let full = etcd.full_members(&membership).await;
     if !full.is_empty() {
@@ -40,7 +41,6 @@ pub async fn disarm(context: &Context) -> Result<()> {
         ));
     }
     etcd.disarm_no_space().await?;
-    context.events.set_changed(true);
     context.events.step("every etcd member has room again, so the NOSPACE alarm is disarmed");
     Ok(())
 }

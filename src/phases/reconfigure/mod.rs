@@ -11,7 +11,8 @@ mod this_node;
 use std::rc::Rc;
 
 use anyhow::Result;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 use tokio::sync::OnceCell;
 
 pub use node_changes::NodeChanges;
@@ -22,9 +23,11 @@ use crate::cluster::addons::manifests::Manifests;
 use crate::components::patches::Patches;
 use crate::config::InitConfig;
 use crate::io::kube::{Cluster, Kubeconfig};
+use crate::node::Role;
 use crate::report::difference::Difference;
+use crate::report::result::CommandResult;
 use crate::rollout::Rollout;
-use crate::workflow::{Phase, Workflow};
+use crate::workflow::{CommandInput, Phase, Workflow};
 
 pub struct Reconfigure {
     /// What the cluster has stored, with this node's facts.
@@ -107,21 +110,51 @@ pub fn workflow() -> Workflow<Reconfigure> {
     ])
 }
 
-pub async fn run(context: &Context) -> Result<()> {
-    let Reconfigure { rollout, is_control_plane, .. } = &context.input;
-    let role = if *is_control_plane { "control-plane" } else { "worker" };
-    context.events.facts(
-        json!({"node": context.node_name(), "role": role, "backup": null, "otherNodes": []}),
-    );
-    workflow().run(context).await?;
-    if context.host.is_dry_run() {
-        return Ok(());
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReconfigureResult {
+    node: String,
+    role: Role,
+    /// The directory with the previous files, or null if nothing was replaced.
+    backup: Option<String>,
+    /// What differs in the cluster, as lines for people.
+    cluster_changes: Option<Vec<String>>,
+    /// What differs on this node, as lines for people.
+    node_changes: Option<Vec<String>>,
+    /// Where the command has to be run next.
+    other_nodes: Vec<String>,
+    #[serde(skip)]
+    is_finished: bool,
+}
+
+impl CommandResult for ReconfigureResult {
+    fn text(&self) -> Option<String> {
+        let mut text = format!("{} is in line with the stored configuration.", self.node);
+        if !self.other_nodes.is_empty() {
+            text += "\nNext, run `kubestrap reconfigure` on each of these, one at a time: ";
+            text += &self.other_nodes.join(", ");
+        }
+        self.is_finished.then_some(text)
     }
-    if let Some(backup) = rollout.backup().filter(|it| context.host.exists(it.directory())) {
-        context.events.facts(json!({"backup": backup.directory().to_string_lossy()}));
+}
+
+impl CommandInput for Reconfigure {
+    type Result = ReconfigureResult;
+
+    fn begin(context: &Context) -> Result<()> {
+        context.result().node = context.node_name().to_owned();
+        context.result().role = Role::of(context.input.is_control_plane);
+        Ok(())
     }
-    context
-        .events
-        .output(format!("{} is in line with the stored configuration.", context.node_name()));
-    store::name_the_other_nodes(context).await
+
+    async fn end(context: &Context, outcome: Result<()>) -> Result<()> {
+        outcome?;
+        context.note_done(|result| {
+            result.backup = context.input.rollout.saved_backup();
+            result.is_finished = true;
+        });
+        let other_nodes = store::nodes_to_follow(context).await?;
+        context.note_done(|result| result.other_nodes = other_nodes);
+        Ok(())
+    }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use serde_json::json;
 
 use super::{Context, NodeChanges, Plan, Reconfigure, addons, full_etcd, rules};
 use crate::components::static_pods::{self, Component};
@@ -156,7 +155,8 @@ fn show(context: &Context, plan: &Plan) -> Result<bool> {
     let cluster: Vec<_> =
         plan.settings.iter().map(ToString::to_string).chain(plan.addons.summary()).collect();
     let node = plan.node.summary();
-    context.events.facts(json!({"clusterChanges": cluster, "nodeChanges": node}));
+    context.result().cluster_changes = Some(cluster.clone());
+    context.result().node_changes = Some(node.clone());
     for (title, lines) in
         [("In the cluster".to_owned(), &cluster), (format!("On {}", context.node_name()), &node)]
     {

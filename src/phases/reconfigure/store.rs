@@ -8,8 +8,7 @@ use crate::cluster::kubelets;
 use crate::cluster::stored_config::{self, ListSource};
 use crate::cluster::versions::Survey;
 use crate::components::component_config::without_fillers;
-use crate::config::{Addon, Document, InitConfig, Kind, Sources, yaml};
-use crate::node::record::Record;
+use crate::config::{Addon, Document, InitConfig, Kind, yaml};
 
 /// The cluster's configuration as a file for `reconfigure`, which would change nothing.
 pub fn view(config: &InitConfig, list: &StoredList) -> Result<String> {
@@ -51,34 +50,18 @@ async fn changes(context: &Context, kind: Kind) -> Result<bool> {
     Ok(context.plan().await?.settings.iter().any(|it| it.path.starts_with(kind.name())))
 }
 
-/// What commands fall back on while the API is down. Only a node that init set up has that.
-pub fn for_the_record(context: &Context) -> Result<Option<String>> {
-    let Some(text) = Record::load(&context.host)?.configuration else { return Ok(None) };
-    let Ok(recorded) = Sources::new().stored("the node's record", &text).init() else {
-        return Ok(None);
-    };
-    Ok(Some(InitConfig { init: recorded.value.init, ..context.target().clone() }.to_yaml()?))
-}
-
-pub async fn name_the_other_nodes(context: &Context) -> Result<()> {
+/// The other nodes that the new settings concern.
+pub async fn nodes_to_follow(context: &Context) -> Result<Vec<String>> {
     let settings = &context.plan().await?.settings;
     let of_components = ["apiServer", "controllerManager", "scheduler", "etcd", "imageRepository"];
     let is_for_control_planes =
         settings.iter().any(|it| of_components.iter().any(|field| it.path.starts_with(field)));
     let is_for_all = changes(context, Kind::Kubelet).await?;
     if !is_for_all && !is_for_control_planes {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let nodes = Survey::take(&context.input.cluster).await?.nodes.into_iter();
     let others = nodes
         .filter(|node| node.name != context.node_name() && (is_for_all || node.is_control_plane));
-    let others: Vec<_> = others.map(|node| node.name).collect();
-    context.events.facts(serde_json::json!({"otherNodes": others}));
-    if !others.is_empty() {
-        context.events.output(format!(
-            "Next, run `kubestrap reconfigure` on each of these, one at a time: {}",
-            others.join(", ")
-        ));
-    }
-    Ok(())
+    Ok(others.map(|node| node.name).collect())
 }

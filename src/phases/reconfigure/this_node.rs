@@ -83,7 +83,7 @@ fn settings(context: &Context, plan: &Plan) -> Result<Settings> {
     Ok(Settings {
         manifests,
         patches: Some(context.input.patches.clone()),
-        configuration: super::store::for_the_record(context)?,
+        configuration: configuration_to_record(context)?,
     })
 }
 
@@ -159,4 +159,13 @@ pub async fn commit(context: &Context) -> Result<()> {
         stored_config::make_history_private(&context.input.cluster).await?;
     }
     Ok(())
+}
+
+/// What commands fall back on while the API is down. Only a node that init set up has that.
+fn configuration_to_record(context: &Context) -> Result<Option<String>> {
+    let Some(text) = Record::load(&context.host)?.configuration else { return Ok(None) };
+    let Ok(recorded) = Sources::new().stored("the node's record", &text).init() else {
+        return Ok(None);
+    };
+    Ok(Some(InitConfig { init: recorded.value.init, ..context.target().clone() }.to_yaml()?))
 }

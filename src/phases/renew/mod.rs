@@ -9,7 +9,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
@@ -18,8 +19,9 @@ use crate::io::kube::{Http, Trust};
 use crate::node;
 use crate::pki::{Authority, KeyPool, KubeconfigFile, NOTICE_DAYS, Pki, Renewable};
 use crate::report::error::{Code, Failure};
+use crate::report::result::CommandResult;
 use crate::rollout::Rollout;
-use crate::workflow::{Phase, Workflow};
+use crate::workflow::{CommandInput, Phase, Workflow};
 
 /// For certificates whose CA's key is not on this node.
 pub const REPLACE: &str = "have them signed as in \"An external CA\" in docs/certificates.md, put them in place, \
@@ -82,13 +84,33 @@ pub fn workflow() -> Workflow<Renew> {
     ])
 }
 
-pub async fn run(context: &Context) -> Result<()> {
-    let outcome = workflow().run(context).await;
-    // What was renewed before a failure needs its restart all the same.
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RenewResult {
+    /// The names of the certificates that were renewed.
+    renewed: Vec<String>,
+}
+
+impl CommandResult for RenewResult {
+    fn text(&self) -> Option<String> {
+        None
+    }
+}
+
+impl CommandInput for Renew {
+    type Result = RenewResult;
+
+    /// What was renewed before a failure needs its restart all the same.
+    async fn end(context: &Context, outcome: Result<()>) -> Result<()> {
+        report_renewed(context);
+        outcome?;
+        fail_for_those_left(context)
+    }
+}
+
+fn report_renewed(context: &Context) {
     let renewed = &context.input.progress.borrow().renewed;
-    context
-        .events
-        .facts(json!({"renewed": renewed.iter().map(|it| it.name()).collect::<Vec<_>>()}));
+    context.result().renewed = renewed.iter().map(|it| it.name().to_string()).collect();
     let mut users: Vec<_> = components_using(renewed).into_iter().map(Component::name).collect();
     users.extend(renewed.contains(&Renewable::KUBELET).then_some(kubelet::UNIT));
     if context.input.restart.is_none() && !users.is_empty() {
@@ -102,7 +124,6 @@ pub async fn run(context: &Context) -> Result<()> {
             .events
             .note("copies of admin.conf, such as ~/.kube/config, keep the old certificate");
     }
-    outcome.and_then(|()| fail_for_those_left(context))
 }
 
 /// One that stays as it was is a failure if it was asked for by name, or is about to expire.

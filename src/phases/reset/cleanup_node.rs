@@ -28,10 +28,8 @@ pub async fn run(context: &Context) -> Result<()> {
     if is_node {
         context.note_progress(Some(ResetProgress::default()));
     }
-    if host.service_state("kubelet").await?.is_none_or(|unit| unit.installed) {
-        host.stop_service("kubelet").await?;
-    }
-    if is_node && !host.is_dry_run() {
+    host.stop_service("kubelet").await?;
+    if is_node {
         await_runtime(context).await;
     }
     if let Err(error) = remove_pods(context).await {
@@ -75,9 +73,8 @@ pub async fn run(context: &Context) -> Result<()> {
 
 async fn remove_network_rules(context: &Context) {
     match context.host.remove_network_rules().await {
-        Ok(()) if context.host.is_dry_run() => {}
-        Ok(()) => context.events.step("removed the rules of kube-proxy and the kubelet"),
-        Err(error) => context.leave(
+        Ok(()) => context.events.done("removed the rules of kube-proxy and the kubelet"),
+        Err(error) => context.fail_later(
             format!("kube-proxy's rules are left: {error:#}"),
             "fix that and reset again, or reboot".to_owned(),
         ),
@@ -91,8 +88,9 @@ async fn await_runtime(context: &Context) {
             context.host.runtime(&context.input.config.cri_socket).await.map(drop),
         ))
     };
-    let waited =
-        Wait::new(&context.events, "the container runtime", RUNTIME_START).until(poll).await;
+    let waited = Wait::new(&context.events, "the container runtime", RUNTIME_START)
+        .until_in_effect(poll)
+        .await;
     waited.unwrap_or_else(|error| context.events.detail(error));
 }
 
@@ -112,7 +110,7 @@ async fn note_pods_left(context: &Context, error: &anyhow::Error, is_node: bool)
     }
     let step =
         format!("{}; then reset again", next_step.unwrap_or("see the runtime's log".to_owned()));
-    context.leave(
+    context.fail_later(
         format!("the runtime still has this node's Pods and their networks: {message}"),
         step,
     );
@@ -154,8 +152,8 @@ async fn remove_pods(context: &Context) -> Result<()> {
     let runtime = context.host.runtime(&context.input.config.cri_socket).await?;
     let first = pods::remove(&runtime, |pod| !pod.host_network).await;
     let removed = pods::remove(&runtime, |pod| pod.host_network).await? + first?;
-    if removed > 0 && !context.host.is_dry_run() {
-        context.events.step("removed the Pods");
+    if removed > 0 {
+        context.events.done("removed the Pods");
     }
     Ok(())
 }

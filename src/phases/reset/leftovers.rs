@@ -3,8 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::json;
 
 use super::Context;
 use crate::components::static_pods::{self, Component};
@@ -46,9 +46,9 @@ impl Places {
 
     pub fn report(&self, context: &Context) {
         let leftovers = self.leftovers(context);
-        context.events.facts(json!({"leftovers": leftovers}));
         let lines: String = leftovers.iter().map(|leftover| format!("\n- {leftover}")).collect();
         context.events.note(format!("reset leaves these to you:{lines}"));
+        context.result().leftovers = Some(leftovers);
     }
 
     fn leftovers(&self, context: &Context) -> Vec<Leftover> {
@@ -109,8 +109,8 @@ impl Places {
     }
 }
 
-#[derive(Serialize)]
-struct Leftover {
+#[derive(Serialize, JsonSchema)]
+pub struct Leftover {
     kind: &'static str,
     description: &'static str,
     path: Option<String>,

@@ -72,7 +72,7 @@ pub async fn remove_member(context: &Context, directory: &Path) -> Result<Decisi
             lease.hold(LEASE_LENGTH, LONGEST_LEASE_WAIT).await?;
         }
         let limit = context.input.config.timeouts.etcd_api_call.to_std().min(LONGEST_REMOVAL);
-        etcd.await_removal(&context.events, &member, limit).await
+        etcd.await_removal(&context.host, &member, limit).await
     };
     let outcome = removal.await;
     if needs_lease {

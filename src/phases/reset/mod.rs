@@ -15,13 +15,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use schemars::JsonSchema;
+use serde::Serialize;
 use tokio::sync::OnceCell;
 
 use crate::config::ResetConfiguration;
 use crate::io::kube::Cluster;
 use crate::node::record::{InProgress, Record, ResetProgress, Transaction};
 use crate::report::error::{Code, Failure, Report};
-use crate::workflow::{Phase, Workflow};
+use crate::report::result::CommandResult;
+use crate::workflow::{CommandInput, Phase, Workflow};
 
 const REMOVE_ETCD_MEMBER: &str = "remove-etcd-member";
 const CLEANUP_NODE: &str = "cleanup-node";
@@ -80,8 +83,12 @@ impl Context {
     }
 
     /// The rest of the reset goes on, and fails in the end.
-    fn leave(&self, what: String, next_step: String) {
+    fn fail_later(&self, what: String, next_step: String) {
         self.input.left.borrow_mut().push((what, next_step));
+    }
+
+    fn confirm_unless_forced(&self, question: &str) -> Result<()> {
+        Ok(self.confirm(question, "--force", self.input.config.force)?)
     }
 
     async fn api(&self) -> Option<Cluster> {
@@ -91,8 +98,28 @@ impl Context {
     }
 }
 
-pub async fn run(context: &Context) -> Result<()> {
-    let result = workflow().run(context).await;
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ResetResult {
+    /// What is left for the operator to remove.
+    leftovers: Option<Vec<leftovers::Leftover>>,
+}
+
+impl CommandResult for ResetResult {
+    fn text(&self) -> Option<String> {
+        None
+    }
+}
+
+impl CommandInput for Reset {
+    type Result = ResetResult;
+
+    async fn end(context: &Context, outcome: Result<()>) -> Result<()> {
+        add_postponed_failures(context, outcome)
+    }
+}
+
+fn add_postponed_failures(context: &Context, result: Result<()>) -> Result<()> {
     let (mut left, mut steps): (Vec<_>, Vec<_>) = context.input.left.take().into_iter().unzip();
     if left.is_empty() {
         return result;

@@ -31,9 +31,5 @@ pub async fn run(context: &Context) -> Result<()> {
             Leaving::Refused(_) => ", although etcd may lose its quorum for good".to_owned(),
         };
     }
-    confirm(context, &question)
-}
-
-pub fn confirm(context: &Context, question: &str) -> Result<()> {
-    Ok(context.confirm(question, "--force", context.input.config.force)?)
+    context.confirm_unless_forced(&question)
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::membership::{self, Decision};
-use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, disposable, leftovers, pods, preflight};
+use super::{CLEANUP_NODE, Context, REMOVE_ETCD_MEMBER, disposable, leftovers, pods};
 use crate::cluster::stored_config;
 use crate::components::static_pods::{self, Component};
 use crate::config::{ClusterConfiguration, LocalEtcd, Sources};
@@ -31,7 +31,7 @@ pub async fn run(context: &Context) -> Result<()> {
     if context.selection.names(REMOVE_ETCD_MEMBER) && was_only_voter {
         let question =
             format!("Stop this node's etcd and delete its data in {}", directory.display());
-        preflight::confirm(context, &question)?;
+        context.confirm_unless_forced(&question)?;
     }
     context.events.interrupt().check()?;
     let _deferral = context.events.interrupt().defer();
@@ -166,9 +166,7 @@ async fn clear(context: &Context, directory: &Path, decision: Decision) -> Resul
             // Half of a member's data would look like a member that cannot be identified.
             host.move_into_place(&directory.join(MEMBER_DIRECTORY), &staging)?;
             kept.extend(host.remove_directory(&staging)?);
-            if !host.is_dry_run() {
-                context.events.step(format!("deleted etcd's data in {}", directory.display()));
-            }
+            context.events.done(format!("deleted etcd's data in {}", directory.display()));
         }
         Leaving::DeleteData | Leaving::RemoveMember(_) => {}
         Leaving::KeepData(why) => {
@@ -192,7 +190,7 @@ async fn clear(context: &Context, directory: &Path, decision: Decision) -> Resul
                     format!("{message}\nUnless the cluster is to go: {step}"),
                 );
             } else {
-                context.leave(message, step.to_owned());
+                context.fail_later(message, step.to_owned());
             }
         }
     }

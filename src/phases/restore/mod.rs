@@ -3,16 +3,17 @@
 mod from_directory;
 mod plan;
 mod preflight;
+mod result;
 
 use std::os::unix::fs::MetadataExt;
 
 use std::rc::Rc;
 
 use anyhow::Result;
-use serde_json::json;
 
 pub use from_directory::archive_from_directory;
 pub use plan::RestorePlan;
+pub use result::RestoreResult;
 
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
@@ -26,7 +27,7 @@ use crate::node::health::{ComponentWatch, KubeletWatch};
 use crate::node::record::{Action, ChangeKind, Direction, Record, Step, Transaction};
 use crate::pki::{KeyPool, Pki, Renewable};
 use crate::rollout::{Backup, RAISE_QUOTA, Rollout};
-use crate::workflow::{Phase, Workflow};
+use crate::workflow::{CommandInput, Phase, Workflow};
 
 pub struct Restore {
     pub archive: Archive,
@@ -39,6 +40,16 @@ pub struct Restore {
     pub backup: Backup,
     pub interrupted_attempt: Option<Transaction>,
     pub rollout: Rc<Rollout>,
+}
+
+impl CommandInput for Restore {
+    type Result = RestoreResult;
+
+    fn begin(context: &Context) -> Result<()> {
+        context.result().node.clone_from(&context.input.plan.node);
+        context.result().taken = context.input.archive.index.taken;
+        Ok(())
+    }
 }
 
 type Context = crate::workflow::Context<Restore>;
@@ -105,11 +116,8 @@ async fn unpack(context: &Context) -> Result<()> {
     let Restore { backup, rollout, .. } = &context.input;
     rollout.begin(transaction(context)?).await?;
     rollout.run_phase("unpack").await?;
-    if context.host.is_dry_run() {
-        return Ok(());
-    }
-    context.events.facts(json!({"backup": backup.directory().to_string_lossy()}));
-    rebuild(context).await
+    context.note_done(|result| result.backup = Some(backup.directory().display().to_string()));
+    context.host.perform("make new data from the snapshot", rebuild(context)).await
 }
 
 async fn rebuild(context: &Context) -> Result<()> {
@@ -145,10 +153,10 @@ async fn stop(context: &Context) -> Result<()> {
 async fn swap_data(context: &Context) -> Result<()> {
     let rollout = &context.input.rollout;
     rollout.run_phase("data").await?;
-    let transaction = rollout.transaction().filter(|_| !context.host.is_dry_run());
+    let transaction = rollout.transaction();
     if let Some((_, Some(place))) = transaction.as_ref().and_then(Transaction::data_swap) {
-        context.events.facts(json!({"oldData": place.to_string_lossy()}));
-        context.events.step(format!(
+        context.note_done(|result| result.old_data = Some(place.display().to_string()));
+        context.events.done(format!(
             "the old data is in {}; delete it once no recovery can need it",
             place.display()
         ));
@@ -215,27 +223,11 @@ async fn start(context: &Context) -> Result<()> {
         );
         context.events.warn("etcd-alarm", message);
     }
-    let mut text = format!(
-        "The cluster is back as it was at {:.0}, with {} as etcd's only member.",
-        archive.index.taken, plan.node
-    );
-    if archive.index.members.len() > 1 || plan.cluster.control_plane_endpoint.is_some() {
-        text += "\nOn any other control-plane node, run `kubestrap reset --force` and join it again. For the command, run here:\n  \
-                 kubestrap token create --print-join-command --certificate-key $(kubestrap init phase upload-certs --upload-certs | tail -1)";
-    }
-    let others: Vec<_> = archive
-        .index
-        .members
-        .iter()
-        .filter(|it| it.urls != plan.member.urls)
-        .map(|it| it.name.as_str())
-        .collect();
-    if !others.is_empty() {
-        text += &format!(
-            "\nThe archive's other control-plane nodes: {}. For one that will not return, run `kubestrap node remove NAME`.",
-            others.join(", ")
-        );
-    }
-    context.events.output(text);
+    let members = &archive.index.members;
+    let others = members.iter().filter(|it| it.urls != plan.member.urls);
+    context.result().finished = Some(result::Finished {
+        may_have_other_members: members.len() > 1 || plan.cluster.control_plane_endpoint.is_some(),
+        others_in_archive: others.map(|it| it.name.clone()).collect(),
+    });
     Ok(())
 }

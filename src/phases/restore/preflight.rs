@@ -1,7 +1,6 @@
 //! The last moment at which nothing has been touched.
 
 use anyhow::{Result, bail};
-use serde_json::json;
 
 use super::{Context, Restore};
 use crate::components::static_pods;
@@ -19,9 +18,6 @@ pub async fn run(context: &Context) -> Result<()> {
     let (host, Restore { archive, plan, socket, ignored_checks, is_confirmed, .. }) =
         (&context.host, &context.input);
     let index = &archive.index;
-    context
-        .events
-        .facts(json!({"node": plan.node, "taken": index.taken, "backup": null, "oldData": null}));
     context
         .events
         .step(format!("the archive is whole: {} took it at {:.0}", index.node, index.taken));
@@ -50,9 +46,7 @@ pub async fn run(context: &Context) -> Result<()> {
     }
     let others: Vec<_> = membership.members.iter().filter(|it| !it.is_local).collect();
     let members: Vec<_> = others.iter().map(|it| &it.member).collect();
-    context
-        .events
-        .facts(json!({"otherMembers": members.iter().map(|it| it.handle()).collect::<Vec<_>>()}));
+    context.result().other_members = Some(members.iter().map(|it| it.handle()).collect());
     check_endpoint(context, &members, &mut checks)?;
     checks.finish()?;
     if !context.input.assumes_members_stopped {

@@ -8,11 +8,15 @@ pub mod plan;
 mod preflight;
 
 use anyhow::Result;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 pub use input::{Options, Upgrade};
 
-use crate::workflow::Workflow;
+use crate::config::release::Version;
+use crate::node::Role;
+use crate::report::result::CommandResult;
+use crate::workflow::{CommandInput, Workflow};
 
 type Context = crate::workflow::Context<Upgrade>;
 
@@ -38,31 +42,62 @@ pub fn node_workflow() -> Workflow<Upgrade> {
     ])
 }
 
-pub async fn run(workflow: &Workflow<Upgrade>, context: &Context) -> Result<()> {
-    let Upgrade { target, options, rollout, is_control_plane, .. } = &context.input;
-    let (version, program) = (&target.cluster.kubernetes_version, options.program);
-    context.events.facts(json!({
-        "node": context.node_name(),
-        "role": if *is_control_plane { "control-plane" } else { "worker" },
-        "kubernetesVersion": version,
-        "backup": null,
-    }));
-    workflow.run(context).await?;
-    if !context.selection.is_whole() || context.host.is_dry_run() {
-        return Ok(());
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct UpgradeResult {
+    node: String,
+    role: Role,
+    #[schemars(with = "Option<String>")]
+    kubernetes_version: Option<Version>,
+    /// The directory with the previous files, or null if nothing was replaced.
+    backup: Option<String>,
+    #[serde(skip)]
+    finished: Option<Finished>,
+}
+
+enum Finished {
+    Apply { program: &'static str },
+    Node,
+}
+
+impl CommandResult for UpgradeResult {
+    fn text(&self) -> Option<String> {
+        let version = self.kubernetes_version.as_ref()?;
+        Some(match self.finished.as_ref()? {
+            // Scripts look for the word SUCCESS.
+            Finished::Apply { program } => format!(
+                "SUCCESS! This control-plane node and the cluster's configuration are at {version}.\n\
+                 Next, run `{program} upgrade node` on each other node, control planes first, and upgrade the kubelets; \
+                 `{program} upgrade plan {version}` prints the commands."
+            ),
+            Finished::Node => format!(
+                "This node was successfully upgraded to {version}. Next, upgrade its kubelet package and restart the kubelet."
+            ),
+        })
     }
-    if let Some(backup) = rollout.backup().filter(|it| context.host.exists(it.directory())) {
-        context.events.facts(json!({"backup": backup.directory().to_string_lossy()}));
+}
+
+impl CommandInput for Upgrade {
+    type Result = UpgradeResult;
+
+    fn begin(context: &Context) -> Result<()> {
+        let mut result = context.result();
+        result.node = context.node_name().to_owned();
+        result.role = Role::of(context.input.is_control_plane);
+        result.kubernetes_version = Some(context.input.target.cluster.kubernetes_version.clone());
+        Ok(())
     }
-    context.events.output(if options.leads {
-        // Scripts look for the word SUCCESS.
-        format!(
-            "SUCCESS! This control-plane node and the cluster's configuration are at {version}.\n\
-             Next, run `{program} upgrade node` on each other node, control planes first, and upgrade the kubelets; \
-             `{program} upgrade plan {version}` prints the commands."
-        )
-    } else {
-        format!("This node was successfully upgraded to {version}. Next, upgrade its kubelet package and restart the kubelet.")
-    });
-    Ok(())
+
+    async fn end(context: &Context, outcome: Result<()>) -> Result<()> {
+        outcome?;
+        let Upgrade { options: Options { leads, program, .. }, rollout, .. } = &context.input;
+        if context.selection.is_whole() {
+            context.note_done(|result| {
+                result.backup = rollout.saved_backup();
+                result.finished =
+                    Some(if *leads { Finished::Apply { program } } else { Finished::Node });
+            });
+        }
+        Ok(())
+    }
 }

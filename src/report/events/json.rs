@@ -8,23 +8,23 @@ use super::pace::Pace;
 use super::{Event, Sink, console};
 use crate::report::error::Report;
 use crate::report::interrupt::Interrupt;
+use crate::report::result::{PhaseError, PhaseTime, ResultDocument, Warning};
 
 pub struct JsonSink {
     verbose: bool,
     phase: RefCell<Option<String>>,
     pace: Pace,
-    result: RefCell<Value>,
+    result: RefCell<ResultDocument<Value>>,
     stdout: console::Stdout,
 }
 
 impl JsonSink {
     pub fn new(command: &str, verbose: bool) -> Self {
-        let result = json!({"formatVersion": 1, "command": command, "ok": false, "dryRun": false, "dryRunFolder": null, "warnings": [], "phases": [], "text": ""});
         Self {
             verbose,
             phase: RefCell::default(),
             pace: Pace::default(),
-            result: result.into(),
+            result: ResultDocument::new(command).into(),
             stdout: Default::default(),
         }
     }
@@ -32,32 +32,32 @@ impl JsonSink {
     fn line(&self, event: &str, fields: Value) {
         let time = format!("{:.3}", jiff::Timestamp::now());
         let mut line = json!({"event": event, "time": time, "phase": *self.phase.borrow()});
-        extend(&mut line, fields);
+        if let (Value::Object(line), Value::Object(fields)) = (&mut line, fields) {
+            line.extend(fields);
+        }
         console::say(&line.to_string());
     }
 
-    fn append(&self, list: &str, entry: Value) {
-        if let Some(list) = self.result.borrow_mut()[list].as_array_mut() {
-            list.push(entry);
-        }
-    }
-
-    fn end(&self, failure: Option<Report>) {
-        let mut result = self.result.take();
-        result["ok"] = failure.is_none().into();
+    fn end(&self, failure: Option<Report>, has_changed: bool) {
+        let mut result = self.result.borrow_mut();
+        result.ok = failure.is_none();
+        result.changed = has_changed;
         if let Some(report) = failure {
             self.line("error", json!(report));
-            result["error"] = json!(report);
-            result["error"]["phase"] = json!(*self.phase.borrow());
+            result.error = Some(PhaseError { report, phase: self.phase.take() });
         }
-        self.stdout.print(&format!("{result:#}"));
+        self.stdout.print(&format!("{:#}", json!(*result)));
     }
 }
 
 impl Sink for JsonSink {
     fn emit(&self, event: Event) {
         match event {
-            Event::DryRunStarted => self.result.borrow_mut()["dryRun"] = true.into(),
+            Event::DryRunStarted { directory } => {
+                let mut result = self.result.borrow_mut();
+                result.dry_run = true;
+                result.dry_run_directory = Some(directory);
+            }
             Event::PhaseStarted { phase } => {
                 self.phase.replace(Some(phase));
                 self.line("phase-started", json!({}));
@@ -65,7 +65,7 @@ impl Sink for JsonSink {
             Event::PhaseFinished { phase, took } => {
                 let seconds = (took.as_secs_f64() * 1000.0).round() / 1000.0;
                 self.line("phase-finished", json!({"seconds": seconds}));
-                self.append("phases", json!({"name": phase, "seconds": seconds}));
+                self.result.borrow_mut().phases.push(PhaseTime { name: phase, seconds });
                 self.phase.take();
             }
             Event::PhaseSkipped { phase, reason } => {
@@ -84,17 +84,16 @@ impl Sink for JsonSink {
             Event::Detail(_) | Event::Waiting { .. } => {}
             Event::Note(message) => self.line("note", json!({"message": message})),
             Event::Warning { code, message } => {
-                let warning = json!({"code": code, "message": message});
-                self.line("warning", warning.clone());
-                self.append("warnings", warning);
+                let warning = Warning { code, message };
+                self.line("warning", json!(warning));
+                self.result.borrow_mut().warnings.push(warning);
             }
             Event::Output(text) => {
-                if let Value::String(all) = &mut self.result.borrow_mut()["text"] {
-                    all.extend([text.strip_suffix('\n').unwrap_or(&text), "\n"]);
-                }
+                let line = text.strip_suffix('\n').unwrap_or(&text);
+                self.result.borrow_mut().text.extend([line, "\n"]);
             }
-            Event::Facts(facts) => extend(&mut self.result.borrow_mut(), facts),
-            Event::Ended(failure) => self.end(failure),
+            Event::Result(fields) => self.result.borrow_mut().fields = Some(fields),
+            Event::Ended { failure, has_changed } => self.end(failure, has_changed),
         }
     }
 
@@ -105,11 +104,5 @@ impl Sink for JsonSink {
     fn confirm(&self, question: &str, interrupt: &Interrupt) -> bool {
         self.line("question", json!({"message": question}));
         console::read_yes(interrupt)
-    }
-}
-
-fn extend(document: &mut Value, fields: Value) {
-    if let (Value::Object(document), Value::Object(fields)) = (document, fields) {
-        document.extend(fields);
     }
 }

@@ -6,14 +6,16 @@ mod pace;
 mod terminal;
 mod text;
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Ref, RefCell};
 use std::fmt::Display;
 use std::rc::Rc;
 use std::time::Duration;
 
+use crate::report::changes::Changes;
 use crate::report::error::Report;
 use crate::report::interrupt::Interrupt;
 use crate::report::redaction::Secrets;
+use crate::report::result::CommandResult;
 pub use json::JsonSink;
 pub use terminal::TerminalSink;
 pub use text::TextSink;
@@ -21,7 +23,9 @@ pub use text::TextSink;
 #[derive(Debug)]
 pub enum Event {
     /// From here on, steps are only shown.
-    DryRunStarted,
+    DryRunStarted {
+        directory: String,
+    },
     PhaseStarted {
         phase: String,
     },
@@ -51,9 +55,12 @@ pub enum Event {
     /// What the command was run for. The only event that goes to standard output.
     Output(String),
     /// The same for programs: fields of the result document.
-    Facts(serde_json::Value),
-    /// The last event, with the error if the command failed.
-    Ended(Option<Report>),
+    Result(serde_json::Value),
+    /// The last event.
+    Ended {
+        failure: Option<Report>,
+        has_changed: bool,
+    },
 }
 
 impl Event {
@@ -68,14 +75,14 @@ impl Event {
             Self::Waiting { what, seen, .. } => {
                 [what, seen].into_iter().for_each(|it| secrets.hide_in(it))
             }
-            Self::Facts(facts) => secrets.hide_in_all(facts),
-            Self::Ended(Some(Report { message, next_step, .. })) => {
+            Self::Result(fields) => secrets.hide_in_all(fields),
+            Self::Ended { failure: Some(Report { message, next_step, .. }), .. } => {
                 next_step.iter_mut().chain([message]).for_each(|it| secrets.hide_in(it));
             }
-            Self::DryRunStarted
+            Self::DryRunStarted { .. }
             | Self::PhaseStarted { .. }
             | Self::PhaseFinished { .. }
-            | Self::Ended(None) => {}
+            | Self::Ended { failure: None, .. } => {}
         }
     }
 }
@@ -91,31 +98,26 @@ pub trait Sink {
     fn confirm(&self, question: &str, interrupt: &Interrupt) -> bool;
 }
 
-/// A cheap handle on the run: its sink, its signals, and whether it has changed anything.
+/// A cheap handle on the run: its sink, its signals, and what it has changed.
 #[derive(Clone)]
 pub struct Events {
     sink: Rc<dyn Sink>,
     interrupt: Rc<Interrupt>,
-    has_changed: Rc<Cell<bool>>,
+    changes: Rc<Changes>,
     secrets: Rc<RefCell<Secrets>>,
 }
 
 impl Events {
     pub fn new(sink: Rc<dyn Sink>) -> Self {
-        Self { sink, interrupt: Rc::default(), has_changed: Rc::default(), secrets: Rc::default() }
+        Self { sink, interrupt: Rc::default(), changes: Rc::default(), secrets: Rc::default() }
     }
 
     pub fn interrupt(&self) -> &Rc<Interrupt> {
         &self.interrupt
     }
 
-    /// Whether a file, a service, a container, an object or etcd's membership was changed.
-    pub fn has_changed(&self) -> bool {
-        self.has_changed.get()
-    }
-
-    pub fn set_changed(&self, has_changed: bool) {
-        self.has_changed.set(has_changed);
+    pub fn changes(&self) -> &Changes {
+        &self.changes
     }
 
     /// From here on, the credentials in this manifest or configuration are hidden in every event.
@@ -141,6 +143,13 @@ impl Events {
         self.emit(Event::Step(message.to_string()));
     }
 
+    /// A step that tells of a change, which a dry run has not made.
+    pub fn done(&self, message: impl Display) {
+        if !self.changes.is_dry_run() {
+            self.step(message);
+        }
+    }
+
     pub fn detail(&self, message: impl Display) {
         self.emit(Event::Detail(message.to_string()));
     }
@@ -159,8 +168,17 @@ impl Events {
         self.emit(Event::Output(text.to_string()));
     }
 
+    pub fn result<R: CommandResult>(&self, result: &R) {
+        match result.text() {
+            Some(text) if R::SHOWS_SECRETS => self.reveal(text),
+            Some(text) => self.output(text),
+            None => {}
+        }
+        self.emit(Event::Result(serde_json::json!(result)));
+    }
+
     pub fn facts(&self, fields: serde_json::Value) {
-        self.emit(Event::Facts(fields));
+        self.emit(Event::Result(fields));
     }
 
     pub fn has_lost_output(&self) -> bool {

@@ -144,7 +144,7 @@ fn brief(what: &str, seen: &str) -> String {
 impl Sink for TerminalSink {
     fn emit(&self, event: Event) {
         match event {
-            Event::DryRunStarted => self.dry_run.set(true),
+            Event::DryRunStarted { .. } => self.dry_run.set(true),
             Event::PhaseStarted { phase } => {
                 self.postponed.take().inspect(|line| self.say(line));
                 self.running.replace(Some(Running {
@@ -169,15 +169,15 @@ impl Sink for TerminalSink {
                 self.stdout.print(&text);
                 self.running.borrow_mut().iter_mut().for_each(|running| running.has_printed = true);
             }
-            Event::Ended(Some(report)) => {
+            Event::Ended { failure: Some(report), .. } => {
                 self.release_step();
                 self.end_phase("✗", Style::Red);
                 self.remark("error:", Style::Red, &report.message);
                 report.outcome_text().inspect(|text| self.remark("outcome:", Style::Red, text));
                 report.next_step.inspect(|step| self.remark("next:", Style::Cyan, step));
             }
-            Event::Ended(None) => to_stderr(ERASE_LINE),
-            Event::PhaseSkipped { .. } | Event::Detail(_) | Event::Facts(_) => {}
+            Event::Ended { failure: None, .. } => to_stderr(ERASE_LINE),
+            Event::PhaseSkipped { .. } | Event::Detail(_) | Event::Result(_) => {}
         }
         self.redraw();
     }

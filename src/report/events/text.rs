@@ -31,7 +31,7 @@ impl TextSink {
 impl Sink for TextSink {
     fn emit(&self, event: Event) {
         match event {
-            Event::DryRunStarted => self.dry_run.set(true),
+            Event::DryRunStarted { .. } => self.dry_run.set(true),
             Event::PhaseStarted { phase } => *self.phase.borrow_mut() = Some(phase),
             Event::PhaseFinished { phase, took } => {
                 *self.phase.borrow_mut() = None;
@@ -50,7 +50,7 @@ impl Sink for TextSink {
             Event::Note(message) => say(&format!("note: {}", indent(&message))),
             Event::Warning { message, .. } => say(&format!("warning: {}", indent(&message))),
             Event::Output(text) => self.stdout.print(&text),
-            Event::Ended(Some(report)) => {
+            Event::Ended { failure: Some(report), .. } => {
                 say(&format!("error: {}", indent(&report.message)));
                 report.outcome_text().inspect(|text| say(&format!("outcome: {text}")));
                 if let Some(step) = report.next_step {
@@ -60,8 +60,8 @@ impl Sink for TextSink {
             Event::PhaseSkipped { .. }
             | Event::Detail(_)
             | Event::Waiting { .. }
-            | Event::Facts(_)
-            | Event::Ended(None) => {}
+            | Event::Result(_)
+            | Event::Ended { failure: None, .. } => {}
         }
     }
 

@@ -96,8 +96,8 @@ pub async fn on_control_plane(
             }
             if from == to {
                 events.step(format!("{name} stays at {to}"));
-            } else if !cluster.is_dry_run() {
-                events.step(format!("moved {name} from {from} to {to}"));
+            } else {
+                events.done(format!("moved {name} from {from} to {to}"));
             }
         }
     }

@@ -1,0 +1,83 @@
+//! What a command returns. Its text, its JSON and its published schema all come from one type.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::error::Report;
+
+const FORMAT_VERSION: u32 = 1;
+
+pub trait CommandResult: Serialize + JsonSchema {
+    /// For a text that is of no use without its secrets. docs/security.md lists each.
+    const SHOWS_SECRETS: bool = false;
+
+    /// What standard output ends with.
+    fn text(&self) -> Option<String>;
+}
+
+/// What `-o json` prints.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ResultDocument<Fields> {
+    /// Always 1.
+    format_version: u32,
+    /// Such as `upgrade apply`.
+    command: String,
+    /// Whether the exit code is 0.
+    pub ok: bool,
+    /// Whether a file, a service, a container, an object or etcd was changed. False in a dry run.
+    pub changed: bool,
+    pub dry_run: bool,
+    /// Where a dry run's files are.
+    #[serde(rename = "dryRunFolder")]
+    pub dry_run_directory: Option<String>,
+    pub warnings: Vec<Warning>,
+    /// The phases that finished.
+    pub phases: Vec<PhaseTime>,
+    /// What standard output would have held.
+    pub text: String,
+    /// Absent if the command failed before it could begin.
+    #[serde(flatten)]
+    pub fields: Option<Fields>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<PhaseError>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Warning {
+    /// A stable name. That of a preflight warning is its check's.
+    pub code: String,
+    pub message: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct PhaseTime {
+    pub name: String,
+    pub seconds: f64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct PhaseError {
+    #[serde(flatten)]
+    pub report: Report,
+    /// Null for a failure outside any phase.
+    pub phase: Option<String>,
+}
+
+impl<Fields> ResultDocument<Fields> {
+    pub fn new(command: &str) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            command: command.to_owned(),
+            ok: false,
+            changed: false,
+            dry_run: false,
+            dry_run_directory: None,
+            warnings: Vec::new(),
+            phases: Vec::new(),
+            text: String::new(),
+            fields: None,
+            error: None,
+        }
+    }
+}
