@@ -8,7 +8,7 @@ use crate::config::release::Version;
 use crate::io::grpc::answered;
 use crate::io::host::Host;
 use crate::io::kube::{Http, Trust};
-use crate::pki::require_pair;
+use crate::io::tls::require_pair;
 
 /// All PEM.
 pub(super) struct ExternalAccess {

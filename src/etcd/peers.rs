@@ -10,7 +10,7 @@ use url::Url;
 
 use super::{Member, Probe};
 use crate::io::kube::{Http, Trust, UnreachableKind};
-use crate::pki::require_pair;
+use crate::io::tls::require_pair;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const CLIENT_PORT: u16 = 2379;

@@ -3,6 +3,7 @@
 
 pub mod grpc;
 pub mod host;
+mod interfaces;
 pub mod kube;
 pub mod tls;
 pub mod wait;

@@ -100,20 +100,6 @@ fn timestamp(seconds: i64) -> Timestamp {
     Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX)
 }
 
-/// False for kinds that we cannot read, which a component may.
-pub fn are_mismatched(certificate_pem: &[u8], key_pem: &[u8]) -> bool {
-    match (Certificate::parse_bundle(certificate_pem), PrivateKey::parse(key_pem)) {
-        (Ok(bundle), Ok(key)) => !bundle.iter().any(|it| it.belongs_to(&key)),
-        _ => false,
-    }
-}
-
-/// A server would only say that the handshake failed.
-pub fn require_pair(certificate_pem: &[u8], key_pem: &[u8]) -> Result<()> {
-    ensure!(!are_mismatched(certificate_pem, key_pem), "the client key is not its certificate's");
-    Ok(())
-}
-
 fn key_algorithm_of(parsed: &X509Certificate<'_>) -> Option<KeyAlgorithm> {
     let key = parsed.public_key().parsed().ok()?;
     Some(match (&key, key.key_size()) {

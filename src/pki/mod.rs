@@ -21,7 +21,7 @@ mod tests;
 mod users;
 
 pub use catalog::{Authority, KubeconfigFile, Leaf};
-pub use certificate::{Certificate, are_mismatched, require_pair};
+pub use certificate::Certificate;
 pub use expiry::{Expiry, NOTICE_DAYS};
 pub use key_pool::KeyPool;
 pub use names::NameChange;

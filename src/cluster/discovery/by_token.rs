@@ -4,7 +4,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use http::Method;
 
 use super::cluster_info::{PATH, Published};
 use super::{
@@ -56,7 +55,7 @@ async fn poll(
     grace: &mut Grace,
 ) -> Result<PollResult<(String, Vec<u8>)>> {
     let (url, id) = (unverified.server(), settings.token.id());
-    let published = match unverified.call_api(Method::GET, PATH, None).await {
+    let published = match unverified.call_api(http::Request::get(PATH).body(Vec::new())?).await {
         Ok(answer) if answer.status == 200 => parse(url, &answer)?,
         Ok(answer) => return not_served(url, &answer),
         Err(error) => return pending_unless_oversize(error),

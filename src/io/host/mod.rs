@@ -30,10 +30,10 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
+pub use super::interfaces::InterfaceAddress;
 pub use aside::is_kept_data;
 pub use files::{FileMode, PlannedFile};
 pub use listeners::Process;
-pub use network::InterfaceAddress;
 pub use overlay::Overlay;
 pub use removal::Kept;
 pub use root::change_root;

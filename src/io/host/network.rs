@@ -4,33 +4,17 @@ use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs, UdpSocket};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::net::if_::InterfaceFlags;
 
 use super::{Host, blocking};
+use crate::io::interfaces::{self, InterfaceAddress};
 use crate::report::error::{Code, Failure};
 
 /// Where a lookup only feeds a warning, a silent name server is not waited for.
 const LONGEST_LOOKUP: Duration = Duration::from_millis(500);
 const ROUTE_REJECTS: u32 = 0x200;
 const TEMPORARY_OR_DEPRECATED: u32 = 0x21;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct InterfaceAddress {
-    pub interface: String,
-    pub address: IpAddr,
-}
-
-impl InterfaceAddress {
-    /// Whether another machine could reach it: Go's "global unicast", private ranges included.
-    pub fn is_routable(&self) -> bool {
-        let link_local = match self.address {
-            IpAddr::V4(address) => address.is_link_local(),
-            IpAddr::V6(address) => address.is_unicast_link_local(),
-        };
-        !link_local && !self.address.is_loopback() && !self.address.is_unspecified()
-    }
-}
 
 #[derive(Debug, PartialEq, Eq)]
 struct DefaultRoute {
@@ -41,17 +25,7 @@ struct DefaultRoute {
 impl Host {
     /// The addresses of the interfaces that are up.
     pub fn interface_addresses(&self) -> Result<Vec<InterfaceAddress>> {
-        let entries = nix::ifaddrs::getifaddrs().context("cannot list the network interfaces")?;
-        let up = entries.filter(|entry| entry.flags.contains(InterfaceFlags::IFF_UP));
-        let addresses = up.filter_map(|entry| {
-            let socket = entry.address?;
-            let ipv4 = socket.as_sockaddr_in().map(|socket| IpAddr::from(socket.ip()));
-            let address = ipv4.or(socket.as_sockaddr_in6().map(|socket| socket.ip().into()))?;
-            // An alias such as eth0:1 is an address of eth0.
-            let interface = entry.interface_name.split(':').next()?.to_owned();
-            Some(InterfaceAddress { interface, address })
-        });
-        Ok(addresses.collect())
+        interfaces::addresses(InterfaceFlags::IFF_UP)
     }
 
     /// Without IPv6's temporary and deprecated ones.

@@ -3,15 +3,14 @@
 use std::fmt;
 
 use anyhow::{Context, Result};
-use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
+use kube::api::{ApiResource, GroupVersionKind, Patch, PatchParams};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Cluster;
-use super::objects::{Place, api_root};
+use super::place::Place;
 use crate::io::wait::{PollResult, Wait};
-
-const APPLY_PATCH: &str = "application/apply-patch+yaml";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,8 +39,10 @@ impl ObjectId {
     }
 
     fn place(&self, plural: &str) -> Place {
-        let namespace = self.namespace.as_deref().unwrap_or("");
-        Place::new(&self.api_version, &self.kind, plural, namespace, &self.name)
+        let (group, version) = self.api_version.split_once('/').unwrap_or(("", &self.api_version));
+        let kind = GroupVersionKind::gvk(group, version, &self.kind);
+        let resource = ApiResource::from_gvk_with_plural(&kind, plural);
+        Place::new(&resource, self.namespace.as_deref().unwrap_or(""), &self.name)
     }
 }
 
@@ -49,13 +50,6 @@ impl fmt::Display for ObjectId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.place("").label)
     }
-}
-
-#[derive(Deserialize)]
-struct ServedKind {
-    name: String,
-    kind: String,
-    namespaced: bool,
 }
 
 impl Cluster {
@@ -79,10 +73,18 @@ impl Cluster {
             .await?;
         id.namespace =
             served.namespaced.then(|| id.namespace.take().unwrap_or("default".to_owned()));
-        let path = format!("{}?fieldManager=kubestrap&force=true", id.place(&served.name).path);
-        let applied = self.call(Method::PATCH, &path, Some((APPLY_PATCH, object))).await;
+        let applied = self.apply_at(&id.place(&served.name), object).await;
         applied.with_context(|| format!("cannot apply {id}"))?;
         Ok(id)
+    }
+
+    async fn apply_at(&self, place: &Place, object: &Value) -> Result<Value> {
+        let params = PatchParams::apply("kubestrap").force();
+        let request = place.collection.patch(&place.name, &params, &Patch::Apply(object))?;
+        // The read only tells whether this is the run's first change.
+        let before =
+            if self.events.changes().is_noted() { None } else { self.fetch(place).await? };
+        self.call(request, before.as_ref()).await
     }
 
     pub async fn get_any(&self, id: &ObjectId) -> Result<Option<Value>> {
@@ -100,10 +102,11 @@ impl Cluster {
         }
     }
 
-    async fn served_kind(&self, id: &ObjectId) -> Result<Option<ServedKind>> {
-        let Some(mut list) = self.read(&api_root(&id.api_version)).await? else { return Ok(None) };
-        let kinds: Vec<ServedKind> =
-            serde_json::from_value(list["resources"].take()).unwrap_or_default();
-        Ok(kinds.into_iter().find(|served| served.kind == id.kind && !served.name.contains('/')))
+    async fn served_kind(&self, id: &ObjectId) -> Result<Option<APIResource>> {
+        let root = if id.api_version.contains('/') { "apis" } else { "api" };
+        let list = self.read(&format!("/{root}/{}", id.api_version)).await?.unwrap_or_default();
+        let mut kinds =
+            APIResourceList::deserialize(list).unwrap_or_default().resources.into_iter();
+        Ok(kinds.find(|served| served.kind == id.kind && !served.name.contains('/')))
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::objects::Place;
+use super::place::Place;
 use crate::config::yaml;
 use crate::report::events::Events;
 use crate::report::redaction::Redaction;
@@ -28,12 +28,12 @@ impl Planned {
     }
 
     pub fn remember(&self, place: &Place, object: Value) {
-        self.0.borrow_mut().insert(place.path.clone(), Some(object));
+        self.0.borrow_mut().insert(place.path(), Some(object));
     }
 
     pub fn remove(&self, events: &Events, place: &Place) {
         events.output(format!("---\n# would delete {}", place.label));
-        self.0.borrow_mut().insert(place.path.clone(), None);
+        self.0.borrow_mut().insert(place.path(), None);
     }
 }
 

@@ -1,20 +1,19 @@
-//! Single HTTP exchanges with one server, and why one did not take place.
+//! Single HTTP exchanges with one server.
 
 use std::error::Error;
-use std::fmt;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use http::{Method, Request, Uri, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http::{HeaderValue, Uri, header};
+use http_body_util::{BodyExt, Limited};
 use kube::config::KubeConfigOptions;
-use url::{Position, Url};
+use url::Url;
 
 use super::Kubeconfig;
 use super::proxy::route_to;
-use crate::pki::require_pair;
-use crate::report::error::describe;
+use super::unreachable::{Unreachable, UnreachableKind};
+use crate::io::tls::require_pair;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -22,7 +21,9 @@ const SLOW_ANSWER: Duration = Duration::from_secs(2);
 /// Far above any object we read from a server that we have no credentials for.
 const ANONYMOUS_BODY_LIMIT: usize = 4 << 20;
 const AUTHENTICATED_BODY_LIMIT: usize = 256 << 20;
-const MOST_REDIRECTS: usize = 10;
+const USER_AGENT: &str = concat!("kubestrap/", env!("CARGO_PKG_VERSION"));
+
+pub(super) type Request = http::Request<Vec<u8>>;
 
 /// Whose certificate an anonymous client accepts.
 pub enum Trust {
@@ -122,49 +123,46 @@ impl Http {
     }
 
     pub async fn get(&self, path: &str) -> Result<Answer, Unreachable> {
-        self.send(Method::GET, path, None).await
+        let request = http::Request::get(path).body(Vec::new());
+        self.send(request.map_err(|error| self.unreachable(&error))?).await
     }
 
-    /// One brief look at an API server.
+    /// Asks an API server once whether it is ready. The error says what was seen instead.
+    pub async fn require_ready(&self, timeout: Duration) -> Result<()> {
+        let Ok(answer) = tokio::time::timeout(timeout, self.get("/readyz")).await else {
+            bail!("{} does not answer", self.server);
+        };
+        let status = answer?.status;
+        ensure!(status == 200, "{}/readyz answers {status}", self.server);
+        Ok(())
+    }
+
     pub async fn is_ready(&self) -> bool {
-        let answer = tokio::time::timeout(CONNECT_TIMEOUT, self.get("/readyz")).await;
-        matches!(answer, Ok(Ok(Answer { status: 200, .. })))
+        self.require_ready(CONNECT_TIMEOUT).await.is_ok()
     }
 
     /// An API server that has lost its etcd lets requests hang, and says why only at `/readyz`.
-    pub async fn call_api(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<(&str, Vec<u8>)>,
-    ) -> Result<Answer, Unreachable> {
+    pub async fn call_api(&self, request: Request) -> Result<Answer, Unreachable> {
         let lacks_etcd =
             |answer: Answer| String::from_utf8_lossy(&answer.body).contains("[-]etcd ");
         let loss_of_etcd = async {
             loop {
                 tokio::time::sleep(SLOW_ANSWER).await;
                 if self.get("/readyz").await.is_ok_and(lacks_etcd) {
-                    let (kind, server) = (UnreachableKind::NoEtcd, self.server.clone());
-                    return Unreachable { kind, server, detail: String::new() };
+                    return Unreachable::without_etcd(self.server.clone());
                 }
             }
         };
         tokio::select! {
             biased;
-            answer = self.send(method, path, body) => answer,
+            answer = self.send(request) => answer,
             loss = loss_of_etcd => Err(loss),
         }
     }
 
-    /// `body` is a media type and content.
-    async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<(&str, Vec<u8>)>,
-    ) -> Result<Answer, Unreachable> {
+    pub(super) async fn send(&self, request: Request) -> Result<Answer, Unreachable> {
         let mut unreachable =
-            match tokio::time::timeout(EXCHANGE_TIMEOUT, self.exchange(method, path, body)).await {
+            match tokio::time::timeout(EXCHANGE_TIMEOUT, self.exchange(request)).await {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(error)) => self.unreachable(error.as_ref()),
                 Err(_) => self.unreachable(&io::Error::from(ErrorKind::TimedOut)),
@@ -183,20 +181,9 @@ impl Http {
         matches!(lookup, Ok(Ok(_)))
     }
 
-    async fn exchange(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<(&str, Vec<u8>)>,
-    ) -> Result<Answer, Box<dyn Error + Send + Sync>> {
-        let request = Request::builder().method(method).uri(path);
-        let request =
-            request.header(header::USER_AGENT, concat!("kubestrap/", env!("CARGO_PKG_VERSION")));
-        let request = match body {
-            Some((kind, bytes)) => request.header(header::CONTENT_TYPE, kind).body(bytes.into()),
-            None => request.body(kube::client::Body::empty()),
-        };
-        let (head, body) = self.client.send(request?).await?.into_parts();
+    async fn exchange(&self, mut request: Request) -> Result<Answer, Box<dyn Error + Send + Sync>> {
+        request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+        let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
         let location = head.headers.get(header::LOCATION).and_then(|value| value.to_str().ok());
         Ok(Answer {
             status: head.status.as_u16(),
@@ -206,99 +193,9 @@ impl Http {
     }
 
     fn unreachable(&self, error: &(dyn Error + 'static)) -> Unreachable {
-        let causes: Vec<_> = std::iter::successors(Some(error), |cause| cause_of(*cause)).collect();
-        let kind = causes.iter().find_map(|cause| UnreachableKind::of(*cause));
-        Unreachable {
-            kind: kind.unwrap_or(UnreachableKind::Other),
-            server: format!(
-                "{}{}",
-                self.server,
-                if self.proxied { " (through the proxy)" } else { "" }
-            ),
-            detail: describe(causes.last().copied().unwrap_or(error)),
-        }
+        let route = if self.proxied { " (through the proxy)" } else { "" };
+        Unreachable::new(format!("{}{route}", self.server), error)
     }
-}
-
-/// `io::Error` hides the error it wraps from `source`.
-fn cause_of<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
-    match error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
-        Some(inner) => Some(inner),
-        None => error.source(),
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum UnreachableKind {
-    Refused,
-    Silent,
-    Unresolvable,
-    Tls,
-    Oversize,
-    NoEtcd,
-    Other,
-}
-
-impl UnreachableKind {
-    fn of(cause: &(dyn Error + 'static)) -> Option<Self> {
-        match cause.downcast_ref::<io::Error>().map(io::Error::kind) {
-            Some(ErrorKind::ConnectionRefused) => Some(Self::Refused),
-            Some(ErrorKind::TimedOut | ErrorKind::HostUnreachable) => Some(Self::Silent),
-            _ if cause.is::<rustls::Error>() => Some(Self::Tls),
-            _ if cause.is::<LengthLimitError>() => Some(Self::Oversize),
-            // hyper's connector has no public error type to match on.
-            _ if cause.to_string().starts_with("dns error") => Some(Self::Unresolvable),
-            _ => None,
-        }
-    }
-}
-
-#[derive(Debug)]
-pub struct Unreachable {
-    pub kind: UnreachableKind,
-    server: String,
-    detail: String,
-}
-
-impl fmt::Display for Unreachable {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { server, detail, .. } = self;
-        match self.kind {
-            UnreachableKind::Refused => write!(out, "{server} refused the connection"),
-            UnreachableKind::Silent => write!(out, "{server} does not answer (filtered, or down)"),
-            UnreachableKind::Unresolvable => write!(out, "the name in {server} does not resolve"),
-            UnreachableKind::Tls => write!(out, "TLS with {server} failed: {detail}"),
-            UnreachableKind::Oversize => {
-                write!(out, "{server} sent an answer beyond the size limit")
-            }
-            UnreachableKind::NoEtcd => {
-                write!(out, "{server} is up, but its etcd is down or has no quorum")
-            }
-            UnreachableKind::Other => write!(out, "cannot reach {server}: {detail}"),
-        }
-    }
-}
-
-impl Error for Unreachable {}
-
-/// Fetches an `https` URL that the host's trust store vouches for.
-pub async fn download(url: &str) -> Result<Vec<u8>> {
-    let mut url = Url::parse(url).context("the address to download is not a URL")?;
-    for _ in 0..=MOST_REDIRECTS {
-        // A query or user part may hold a secret, so messages show neither.
-        let origin = url.origin().ascii_serialization();
-        let shown = format!("{origin}{}", url.path());
-        ensure!(url.scheme() == "https", "{shown} is not an https URL");
-        ensure!(url.username().is_empty(), "{shown}: a user name in the URL is not supported");
-        let http = Http::new(&origin, Trust::System)?;
-        let answer = http.get(&url[Position::BeforePath..Position::AfterQuery]).await?;
-        match (answer.status, answer.location) {
-            (200, _) => return Ok(answer.body),
-            (300..400, Some(next)) => url = url.join(&next).context("bad redirect")?,
-            (status, _) => bail!("{shown} answered with status {status}"),
-        }
-    }
-    bail!("gave up after {MOST_REDIRECTS} redirects")
 }
 
 #[cfg(test)]
@@ -313,11 +210,5 @@ mod tests {
         let url = format!("https://{}", socket.local_addr().unwrap());
         let error = Http::new(&url, Trust::Anyone).unwrap().get("/").await.err().unwrap();
         assert_eq!(error.to_string(), format!("{url} refused the connection"));
-    }
-
-    #[tokio::test]
-    async fn downloads_are_https_only_and_keep_queries_out_of_messages() {
-        let error = download("http://127.0.0.1:1/file?key=secret").await.unwrap_err();
-        assert_eq!(error.to_string(), "http://127.0.0.1:1/file is not an https URL");
     }
 }

@@ -81,6 +81,8 @@ impl Kubeconfig {
         Self { origin: format!("the kubeconfig for {server}"), tree }
     }
 
+    /// Not with serde_yaml: cluster-info comes from a server that is not yet trusted, and serde_yaml
+    /// does not limit the bytes that aliases expand to. Its errors may also quote a secret.
     pub fn parse(origin: &str, bytes: &[u8]) -> Result<Self> {
         let documents = yaml::documents(origin, bytes, Limits::CONFIGURATION);
         let tree = documents.map_err(|problems| anyhow!("{problems}"))?.into_iter().next();
@@ -105,8 +107,16 @@ impl Kubeconfig {
         self
     }
 
+    /// serde_yaml leaves names such as `on` or `1_000` unquoted, which Kubernetes takes for a
+    /// boolean or a number. So its text is used only if it reads back the same.
     pub fn to_yaml(&self) -> Result<String> {
-        Ok(yaml::to_string(&self.tree)?)
+        let mut tree = self.tree.clone();
+        tree.sort_all_objects();
+        let text = serde_yaml::to_string(&tree)?;
+        match Self::parse(&self.origin, text.as_bytes()) {
+            Ok(read_back) if read_back.tree == tree => Ok(text),
+            _ => Ok(yaml::to_string(&tree)?),
+        }
     }
 
     pub fn origin(&self) -> &str {
@@ -330,6 +340,16 @@ users: [{name: me, user: {tokenFile: token}}]
         kubeconfig.set_credentials(Credentials::Token("secret".to_owned()));
         assert!(kubeconfig.has_credentials());
         assert_eq!(kubeconfig.server().unwrap(), "https://[2001:db8::1]:6443");
+    }
+
+    #[test]
+    fn names_that_look_like_booleans_or_numbers_stay_strings() {
+        for name in ["kubernetes", "on", "yes", "n", "1_000", "0644"] {
+            let token = Credentials::Token("secret".to_owned());
+            let written = Kubeconfig::new(name, "https://ours.test", b"ca", name, token);
+            let text = written.to_yaml().unwrap();
+            assert_eq!(Kubeconfig::parse("file", text.as_bytes()).unwrap().tree, written.tree);
+        }
     }
 
     #[test]

@@ -2,25 +2,34 @@
 //! shows it instead of sending it.
 
 mod apply;
+mod changes;
+mod download;
 mod dry_run;
 mod http;
 mod json;
 mod kubeconfig;
 mod objects;
+mod place;
 mod pods;
 mod proxy;
+mod rejection;
 mod requests;
+#[cfg(test)]
+mod tests;
+mod unreachable;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-pub use self::http::{Answer, Http, Trust, Unreachable, UnreachableKind, download};
+pub use self::http::{Answer, Http, Trust};
 pub use apply::ObjectId;
+pub use download::download;
 pub use kubeconfig::{Credentials, Kubeconfig};
 pub use proxy::{is_this_machine, proxy_environment, proxy_for};
-pub use requests::status_of;
+pub use rejection::status_of;
+pub use unreachable::{Unreachable, UnreachableKind};
 
 use crate::report::events::Events;
 use dry_run::Planned;

@@ -1,65 +1,22 @@
 //! Reading and changing objects of the kinds that Kubernetes has built in.
 
-use anyhow::{Context, Result};
-use http::Method;
-use k8s_openapi::Metadata;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use anyhow::{Context, Result, bail};
+use kube::Resource;
+use kube::api::{DeleteParams, GetParams, ListParams, ObjectList, Patch, PatchParams, PostParams};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use url::form_urlencoded;
 
-use super::requests::unless_status;
+use super::place::Place;
+use super::rejection::unless_status;
 use super::{Cluster, json};
 use crate::io::wait::{PollResult, Wait};
 
-const JSON: &str = "application/json";
-const MERGE_PATCH: &str = "application/merge-patch+json";
+/// Small pages keep memory flat on large clusters.
+const PAGE_SIZE: u32 = 50;
 
-pub trait Object: Metadata<Ty = ObjectMeta> + Serialize + DeserializeOwned {}
-impl<K: Metadata<Ty = ObjectMeta> + Serialize + DeserializeOwned> Object for K {}
-
-/// Where one object lives in the API, and what messages call it.
-pub(super) struct Place {
-    collection: String,
-    pub path: String,
-    pub label: String,
-}
-
-impl Place {
-    pub fn new(api_version: &str, kind: &str, plural: &str, namespace: &str, name: &str) -> Self {
-        let mut collection = api_root(api_version);
-        let mut label = format!("{kind} ");
-        if !namespace.is_empty() {
-            collection += &format!("/namespaces/{}", escape(namespace));
-            label += &format!("{namespace}/");
-        }
-        collection += &format!("/{plural}");
-        Self { path: format!("{collection}/{}", escape(name)), collection, label: label + name }
-    }
-
-    fn named<K: Object>(namespace: &str, name: &str) -> Self {
-        Self::new(K::API_VERSION, K::KIND, K::URL_PATH_SEGMENT, namespace, name)
-    }
-
-    fn of<K: Object>(object: &K) -> Self {
-        let ObjectMeta { namespace, name, .. } = object.metadata();
-        Self::named::<K>(namespace.as_deref().unwrap_or(""), name.as_deref().unwrap_or(""))
-    }
-
-    fn decode<K: Object>(&self, object: Option<Value>) -> Result<Option<K>> {
-        let object = object.map(serde_json::from_value).transpose();
-        object.with_context(|| format!("cannot understand {}", self.label))
-    }
-}
-
-pub(super) fn api_root(api_version: &str) -> String {
-    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
-}
-
-fn escape(segment: &str) -> String {
-    form_urlencoded::byte_serialize(segment.as_bytes()).collect::<String>().replace('+', "%20")
-}
+pub trait Object: Resource<DynamicType = ()> + Serialize + DeserializeOwned {}
+impl<K: Resource<DynamicType = ()> + Serialize + DeserializeOwned> Object for K {}
 
 impl Cluster {
     /// `namespace` is empty for kinds that have none.
@@ -81,24 +38,25 @@ impl Cluster {
         summarise: impl Fn(K) -> T,
     ) -> Result<Vec<T>> {
         let place = Place::named::<K>(namespace, "");
-        let (mut objects, mut page_token) = (Vec::new(), String::new());
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        for (name, selector) in query {
+            params = match *name {
+                "labelSelector" => params.labels(selector),
+                "fieldSelector" => params.fields(selector),
+                _ => bail!("{name} is not a selector"),
+            };
+        }
+        let mut objects = Vec::new();
         loop {
-            // Small pages keep memory flat on large clusters.
-            let paging = [("limit", "50"), ("continue", page_token.as_str())];
-            let query = form_urlencoded::Serializer::new(String::new())
-                .extend_pairs(query)
-                .extend_pairs(paging)
-                .finish();
-            let page = self.read(&format!("{}?{query}", place.collection)).await;
-            let mut page = page
-                .with_context(|| format!("cannot list {}", K::URL_PATH_SEGMENT))?
-                .unwrap_or_default();
-            for item in page["items"].as_array_mut().into_iter().flatten() {
-                objects.extend(place.decode(Some(item.take()))?.map(&summarise));
+            let page = self.find(place.collection.list(&params)?).await;
+            let page = page.with_context(|| format!("cannot list {}", K::plural(&())))?;
+            let Some(page) = place.decode::<ObjectList<Value>>(page)? else { return Ok(objects) };
+            for item in page.items {
+                objects.extend(place.decode(Some(item))?.map(&summarise));
             }
-            match page["metadata"]["continue"].as_str() {
-                Some(token) if !token.is_empty() => page_token = token.to_owned(),
-                _ => return Ok(objects),
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(objects);
             }
         }
     }
@@ -148,7 +106,12 @@ impl Cluster {
     }
 
     pub(super) async fn fetch(&self, place: &Place) -> Result<Option<Value>> {
-        self.read(&place.path).await.with_context(|| format!("cannot read {}", place.label))
+        if let Some(object) = self.planned.as_ref().and_then(|planned| planned.get(&place.path())) {
+            return Ok(object);
+        }
+        let context = || format!("cannot read {}", place.label);
+        let request = place.collection.get(&place.name, &GetParams::default());
+        self.find(request.with_context(context)?).await.with_context(context)
     }
 
     async fn post(&self, place: &Place, object: Value) -> Result<Option<Value>> {
@@ -158,7 +121,9 @@ impl Cluster {
                 None => planned.put(&self.events, "create", place, object).map(Some),
             };
         }
-        let created = self.call(Method::POST, &place.collection, Some((JSON, &object))).await;
+        let request =
+            place.collection.create(&PostParams::default(), serde_json::to_vec(&object)?)?;
+        let created = self.call(request, None).await;
         unless_status(409, created).with_context(|| format!("cannot create {}", place.label))
     }
 
@@ -175,8 +140,9 @@ impl Cluster {
                 return planned.put(&self.events, "replace", place, object).map(|_| Some(true));
             }
             object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-            let replaced = self.call(Method::PUT, &place.path, Some((JSON, &object))).await;
-            let replaced = unless_status(409, replaced)
+            let body = serde_json::to_vec(&object)?;
+            let request = place.collection.replace(&place.name, &PostParams::default(), body)?;
+            let replaced = unless_status(409, self.call(request, Some(&live)).await)
                 .with_context(|| format!("cannot replace {}", place.label))?;
             Ok(replaced.map(|_| true))
         })
@@ -195,9 +161,10 @@ impl Cluster {
                 json_patch::merge(&mut live, &patch);
                 return Ok(Some(Some(planned.put(&self.events, "change", place, live)?)));
             }
-            patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].take();
-            let patched = self.call(Method::PATCH, &place.path, Some((MERGE_PATCH, &patch))).await;
-            let patched = unless_status(409, patched)
+            patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+            let patch = Patch::Merge(patch);
+            let request = place.collection.patch(&place.name, &PatchParams::default(), &patch)?;
+            let patched = unless_status(409, self.call(request, Some(&live)).await)
                 .with_context(|| format!("cannot change {}", place.label))?;
             Ok(patched.map(Some))
         })
@@ -212,9 +179,10 @@ impl Cluster {
             }
             return Ok(exists);
         }
-        let path = format!("{}?propagationPolicy=Background", place.path);
-        let deleted = unless_status(404, self.call(Method::DELETE, &path, None).await);
-        Ok(deleted.with_context(|| format!("cannot delete {}", place.label))?.is_some())
+        let context = || format!("cannot delete {}", place.label);
+        let request = place.collection.delete(&place.name, &DeleteParams::background());
+        let deleted = unless_status(404, self.call(request.with_context(context)?, None).await);
+        Ok(deleted.with_context(context)?.is_some())
     }
 
     /// Repeats `attempt` while it gives `None`, which stands for a lost race.

@@ -1,36 +1,37 @@
 //! The calls on a Pod that are neither reads nor writes of it.
 
 use anyhow::{Context, Result};
-use http::Method;
-use serde_json::json;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{EvictParams, LogParams};
 
-use super::objects::Place;
-use super::requests::Rejection;
+use super::changes::TrackedRequest;
+use super::place::Place;
+use super::rejection::Rejection;
 use super::{Answer, Cluster};
 
 impl Cluster {
     /// Asks once. Returns the reason if the answer is "not now", as a disruption budget's is.
     pub async fn evict(&self, namespace: &str, name: &str) -> Result<Option<String>> {
-        let place = Place::new("v1", "Pod", "pods", namespace, name);
+        let place = Place::named::<Pod>(namespace, name);
         let Some(http) = self.http.as_ref().filter(|_| !self.is_dry_run()) else {
             self.events.step(format!("would evict {}", place.label));
             return Ok(None);
         };
-        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"namespace": namespace, "name": name}});
-        let body = Some(("application/json", eviction.to_string().into_bytes()));
-        let answer =
-            match http.call_api(Method::POST, &format!("{}/eviction", place.path), body).await {
-                Ok(answer) => answer,
-                Err(unreachable) => return Ok(Some(unreachable.to_string())),
-            };
-        eviction_outcome(&answer).with_context(|| format!("cannot evict {}", place.label))
+        let request = place.collection.evict(name, &EvictParams::default())?;
+        match TrackedRequest::new(&self.events, &request).send(http).await {
+            Ok(answer) => {
+                eviction_outcome(&answer).with_context(|| format!("cannot evict {}", place.label))
+            }
+            Err(unreachable) => Ok(Some(unreachable.to_string())),
+        }
     }
 
     /// What its only container wrote last. Empty if that cannot be had.
     pub async fn log_tail(&self, namespace: &str, name: &str, lines: usize) -> Vec<String> {
-        let Some(http) = &self.http else { return Vec::new() };
-        let place = Place::new("v1", "Pod", "pods", namespace, name);
-        let answer = http.get(&format!("{}/log?tailLines={lines}", place.path)).await;
+        let params = LogParams { tail_lines: lines.try_into().ok(), ..LogParams::default() };
+        let request = Place::named::<Pod>(namespace, name).collection.logs(name, &params);
+        let (Some(http), Ok(request)) = (&self.http, request) else { return Vec::new() };
+        let answer = http.send(request).await;
         let log = answer.ok().filter(|answer| answer.status == 200).map(|answer| answer.body);
         String::from_utf8_lossy(&log.unwrap_or_default()).lines().map(str::to_owned).collect()
     }
@@ -38,18 +39,21 @@ impl Cluster {
 
 fn eviction_outcome(answer: &Answer) -> Result<Option<String>, Rejection> {
     let rejection = Rejection::from(answer);
+    let mut causes = rejection.0.details.iter().flat_map(|details| &details.causes);
     // The namespace's controller is about to delete the Pod.
-    let is_ending = rejection.causes.iter().any(|cause| cause == "NamespaceTerminating");
+    let is_ending = causes.any(|cause| cause.reason == "NamespaceTerminating");
     match answer.status {
         200..300 | 404 => Ok(None),
-        403 if is_ending => Ok(Some(rejection.message)),
-        409 | 429 | 500.. => Ok(Some(rejection.message)),
+        403 if is_ending => Ok(Some(rejection.0.message)),
+        409 | 429 | 500.. => Ok(Some(rejection.0.message)),
         _ => Err(rejection),
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

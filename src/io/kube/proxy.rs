@@ -3,7 +3,10 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use nix::net::if_::InterfaceFlags;
 use url::{Host, Url};
+
+use crate::io::interfaces;
 
 /// The `*_PROXY` variables that are set, in name order. Components inherit them.
 pub fn proxy_environment() -> Vec<(String, String)> {
@@ -28,12 +31,8 @@ pub(super) fn route_to(url: &str) -> Option<String> {
 
 pub fn is_this_machine(url: &str) -> bool {
     let wanted = Url::parse(url).ok().and_then(|url| address(&url.host()?));
-    let sockets = nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|it| it.address);
-    sockets.into_iter().any(|socket| match wanted {
-        Some(IpAddr::V4(ip)) => socket.as_sockaddr_in().is_some_and(|own| own.ip() == ip),
-        Some(IpAddr::V6(ip)) => socket.as_sockaddr_in6().is_some_and(|own| own.ip() == ip),
-        None => false,
-    })
+    let own = interfaces::addresses(InterfaceFlags::empty()).unwrap_or_default();
+    own.iter().any(|own| Some(own.address) == wanted)
 }
 
 fn choose(url: &str, environment: &[(String, String)]) -> Option<String> {

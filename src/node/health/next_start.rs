@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::cluster::kubelets;
 use crate::components::{kubelet, static_pods};
 use crate::io::host::{Host, paths};
-use crate::pki;
+use crate::io::tls;
 
 pub const PUT_BACK: &str =
     "put the right file back, from a backup in /etc/kubernetes/tmp, an archive or another node";
@@ -43,7 +43,7 @@ pub fn unusable_input(host: &Host, files: &[PathBuf]) -> Option<String> {
         } else if static_pods::is_document(file) {
             syntax_error(&host.read(file).ok()??)
         } else if ending == "key" && files.contains(&certificate) {
-            pki::are_mismatched(&host.read(&certificate).ok()??, &host.read(file).ok()??)
+            tls::are_mismatched(&host.read(&certificate).ok()??, &host.read(file).ok()??)
                 .then(|| format!("is not the key of {}", certificate.display()))
         } else {
             None

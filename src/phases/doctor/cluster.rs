@@ -84,12 +84,7 @@ async fn serving_certificates(context: &Context, cluster: &Cluster) -> Result<()
 async fn endpoint(context: &Context) -> Result<()> {
     let Some(admin) = context.host.kubeconfig(paths::ADMIN_KUBECONFIG)? else { return Ok(()) };
     let http = Http::for_kubeconfig(&admin).await?;
-    let fault = match tokio::time::timeout(ENDPOINT_TIMEOUT, http.get("/readyz")).await {
-        Ok(Ok(answer)) if answer.status == 200 => return Ok(()),
-        Ok(Ok(answer)) => format!("{}/readyz answers {}", http.server(), answer.status),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("{} does not answer", http.server()),
-    };
+    let Err(fault) = http.require_ready(ENDPOINT_TIMEOUT).await else { return Ok(()) };
     context.fails(
         "Endpoint",
         format!("the cluster's endpoint does not lead to a ready API server: {fault}"),
