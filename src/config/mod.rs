@@ -7,6 +7,7 @@ mod defaults;
 #[cfg(test)]
 pub mod kubeadm_fixtures;
 mod load;
+mod path;
 mod problems;
 pub mod release;
 mod schema;

@@ -4,14 +4,13 @@ mod decode;
 mod documents;
 mod legacy;
 mod overlay;
-mod path;
 mod resolve;
 mod scalar;
 mod suggest;
 
 use serde_json::{Value, json};
 
-use super::Kind;
+use super::{Kind, path};
 use super::problems::{Place, Problem, Report};
 use super::yaml::Node;
 use documents::{Layer, Written};
