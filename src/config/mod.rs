@@ -3,6 +3,7 @@
 //! Nothing here does I/O. Callers hand in bytes and facts about the host.
 
 mod api;
+mod decoded;
 mod defaults;
 #[cfg(test)]
 pub mod kubeadm_fixtures;

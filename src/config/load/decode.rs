@@ -1,16 +1,15 @@
 //! Reads a tree as its schema says, noting every misfit and going on without it.
 
-use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::path::{self, Step};
 use super::{legacy, overlay, scalar, suggest};
-use crate::config::problems::{Place, Problem, Report, is_full};
+use crate::config::decoded::Decoded;
+use crate::config::problems::{Report, is_full};
 use crate::config::yaml::{Content, Limits, Node};
-use crate::config::{Addon, Kind, UnknownField, schema};
+use crate::config::{Addon, Kind, UnknownField, path, schema};
 
 /// Which unknown fields of a file are errors. The others are warnings.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,62 +20,6 @@ pub enum RefusedFields {
     None,
 }
 
-/// The fields of a document that fit their types, and the way back to where each was written.
-pub(in crate::config) struct Decoded {
-    pub fields: Map<String, Value>,
-    pub unknown_fields: Vec<UnknownField>,
-    tree: Node,
-    /// The origin of the document, if it is a stored one.
-    stored: Option<Arc<str>>,
-    /// Fields left out because of an error.
-    refused: Vec<String>,
-    /// For a list that lost items, where the remaining ones were written.
-    kept_items: HashMap<String, Vec<usize>>,
-}
-
-impl Decoded {
-    /// The path under which `field` was written, and its place or that of its nearest ancestor.
-    pub fn locate(&self, field: &str) -> (String, &Place) {
-        let (mut written, mut node, mut place) =
-            (String::new(), Some(&self.tree), &self.tree.place);
-        for mut step in path::steps(field) {
-            written = match &mut step {
-                Step::Key(key) => path::join(&written, key),
-                Step::Index(index) => {
-                    *index = *self
-                        .kept_items
-                        .get(&written)
-                        .and_then(|kept| kept.get(*index))
-                        .unwrap_or(index);
-                    format!("{written}[{index}]")
-                }
-            };
-            node = node.and_then(|node| path::child(node, step));
-            place = node.map_or(place, |node| &node.place);
-        }
-        (written, place)
-    }
-
-    pub fn problem(&self, field: &str, message: impl Display) -> Problem {
-        let (field, place) = self.locate(field);
-        place.problem(&field, message)
-    }
-
-    pub fn is_stored(&self, field: &str) -> bool {
-        self.stored.as_ref() == Some(&self.locate(field).1.origin)
-    }
-
-    /// Whether an error was already reported at or under `field`.
-    pub fn refused(&self, field: &str) -> bool {
-        self.refused.iter().any(|refused| path::is_within(refused, field))
-    }
-
-    /// Whether the key is there with nothing after it.
-    pub fn is_bare(&self, field: &str) -> bool {
-        path::find(&self.tree, field).is_some_and(Node::is_null)
-    }
-}
-
 pub fn decode(
     kind: Kind,
     tree: Node,
@@ -84,17 +27,11 @@ pub fn decode(
     refused_fields: RefusedFields,
     report: &mut Report,
 ) -> Decoded {
-    let decoded = Decoded {
-        fields: Map::new(),
-        unknown_fields: Vec::new(),
-        stored: stored.then(|| tree.place.origin.clone()),
-        tree: tree.clone(),
-        refused: Vec::new(),
-        kept_items: HashMap::new(),
-    };
+    let decoded = Decoded::new(&tree, stored);
     let mut decoder = Decoder { kind, refused_fields, report, decoded, items_seen: 0 };
     let fields = decoder.mapping(&tree, schema::of(kind), "").unwrap_or_default();
-    Decoded { fields, ..decoder.decoded }
+    decoder.decoded.fields = fields;
+    decoder.decoded
 }
 
 struct Decoder<'a> {
@@ -159,14 +96,13 @@ impl Decoder<'_> {
                 format!("expected `key: value` fields, found {}", node.shape()),
             );
         };
-        let Some(known) =
-            schema.get("properties").or(schema.get("additionalProperties").map(|_| &Value::Null))
-        else {
+        let (named, others) = (&schema["properties"], schema.get("additionalProperties"));
+        if named.is_null() && others.is_none() {
             return node.to_json().as_object().cloned();
-        };
+        }
         let mut fields = Map::new();
         for (name, child) in entries {
-            let value = match known.get(&**name).or(schema.get("additionalProperties")) {
+            let value = match named.get(&**name).or(others) {
                 Some(described) if self.counts_as_absent(child, described) => None,
                 Some(described) => self
                     .value(child, described, &path::join(field, name))
@@ -209,13 +145,12 @@ impl Decoder<'_> {
     ) -> Option<Value> {
         let field = path::join(parent, name);
         let worth_advice = !is_full(&self.report.errors) && !is_full(&self.report.warnings);
-        let advice = match name.contains('\u{A0}') {
-            true => {
-                Some("it has a no-break space, which YAML does not take for a space".to_owned())
-            }
-            false => worth_advice
-                .then(|| suggest::advice(self.kind, parent, section, name, node))
-                .flatten(),
+        let advice = if name.contains('\u{A0}') {
+            Some("it has a no-break space, which YAML does not take for a space".to_owned())
+        } else if worth_advice {
+            suggest::advice(self.kind, parent, section, name, node)
+        } else {
+            None
         };
         let problem = |fate: &str| {
             let advice = advice.as_ref().map(|advice| format!("; {advice}")).unwrap_or_default();
@@ -274,14 +209,16 @@ impl Decoder<'_> {
                 format!("the document holds more than the limit of {limit} values"),
             );
         }
-        let (kept, values): (Vec<_>, Vec<_>) = items
-            .iter()
-            .enumerate()
-            .filter(|(_, item)| !item.is_null())
-            .filter_map(|(index, item)| {
-                Some((index, self.value(item, &schema["items"], &format!("{field}[{index}]"))?))
-            })
-            .unzip();
+        let (mut kept, mut values) = (Vec::new(), Vec::new());
+        for (index, item) in items.iter().enumerate() {
+            if !item.is_null()
+                && let Some(value) =
+                    self.value(item, &schema["items"], &format!("{field}[{index}]"))
+            {
+                kept.push(index);
+                values.push(value);
+            }
+        }
         if kept.len() < items.len() {
             self.decoded.kept_items.insert(field.to_owned(), kept);
         }

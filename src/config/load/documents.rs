@@ -1,9 +1,9 @@
 //! Splits an input into documents and tells their kinds.
 
-use super::{Setting, legacy, path};
+use super::{Setting, legacy};
 use crate::config::problems::{Place, Problem, Report};
 use crate::config::yaml::{self, Limits, Node};
-use crate::config::{Kind, nearest};
+use crate::config::{Kind, nearest, path};
 
 /// In order of precedence.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,9 +104,11 @@ fn convert(kind: Kind, layer: Layer, mut fields: Node) -> Written {
     let existed_before_v1beta4 = matches!(kind, Kind::Init | Kind::Cluster | Kind::Join);
     match version {
         _ if version == kind.api_version() => {}
-        "kubeadm.k8s.io/v1beta3" if existed_before_v1beta4 => legacy::from_v1beta3(&mut document),
+        "kubeadm.k8s.io/v1beta3" if existed_before_v1beta4 => {
+            document.moved = legacy::from_v1beta3(kind, &mut document.fields);
+        }
         "kubeadm.k8s.io/v1beta1" | "kubeadm.k8s.io/v1beta2" if existed_before_v1beta4 => {
-            legacy::from_v1beta2(&mut document);
+            document.moved = legacy::from_v1beta2(kind, &mut document.fields);
             let advice = "convert the file with `kubestrap config migrate --old-config FILE`";
             document.refusal = Some(Refusal::NeedsMigration(
                 place.problem("apiVersion", format!("{version} is too old; {advice}")),

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::documents::Written;
-use super::{Setting, overlay, path};
-use crate::config::Kind;
+use super::{Setting, overlay};
 use crate::config::yaml::{Content, Node};
+use crate::config::{Kind, path};
 
 const ARGUMENT_MAPS: [&str; 5] = [
     "apiServer.extraArgs",
@@ -15,7 +14,7 @@ const ARGUMENT_MAPS: [&str; 5] = [
     "nodeRegistration.kubeletExtraArgs",
 ];
 
-/// Each timeout's old document and path, then its new ones.
+/// Each timeout's old document and path, then its new ones. No kind has two.
 const MOVED: [(Kind, &str, Kind, &str); 2] = [
     (
         Kind::Cluster,
@@ -37,8 +36,8 @@ pub fn is_harmless(kind: Kind, field: &str, value: &Node) -> bool {
     field == "metadata" || kind == Kind::Cluster && REMOVED.iter().any(still_holds)
 }
 
-pub fn from_v1beta3(document: &mut Written) {
-    let fields = &mut document.fields;
+/// Returns the setting that v1beta4 keeps in another document, if there is one.
+pub fn from_v1beta3(kind: Kind, fields: &mut Node) -> Option<Setting> {
     for field in ARGUMENT_MAPS {
         let Some(map) = path::find(fields, field).filter(|node| node.entries().is_some()) else {
             continue;
@@ -50,28 +49,23 @@ pub fn from_v1beta3(document: &mut Written) {
             *target = list;
         }
     }
-    for (_, old, kind, new) in MOVED.into_iter().filter(|(kind, ..)| *kind == document.kind) {
-        let Some(value) = path::remove(fields, old) else {
-            continue;
-        };
-        if kind == document.kind {
-            overlay::fill(fields, new, &value);
-        } else {
-            document.moved = Some(Setting { kind, path: new.to_owned(), value });
-        }
+    let (_, old_path, new_kind, new_path) = MOVED.into_iter().find(|(old, ..)| *old == kind)?;
+    let value = path::remove(fields, old_path)?;
+    if new_kind == kind {
+        overlay::fill(fields, new_path, &value);
+        return None;
     }
+    Some(Setting { kind: new_kind, path: new_path.to_owned(), value })
 }
 
 /// Also reads v1beta1, whose fields are a subset.
-pub fn from_v1beta2(document: &mut Written) {
+pub fn from_v1beta2(kind: Kind, fields: &mut Node) -> Option<Setting> {
     for (field, _) in REMOVED {
-        if path::find(&document.fields, field)
-            .is_some_and(|it| is_harmless(document.kind, field, it))
-        {
-            path::remove(&mut document.fields, field);
+        if path::find(fields, field).is_some_and(|value| is_harmless(kind, field, value)) {
+            path::remove(fields, field);
         }
     }
-    from_v1beta3(document);
+    from_v1beta3(kind, fields)
 }
 
 /// What became of a field that older versions had.

@@ -10,12 +10,10 @@ mod suggest;
 
 use serde_json::{Value, json};
 
-use super::{Kind, path};
 use super::problems::{Place, Problem, Report};
 use super::yaml::Node;
+use super::{Kind, path};
 use documents::{Layer, Written};
-
-pub(super) use decode::Decoded;
 
 /// The inputs of one command. Adding one never fails: its problems are reported with all the
 /// others when a configuration is asked for.

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::path;
-use crate::config::ExtraArgs;
 use crate::config::yaml::{Content, Limits, Node};
+use crate::config::{ExtraArgs, path};
 
 /// Sections that switch something on by being there.
 const SWITCHES: [&str; 4] =
@@ -22,12 +21,7 @@ pub fn set(tree: &mut Node, path: &str, value: &Node) {
     };
     if path.ends_with("xtraArgs") {
         if let (Some(mut args), Some(given)) = (as_args(target), as_args(value)) {
-            let name = |arg: &Node| {
-                arg.get("name")
-                    .and_then(Node::text)
-                    .map(|name| name.trim_start_matches('-').to_owned())
-            };
-            args.retain(|arg| given.iter().all(|other| name(other) != name(arg)));
+            args.retain(|arg| given.iter().all(|other| name_of(other) != name_of(arg)));
             *target = value.with(Content::List(Arc::new([args, given].concat())));
         } else if as_args(target).is_some() {
             *target = value.clone();
@@ -41,6 +35,10 @@ pub fn set(tree: &mut Node, path: &str, value: &Node) {
     } else {
         *target = value.clone();
     }
+}
+
+fn name_of(arg: &Node) -> Option<&str> {
+    Some(arg.get("name")?.text()?.trim_start_matches('-'))
 }
 
 pub fn fill(tree: &mut Node, path: &str, value: &Node) {

@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 
 use super::decode::RefusedFields;
 use super::documents::{Layer, Refusal};
-use super::{Decoded, Sources, decode};
+use super::{Sources, decode};
+use crate::config::decoded::Decoded;
 use crate::config::problems::{Place, Problem, Report};
 use crate::config::release::{RELEASES, Release};
 use crate::config::validate::{self, Checks, Validate};
@@ -71,16 +72,26 @@ impl Sources {
     /// no defaults, so it serves the same hosts as before.
     pub fn migrate(&self) -> Result<Loaded<String>, Problems> {
         self.resolve(Purpose::Migrate, &Kind::ALL, |resolver| {
-            let mut kinds: Vec<_> = self.in_file().map(|document| document.kind).collect();
-            let receiving =
-                self.in_file().filter_map(|document| Some(document.moved.as_ref()?.kind));
-            kinds.extend(receiving.filter(|kind| !self.has(*kind)));
-            let texts = kinds.into_iter().map(|kind| {
-                let text = yaml::to_string(&kind.document(resolver.decode(kind).fields));
-                resolver.or_report(kind, text)
-            });
-            Some(texts.flatten().collect::<Vec<_>>().join("---\n"))
+            let mut texts = Vec::new();
+            for kind in self.kinds_after_migration() {
+                let document = kind.document(resolver.decode(kind).fields);
+                texts.extend(resolver.or_report(kind, yaml::to_string(&document)));
+            }
+            Some(texts.join("---\n"))
         })
+    }
+
+    /// The file's kinds, and those that take over a field from one of them.
+    fn kinds_after_migration(&self) -> Vec<Kind> {
+        let mut kinds: Vec<_> = self.in_file().map(|document| document.kind).collect();
+        for document in self.in_file() {
+            if let Some(moved) = &document.moved
+                && !self.has(moved.kind)
+            {
+                kinds.push(moved.kind);
+            }
+        }
+        kinds
     }
 
     fn resolve<T>(
@@ -90,21 +101,7 @@ impl Sources {
         build: impl FnOnce(&mut Resolver<'_>) -> Option<T>,
     ) -> Result<Loaded<T>, Problems> {
         let mut resolver = Resolver { sources: self, purpose, report: self.report.clone() };
-        let is_of_use = self.in_file().any(|document| used.contains(&document.kind));
-        for document in self.in_file().filter(|document| !used.contains(&document.kind)) {
-            let (kind, place) = (document.kind, &document.fields.place);
-            if is_of_use || self.unreadable || used != INIT_KINDS {
-                let message =
-                    format!("this command does not use a {kind}; the document is ignored");
-                resolver.report.warnings.push(place.problem("", message));
-            } else if self.in_file().next().is_some_and(|first| first.kind == kind) {
-                // Going on with defaults would make a new cluster out of a worker's file.
-                let message = format!(
-                    "this command does not use a {kind}, and the file has no InitConfiguration or ClusterConfiguration; is it the right file?"
-                );
-                resolver.report.errors.push(place.problem("", message));
-            }
-        }
+        self.report_unused_documents(used, &mut resolver.report);
         let value = if self.unreadable { None } else { build(&mut resolver) };
         if self.accepts_any_release && value.is_some() {
             let Report { errors, warnings } = &mut resolver.report;
@@ -113,6 +110,24 @@ impl Sources {
             warnings.extend(errors.extract_if(.., may_go_without));
         }
         resolver.report.finish(value)
+    }
+
+    fn report_unused_documents(&self, used: &[Kind], report: &mut Report) {
+        let is_of_use = self.in_file().any(|document| used.contains(&document.kind));
+        for document in self.in_file().filter(|document| !used.contains(&document.kind)) {
+            let (kind, place) = (document.kind, &document.fields.place);
+            if is_of_use || self.unreadable || used != INIT_KINDS {
+                let message =
+                    format!("this command does not use a {kind}; the document is ignored");
+                report.warnings.push(place.problem("", message));
+            } else if self.in_file().next().is_some_and(|first| first.kind == kind) {
+                // Going on with defaults would make a new cluster out of a worker's file.
+                let message = format!(
+                    "this command does not use a {kind}, and the file has no InitConfiguration or ClusterConfiguration; is it the right file?"
+                );
+                report.errors.push(place.problem("", message));
+            }
+        }
     }
 
     fn is_stored(&self, origin: &str) -> bool {
@@ -184,21 +199,7 @@ impl Resolver<'_> {
         let mut cluster: ClusterConfiguration = self.checked(&decoded)?;
         self.check_release(&cluster, &decoded);
         cluster.unknown_fields = std::mem::take(&mut decoded.unknown_fields);
-        let written = decoded.locate("addons").1;
-        // A pipe has no directory of its own.
-        if written.line.is_some()
-            && !decoded.is_stored("addons")
-            && !is_pipe(Path::new(&*written.origin))
-        {
-            let directory = Path::new(&*written.origin).parent().unwrap_or(Path::new(""));
-            for addon in cluster.addons.iter_mut().flatten() {
-                if let Addon::Manifests { paths, .. } = addon {
-                    paths
-                        .iter_mut()
-                        .for_each(|path| *path = directory.join(&path).components().collect());
-                }
-            }
-        }
+        locate_addon_manifests(&mut cluster, &decoded);
         Some((cluster, decoded))
     }
 
@@ -284,6 +285,22 @@ impl Resolver<'_> {
             kubelet,
             kube_proxy: kube_proxy.map(|decoded| decoded.fields),
         })
+    }
+}
+
+/// Joins relative paths to the directory of the file that lists them. A pipe has none of its own.
+fn locate_addon_manifests(cluster: &mut ClusterConfiguration, decoded: &Decoded) {
+    let (_, place) = decoded.locate("addons");
+    let file = Path::new(&*place.origin);
+    if place.line.is_none() || decoded.is_stored("addons") || is_pipe(file) {
+        return;
+    }
+    let directory = file.parent().unwrap_or(Path::new(""));
+    for addon in cluster.addons.iter_mut().flatten() {
+        let Addon::Manifests { paths, .. } = addon else { continue };
+        for path in paths {
+            *path = directory.join(&path).components().collect();
+        }
     }
 }
 

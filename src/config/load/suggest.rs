@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::{legacy, path};
+use super::legacy;
 use crate::config::spelling::letters;
 use crate::config::yaml::Node;
-use crate::config::{Kind, nearest, schema};
+use crate::config::{Kind, nearest, path, schema};
 
 /// Advice on the unknown field `name`, found in the mapping at `parent` that `section` describes.
 pub fn advice(
@@ -51,9 +51,15 @@ fn by_name(kind: Kind, parent: &str, section: &Value, name: &str) -> Option<Stri
         return misspelt;
     }
     let fields = fields_of(kind);
-    misplaced(&fields, parent, name).or(misspelt).or_else(|| in_another_kind(name)).or_else(|| {
-        misplaced(&fields, parent, nearest(name, fields.iter().map(|(_, name)| *name))?)
-    })
+    if let Some(advice) = misplaced(&fields, parent, name).or(misspelt) {
+        return Some(advice);
+    }
+    if let Some(advice) = in_another_kind(name) {
+        return Some(advice);
+    }
+    // It may be both misspelt and misplaced.
+    let meant = nearest(name, fields.iter().map(|(_, name)| *name))?;
+    misplaced(&fields, parent, meant)
 }
 
 /// The same name at another level, preferring the section it was written in.

@@ -9,7 +9,7 @@ mod node;
 use std::fmt::Display;
 use std::path::Path;
 
-use super::load::Decoded;
+use super::decoded::Decoded;
 use super::problems::{Report, is_full};
 use super::{Document, ExtraArgs};
 

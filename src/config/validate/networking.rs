@@ -97,10 +97,8 @@ fn divisible_among_nodes(range: IpNet, args: &ExtraArgs, checks: &mut Checks<'_>
         IpNet::V6(_) => (IPV6_MASK, 64),
     };
     let flag = if mask(args, MASK).is_some() { MASK } else { flag };
-    let given = mask(args, flag);
-    let Some(node) = given.map_or(Some(default), |size| {
-        size.parse().ok().filter(|size| *size <= range.max_prefix_len())
-    }) else {
+    let size = mask(args, flag).map_or(Ok(default), str::parse);
+    let Some(node) = size.ok().filter(|size| *size <= range.max_prefix_len()) else {
         let message = format!(
             "the node mask size for {range} must be a number up to {}",
             range.max_prefix_len()

@@ -2,7 +2,7 @@ use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
 use super::*;
-use crate::config::tests::Random;
+use crate::config::seeded::Random;
 
 fn printed<T: FromStr<Err: Debug> + Display>(text: &str) -> String {
     text.parse::<T>().unwrap().to_string()

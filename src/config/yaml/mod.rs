@@ -30,11 +30,8 @@ impl Limits {
 
 /// The documents of a YAML or JSON file, leaving out empty ones. `name` is for messages.
 pub fn documents(name: &str, bytes: &[u8], limits: Limits) -> Result<Vec<Value>, Problems> {
-    Ok(parse(name, bytes, limits)?
-        .documents
-        .into_iter()
-        .map(|document| document.to_json())
-        .collect())
+    let parsed = parse(name, bytes, limits)?;
+    Ok(parsed.documents.iter().map(Node::to_json).collect())
 }
 
 /// As [`documents`], each with the line it starts on.

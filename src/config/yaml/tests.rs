@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{Limits, documents, to_string};
-use crate::config::tests::Random;
+use crate::config::seeded::Random;
 
 fn read(bytes: impl AsRef<[u8]>) -> Vec<Value> {
     documents("f", bytes.as_ref(), Limits::CONFIGURATION).unwrap()
@@ -102,6 +102,22 @@ fn writing_follows_kubeadms_layout_and_quotes_for_yaml_1_1() {
     let value = json!({"b": [{"k": "on", "l": ["0644", "1e3", "1:30", "--a=b"]}], "a": {"e": {}, "t": "x\n\n y\n"}});
     let expected = "a:\n  e: {}\n  t: |\n    x\n\n     y\nb:\n- k: \"on\"\n  l:\n  - \"0644\"\n  - \"1e3\"\n  - \"1:30\"\n  - --a=b\n";
     assert_eq!(to_string(&value).unwrap(), expected);
+}
+
+#[test]
+fn addresses_and_long_lines_are_written_as_they_are() {
+    let long = "word ".repeat(40) + "end";
+    let value = json!({"host": "127.0.0.1", "long": long, "v6": "fd00::1"});
+    assert_eq!(to_string(&value).unwrap(), format!("host: 127.0.0.1\nlong: {long}\nv6: fd00::1\n"));
+}
+
+#[test]
+fn what_yaml_1_1_would_type_is_quoted_as_key_and_as_value() {
+    for text in ["on", "yes", "n", "1_000", "0644", "1:30", "~", "2024-01-31", "=", "<<", ""] {
+        let written = to_string(&json!({text: text})).unwrap();
+        assert_eq!(written, format!("{text:?}: {text:?}\n"));
+        assert_eq!(to_string(&json!([text])).unwrap(), format!("- {text:?}\n"));
+    }
 }
 
 #[test]
