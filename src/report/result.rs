@@ -10,6 +10,8 @@ const FORMAT_VERSION: u32 = 1;
 pub trait CommandResult: Serialize + JsonSchema {
     /// For a text that is of no use without its secrets. docs/security.md lists each.
     const SHOWS_SECRETS: bool = false;
+    /// Whether the text is wrapped on a terminal. Tables, YAML and commands must not be.
+    const IS_PROSE: bool = false;
 
     /// What standard output ends with.
     fn text(&self) -> Option<String>;

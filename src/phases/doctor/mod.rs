@@ -180,6 +180,8 @@ impl DoctorResult {
 }
 
 impl CommandResult for DoctorResult {
+    const IS_PROSE: bool = true;
+
     fn text(&self) -> Option<String> {
         let mut lines = Vec::new();
         for Diagnosis { check, severity, message, next_step } in &self.findings {

@@ -17,8 +17,10 @@ use crate::report::error::{Code, Failure};
 const RULES_LEFT: &str = "kube-proxy's rules stay on each node until its next reboot. To clear them now, \
     once something else implements Services, run on each node:\n  \
     iptables-save | grep -v KUBE- | iptables-restore; ip6tables-save | grep -v KUBE- | ip6tables-restore\n\
-    or, in nftables mode: nft delete table ip kube-proxy; nft delete table ip6 kube-proxy\n\
-    and in IPVS mode also: ipvsadm --clear; ip link delete kube-ipvs0";
+    or, in nftables mode:\n  \
+    nft delete table ip kube-proxy; nft delete table ip6 kube-proxy\n\
+    and in IPVS mode also:\n  \
+    ipvsadm --clear; ip link delete kube-ipvs0";
 
 #[derive(Default)]
 pub struct Changes {

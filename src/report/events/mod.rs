@@ -2,6 +2,7 @@
 
 mod console;
 mod json;
+mod layout;
 mod pace;
 mod terminal;
 mod text;
@@ -90,6 +91,11 @@ impl Event {
 pub trait Sink {
     fn emit(&self, event: Event);
 
+    /// The columns of standard output, if a person reads it on a terminal.
+    fn output_width(&self) -> Option<usize> {
+        None
+    }
+
     fn has_lost_output(&self) -> bool {
         false
     }
@@ -171,10 +177,20 @@ impl Events {
     pub fn result<R: CommandResult>(&self, result: &R) {
         match result.text() {
             Some(text) if R::SHOWS_SECRETS => self.reveal(text),
+            Some(text) if R::IS_PROSE => self.output_prose(text),
             Some(text) => self.output(text),
             None => {}
         }
         self.emit(Event::Result(serde_json::json!(result)));
+    }
+
+    fn output_prose(&self, mut text: String) {
+        if let Some(width) = self.sink.output_width() {
+            // A secret that a line break had split would no longer be found.
+            self.secrets().hide_in(&mut text);
+            text = layout::wrap(&text, width);
+        }
+        self.output(text);
     }
 
     pub fn facts(&self, fields: serde_json::Value) {

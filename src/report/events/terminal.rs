@@ -1,40 +1,40 @@
-//! Events on a terminal: a line for each phase, redrawn while the phase runs.
+//! Events on a terminal: a line for each phase, which is live while the phase runs.
 
 use std::cell::{Cell, RefCell};
+use std::fmt;
 use std::io::{self, IsTerminal};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::console::{self, indent, to_stderr};
-use super::{Event, Sink};
+use ::console::{Style, Term};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+
+use super::console::{self, indent};
+use super::{Event, Sink, layout};
 use crate::report::interrupt::Interrupt;
 
-const ERASE_LINE: &str = "\r\x1b[2K";
-const PHASE_WIDTH: usize = 22;
-const FALLBACK_COLUMNS: usize = 80;
-
-#[derive(Clone, Copy)]
-enum Style {
-    Dim = 2,
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
-    Cyan = 36,
-}
+const DIM: Style = Style::new().dim();
+const RED: Style = Style::new().red();
+const GREEN: Style = Style::new().green();
+const YELLOW: Style = Style::new().yellow();
+const CYAN: Style = Style::new().cyan();
+/// indicatif redraws from a thread of its own, so the time moves on while the runtime blocks.
+const TICK: Duration = Duration::from_millis(100);
 
 struct Running {
     phase: String,
-    since: Instant,
     /// The latest step and its time, held back so that it can share the phase's final line.
     step: Option<(String, Duration)>,
-    waits_for: Option<String>,
     has_printed: bool,
 }
 
+#[derive(Default)]
 pub struct TerminalSink {
     colour: bool,
     stdout: console::Stdout,
     dry_run: Cell<bool>,
     running: RefCell<Option<Running>>,
+    /// Shows the phase, or a wait outside of any. Dropping it clears the line.
+    live: RefCell<Option<ProgressBar>>,
     /// The final line of a phase that printed a result. It waits for another phase, so that the
     /// command that init ends with stays last on the screen.
     postponed: RefCell<Option<String>>,
@@ -45,67 +45,79 @@ impl TerminalSink {
     pub fn detect() -> Option<Self> {
         let variable = |name| std::env::var_os(name).unwrap_or_default();
         let can_redraw = io::stderr().is_terminal() && variable("TERM") != "dumb";
-        can_redraw.then(|| Self {
-            colour: variable("NO_COLOR").is_empty(),
-            stdout: Default::default(),
-            dry_run: Cell::default(),
-            running: RefCell::default(),
-            postponed: RefCell::default(),
-        })
+        can_redraw.then(|| Self { colour: variable("NO_COLOR").is_empty(), ..Self::default() })
     }
 
-    fn paint(&self, style: Style, text: &str) -> String {
-        if self.colour { format!("\x1b[{}m{text}\x1b[0m", style as u8) } else { text.to_owned() }
+    /// Colours the first `part` of `text`.
+    fn paint(&self, text: &str, part: &str, style: Style) -> String {
+        text.replacen(part, &style.force_styling(self.colour).apply_to(part).to_string(), 1)
+    }
+
+    fn live_line(&self, name: &str) -> ProgressBar {
+        let template = self.paint("› {seconds} {prefix}{wide_msg}", "›", CYAN);
+        let seconds = |state: &ProgressState, out: &mut dyn fmt::Write| {
+            let _ = out.write_str(&layout::seconds(state.elapsed()));
+        };
+        let style = ProgressStyle::with_template(&template).expect("the template is constant");
+        let line = ProgressBar::new_spinner()
+            .with_style(style.with_key("seconds", seconds))
+            .with_prefix(name.to_owned());
+        line.enable_steady_tick(TICK);
+        line
+    }
+
+    fn show(&self, text: &str) {
+        let mut live = self.live.borrow_mut();
+        let first_line = text.lines().next().unwrap_or_default();
+        live.get_or_insert_with(|| self.live_line("")).set_message(first_line.to_owned());
+    }
+
+    /// Takes the live line off the screen while `write` runs.
+    fn suspend<T>(&self, write: impl FnOnce() -> T) -> T {
+        if self.running.borrow().is_none() {
+            // Outside a phase, nothing else tells that a wait has ended.
+            self.live.take();
+        }
+        match self.live.borrow().as_ref() {
+            // MultiProgress's method of this name would panic once the terminal is gone.
+            Some(line) => line.suspend(write),
+            None => write(),
+        }
+    }
+
+    fn say(&self, text: &str) {
+        self.suspend(|| console::say(text));
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.live.borrow().as_ref().map(ProgressBar::elapsed).unwrap_or_default()
     }
 
     fn phase_line(
         &self,
         mark: &str,
         style: Style,
-        phase: &str,
         time: Duration,
-        text: &str,
+        phase: &str,
+        step: &str,
     ) -> String {
-        let seconds = self.paint(Style::Dim, &format!("{:5.1}s", time.as_secs_f64()));
-        format!("{} {phase:PHASE_WIDTH$} {seconds}  {text}", self.paint(style, mark))
+        let line = layout::phase_line(mark, time, phase, step, width());
+        self.paint(&self.paint(&line, &layout::seconds(time), DIM), mark, style)
     }
 
-    fn say(&self, line: &str) {
-        to_stderr(&format!("{ERASE_LINE}{}\n", line.trim_end()));
-    }
-
-    /// Gives a step that is held back its own line, since something else is about to be said.
-    fn release_step(&self) {
-        if let Some(running) = self.running.borrow_mut().as_mut()
-            && let Some((step, time)) = running.step.take()
-        {
-            self.say(&self.phase_line("·", Style::Dim, &running.phase, time, &step));
-        }
-    }
-
-    fn remark(&self, label: &str, style: Style, message: &str) {
-        self.release_step();
-        self.say(&format!("{} {}", self.paint(style, label), indent(message)));
-    }
-
-    fn step(&self, message: &str) {
-        self.release_step();
-        let message =
-            format!("{}{}", if self.dry_run.get() { "(dry run) " } else { "" }, indent(message));
-        match self.running.borrow_mut().as_mut() {
-            Some(running) => {
-                (running.step, running.waits_for) = (Some((message, running.since.elapsed())), None)
-            }
-            None => self.say(&message),
-        }
+    fn start_phase(&self, phase: String) {
+        self.postponed.take().inspect(|line| self.say(line));
+        self.live.take();
+        let name = format!("{phase:room$} ", room = layout::name_width(width()));
+        self.live.replace(Some(self.live_line(&name)));
+        self.running.replace(Some(Running { phase, step: None, has_printed: false }));
     }
 
     fn end_phase(&self, mark: &str, style: Style) {
-        let Some(Running { phase, since, step, has_printed, .. }) = self.running.take() else {
-            return;
-        };
+        let Some(Running { phase, step, has_printed }) = self.running.take() else { return };
         let text = step.as_ref().map_or("", |(text, _)| text);
-        let line = self.phase_line(mark, style, &phase, since.elapsed(), text);
+        let line = self.phase_line(mark, style, self.elapsed(), &phase, text);
+        self.live.take();
         if has_printed && step.is_none() {
             self.postponed.replace(Some(line));
         } else {
@@ -113,26 +125,51 @@ impl TerminalSink {
         }
     }
 
-    fn redraw(&self) {
-        let running = self.running.borrow();
-        let Some(Running { phase, since, step, waits_for, .. }) = running.as_ref() else { return };
-        let text = waits_for.as_ref().or(step.as_ref().map(|(text, _)| text));
-        // What it waits for matters more than the alignment.
-        let line =
-            format!("{phase} {:.1}s  {}", since.elapsed().as_secs_f64(), text.map_or("", |it| it));
-        self.live(&line);
+    fn step(&self, message: &str) {
+        self.release_step();
+        let dry_run = if self.dry_run.get() { "(dry run) " } else { "" };
+        let message = format!("{dry_run}{}", indent(message));
+        if let Some(running) = self.running.borrow_mut().as_mut() {
+            self.show(&message);
+            running.step = Some((message, self.elapsed()));
+            return;
+        }
+        self.say(&layout::wrap(&message, width()));
     }
 
-    /// A line that wrapped could not be erased, so it is cut to fit.
-    fn live(&self, text: &str) {
-        let columns =
-            rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col.into());
-        let room = if columns == 0 { FALLBACK_COLUMNS } else { columns }.saturating_sub(4);
-        let mut letters = text.lines().next().unwrap_or_default().chars();
-        let mut line: String = letters.by_ref().take(room).collect();
-        line.extend(letters.next().map(|_| '…'));
-        to_stderr(&format!("{ERASE_LINE}{} {line}", self.paint(Style::Cyan, "›")));
+    /// Gives a step that is held back its own line, since something else is about to be said.
+    fn release_step(&self) {
+        let line = match self.running.borrow_mut().as_mut() {
+            Some(Running { phase, step, .. }) => {
+                step.take().map(|(text, time)| self.phase_line("·", DIM, time, phase, &text))
+            }
+            None => None,
+        };
+        if let Some(line) = line {
+            self.show("");
+            self.say(&line);
+        }
     }
+
+    fn remark(&self, label: &str, style: Style, message: &str) {
+        self.release_step();
+        let text = layout::wrap(&format!("{label} {}", indent(message)), width());
+        self.say(&self.paint(&text, label, style));
+    }
+
+    fn output(&self, text: &str) {
+        self.release_step();
+        self.suspend(|| self.stdout.print(text));
+        if let Some(running) = self.running.borrow_mut().as_mut() {
+            running.has_printed = true;
+        }
+    }
+}
+
+/// Asked each time, since the window may have changed.
+fn width() -> usize {
+    let (_rows, columns) = Term::stderr().size();
+    columns.into()
 }
 
 /// On a narrow screen the cause has to come first, and an address is the least of it.
@@ -145,41 +182,27 @@ impl Sink for TerminalSink {
     fn emit(&self, event: Event) {
         match event {
             Event::DryRunStarted { .. } => self.dry_run.set(true),
-            Event::PhaseStarted { phase } => {
-                self.postponed.take().inspect(|line| self.say(line));
-                self.running.replace(Some(Running {
-                    phase,
-                    since: Instant::now(),
-                    step: None,
-                    waits_for: None,
-                    has_printed: false,
-                }));
-            }
-            Event::PhaseFinished { .. } => self.end_phase("✓", Style::Green),
+            Event::PhaseStarted { phase } => self.start_phase(phase),
+            Event::PhaseFinished { .. } => self.end_phase("✓", GREEN),
             Event::Step(message) => self.step(&message),
-            Event::Waiting { what, seen, elapsed } => match self.running.borrow_mut().as_mut() {
-                Some(running) => running.waits_for = Some(brief(&what, &seen)),
-                None => self.live(&format!("{}s waiting for {what}: {seen}", elapsed.as_secs())),
-            },
-            Event::Note(message) => self.remark("note:", Style::Cyan, &message),
-            Event::Warning { message, .. } => self.remark("warning:", Style::Yellow, &message),
-            Event::Output(text) => {
-                self.release_step();
-                to_stderr(ERASE_LINE);
-                self.stdout.print(&text);
-                self.running.borrow_mut().iter_mut().for_each(|running| running.has_printed = true);
-            }
+            Event::Waiting { what, seen, .. } => self.show(&brief(&what, &seen)),
+            Event::Note(message) => self.remark("note:", CYAN, &message),
+            Event::Warning { message, .. } => self.remark("warning:", YELLOW, &message),
+            Event::Output(text) => self.output(&text),
             Event::Ended { failure: Some(report), .. } => {
                 self.release_step();
-                self.end_phase("✗", Style::Red);
-                self.remark("error:", Style::Red, &report.message);
-                report.outcome_text().inspect(|text| self.remark("outcome:", Style::Red, text));
-                report.next_step.inspect(|step| self.remark("next:", Style::Cyan, step));
+                self.end_phase("✗", RED);
+                self.remark("error:", RED, &report.message);
+                report.outcome_text().inspect(|text| self.remark("outcome:", RED, text));
+                report.next_step.inspect(|step| self.remark("next:", CYAN, step));
             }
-            Event::Ended { failure: None, .. } => to_stderr(ERASE_LINE),
+            Event::Ended { failure: None, .. } => drop(self.live.take()),
             Event::PhaseSkipped { .. } | Event::Detail(_) | Event::Result(_) => {}
         }
-        self.redraw();
+    }
+
+    fn output_width(&self) -> Option<usize> {
+        io::stdout().is_terminal().then(width)
     }
 
     fn has_lost_output(&self) -> bool {
@@ -188,7 +211,7 @@ impl Sink for TerminalSink {
 
     fn confirm(&self, question: &str, interrupt: &Interrupt) -> bool {
         self.release_step();
-        to_stderr(ERASE_LINE);
-        console::ask(question, interrupt)
+        let question = layout::wrap(question, width().saturating_sub(" [y/N] yes".len()));
+        self.suspend(|| console::ask(&question, interrupt))
     }
 }
