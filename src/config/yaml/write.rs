@@ -48,7 +48,9 @@ fn has_typed_key(value: &Value) -> bool {
 
 fn needs_quotes(text: &str) -> bool {
     if !text.contains('\n') {
-        return is_typed(text);
+        let has_usual_start =
+            text.starts_with(|c: char| c.is_ascii_alphanumeric() || "/._$(-".contains(c));
+        return !has_usual_start || is_typed(text);
     }
     // In a block, some readers refuse a leading tab, and editors drop spaces at the end of a line.
     text.starts_with(char::is_whitespace) || text.lines().any(|line| line.ends_with([' ', '\t']))
