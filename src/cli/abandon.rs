@@ -7,14 +7,17 @@ use clap::Command;
 
 use super::Invocation;
 use super::flags::{DRY_RUN, YES};
+use super::help::Examples;
 use super::phase_commands::whole_command;
 use crate::io::host::paths;
 use crate::phases::abandon::{self, Abandon};
 use crate::workflow::{self, Context, Selection, Session};
 
 pub fn command() -> Command {
-    let about = "Give up this node's unfinished operation, and say what that leaves";
+    let about = "Give up an interrupted operation on this node, such as an upgrade";
     whole_command("abandon", about, &[DRY_RUN, YES], &abandon::workflow())
+        .example("See what giving up would leave behind", "abandon --dry-run")
+        .example("Give up an operation that cannot be finished", "abandon")
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Arg, Command};
 
 use super::flag::Arguments;
-use super::removed;
+use super::{help, removed};
 use crate::report::error::{Code, Failure};
 
 pub enum Parsed {
@@ -24,7 +24,9 @@ pub fn parse(root: Command, (names, rest): (Vec<OsString>, Vec<OsString>)) -> Re
     }
     match root.try_get_matches_from_mut(&words) {
         Ok(matches) => Ok(Parsed::Command(Arguments::new(&root, matches))),
-        Err(error) if !error.use_stderr() => Ok(Parsed::Text(error.render().to_string())),
+        Err(error) if !error.use_stderr() => {
+            Ok(Parsed::Text(help::wrap_usage(&error.render().to_string())))
+        }
         Err(error) => {
             let words: Vec<_> = words.iter().map(|word| word.to_string_lossy().into()).collect();
             if let Some(failure) = removed::explain(&words) {

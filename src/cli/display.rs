@@ -13,7 +13,7 @@ use crate::report::events::{Events, JsonSink, TerminalSink, TextSink};
 pub const RESULT_FORMAT: Flag = Flag::one(
     "output",
     "FORMAT",
-    "text, or json: one result on standard output, and progress as lines on standard error",
+    "text or json. With json, the result goes to standard output, and progress to standard error as JSON lines [default: text]",
 )
 .short('o');
 

@@ -8,10 +8,11 @@ use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 
+use super::help;
 use crate::report::error::{Code, Failure};
 
 const OPERANDS: &str = "operands";
-const NO_EFFECT: &str = "Accepted because kubeadm has it; it has no effect here";
+const NO_EFFECT: &str = "Has no effect; accepted because kubeadm has it";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Takes {
@@ -105,16 +106,24 @@ pub fn command(name: &'static str, about: impl Into<String>, flags: &[Flag]) -> 
     Command::new(name).about(about.into()).args(flags.iter().copied())
 }
 
-/// A command that only leads to others.
+/// A command that only leads to others. Its examples are those of its first members.
 pub fn group(
     name: &'static str,
     about: impl Into<String>,
     members: impl IntoIterator<Item = Command>,
 ) -> Command {
-    command(name, about, &[])
-        .subcommands(members)
-        .subcommand_required(true)
-        .arg_required_else_help(true)
+    const MOST_EXAMPLES: usize = 3;
+    let mut group =
+        command(name, about, &[]).subcommand_required(true).arg_required_else_help(true);
+    for (position, member) in members.into_iter().enumerate() {
+        if position < MOST_EXAMPLES
+            && let Some(example) = help::examples(&member).first()
+        {
+            group = help::with_example(group, example);
+        }
+        group = group.subcommand(member);
+    }
+    group
 }
 
 /// A command's positional arguments.

@@ -3,21 +3,27 @@
 use super::flag::Flag;
 
 pub const VERBOSITY: Flag =
-    Flag::one("v", "LEVEL", "From 1 up, also show timings, file writes and API calls").short('v');
+    Flag::one("v", "LEVEL", "At level 1 or higher, also show timings, file writes and API calls")
+        .short('v');
 
-pub const CONFIG: Flag =
-    Flag::one("config", "FILE", "Configuration file, or - for standard input; flags win over it");
+pub const CONFIG: Flag = Flag::one(
+    "config",
+    "FILE",
+    "Read the configuration from this file, or from standard input with -. Flags override it",
+);
 pub const ALLOW_UNKNOWN_FIELDS: Flag =
     Flag::switch("allow-unknown-fields", "Only warn about unknown fields in the configuration");
 /// There is no experimental version of the configuration API.
 pub const ALLOW_EXPERIMENTAL_API: Flag =
     Flag::switch("allow-experimental-api", "").without_effect();
-pub const DRY_RUN: Flag =
-    Flag::switch("dry-run", "Change nothing: show the objects, and leave the files in a directory");
+pub const DRY_RUN: Flag = Flag::switch(
+    "dry-run",
+    "Change nothing: show what would be done, and write any files to a temporary directory",
+);
 pub const KUBECONFIG: Flag = Flag::one(
     "kubeconfig",
     "FILE",
-    "Reach the cluster with this file [default: /etc/kubernetes/admin.conf]",
+    "The kubeconfig to reach the cluster with [default: /etc/kubernetes/admin.conf]",
 );
 pub const SKIP_PHASES: Flag = Flag::many(
     "skip-phases",
@@ -27,12 +33,12 @@ pub const SKIP_PHASES: Flag = Flag::many(
 pub const IGNORE_PREFLIGHT_ERRORS: Flag = Flag::many(
     "ignore-preflight-errors",
     "CHECKS",
-    "Checks whose failure is only a warning, or all",
+    "Preflight checks that only warn if they fail, such as Swap,NumCPU, or `all`",
 );
 pub const PATCHES: Flag = Flag::one(
     "patches",
     "DIR",
-    "Patch files, named TARGET[SUFFIX][+strategic|+merge|+json].yaml or .json",
+    "A directory of patches for the static Pods, the kubelet's configuration and the addons, with names such as kube-apiserver.yaml or etcd0+json.yaml",
 );
 
 pub const NODE_NAME: Flag =
@@ -40,14 +46,14 @@ pub const NODE_NAME: Flag =
 pub const NODE_IP: Flag = Flag::one(
     "node-ip",
     "ADDRESSES",
-    "The address the kubelet reports for this node, or one of each family",
+    "The IP address that the kubelet reports for this node; for dual stack, IPv4,IPv6",
 );
 pub const CRI_SOCKET: Flag =
-    Flag::one("cri-socket", "URL", "The container runtime's socket [default: the only one found]");
+    Flag::one("cri-socket", "URL", "The container runtime's socket [default: detected]");
 pub const ADVERTISE_ADDRESS: Flag = Flag::one(
     "apiserver-advertise-address",
     "ADDRESS",
-    "Where others reach this node's API server [default: the default route's address]",
+    "The IP address at which other nodes reach this node's API server [default: that of the default route's interface]",
 );
 pub const BIND_PORT: Flag =
     Flag::one("apiserver-bind-port", "PORT", "The port of this node's API server [default: 6443]");
@@ -62,23 +68,35 @@ pub const KUBECONFIG_DIR: Flag = Flag::one(
     "DIR",
     "Where kubeconfig files are written [default: /etc/kubernetes]",
 );
-pub const CERTIFICATE_KEY: Flag =
-    Flag::one("certificate-key", "KEY", "The 64 hex digits that encrypt the uploaded certificates");
+pub const CERTIFICATE_KEY: Flag = Flag::one(
+    "certificate-key",
+    "KEY",
+    "The key, of 64 hex digits, that encrypts the certificates shared by `init --upload-certs`",
+);
 
 pub const KUBERNETES_VERSION: Flag = Flag::one(
     "kubernetes-version",
     "VERSION",
-    "A version, or a label such as stable-1.34 to look up online [default: the kubelet's]",
+    "The Kubernetes version, such as v1.34.3, or a label to look up online, such as stable-1.34 [default: the installed kubelet's]",
 );
-pub const IMAGE_REPOSITORY: Flag =
-    Flag::one("image-repository", "REGISTRY", "Where images come from [default: registry.k8s.io]");
-pub const FEATURE_GATES: Flag = Flag::many("feature-gates", "NAME=BOOL", "kubeadm's feature gates");
+pub const IMAGE_REPOSITORY: Flag = Flag::one(
+    "image-repository",
+    "REGISTRY",
+    "The registry to pull images from [default: registry.k8s.io]",
+);
+pub const FEATURE_GATES: Flag = Flag::many(
+    "feature-gates",
+    "NAME=BOOL",
+    "Turn kubeadm's feature gates on or off. The components' own gates go in their extraArgs",
+);
 pub const ADDONS: Flag = Flag::many(
     "addons",
     "NAMES",
-    "Built-in addons to install: coredns, kube-proxy; or none [env: KUBESTRAP_ADDONS]",
+    "The built-in addons to install: coredns, kube-proxy, both with a comma, or `none` [env: KUBESTRAP_ADDONS]",
 );
 
-pub const YES: Flag = Flag::switch("yes", "Do not ask first").short('y');
-pub const FAIL_ON_DRIFT: Flag =
-    Flag::switch("fail-on-drift", "Exit 1 if anything differs from the configuration");
+pub const YES: Flag = Flag::switch("yes", "Do not ask for confirmation").short('y');
+pub const FAIL_ON_DRIFT: Flag = Flag::switch(
+    "fail-on-drift",
+    "Exit with status 1 if anything differs from the cluster's stored configuration",
+);

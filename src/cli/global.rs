@@ -6,7 +6,7 @@ use super::flag::Flag;
 use super::flags::VERBOSITY;
 
 pub const ROOTFS: Flag =
-    Flag::one("rootfs", "DIR", "chroot into this directory first; every other path is inside it");
+    Flag::one("rootfs", "DIR", "Use this directory as the root of the file system (chroot)");
 
 /// The options of kubeadm's logging library. We have no log but standard error.
 const KLOG: [Flag; 11] = [

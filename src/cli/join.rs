@@ -10,22 +10,24 @@ use super::Invocation;
 use super::configuration::Binding;
 use super::flag::{Flag, operands};
 use super::flags::*;
+use super::help::Examples;
 use super::phase_commands::{PhasedCommand, named_phase};
-use crate::components::patches::Patches;
 use crate::config::{Kind, Sources};
 use crate::io::host::paths;
-use crate::node;
-use crate::node::record::Record;
-use crate::node::settings;
-use crate::phases::Stage;
-use crate::phases::join::{self, Join};
+use crate::phases::join::{self, prepare::Situation};
 use crate::report::error::{Code, Failure};
-use crate::workflow::{self, Context};
+use crate::workflow::{self, Context, Session};
 
-const TOKEN: Flag =
-    Flag::one("token", "TOKEN", "The token for both discovery and the TLS bootstrap");
-const DISCOVERY_TOKEN: Flag =
-    Flag::one("discovery-token", "TOKEN", "The token that proves cluster-info genuine");
+const TOKEN: Flag = Flag::one(
+    "token",
+    "TOKEN",
+    "The bootstrap token from `init` or `token create`. It serves as both --discovery-token and --tls-bootstrap-token",
+);
+const DISCOVERY_TOKEN: Flag = Flag::one(
+    "discovery-token",
+    "TOKEN",
+    "The token with which this host verifies the cluster's public information",
+);
 const TLS_TOKEN: Flag = Flag::one(
     "tls-bootstrap-token",
     "TOKEN",
@@ -34,7 +36,7 @@ const TLS_TOKEN: Flag = Flag::one(
 const CA_PINS: Flag = Flag::many(
     "discovery-token-ca-cert-hash",
     "sha256:HEX",
-    "The hash of the public key of the cluster's CA",
+    "Join only a cluster whose CA has a public key with this hash",
 );
 const UNPINNED: Flag = Flag::switch(
     "discovery-token-unsafe-skip-ca-verification",
@@ -43,7 +45,7 @@ const UNPINNED: Flag = Flag::switch(
 const DISCOVERY_FILE: Flag = Flag::one(
     "discovery-file",
     "FILE|URL",
-    "A kubeconfig that names the cluster, instead of token discovery",
+    "Take the cluster's address and CA from this kubeconfig; `kubeconfig discovery` prints one",
 );
 
 const CONTROL_PLANE: Flag =
@@ -77,8 +79,8 @@ const ADDRESS_FIELD: &str = "controlPlane.localAPIEndpoint.advertiseAddress";
 
 pub fn command() -> Command {
     PhasedCommand {
-        name: "join",
-        about: "Add this host to a cluster",
+        path: "join",
+        about: "Add this host to a cluster, as a worker or a control-plane node",
         flags: BINDINGS
             .iter()
             .map(|binding| binding.0)
@@ -86,9 +88,10 @@ pub fn command() -> Command {
             .chain([CONTROL_PLANE, TOKEN])
             .collect(),
         flags_of_phase,
-        operands: Some(operands("HOST:PORT", "The cluster's API server, for token discovery")),
+        example_of_phase: |_| "--config join.yaml",
+        operands: Some(operands("HOST:PORT", "The address of the cluster's API server; not needed with --discovery-file")),
     }
-    .build(&join::workflow())
+    .build(&join::workflow()).example("Join as a worker. On a control-plane node, `kubestrap token create --print-join-command` prints this with the values filled in", "join 192.0.2.10:6443 --token $TOKEN --discovery-token-ca-cert-hash sha256:$HASH").example("Join as a control-plane node, with the key that `init --upload-certs` printed", "join api.example.com:6443 --token $TOKEN --discovery-token-ca-cert-hash sha256:$HASH --control-plane --certificate-key $KEY")
 }
 
 fn flags_of_phase(path: &str) -> Vec<Flag> {
@@ -123,9 +126,11 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
     let mut sources = invocation.sources(BINDINGS)?;
     add_endpoint_and_token(invocation, &mut sources);
     let is_dry_run = invocation.is_dry_run(&sources, Kind::Join);
-    invocation
-        .in_session(workflow::Command::Join, is_dry_run, run_phases(invocation, sources, only))
-        .await
+    let work = run_phases(invocation, sources, only);
+    Session::run_unless_dry(&invocation.host, workflow::Command::Join, is_dry_run, async |_| {
+        work.await
+    })
+    .await
 }
 
 async fn run_phases(
@@ -134,21 +139,9 @@ async fn run_phases(
     only: Option<String>,
 ) -> Result<()> {
     let reader = invocation.reader();
-    let stage = Stage::of_join(&reader)?;
-    // Some of kubeadm's phases have no --control-plane, so there the node's files tell the role.
-    let implied = only.is_some() && node::is_control_plane(&reader);
-    let is_control_plane = settle_role(invocation, &mut sources, implied)?;
-    if only.is_some() || stage == Stage::Finished {
-        settings::add_api_endpoint(
-            &mut sources,
-            &reader,
-            Kind::Join,
-            "controlPlane.localAPIEndpoint",
-        )?;
-        settings::add_kubelet_args(&mut sources, &reader, Kind::Join)?;
-        settings::add_registration(&mut sources, &reader, Kind::Join)?;
-    }
-    settings::detect_registration(&mut sources, &invocation.host, Kind::Join)?;
+    let situation = Situation::of(&reader, only.is_some())?;
+    let is_control_plane = settle_role(invocation, &mut sources, situation.implies_control_plane)?;
+    situation.add_settings(&reader, &mut sources)?;
     let detected = if is_control_plane {
         let endpoint = sources.get(Kind::Join, "discovery.bootstrapToken.apiServerEndpoint");
         let ipv6 = endpoint.is_some_and(|endpoint| endpoint.starts_with('[')).then_some(true);
@@ -156,13 +149,11 @@ async fn run_phases(
     } else {
         Ok(())
     };
-    let has_credentials = is_control_plane && reader.exists(paths::ADMIN_KUBECONFIG)
-        || only.is_some() && node::has_joined(&reader);
-    let config = invocation.accept(if has_credentials {
-        sources.join_with_credentials()
-    } else {
-        sources.join()
-    })?;
+    let loaded = match situation.has_credentials(&reader, is_control_plane) {
+        true => sources.join_with_credentials()?,
+        false => sources.join()?,
+    };
+    let config = loaded.accept(&invocation.events);
     // What is wrong with the file comes first, since it may be why an address had to be detected.
     detected?;
 
@@ -172,14 +163,8 @@ async fn run_phases(
         "KUBEADM_JOIN_DRYRUN_DIR",
         Path::new(paths::PKI),
     )?;
-    let patches = match &config.patches.directory {
-        None if only.is_some() || stage == Stage::Finished => Record::load(&host)?.patches,
-        directory => Patches::load(&host, directory.as_deref())?,
-    };
-    let timeout_was_set = sources.get(Kind::Join, "timeouts.discovery").is_some();
-    join::workflow()
-        .run(&Context::new(host, selection, Join::new(config, stage, patches, timeout_was_set)))
-        .await
+    let input = situation.input(&host, config, &sources)?;
+    join::workflow().run(&Context::new(host, selection, input)).await
 }
 
 /// Returns whether this is to be a control-plane node.

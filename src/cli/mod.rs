@@ -12,11 +12,12 @@ mod etcd;
 mod flag;
 mod flags;
 mod global;
+mod help;
+mod hosts;
 mod init;
 mod join;
 mod kubeconfig;
 mod manuals;
-mod migrate;
 mod node;
 mod output;
 mod phase_commands;
@@ -24,8 +25,6 @@ mod reconfigure;
 mod removed;
 mod reset;
 mod restart;
-mod session;
-mod table;
 mod token;
 mod upgrade;
 mod version;
@@ -36,10 +35,11 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use clap::Command;
 
-use crate::config::Problems;
+use crate::config::{Kind, Problems};
 use crate::io::host::Host;
 use crate::report::error::{Code, Report};
 use crate::report::events::{Event, Events};
+use crate::report::table::WIDTH;
 use command_line::Parsed;
 use flag::Arguments;
 
@@ -76,7 +76,7 @@ fn root(program: &'static str) -> Command {
         .subcommands(manuals::commands())
         .bin_name(program)
         .version(env!("CARGO_PKG_VERSION"))
-        .max_term_width(120)
+        .max_term_width(WIDTH)
         .args(global::arguments())
 }
 
@@ -125,7 +125,10 @@ async fn dispatch(invocation: &Invocation) -> Result<()> {
     match invocation.arguments.words()[..] {
         ["init", ..] => init::run(invocation).await,
         ["join", ..] => join::run(invocation).await,
-        ["upgrade", verb, ..] => upgrade::run(invocation, verb).await,
+        ["upgrade", "plan"] => upgrade::plan::run(invocation).await,
+        ["upgrade", "diff"] => upgrade::diff::run(invocation).await,
+        ["upgrade", "apply", ..] => upgrade::apply::run(invocation).await,
+        ["upgrade", "node", ..] => upgrade::node::run(invocation).await,
         ["reset", ..] => reset::run(invocation).await,
         ["reconfigure"] => reconfigure::run(invocation).await,
         ["restart"] => restart::run(invocation).await,
@@ -133,17 +136,39 @@ async fn dispatch(invocation: &Invocation) -> Result<()> {
         ["node", "drain"] => node::drain(invocation).await,
         ["node", "uncordon"] => node::uncordon(invocation).await,
         ["node", "remove"] => node::remove(invocation).await,
-        ["etcd", verb] => etcd::run(invocation, verb).await,
+        ["etcd", "members"] => etcd::members::run(invocation).await,
+        ["etcd", "snapshot"] => etcd::snapshot::run(invocation).await,
+        ["etcd", "restore"] => etcd::restore::run(invocation).await,
         ["doctor"] => doctor::run(invocation).await,
-        ["token", verb] => token::run(invocation, verb).await,
-        ["kubeconfig", "user"] => kubeconfig::user(invocation).await,
-        ["kubeconfig", "discovery"] => kubeconfig::discovery(invocation).await,
-        ["certs", ref rest @ ..] => certs::run(invocation, rest).await,
-        ["config", ref rest @ ..] => config::run(invocation, rest).await,
+        ["token", "create"] => token::create::run(invocation).await,
+        ["token", "list"] => token::list::run(invocation).await,
+        ["token", "delete"] => token::delete::run(invocation).await,
+        ["token", "generate"] => token::generate::run(invocation),
+        ["kubeconfig", "user"] => kubeconfig::user::run(invocation).await,
+        ["kubeconfig", "discovery"] => kubeconfig::discovery::run(invocation).await,
+        ["certs", "certificate-key"] => certs::certificate_key::run(invocation),
+        ["certs", "check-expiration"] => certs::check_expiration::run(invocation).await,
+        ["certs", "generate-csr"] => certs::generate_csr::run(invocation).await,
+        ["certs", "renew", name] => certs::renew::run(invocation, name).await,
+        ["config", "print", "init-defaults"] => config::print::init_defaults(invocation).await,
+        ["config", "print", "join-defaults"] => {
+            config::print::defaults(invocation, Kind::Join).await
+        }
+        ["config", "print", "reset-defaults"] => {
+            config::print::defaults(invocation, Kind::Reset).await
+        }
+        ["config", "print", "upgrade-defaults"] => {
+            config::print::defaults(invocation, Kind::Upgrade).await
+        }
+        ["config", "validate"] => config::validate::run(invocation),
+        ["config", "migrate"] => config::migrate::run(invocation),
+        ["config", "view"] => config::view::run(invocation).await,
+        ["config", "schema"] => config::schema::run(invocation),
+        ["config", "images", "list"] => config::images::list(invocation).await,
+        ["config", "images", "pull"] => config::images::pull(invocation).await,
         ["version"] => version::run(invocation).await,
         ["completion"] => manuals::completion(invocation),
         ["manpages"] => manuals::man_pages(invocation),
-        ["reference"] => manuals::reference(invocation),
         ref other => bail!("no handler for `{}`", other.join(" ")),
     }
 }

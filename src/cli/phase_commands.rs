@@ -1,12 +1,11 @@
 //! A workflow as a command: its phase list in the help, and a subcommand for each phase.
 
-use std::fmt::Write;
-
 use clap::{Arg, Command};
 
 use super::display::RESULT_FORMAT;
 use super::flag::{Arguments, Flag, command, group};
 use super::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, SKIP_PHASES};
+use super::help::{Examples, phase_list};
 use crate::config::{Kind, Sources};
 use crate::phases;
 use crate::workflow::{CommandInput, Phase, Workflow};
@@ -16,39 +15,52 @@ const MOST_SKIPPED: usize = 50;
 const EVERY_PHASE: [Flag; 4] = [CONFIG, ALLOW_UNKNOWN_FIELDS, DRY_RUN, RESULT_FORMAT];
 
 pub struct PhasedCommand {
-    pub name: &'static str,
+    /// The words that call it, such as `upgrade apply`.
+    pub path: &'static str,
     pub about: &'static str,
     /// What the whole command takes.
     pub flags: Vec<Flag>,
     /// What one phase takes when it is run alone. A group's `all` takes what its members do.
     pub flags_of_phase: fn(&str) -> Vec<Flag>,
+    /// What follows the name of a phase in its example.
+    pub example_of_phase: fn(&str) -> &'static str,
     pub operands: Option<Arg>,
 }
 
 impl PhasedCommand {
     pub fn build<Input: CommandInput>(&self, workflow: &Workflow<Input>) -> Command {
         let phases = workflow.phases.iter().map(|phase| self.phase_command(phase));
-        self.runnable(self.name, self.about, [&self.flags[..], &[SKIP_PHASES]].concat())
+        let name = self.path.rsplit(' ').next().unwrap_or(self.path);
+        self.runnable(name, self.about, [&self.flags[..], &[SKIP_PHASES]].concat())
             .after_help(phase_list(workflow))
-            .subcommand(group("phase", format!("Run one phase of {} alone", self.name), phases))
+            .subcommand(group("phase", format!("Run a single phase of `{}`", self.path), phases))
     }
 
     fn phase_command<Input: CommandInput>(&self, phase: &Phase<Input>) -> Command {
+        let name = phase.name;
         if phase.children.is_empty() {
-            return self.runnable(phase.name, &phase.about, (self.flags_of_phase)(phase.name));
+            return self.single_phase(name, phase);
         }
-        let flags_of =
-            |child: &Phase<Input>| (self.flags_of_phase)(&format!("{}/{}", phase.name, child.name));
-        let all = self.runnable(
-            "all",
-            "Run all of these, in order",
-            phase.children.iter().flat_map(flags_of).collect(),
-        );
-        let members = phase
-            .children
-            .iter()
-            .map(|child| self.runnable(child.name, &child.about, flags_of(child)));
-        group(phase.name, &phase.about, [all].into_iter().chain(members))
+        let path_of = |child: &Phase<Input>| format!("{name}/{}", child.name);
+        let flags = phase.children.iter().flat_map(|child| (self.flags_of_phase)(&path_of(child)));
+        let all = self
+            .runnable("all", &format!("Run every `{name}` phase, in order"), flags.collect())
+            .example(
+                &format!("Run only the `{name}` phases"),
+                &self.example(&format!("{name}/all")),
+            );
+        let members = phase.children.iter().map(|child| self.single_phase(&path_of(child), child));
+        group(name, &phase.about, [all].into_iter().chain(members))
+    }
+
+    fn single_phase<Input: CommandInput>(&self, path: &str, phase: &Phase<Input>) -> Command {
+        self.runnable(phase.name, &phase.about, (self.flags_of_phase)(path))
+            .example(&format!("Run only the phase `{path}`"), &self.example(path))
+    }
+
+    fn example(&self, phase: &str) -> String {
+        let (words, rest) = (phase.replace('/', " "), (self.example_of_phase)(phase));
+        format!("{} phase {words} {rest}", self.path).trim_end().to_owned()
     }
 
     fn runnable(&self, name: &'static str, about: &str, mut flags: Vec<Flag>) -> Command {
@@ -68,18 +80,6 @@ pub fn whole_command<Input: CommandInput>(
     workflow: &Workflow<Input>,
 ) -> Command {
     command(name, about, flags).arg(RESULT_FORMAT).after_help(phase_list(workflow))
-}
-
-fn phase_list<Input: CommandInput>(workflow: &Workflow<Input>) -> String {
-    let tree = workflow.tree();
-    let label = |path: &str| {
-        path.find('/').map_or(path.to_owned(), |slash| format!("  {}", &path[slash..]))
-    };
-    let width = tree.iter().map(|(path, _)| label(path).len()).max().unwrap_or(0);
-    tree.iter().fold("Phases, in order:\n".to_owned(), |mut list, (path, phase)| {
-        let _ = writeln!(list, "  {:width$}  {}", label(path), phase.about);
-        list
-    })
 }
 
 /// The configuration's types do not know the phases, so their names are checked here.

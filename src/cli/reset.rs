@@ -7,20 +7,17 @@ use super::Invocation;
 use super::configuration::Binding;
 use super::flag::Flag;
 use super::flags::*;
+use super::help::Examples;
 use super::phase_commands::{PhasedCommand, named_phase};
-use crate::components::kubelet;
-use crate::components::static_pods::{self, Component};
 use crate::config::Kind;
-use crate::io::host::{Host, paths};
-use crate::node::record::Record;
-use crate::node::settings;
+use crate::io::host::paths;
 use crate::phases::reset::{self, Reset};
 use crate::workflow::{Context, Session};
 
-const FORCE: Flag = Flag::switch("force", "Do not ask first").short('f');
+const FORCE: Flag = Flag::switch("force", "Do not ask for confirmation").short('f');
 const ALLOW_QUORUM_LOSS: Flag = Flag::switch(
     "allow-quorum-loss",
-    "Go on although this node's etcd member cannot be removed, and move its data aside",
+    "Continue even if this node's etcd member cannot be removed, which may cost etcd its quorum. Its data is moved aside",
 );
 const CLEANUP_TMP_DIR: Flag =
     Flag::switch("cleanup-tmp-dir", "Also delete the backups in /etc/kubernetes/tmp");
@@ -41,8 +38,8 @@ const BINDINGS: &[Binding] = &[
 
 pub fn command() -> Command {
     PhasedCommand {
-        name: "reset",
-        about: "Undo what init or join did to this host",
+        path: "reset",
+        about: "Remove Kubernetes from this host, undoing init or join",
         flags: BINDINGS
             .iter()
             .map(|binding| binding.0)
@@ -61,24 +58,21 @@ pub fn command() -> Command {
                 CRI_SOCKET,
             ],
         },
+        example_of_phase: |_| "",
         operands: None,
     }
     .build(&reset::workflow())
+    .example("See what would be removed", "reset --dry-run")
+    .example(
+        "Reset without a question, and remove kube-proxy's rules too",
+        "reset --force --cleanup-network-rules",
+    )
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
     let mut sources = invocation.sources(BINDINGS)?;
-    // A node is often reset because its files are broken, and that must not stand in the way.
-    if let Some(socket) =
-        kubelet::stored_node(&invocation.reader()).ok().and_then(|node| node.cri_socket)
-    {
-        sources.fallback(Kind::Reset, "criSocket", socket.to_string());
-    }
-    if let Some(directory) = certificates_directory(&invocation.reader()) {
-        sources.fallback(Kind::Reset, "certificatesDir", directory);
-    }
-    settings::detect_cri_socket(&mut sources, &invocation.host, Kind::Reset, "criSocket")?;
-    let config = invocation.accept(sources.reset())?;
+    reset::stored_settings::add(&invocation.reader(), &mut sources)?;
+    let config = sources.reset()?.accept(&invocation.events);
 
     let selection = reset::workflow()
         .select(named_phase(&invocation.arguments).as_deref(), &config.skip_phases)?;
@@ -96,12 +90,4 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         reset::workflow().run(&Context::new(host.clone(), selection, input)).await
     };
     Session::run(&host, crate::workflow::Command::Reset, None, work).await
-}
-
-/// The directory that this node's API server uses. The record outlives the manifest in a killed reset.
-fn certificates_directory(host: &Host) -> Option<String> {
-    let recorded = || Record::load(host).ok()?.manifests.remove(Component::ApiServer.name());
-    let manifest =
-        static_pods::read(host, Component::ApiServer).ok().flatten().or_else(recorded)?;
-    Some(static_pods::certificates_directory(&manifest)?.display().to_string())
 }

@@ -9,6 +9,7 @@ use clap::Command;
 use super::Invocation;
 use super::flag::operands;
 use super::flags::{DRY_RUN, YES};
+use super::help::Examples;
 use super::phase_commands::whole_command;
 use crate::io::host::paths;
 use crate::node;
@@ -17,10 +18,12 @@ use crate::phases::restart::{self, Restart, Target};
 use crate::workflow::{self, Context, Selection, Session};
 
 pub fn command() -> Command {
-    let about = "Restart components of this node one by one, without costing etcd its quorum";
-    let help = "etcd, kube-apiserver, kube-controller-manager, kube-scheduler or kubelet";
+    let about = "Restart components on this node one at a time, keeping etcd's quorum";
+    let help =
+        "What to restart: etcd, kube-apiserver, kube-controller-manager, kube-scheduler or kubelet";
     whole_command("restart", about, &[DRY_RUN, YES], &restart::workflow())
         .arg(operands("COMPONENT", help).num_args(1..).required(true))
+        .example("Restart the API server, and wait until it is healthy", "restart kube-apiserver")
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {

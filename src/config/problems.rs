@@ -55,13 +55,15 @@ fn fit_to_show(text: &str) -> String {
 }
 
 /// One error or warning.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
 pub struct Problem {
     /// The file, flag or stored object that the value came from.
     pub origin: String,
+    /// Counted from 1; null if the value is from no file.
     pub line: Option<usize>,
     /// The field's path within its document; empty for the document or file as a whole.
     pub field: String,
+    /// What is wrong.
     pub message: String,
 }
 

@@ -8,6 +8,7 @@ mod data;
 mod decisions;
 mod external;
 mod local;
+mod member_list;
 mod membership;
 mod messages;
 mod observe;
@@ -26,6 +27,7 @@ pub use data::{
 };
 pub use decisions::{Leaving, Request, Verdict};
 pub use local::stop;
+pub use member_list::MemberList;
 pub use membership::{MemberState, Membership, NO_SPACE, Probe};
 #[cfg(test)]
 pub use membership::{Source, Status};

@@ -3,6 +3,7 @@
 
 pub mod grpc;
 pub mod host;
+pub mod input;
 mod interfaces;
 pub mod kube;
 pub mod tls;

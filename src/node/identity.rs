@@ -112,3 +112,11 @@ pub fn name_in(pem: &[u8]) -> Option<String> {
     let chain = Certificate::parse_bundle(pem).ok()?;
     Some(chain.first()?.profile.common_name.strip_prefix("system:node:")?.to_owned())
 }
+
+pub fn require_control_plane(host: &Host, next_step: &str) -> Result<(), Failure> {
+    if is_control_plane(host) { Ok(()) } else { Err(no_control_plane(next_step)) }
+}
+
+pub fn no_control_plane(next_step: &str) -> Failure {
+    Failure::new(Code::Usage, "this is no control-plane node").next_step(next_step)
+}

@@ -5,20 +5,19 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Map, json};
 
-use super::identity;
 use super::record::Record;
+use super::{identity, requested_version};
 use crate::components::kubelet;
 use crate::components::patches::Patches;
-use crate::config::{Kind, Sources};
+use crate::components::static_pods::{self, Component};
+use crate::config::{Kind, Sources, VersionRequest};
 use crate::io::host::{Host, paths};
 
 /// Stored configuration documents: the origin and the text of each.
 pub type Documents = Vec<(String, String)>;
 
-/// The node's record, without a configuration that an upgrade has since left behind.
-pub fn current_record(host: &Host) -> Result<Record> {
-    // A session refuses an unusable record where that matters, and `doctor` reports it.
-    let mut record = Record::load(host).unwrap_or_default();
+/// Drops from the record a configuration that an upgrade has since made outdated.
+pub fn current(host: &Host, mut record: Record) -> Result<Record> {
     let mut recorded = Sources::new();
     add_documents(&mut recorded, &Documents::new(), &record);
     let version =
@@ -99,4 +98,30 @@ pub fn patches(host: &Host, directory: Option<&Path>) -> Result<Patches> {
         host.events().note("using the patches that this node was last given; --patches with an empty directory drops them");
     }
     Ok(remembered)
+}
+
+/// Fills in what the API server's manifest tells, for a cluster that cannot be asked.
+pub async fn add_from_manifest(sources: &mut Sources, host: &Host, has_file: bool) -> Result<()> {
+    if let Some(manifest) = static_pods::read(host, Component::ApiServer).ok().flatten() {
+        let directory = static_pods::certificates_directory(&manifest).and_then(|it| it.to_str());
+        let services = static_pods::flag_value(&manifest, "service-cluster-ip-range");
+        // A file may describe another cluster.
+        for (field, value) in
+            [("certificatesDir", directory), ("networking.serviceSubnet", services)]
+        {
+            if let Some(value) = value.filter(|_| !has_file) {
+                sources.fallback(Kind::Cluster, field, value);
+            }
+        }
+    }
+    // A label would need the network.
+    let request = sources.get(Kind::Cluster, "kubernetesVersion").map(|text| text.parse());
+    if matches!(request, None | Some(Ok(VersionRequest::Label(_)))) {
+        let version = match identity::version(host)? {
+            Some(version) => version,
+            None => requested_version::default(host).await,
+        };
+        sources.flag(Kind::Cluster, "kubernetesVersion", "this node", version.to_string());
+    }
+    Ok(())
 }

@@ -113,11 +113,8 @@ async fn uncordon(context: &Context) -> Result<()> {
 
 /// `given` is the path of `--kubeconfig`.
 pub async fn connect(host: &Host, given: Option<&Path>) -> Result<Cluster> {
-    if !node::is_control_plane(host) && given.is_none() {
-        bail!(
-            Failure::new(Code::Usage, "this is no control-plane node")
-                .next_step("run this as root on one, or pass --kubeconfig")
-        );
+    if given.is_none() {
+        node::require_control_plane(host, "run this as root on one, or pass --kubeconfig")?;
     }
     host.connect(&access::kubeconfig(host, given)?, Timeouts::default().kubernetes_api_call).await
 }

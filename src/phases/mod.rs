@@ -1,9 +1,12 @@
 //! The ordered phases of each command.
 
 pub mod abandon;
+pub mod certificate_expiry;
 pub mod doctor;
+pub mod images;
 pub mod init;
 pub mod join;
+pub mod kubeconfig;
 pub mod maintenance;
 mod manifest;
 pub mod reconfigure;
@@ -12,8 +15,11 @@ pub mod renew;
 pub mod reset;
 pub mod restart;
 pub mod restore;
+pub mod signing_requests;
 pub mod snapshot;
 mod stage;
+pub mod token;
 pub mod upgrade;
+pub mod validate;
 
 pub use stage::Stage;

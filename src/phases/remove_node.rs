@@ -1,5 +1,6 @@
 //! `node remove`: taking another node out of the cluster, whether or not its machine still exists.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -8,10 +9,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use crate::cluster::nodes;
 use crate::cluster::versions::skew;
-use crate::config::{Endpoint, nearest};
-use crate::etcd::{Etcd, Member, Membership, Request, Verdict};
+use crate::cluster::{access, nodes, stored_config};
+use crate::config::{Endpoint, Timeouts, nearest};
+use crate::etcd::{self, Etcd, Member, Membership, Request, Verdict};
+use crate::io::host::Host;
 use crate::io::kube::Cluster;
 use crate::report::error::{Code, Failure};
 use crate::report::result::CommandResult;
@@ -77,6 +79,34 @@ impl CommandInput for RemoveNode {
 }
 
 type Context = crate::workflow::Context<RemoveNode>;
+
+pub struct Connections {
+    pub cluster: Cluster,
+    /// `None` where etcd is external.
+    pub etcd: Option<Etcd>,
+    pub endpoint: Option<Endpoint>,
+}
+
+/// `given` is the path of `--kubeconfig`.
+pub async fn connect(host: &Host, given: Option<&Path>) -> Result<Connections> {
+    etcd::require_quorum(host).await?;
+    let kubeconfig = access::kubeconfig(host, given)?;
+    let cluster = host.connect(&kubeconfig, Timeouts::default().kubernetes_api_call).await?;
+    let stored = stored_config::load_of_any_release(&cluster).await?;
+    let etcd = match stored.etcd.local() {
+        Some(local) => {
+            let announced = etcd::announced_urls(&cluster).await?;
+            Some(Etcd::through_any_member(
+                host,
+                &stored.certificates_dir,
+                &local.data_dir,
+                announced,
+            )?)
+        }
+        None => None,
+    };
+    Ok(Connections { cluster, etcd, endpoint: stored.control_plane_endpoint })
+}
 
 pub fn workflow() -> Workflow<RemoveNode> {
     Workflow::new(vec![

@@ -8,12 +8,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::cluster::encryption;
+use crate::cluster::live_config::LiveConfig;
 use crate::components::static_pods::{self, Component};
 use crate::etcd::{self, Etcd, Peer};
-use crate::io::host::{Staged, paths};
+use crate::io::host::{Host, Staged, paths};
 use crate::node::archive::{self, Archive, Index, Writer};
 use crate::node::record::Record;
-use crate::node::{self, health};
+use crate::node::{self, health, settings};
+use crate::phases::reconfigure;
 use crate::report::error::{Code, Failure, Report};
 use crate::report::result::CommandResult;
 use crate::workflow::{CommandInput, Phase, Workflow};
@@ -62,6 +64,32 @@ impl CommandInput for Snapshot {
 }
 
 type Context = crate::workflow::Context<Snapshot>;
+
+pub fn own_etcd(host: &Host) -> Result<Etcd> {
+    if let Some(etcd) = Etcd::on_this_node(host)? {
+        return Ok(etcd);
+    }
+    node::require_control_plane(host, "run this as root on one")?;
+    bail!(
+        Failure::new(Code::Usage, "this node runs no etcd of the cluster's own")
+            .next_step("back up an external etcd with its own tools")
+    )
+}
+
+/// The cluster's configuration, for the archive; with the API down, the one in the node's record.
+pub async fn configuration(host: &Host) -> Result<String> {
+    let error = match LiveConfig::ask_briefly(host).await {
+        Ok(current) => return reconfigure::view(&current).await,
+        Err(error) => error,
+    };
+    let message = format!(
+        "cannot read the cluster's stored settings: {error:#}\nThey are in etcd's snapshot all the same."
+    );
+    host.events().warn("stored-settings-unread", message);
+    // The session has warned if the record is unusable.
+    let record = settings::current(host, Record::load(host).unwrap_or_default())?;
+    Ok(record.configuration.unwrap_or_default())
+}
 
 pub fn workflow() -> Workflow<Snapshot> {
     Workflow::new(vec![

@@ -5,5 +5,7 @@ pub mod difference;
 pub mod error;
 pub mod events;
 pub mod interrupt;
+pub mod output_type;
 pub mod redaction;
 pub mod result;
+pub mod table;

@@ -2,6 +2,8 @@
 
 use jiff::Timestamp;
 
+/// The columns of a standard terminal.
+pub const WIDTH: usize = 80;
 const GAP: usize = 3;
 
 pub fn table<const N: usize>(
@@ -20,6 +22,19 @@ pub fn table<const N: usize>(
     rows.iter().map(line).collect()
 }
 
+/// A table if it fits [`WIDTH`]. Otherwise each row is a paragraph, with a line for each column.
+pub fn fitted<const N: usize>(header: [&str; N], rows: &[[String; N]]) -> String {
+    let whole = table(header, rows.iter().cloned());
+    if whole.lines().all(|line| line.chars().count() <= WIDTH) {
+        return whole;
+    }
+    let width = header.iter().map(|name| name.len() + GAP).max().unwrap_or(0);
+    let paragraph = |row: &[String; N]| -> String {
+        header.iter().zip(row).map(|(name, cell)| format!("{name:width$}{cell}\n")).collect()
+    };
+    rows.iter().map(paragraph).collect::<Vec<_>>().join("\n")
+}
+
 /// The time left in its largest whole unit, such as `23h`.
 pub fn remaining(expiry: Timestamp, now: Timestamp) -> String {
     let seconds = expiry.duration_since(now).as_secs();
@@ -34,6 +49,14 @@ pub fn remaining(expiry: Timestamp, now: Timestamp) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_table_that_is_too_wide_becomes_paragraphs() {
+        let text = |name: &str| fitted(["NAME", "ID"], &[[name.to_owned(), "7".to_owned()]]);
+        assert_eq!(text("a"), "NAME   ID\na      7\n");
+        let long = "a".repeat(76);
+        assert_eq!(text(&long), format!("NAME   {long}\nID     7\n"));
+    }
 
     #[test]
     fn time_left_is_rounded_down_to_one_unit() {

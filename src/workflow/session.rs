@@ -1,13 +1,14 @@
 //! One command's hold on a node: its lock, its signals, and what an earlier run left unfinished.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Result, bail};
 
 use super::admission::{Admission, Command, Unfinished, admit};
+use crate::cluster::access;
 use crate::components::static_pods::{self, Component};
 use crate::io::host::Host;
-use crate::io::kube::Kubeconfig;
 use crate::node;
 use crate::node::record::{InProgress, Record, Transaction};
 use crate::report::error::{Code, Failure, Report};
@@ -26,10 +27,11 @@ impl Session {
     pub async fn run(
         host: &Host,
         command: Command,
-        kubeconfig: Option<Kubeconfig>,
+        kubeconfig: Option<&Path>,
         work: impl AsyncFnOnce(&Self) -> Result<()>,
     ) -> Result<()> {
         let events = host.events();
+        let kubeconfig = kubeconfig.map(|it| access::kubeconfig(host, Some(it))).transpose()?;
         let _lock = host.lock(command.name())?;
         events.interrupt().listen()?;
         let rollout = Rc::new(
@@ -55,9 +57,19 @@ impl Session {
         Box::pin(session.rollout.close(result)).await
     }
 
-    /// Refuses what [`Self::run`] would, for a dry run that has no host yet.
-    pub fn check(events: &Events, command: Command) -> Result<()> {
-        Self::load(events, command).map(drop)
+    /// For a command whose dry run gets its host only from the configuration. Such a dry run has
+    /// no session, but is refused where the real run would be.
+    pub async fn run_unless_dry(
+        host: &Host,
+        command: Command,
+        is_dry_run: bool,
+        work: impl AsyncFnOnce(Option<&Self>) -> Result<()>,
+    ) -> Result<()> {
+        if is_dry_run {
+            Self::load(host.events(), command)?;
+            return work(None).await;
+        }
+        Self::run(host, command, None, async |session| work(Some(session)).await).await
     }
 
     pub fn found_transaction(&self) -> Option<&Transaction> {

@@ -4,6 +4,7 @@ use crate::sandbox::Sandbox;
 fn phases(command: &str) -> Vec<String> {
     let help = Sandbox::new().run(&format!("{command} --help")).succeeds().stdout;
     let list = help.split_once("Phases, in order:\n").unwrap().1;
+    let list = list.split_once("\nExamples:\n").unwrap().0;
     let names = list.lines().filter(|line| !line.starts_with("      "));
     let mut group = "";
     let mut paths = Vec::new();
@@ -89,4 +90,11 @@ fn a_misspelt_command_or_flag_gets_the_nearest() {
     let sandbox = Sandbox::new();
     sandbox.run("init phase cert all --dry-run").exits(3).says("'certs'");
     sandbox.run("init --dry-run --pod-network-cdr x").exits(3).says("'--pod-network-cidr'");
+}
+
+#[test]
+fn help_fits_80_columns_when_it_is_piped_and_ends_with_examples() {
+    let help = Sandbox::new().run("init --help").succeeds().stdout;
+    assert!(help.lines().all(|line| line.chars().count() <= 80), "{help}");
+    assert!(help.ends_with("  kubestrap init --config cluster.yaml --dry-run\n"), "{help}");
 }

@@ -3,21 +3,11 @@ use std::process::Command;
 use crate::sandbox::Sandbox;
 
 #[test]
-fn the_reference_page_is_up_to_date() {
-    let generated = Sandbox::new().run("reference").succeeds().stdout;
-    assert!(
-        generated == include_str!("../../docs/cli.md"),
-        "docs/cli.md is stale; run: cargo run -q -- reference > docs/cli.md"
-    );
-}
-
-#[test]
 fn every_visible_command_gets_a_man_page() {
     let sandbox = Sandbox::new();
     sandbox.run("manpages man").succeeds();
     assert!(sandbox.read("man/kubestrap.1").contains(r"kubestrap\-join(1)"));
     assert!(sandbox.read("man/kubestrap-init-phase-certs-ca.1").contains(r"\-\-cert\-dir"));
-    assert!(!sandbox.path("man/kubestrap-reference.1").exists());
 }
 
 #[test]

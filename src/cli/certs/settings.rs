@@ -8,9 +8,8 @@ use crate::cli::Invocation;
 use crate::cli::flags::CONFIG;
 use crate::cli::flags::{CERT_DIR, KUBECONFIG};
 use crate::cluster::access;
-use crate::components::static_pods::{self, Component};
-use crate::config::{InitConfig, Kind, Sources, VersionRequest};
-use crate::node;
+use crate::config::{InitConfig, Kind, Sources};
+use crate::node::record::Record;
 use crate::node::settings::{self, Documents};
 
 /// An address that swallows packets must not hold up a repair.
@@ -27,42 +26,18 @@ pub async fn read(invocation: &Invocation) -> Result<Settings> {
     let mut sources = invocation.sources(&[(CERT_DIR, Kind::Cluster, "certificatesDir")])?;
     sources.accept_any_release();
     let are_known = sources.has(Kind::Cluster) || add_stored(invocation, &mut sources).await?;
-    add_from_node(invocation, &mut sources).await?;
+    let has_file = invocation.arguments.text(CONFIG).is_some();
+    settings::add_from_manifest(&mut sources, &invocation.reader(), has_file).await?;
     Ok(Settings { sources, are_guessed: !are_known })
-}
-
-/// Fills in what the API server's manifest tells, for a cluster that cannot be asked.
-pub async fn add_from_node(invocation: &Invocation, sources: &mut Sources) -> Result<()> {
-    if let Some(manifest) =
-        static_pods::read(&invocation.reader(), Component::ApiServer).ok().flatten()
-    {
-        let directory = static_pods::certificates_directory(&manifest).and_then(|it| it.to_str());
-        let services = static_pods::flag_value(&manifest, "service-cluster-ip-range");
-        // A file may describe another cluster.
-        for (field, value) in
-            [("certificatesDir", directory), ("networking.serviceSubnet", services)]
-        {
-            if let Some(value) = value.filter(|_| invocation.arguments.text(CONFIG).is_none()) {
-                sources.fallback(Kind::Cluster, field, value);
-            }
-        }
-    }
-    // A label would need the network.
-    let request = sources.get(Kind::Cluster, "kubernetesVersion").map(|text| text.parse());
-    if matches!(request, None | Some(Ok(VersionRequest::Label(_)))) {
-        let version = match node::version(&invocation.reader())? {
-            Some(version) => version,
-            None => invocation.default_version().await,
-        };
-        sources.flag(Kind::Cluster, "kubernetesVersion", "this node", version.to_string());
-    }
-    Ok(())
 }
 
 /// Returns whether there were any.
 async fn add_stored(invocation: &Invocation, sources: &mut Sources) -> Result<bool> {
     let host = &invocation.reader();
-    let record = settings::current_record(host)?;
+    // Renewing certificates must not depend on the record.
+    let loaded = Record::load(host);
+    let is_unusable = loaded.is_err();
+    let record = settings::current(host, loaded.unwrap_or_default())?;
     let answer = tokio::time::timeout(
         API_TIMEOUT,
         access::stored_documents(host, invocation.kubeconfig(), Duration::ZERO),
@@ -81,6 +56,7 @@ async fn add_stored(invocation: &Invocation, sources: &mut Sources) -> Result<bo
     let live = live.unwrap_or_else(|reason| {
         let instead = match record.configuration {
             Some(_) => "those recorded on this node",
+            None if is_unusable => "flags, this node's files and defaults, since its record is unusable; pass --config if the cluster's differ",
             None => "flags, this node's files and defaults; pass --config if the cluster's differ",
         };
         let message = format!("cannot read the cluster's stored settings: {reason}");

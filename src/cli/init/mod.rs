@@ -1,9 +1,6 @@
 //! `init`.
 
-mod advice;
 mod extra_args;
-mod repeat;
-mod resolve;
 
 use anyhow::Result;
 use clap::Command;
@@ -12,49 +9,48 @@ use super::Invocation;
 use super::configuration::Binding;
 use super::flag::Flag;
 use super::flags::*;
+use super::help::Examples;
 use super::phase_commands::{PhasedCommand, named_phase};
-use crate::cluster::addons::manifests;
-use crate::components::patches::Patches;
-use crate::config::{Addon, Kind, Sources};
+use crate::cluster::addons;
+use crate::config::{Kind, Sources};
 use crate::io::host::paths;
-use crate::node::record::Record;
-use crate::phases::init::{self, Init, Options};
-use crate::workflow::Context;
-use resolve::Resolved;
+use crate::phases::init::stored_settings::{self, Found, Request};
+use crate::phases::init::{self, Options};
+use crate::workflow::{Context, Session};
 
 const EXTRA_SANS: Flag = Flag::many(
     "apiserver-cert-extra-sans",
     "NAMES",
-    "More names and addresses for the API server's certificate",
+    "Extra DNS names and IP addresses for the API server's certificate",
 );
 const ENDPOINT: Flag = Flag::one(
     "control-plane-endpoint",
     "HOST[:PORT]",
-    "The name or address that all control-plane nodes share",
+    "A stable address for the API, such as a load balancer's. Further control-plane nodes can join only if it is set",
 );
 const POD_SUBNET: Flag = Flag::one(
     "pod-network-cidr",
     "SUBNETS",
-    "The Pods' range, or one of each family; every node gets a part of it",
+    "The range of Pod addresses, of which each node gets a part; for dual stack, two with a comma",
 );
 const SERVICE_SUBNET: Flag = Flag::one(
     "service-cidr",
     "SUBNETS",
-    "The Services' range, or one of each family [default: 10.96.0.0/12]",
+    "The range of Service addresses; for dual stack, two with a comma [default: 10.96.0.0/12]",
 );
-const DNS_DOMAIN: Flag = Flag::one(
-    "service-dns-domain",
-    "DOMAIN",
-    "The domain of Services' names [default: cluster.local]",
-);
+const DNS_DOMAIN: Flag =
+    Flag::one("service-dns-domain", "DOMAIN", "The cluster's DNS domain [default: cluster.local]");
 const TOKEN: Flag =
-    Flag::one("token", "TOKEN", "The token that nodes join with [default: a random one]");
-const TOKEN_TTL: Flag =
-    Flag::one("token-ttl", "DURATION", "How long the token lasts; 0 is for ever [default: 24h]");
+    Flag::one("token", "TOKEN", "The bootstrap token that nodes join with [default: a random one]");
+const TOKEN_TTL: Flag = Flag::one(
+    "token-ttl",
+    "DURATION",
+    "How long the token is valid; with 0 it never expires [default: 24h]",
+);
 const SKIP_TOKEN_PRINT: Flag = Flag::switch("skip-token-print", "Keep the token out of the output");
 const UPLOAD_CERTS: Flag = Flag::switch(
     "upload-certs",
-    "Store the CAs in the cluster for two hours, for control-plane joins",
+    "Store the CAs and their keys in the cluster for two hours, encrypted, so that control-plane nodes can join",
 );
 const SKIP_KEY_PRINT: Flag =
     Flag::switch("skip-certificate-key-print", "Keep the certificate key out of the output");
@@ -88,7 +84,7 @@ const BINDINGS: &[Binding] = &[
 
 pub fn command() -> Command {
     PhasedCommand {
-        name: "init",
+        path: "init",
         about: "Make this host the first control-plane node of a new cluster",
         flags: BINDINGS
             .iter()
@@ -96,9 +92,10 @@ pub fn command() -> Command {
             .chain([UPLOAD_CERTS, SKIP_KEY_PRINT, SKIP_TOKEN_PRINT])
             .collect(),
         flags_of_phase,
+        example_of_phase: |path| match path { "upload-certs" => "--upload-certs --config cluster.yaml", _ => "--config cluster.yaml" },
         operands: None,
     }
-    .build(&init::workflow())
+    .build(&init::workflow()).example("Create a cluster with CoreDNS and kube-proxy", "init --pod-network-cidr 10.244.0.0/16 --addons coredns,kube-proxy").example("Create one that more control-plane nodes can join", "init --control-plane-endpoint api.example.com:6443 --upload-certs --addons coredns,kube-proxy").example("See what a configuration file would do, without changing anything", "init --config cluster.yaml --dry-run")
 }
 
 fn flags_of_phase(path: &str) -> Vec<Flag> {
@@ -148,25 +145,35 @@ fn flags_of_phase(path: &str) -> Vec<Flag> {
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
-    let (arguments, only) = (&invocation.arguments, named_phase(&invocation.arguments));
+    let only = named_phase(&invocation.arguments);
     let mut sources = invocation.sources(BINDINGS)?;
     extra_args::add(invocation, &mut sources)?;
-    let dry_run = arguments.is_on(PRINT_MANIFEST) || invocation.is_dry_run(&sources, Kind::Init);
-    let command = resolve::session_command(only.as_deref());
-    let work = run_phases(invocation, sources, only);
-    match command {
-        Some(command) => invocation.in_session(command, dry_run, work).await,
+    let is_dry_run =
+        invocation.arguments.is_on(PRINT_MANIFEST) || invocation.is_dry_run(&sources, Kind::Init);
+    let request =
+        Request { only: only.as_deref(), kubeconfig: invocation.kubeconfig(), is_dry_run };
+    let work = run_phases(invocation, sources, &request);
+    match stored_settings::session_command(request.only) {
+        Some(command) => {
+            Session::run_unless_dry(&invocation.host, command, is_dry_run, async |_| work.await)
+                .await
+        }
         None => work.await,
     }
 }
 
-async fn run_phases(invocation: &Invocation, sources: Sources, only: Option<String>) -> Result<()> {
+async fn run_phases(
+    invocation: &Invocation,
+    mut sources: Sources,
+    request: &Request<'_>,
+) -> Result<()> {
     let arguments = &invocation.arguments;
-    let Resolved { mut config, stage, list_source, config_source } =
-        resolve::resolve(invocation, sources, only.as_deref()).await?;
-    let selection = init::workflow().select(only.as_deref(), &config.init.skip_phases)?;
+    let Found { stage, list_source, config_source } =
+        stored_settings::add(&invocation.reader(), &mut sources, request).await?;
+    let config = invocation.init_with_address(sources)?;
+    let selection = init::workflow().select(request.only, &config.init.skip_phases)?;
     if selection.runs("addon") {
-        invocation.warn_if_addons_are_not_chosen(&config.cluster);
+        addons::warn_if_not_chosen(&invocation.events, &config.cluster);
     }
     if selection.is_whole()
         && config.init.certificate_key.is_some()
@@ -174,29 +181,11 @@ async fn run_phases(invocation: &Invocation, sources: Sources, only: Option<Stri
     {
         invocation.events.note("the certificate key is not used without --upload-certs");
     }
-    if let Some(addons) = &mut config.cluster.addons {
-        addons.retain(|addon| !selection.skips(&phase_of(addon)));
-    }
     let host = invocation.host_to_change(
         config.init.dry_run,
         "KUBEADM_INIT_DRYRUN_DIR",
         &config.cluster.certificates_dir,
     )?;
-    let patches = match &config.init.patches.directory {
-        None if only.is_some() => Record::load(&invocation.reader())?.patches,
-        directory => Patches::load(&host, directory.as_deref())?,
-    };
-    let listed = config.cluster.addons.iter().flatten();
-    let with_manifests = listed.filter(|addon| {
-        matches!(addon, Addon::Manifests { .. }) && selection.runs(&phase_of(addon))
-    });
-    let manifests: Vec<_> =
-        with_manifests.map(|addon| manifests::load(&host, addon)).collect::<Result<_>>()?;
-    let (stage, config_source) = match selection.is_whole() {
-        true => repeat::check(invocation, &config, &patches, &manifests, stage).await?,
-        false => (stage, config_source),
-    };
-
     let options = Options {
         program: invocation.program,
         kubeconfig: arguments.path(KUBECONFIG),
@@ -208,14 +197,13 @@ async fn run_phases(invocation: &Invocation, sources: Sources, only: Option<Stri
         config_source,
         list_source,
     };
-    init::workflow()
-        .run(&Context::new(host, selection, Init::new(config, options, stage, patches, manifests)))
-        .await
+    let file = is_all_in_file(invocation).then(|| invocation.config_file());
+    let input = init::prepare(&host, &selection, config, options, stage, file.as_deref()).await?;
+    init::workflow().run(&Context::new(host, selection, input)).await
 }
 
-fn phase_of(addon: &Addon) -> String {
-    match addon {
-        Addon::Manifests { .. } => "addon/manifests".to_owned(),
-        built_in => format!("addon/{built_in}"),
-    }
+fn is_all_in_file(invocation: &Invocation) -> bool {
+    let mut of_cluster = BINDINGS.iter().filter(|(_, kind, _)| *kind == Kind::Cluster);
+    invocation.arguments.text(CONFIG).is_some()
+        && of_cluster.all(|(flag, ..)| invocation.arguments.value(*flag).is_none())
 }

@@ -1,6 +1,9 @@
-//! What is generated from the command tree: completions, man pages and the reference page.
+//! What is generated from the command tree: completions and man pages.
 
+#[cfg(test)]
 mod reference;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
@@ -10,18 +13,25 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 
 use super::flag::{self, operands};
+use super::help::Examples;
 use super::{Invocation, root};
 use crate::io::host::FileMode;
 use crate::report::error::{Code, Failure};
 
-pub fn commands() -> [Command; 3] {
+pub fn commands() -> [Command; 2] {
     let required = |name, help| -> Arg { operands(name, help).required(true) };
     [
         flag::command("completion", "Print a shell's completion script", &[])
-            .arg(required("SHELL", "The shell").value_parser(["bash", "zsh", "fish"])),
+            .arg(
+                required("SHELL", "The shell to complete in").value_parser(["bash", "zsh", "fish"]),
+            )
+            .example(
+                "Install completion for bash",
+                "completion bash > /etc/bash_completion.d/kubestrap",
+            ),
         flag::command("manpages", "Write a man page for every command", &[])
-            .arg(required("DIR", "Where to put them, such as /usr/local/share/man/man1")),
-        flag::command("reference", "Print docs/cli.md", &[]).hide(true),
+            .arg(required("DIR", "The directory to write the pages to"))
+            .example("Install the man pages", "manpages /usr/local/share/man/man1"),
     ]
 }
 
@@ -35,11 +45,6 @@ pub fn completion(invocation: &Invocation) -> Result<()> {
 
 pub fn man_pages(invocation: &Invocation) -> Result<()> {
     write_pages(invocation, &tree(invocation), &std::path::absolute(operand(invocation)?)?)
-}
-
-pub fn reference(invocation: &Invocation) -> Result<()> {
-    invocation.events.output(reference::markdown(&root(invocation.program)));
-    Ok(())
 }
 
 fn operand(invocation: &Invocation) -> Result<String> {

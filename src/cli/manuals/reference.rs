@@ -6,10 +6,12 @@ use clap::{Arg, Command};
 
 use super::visible;
 use crate::cli::flag::has_no_effect;
+use crate::cli::{help, root};
 
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cli.md");
 const INTRODUCTION: &str = "# Command-line reference
 
-<!-- Generated. To update it: cargo run -q -- reference > docs/cli.md -->
+<!-- Generated. To update it: UPDATE_DOCS=1 cargo test cli::manuals -->
 
 Flags may stand before or after a subcommand. A switch also takes `=true` or `=false`, and a list
 takes commas or repeats. A flag in (parentheses) is accepted because kubeadm has it: it has no effect
@@ -24,7 +26,7 @@ struct Entry<'a> {
     command: &'a Command,
 }
 
-pub fn markdown(root: &Command) -> String {
+fn markdown(root: &Command) -> String {
     let mut text = format!("{INTRODUCTION}{}", flag_table(flags(root)));
     let logging = root.get_arguments().filter(|flag| flag.is_hide_set() && has_no_effect(flag));
     let names: Vec<_> =
@@ -46,6 +48,7 @@ fn section(command: &Command) -> String {
         text += &format!("\nEach of these also takes {}.\n", inherited.join(" "));
     }
     text += &command_table(&others, &[]);
+    text += &examples(others.iter().copied().chain(phases.first().copied()));
     if let Some(first) = phases.first() {
         let mut shared: Vec<_> = flags(first.command).map(name).collect();
         shared.retain(|it| phases.iter().all(|phase| flags(phase.command).any(|f| name(f) == *it)));
@@ -59,6 +62,15 @@ fn entries(command: &Command, path: String) -> Vec<Entry<'_>> {
     let inner = visible(command).flat_map(|it| entries(it, format!("{path} {}", it.get_name())));
     let own = Entry { path: path.clone(), command };
     (!command.is_subcommand_required_set()).then_some(own).into_iter().chain(inner).collect()
+}
+
+fn examples<'a>(entries: impl Iterator<Item = &'a Entry<'a>>) -> String {
+    // The single certificates' examples differ from that of `all` only in the name.
+    let is_shown =
+        |entry: &&Entry| !entry.path.starts_with("certs renew") || entry.path.ends_with(" all");
+    let all: Vec<_> =
+        entries.filter(is_shown).flat_map(|entry| help::examples(entry.command)).collect();
+    format!("\n```sh\n{}\n```\n", textwrap::dedent(&all.join("\n\n")))
 }
 
 fn command_table(entries: &[&Entry], left_out: &[String]) -> String {
@@ -109,4 +121,15 @@ fn operand(operand: &Arg) -> String {
 
 fn value_name(argument: &Arg) -> String {
     argument.get_value_names().unwrap_or_default().iter().map(|name| format!(" {name}")).collect()
+}
+
+#[test]
+fn the_reference_page_is_up_to_date() {
+    let generated = markdown(&root("kubestrap"));
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(PAGE, generated).unwrap();
+    } else {
+        let page = std::fs::read_to_string(PAGE).unwrap();
+        assert!(page == generated, "{PAGE} is out of date; its first lines say how to update it");
+    }
 }

@@ -7,12 +7,15 @@ use super::{DELETE_EMPTY_DIR_DATA, DELETE_UNMANAGED_PODS, KEEP_LOCAL_PODS, TIMEO
 use crate::cli::Invocation;
 use crate::cli::flag::{Flag, operands};
 use crate::cli::flags::{DRY_RUN, KUBECONFIG};
+use crate::cli::help::Examples;
 use crate::cli::phase_commands::whole_command;
 use crate::phases::maintenance;
 use crate::report::error::{Code, Failure};
 
-const IGNORE_DAEMON_SETS: Flag =
-    Flag::switch("ignore-daemonsets", "As kubectl has it; their Pods always stay");
+const IGNORE_DAEMON_SETS: Flag = Flag::switch(
+    "ignore-daemonsets",
+    "Accepted because `kubectl drain` has it. The Pods of DaemonSets always stay",
+);
 
 pub fn command() -> Command {
     let about = "Cordon a node and evict its Pods, within their disruption budgets";
@@ -26,7 +29,8 @@ pub fn command() -> Command {
         KUBECONFIG,
     ];
     whole_command("drain", about, &flags, &maintenance::drain_workflow())
-        .arg(operands("NAME", "The node").required(true))
+        .arg(operands("NAME", "The node's name, as `kubectl get nodes` shows it").required(true))
+        .example("Empty a node before maintenance", "node drain worker-1")
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {

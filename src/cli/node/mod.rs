@@ -24,24 +24,24 @@ pub use uncordon::run as uncordon;
 
 const DELETE_EMPTY_DIR_DATA: Flag = Flag::switch(
     "delete-emptydir-data",
-    "Go on although Pods have data in an emptyDir, which is lost",
+    "Also evict Pods with an emptyDir volume, whose data is lost",
 );
 const DELETE_UNMANAGED_PODS: Flag = Flag::switch(
     "delete-unmanaged-pods",
-    "Go on although Pods have no controller, and so will not return",
+    "Also evict Pods without a controller, which nothing recreates",
 );
 const KEEP_LOCAL_PODS: Flag = Flag::switch(
     "keep-local-pods",
-    "Leave Pods running that have an emptyDir or no controller, instead of stopping at them",
+    "Leave Pods with an emptyDir volume or without a controller running, instead of failing",
 );
 const KUBELET_VERSION: Flag =
-    Flag::one("kubelet-version", "VERSION", "First wait until its kubelet has this version");
+    Flag::one("kubelet-version", "VERSION", "First wait until the node's kubelet has this version");
 const TIMEOUT: Flag = Flag::one("timeout", "DURATION", "How long to wait [default: 5m]");
 const USUAL_LIMIT: Duration = Duration::from_mins(5);
 
 pub fn command() -> Command {
     let members = [drain::command(), uncordon::command(), remove::command()];
-    group("node", "Work with the cluster's nodes", members)
+    group("node", "Inspect, drain, uncordon and remove nodes", members)
 }
 
 /// Draining and uncordoning change nothing on this node, so they need no session.

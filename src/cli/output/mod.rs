@@ -9,10 +9,11 @@ use serde_json::Value;
 use serde_json::ser::{PrettyFormatter, Serializer};
 
 use super::Invocation;
-use super::configuration::read_input;
 use super::flag::Flag;
 use crate::config::yaml;
+use crate::io::input;
 use crate::report::error::{Code, Failure};
+use crate::report::result::CommandResult;
 use go_template::GoTemplate;
 use json_path::JsonPathTemplate;
 
@@ -30,22 +31,6 @@ const ALLOW_MISSING_KEYS: Flag = Flag::switch(
 /// These documents have no managed fields.
 const SHOW_MANAGED_FIELDS: Flag = Flag::switch("show-managed-fields", "").without_effect();
 pub const FLAGS: [Flag; 3] = [OUTPUT, ALLOW_MISSING_KEYS, SHOW_MANAGED_FIELDS];
-
-/// A document of kubeadm's output API. `body` holds the fields after the type's.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Document<T> {
-    kind: &'static str,
-    api_version: &'static str,
-    #[serde(flatten)]
-    body: T,
-}
-
-impl<T> Document<T> {
-    pub fn new(kind: &'static str, body: T) -> Self {
-        Self { kind, api_version: "output.kubeadm.k8s.io/v1alpha3", body }
-    }
-}
 
 pub enum Format {
     Text,
@@ -66,7 +51,7 @@ impl Invocation {
         let malformed = |error: anyhow::Error| refuse(format!("{error:#}"));
         let template = || match argument {
             "" => Err(refuse(format!("the template is missing; write -o {name}=...")).into()),
-            _ if name.ends_with("file") => Ok(String::from_utf8(read_input(argument)?)?),
+            _ if name.ends_with("file") => Ok(String::from_utf8(input::read(argument)?)?),
             _ => anyhow::Ok(argument.to_owned()),
         };
         let json_path =
@@ -87,19 +72,17 @@ impl Invocation {
         })
     }
 
-    /// Prints the documents one after another, or `text` in place of them all.
-    pub(super) fn print(
-        &self,
-        format: &Format,
-        documents: &[impl Serialize],
-        text: impl FnOnce() -> String,
-    ) -> Result<()> {
+    /// A result that is a list is printed as its documents, one after another.
+    pub(super) fn print(&self, format: &Format, result: &impl CommandResult) -> Result<()> {
+        let documents = match serde_json::to_value(result)? {
+            Value::Array(documents) => documents,
+            document => vec![document],
+        };
         let each = |separator: &str, render: &dyn Fn(&Value) -> Result<String>| {
-            let parts = documents.iter().map(|document| render(&serde_json::to_value(document)?));
-            anyhow::Ok(parts.collect::<Result<Vec<_>>>()?.join(separator))
+            anyhow::Ok(documents.iter().map(render).collect::<Result<Vec<_>>>()?.join(separator))
         };
         let printed = match format {
-            Format::Text => text(),
+            Format::Text => result.text().unwrap_or_default(),
             Format::Json => each("", &indented_json)?,
             Format::Yaml => each("---\n", &|value| Ok(yaml::to_string(value)?))?,
             Format::JsonPath(template) => each("", &|value| template.to_text(value))?,

@@ -8,11 +8,12 @@ use super::version_operand;
 use crate::cli::Invocation;
 use crate::cli::flag::{self, Flag};
 use crate::cli::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, KUBECONFIG, PATCHES};
+use crate::cli::help::Examples;
 use crate::cluster::live_config::LiveConfig;
 use crate::config::Kind;
-use crate::node::record::Record;
+use crate::node::requested_version;
 use crate::node::settings;
-use crate::rollout::manifests;
+use crate::phases::upgrade::diff;
 
 const CONTEXT_LINES: Flag =
     Flag::one("context-lines", "COUNT", "Unchanged lines to show around each change [default: 3]")
@@ -26,6 +27,7 @@ pub fn command() -> Command {
         &[CONFIG, ALLOW_UNKNOWN_FIELDS, CONTEXT_LINES, KUBECONFIG, PATCHES],
     )
     .arg(version_operand())
+    .example("Compare the manifests with those of a version", "upgrade diff v1.34.3")
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
@@ -39,24 +41,10 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
     let patches = settings::patches(host, directory.as_deref())?;
     let config = LiveConfig::read(host, invocation.kubeconfig(), &settings.timeouts).await?.config;
     let version = match settings.diff.kubernetes_version.or(settings.apply.kubernetes_version) {
-        Some(request) => invocation.exact_version(&request).await?,
+        Some(request) => requested_version::exact(&invocation.host, &request).await?,
         None => config.cluster.kubernetes_version.clone(),
     };
-    let (target, name) =
-        (config.cluster.upgraded_to(&version), &config.init.node_registration.name);
-    for change in manifests::plan(host, &target, name, &Record::load(host)?.manifests, &patches)? {
-        let component = change.component;
-        change.edits.iter().for_each(|edit| {
-            invocation.events.note(format!("{component} keeps a hand edit: {edit}"))
-        });
-        change.conflicts.iter().for_each(|conflict| {
-            invocation.events.warn("conflict", format!("{component}: {conflict}"))
-        });
-        if change.is_needed() {
-            invocation
-                .events
-                .output(manifests::unified_diff(&change, settings.diff.context_lines)?);
-        }
-    }
+    let diff = diff::compare(host, &config, &version, &patches, settings.diff.context_lines)?;
+    invocation.events.result(&diff);
     Ok(())
 }

@@ -1,15 +1,14 @@
 //! `upgrade`.
 
-mod diff;
-mod plan;
-mod plan_document;
+pub mod apply;
+pub mod diff;
+pub mod node;
+pub mod plan;
 mod resolve;
 mod run;
 
-use anyhow::{Result, bail};
 use clap::{Arg, Command};
 
-use super::Invocation;
 use super::flag::{Flag, group, operands};
 
 const ALLOW_EXPERIMENTAL: Flag = Flag::switch(
@@ -23,20 +22,13 @@ const PRINT_CONFIG: Flag =
     Flag::switch("print-config", "Print the ClusterConfiguration that will be used");
 
 fn version_operand() -> Arg {
-    operands("VERSION", "The version to go to, or a label such as stable-1.34 to look up online")
+    operands(
+        "VERSION",
+        "The version to upgrade to, such as v1.34.3, or a label to look up online, such as stable-1.34",
+    )
 }
 
 pub fn command() -> Command {
-    let members = [plan::command(), diff::command(), run::apply_command(), run::node_command()];
-    group("upgrade", "Move the cluster to another Kubernetes version", members)
-}
-
-pub async fn run(invocation: &Invocation, verb: &str) -> Result<()> {
-    match verb {
-        "plan" => plan::run(invocation).await,
-        "diff" => diff::run(invocation).await,
-        "apply" => run::apply(invocation).await,
-        "node" => run::node(invocation).await,
-        other => bail!("no handler for `upgrade {other}`"),
-    }
+    let members = [plan::command(), diff::command(), apply::command(), node::command()];
+    group("upgrade", "Upgrade the cluster to another Kubernetes version", members)
 }

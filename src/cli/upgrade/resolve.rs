@@ -21,5 +21,5 @@ pub fn settings(
             version,
         );
     }
-    invocation.accept(sources.upgrade())
+    Ok(sources.upgrade()?.accept(&invocation.events))
 }

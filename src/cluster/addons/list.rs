@@ -3,9 +3,10 @@
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::config::Addon;
+use crate::config::{Addon, ClusterConfiguration};
 use crate::io::kube::ObjectId;
 use crate::report::error::{Code, Failure};
+use crate::report::events::Events;
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -51,6 +52,18 @@ impl From<&StoredAddon> for Addon {
 impl From<&Addon> for StoredAddon {
     fn from(addon: &Addon) -> Self {
         Self { name: addon.name().to_owned(), objects: Vec::new(), digest: None }
+    }
+}
+
+pub fn warn_if_not_chosen(events: &Events, cluster: &ClusterConfiguration) {
+    if cluster.addons.is_none() {
+        events.warn(
+            "no-addons",
+            "addons are opt-in and none is listed, so there will be no CoreDNS and no kube-proxy.\n\
+             For both, as kubeadm installs them, pass --addons coredns,kube-proxy or add to ClusterConfiguration:\n  \
+             addons:\n    - coredns\n    - kube-proxy\n\
+             For none, without this warning, pass --addons none or write `addons: []`.",
+        );
     }
 }
 

@@ -17,7 +17,7 @@ use anyhow::Result;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::ConfigMap;
 
-pub use list::{StoredAddon, StoredList};
+pub use list::{StoredAddon, StoredList, warn_if_not_chosen};
 pub use removal::{Removal, objects_of};
 
 use crate::config::Addon;

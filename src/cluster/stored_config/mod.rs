@@ -140,6 +140,11 @@ async fn load_under(cluster: &Cluster, sources: &mut Sources) -> Result<ClusterC
     Ok(loaded.value)
 }
 
+/// The addon list in force.
+pub async fn addon_list(cluster: &Cluster) -> Result<StoredList> {
+    require(cluster).await?.effective_list(cluster).await
+}
+
 /// Everything the cluster stores, as the origins and texts that `Sources::stored` takes.
 /// `addons` holds the built-in addons in force.
 pub async fn documents(cluster: &Cluster) -> Result<Vec<(String, String)>> {

@@ -10,7 +10,6 @@ mod tests;
 
 use anyhow::{Context, Result};
 
-pub use crate::node::Role;
 pub use access::{
     allow_cluster_admins, allow_joins, allow_kubelet_client, await_admin_rights, join_permissions,
     kubelet_client_binding,

@@ -7,6 +7,7 @@ use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use super::*;
 use crate::config::{BootstrapToken, Duration};
 use crate::io::kube::{Cluster, SYSTEM};
+use crate::node::Role;
 use crate::report::error::{Code, Report};
 use crate::report::events::Recorder;
 

@@ -37,6 +37,13 @@ impl Networking {
 }
 
 impl ClusterConfiguration {
+    /// The same settings, with nothing said about which addons are installed.
+    pub fn without_addon_list(&self) -> Self {
+        let mut cluster = self.clone();
+        (cluster.addons, cluster.dns.disabled, cluster.proxy.disabled) = (None, false, false);
+        cluster
+    }
+
     pub fn release(&self) -> &'static Release {
         self.kubernetes_version.release()
     }

@@ -10,6 +10,7 @@ mod suggest;
 
 use serde_json::{Value, json};
 
+use super::Addon;
 use super::problems::{Place, Problem, Report};
 use super::yaml::Node;
 use super::{Kind, path};
@@ -118,6 +119,13 @@ impl Sources {
         let tree = self.tree(kind);
         let place = &path::find(&tree, path).unwrap_or(&tree).place;
         self.report.errors.push(place.problem(path, message));
+    }
+
+    /// Whether `dns.disabled` or `proxy.disabled` leaves the addon of this name out.
+    pub fn disables_addon(&self, name: &str) -> bool {
+        Addon::WITH_SWITCH.iter().any(|(addon, field)| {
+            addon.name() == name && self.get(Kind::Cluster, field).as_deref() == Some("true")
+        })
     }
 
     /// Whether the file or a stored text has a document of this kind.

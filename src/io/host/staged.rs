@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io;
+use std::io::Write;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -40,6 +41,12 @@ impl Host {
         staged.commit()?;
         self.events.changes().note_outside_node();
         Ok(())
+    }
+
+    pub fn write_for_caller(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let mut staged = self.stage_for_caller(path)?;
+        staged.file.write_all(bytes).with_context(|| format!("cannot write {}", path.display()))?;
+        staged.commit()
     }
 
     /// Whoever owns a link decides where the file goes.

@@ -5,6 +5,7 @@ mod cluster;
 mod etcd;
 mod next_start;
 mod objects;
+mod prepare;
 mod this_node;
 
 use std::fmt::Display;
@@ -12,6 +13,8 @@ use std::fmt::Display;
 use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Serialize;
+
+pub use prepare::prepare;
 
 use crate::config::InitConfig;
 use crate::io::kube::Cluster;

@@ -49,7 +49,7 @@ async fn report_missing(context: &Context, cluster: &Cluster, maker: Maker<'_>) 
 
 pub async fn addons(context: &Context) -> Result<()> {
     let Ok(cluster) = &context.input.cluster else { return Ok(()) };
-    let list = stored_config::require(cluster).await?.effective_list(cluster).await?;
+    let list = stored_config::addon_list(cluster).await?;
     for (addon, _) in Addon::WITH_SWITCH {
         match (list.get(addon.name()).is_some(), addons::is_installed(cluster, addon).await?) {
             (true, false) => context.fails(

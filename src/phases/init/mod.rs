@@ -1,6 +1,7 @@
 //! `init`: the first control-plane node of a cluster.
 
 mod addon;
+mod advice;
 mod bootstrap_token;
 mod certs;
 mod input;
@@ -8,14 +9,18 @@ mod kubelet;
 mod manifests;
 pub mod objects;
 mod preflight;
+mod prepare;
+mod repeat;
 mod result;
 mod show_join_command;
+pub mod stored_settings;
 mod upload_certs;
 mod upload_config;
 
 use anyhow::Result;
 
 pub use input::{ConfigSource, Init, Options};
+pub use prepare::prepare;
 pub use result::InitResult;
 
 use crate::cluster::encryption;

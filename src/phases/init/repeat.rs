@@ -6,47 +6,38 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::advice::Mismatch;
-use crate::cli::Invocation;
-use crate::cli::flags::CONFIG;
-use crate::cluster::access;
+use super::{ConfigSource, Init};
 use crate::cluster::addons::manifests::Manifests;
 use crate::cluster::addons::{StoredAddon, kube_proxy};
-use crate::cluster::kubelets;
-use crate::cluster::stored_config;
+use crate::cluster::{access, kubelets, stored_config};
 use crate::components::component_config::without_fillers;
-use crate::components::patches::Patches;
 use crate::config::{Addon, Arg, Document, InitConfig, Kind, Sources};
+use crate::io::host::Host;
 use crate::node;
 use crate::node::record::Record;
-use crate::node::settings;
+use crate::node::settings::{self, Documents};
 use crate::phases::Stage;
-use crate::phases::init::ConfigSource;
-use crate::report::difference;
+use crate::report::difference::{self, Difference};
 use crate::report::error::{Code, Failure};
 
-/// Returns the stage to go on from, and whether the cluster answered.
-pub async fn check(
-    invocation: &Invocation,
-    wanted: &InitConfig,
-    patches: &Patches,
-    manifests: &[Manifests],
-    stage: Stage,
-) -> Result<(Stage, ConfigSource)> {
-    let host = &invocation.reader();
-    let (record, is_member) = (settings::current_record(host)?, node::has_joined(host));
+/// Returns the stage to go on from, and whether the cluster answered. `file` is the configuration
+/// file, if all of the cluster's settings come from it.
+pub async fn check(host: &Host, init: &Init, file: Option<&str>) -> Result<(Stage, ConfigSource)> {
+    let (stage, program) = (init.stage, init.options.program);
+    let record = settings::current(host, Record::load(host)?)?;
+    let is_member = node::has_joined(host);
     if stage == Stage::Finished
         && is_member
         && !node::is_control_plane(host)
         && record.configuration.is_none()
     {
         let step = format!(
-            "run this on another host; `{} reset` takes this one out of its cluster, with the data of its Pods",
-            invocation.program
+            "run this on another host; `{program} reset` takes this one out of its cluster, with the data of its Pods"
         );
         bail!(Failure::new(Code::NodeInUse, "this node has joined a cluster").next_step(step));
     }
     let live = if is_member {
-        access::stored_documents(host, invocation.kubeconfig(), Duration::ZERO).await
+        access::stored_documents(host, None, Duration::ZERO).await
     } else {
         Ok(None)
     };
@@ -57,7 +48,7 @@ pub async fn check(
         Err(error) => (Vec::new(), format!(": {error:#}")),
     };
     if stage == Stage::Unfinished && is_member {
-        refuse_another_service_range(invocation, &record, wanted)?;
+        refuse_another_service_range(program, &record, &init.config)?;
     }
     let is_stored = record.init_progress().is_some_and(|it| it.is_in_use(host, &record));
     match (stage, live.is_empty(), record.configuration.is_some()) {
@@ -70,40 +61,64 @@ pub async fn check(
                 "this node is already set up, and its cluster's configuration cannot be read to compare{cause}"
             );
             bail!(
-                Failure::new(Code::NodeInUse, message)
-                    .next_step(format!("see `{} doctor`", invocation.program))
+                Failure::new(Code::NodeInUse, message).next_step(format!("see `{program} doctor`"))
             );
         }
         // No kubelet has run from these files, so preflight names them, as kubeadm's does.
         (Stage::Finished, true, false) => return Ok((Stage::Fresh, config_source)),
         _ => {}
     }
-    let (mut now, mut then) = (Sources::new(), Sources::new());
-    settings::add_documents(&mut now, &live, &record);
-    settings::add_documents(&mut then, &Vec::new(), &record);
-    settings::add_registration(&mut now, host, Kind::Init)?;
-    settings::add_api_endpoint(&mut now, host, Kind::Init, "localAPIEndpoint")?;
-
-    let mut differences =
-        difference::between("", &cluster_settings(&now.init()?.value)?, &cluster_settings(wanted)?);
+    let mut present = Sources::new();
+    settings::add_documents(&mut present, &live, &record);
+    settings::add_registration(&mut present, host, Kind::Init)?;
+    settings::add_api_endpoint(&mut present, host, Kind::Init, "localAPIEndpoint")?;
     if stage == Stage::Unfinished {
-        // The control plane came up with what is stored and may be in use. What can still have
-        // been the mistake is the kubelet's settings or an addon.
-        differences.retain(|difference| !difference.path.starts_with("dns"));
-    } else if record.configuration.is_some() {
+        compare_unfinished(&present, &init.config)?;
+    } else {
+        compare_finished(host, init, &present, &record, !live.is_empty(), file).await?;
+        host.events().note("this node is already set up with this configuration; only what is missing will be fixed");
+    }
+    Ok((stage, config_source))
+}
+
+/// The control plane came up with what is stored and may be in use. What can still have been the
+/// mistake is the kubelet's settings or an addon.
+fn compare_unfinished(present: &Sources, wanted: &InitConfig) -> Result<()> {
+    let mut differences = cluster_differences(present, wanted)?;
+    differences.retain(|difference| !difference.path.starts_with("dns"));
+    if differences.is_empty() {
+        return Ok(());
+    }
+    let lines: Vec<_> = differences.iter().map(ToString::to_string).collect();
+    let message = format!(
+        "init did not finish, but its cluster is up and has stored another configuration:\n{}",
+        lines.join("\n")
+    );
+    let step = "run it again with the stored settings, and change them afterwards";
+    bail!(Failure::new(Code::NodeInUse, message).next_step(step))
+}
+
+async fn compare_finished(
+    host: &Host,
+    init: &Init,
+    present: &Sources,
+    record: &Record,
+    is_live: bool,
+    file: Option<&str>,
+) -> Result<()> {
+    let wanted = &init.config;
+    let mut differences = cluster_differences(present, wanted)?;
+    if record.configuration.is_some() {
         // The cluster holds these mixed with defaults; only the record knows what was asked for.
-        differences.extend(difference::between(
-            "",
-            &node_settings(&then.init()?.value),
-            &node_settings(wanted),
-        ));
+        let earlier = node_settings(&recorded(record).init()?.value);
+        differences.extend(difference::between("", &earlier, &node_settings(wanted)));
     }
     let mut lines: Vec<String> = differences.iter().map(ToString::to_string).collect();
     let mut mismatch = Mismatch {
         paths: differences.into_iter().map(|it| it.path).collect(),
         ..Mismatch::default()
     };
-    if stage == Stage::Finished && record.configuration.is_some() && *patches != record.patches {
+    if record.configuration.is_some() && init.patches != record.patches {
         lines.push("patches: not the ones it was set up with".to_owned());
         mismatch.paths.push("patches".to_owned());
         mismatch.patches_flag = match &wanted.init.patches.directory {
@@ -111,41 +126,33 @@ pub async fn check(
             None => " --patches $(mktemp -d)".to_owned(),
         };
     }
-    if stage == Stage::Finished {
-        let present = present_addons(invocation, !live.is_empty(), &now).await?;
-        lines.extend(compare_addons(wanted, manifests, &present, &mut mismatch));
+    let addons = present_addons(host, is_live, present).await?;
+    lines.extend(compare_addons(wanted, &init.manifests, &addons, &mut mismatch));
+    if lines.is_empty() {
+        return Ok(());
     }
-    if !lines.is_empty() {
-        let state = match stage {
-            Stage::Unfinished => "init did not finish, but its cluster is up and has stored",
-            _ => "this node is already set up, with",
-        };
-        let message = format!("{state} another configuration:\n{}", lines.join("\n"));
-        let step = match stage {
-            Stage::Unfinished => {
-                "run it again with the stored settings, and change them afterwards".to_owned()
-            }
-            _ => mismatch.advice(
-                invocation.program,
-                is_all_in_file(invocation).then(|| invocation.config_file()).as_deref(),
-            ),
-        };
-        bail!(Failure::new(Code::NodeInUse, message).next_step(step));
-    }
-    if stage == Stage::Finished {
-        invocation.events.note("this node is already set up with this configuration; only what is missing will be fixed");
-    }
-    Ok((stage, config_source))
+    let message =
+        format!("this node is already set up, with another configuration:\n{}", lines.join("\n"));
+    bail!(
+        Failure::new(Code::NodeInUse, message)
+            .next_step(mismatch.advice(init.options.program, file))
+    )
+}
+
+fn recorded(record: &Record) -> Sources {
+    let mut sources = Sources::new();
+    settings::add_documents(&mut sources, &Documents::new(), record);
+    sources
+}
+
+fn cluster_differences(present: &Sources, wanted: &InitConfig) -> Result<Vec<Difference>> {
+    let present = cluster_settings(&present.init()?.value)?;
+    Ok(difference::between("", &present, &cluster_settings(wanted)?))
 }
 
 /// An API server writes the range into etcd at its first start, and keeps to it from then on.
-fn refuse_another_service_range(
-    invocation: &Invocation,
-    record: &Record,
-    wanted: &InitConfig,
-) -> Result<()> {
-    let mut earlier = Sources::new();
-    settings::add_documents(&mut earlier, &Vec::new(), record);
+fn refuse_another_service_range(program: &str, record: &Record, wanted: &InitConfig) -> Result<()> {
+    let earlier = recorded(record);
     let wanted = wanted.cluster.networking.service_subnet.to_string();
     let Some(earlier) =
         earlier.get(Kind::Cluster, "networking.serviceSubnet").filter(|it| *it != wanted)
@@ -155,34 +162,20 @@ fn refuse_another_service_range(
     let message = format!(
         "networking.serviceSubnet is {wanted}, but the control plane was started with {earlier}, which etcd may hold by now"
     );
-    let step =
-        format!("go on with {earlier}, or run `{} reset` and start over", invocation.program);
+    let step = format!("go on with {earlier}, or run `{program} reset` and start over");
     Err(Failure::new(Code::NodeInUse, message).next_step(step).into())
-}
-
-fn is_all_in_file(invocation: &Invocation) -> bool {
-    let mut of_cluster = super::BINDINGS.iter().filter(|(_, kind, _)| *kind == Kind::Cluster);
-    invocation.arguments.text(CONFIG).is_some()
-        && of_cluster.all(|(flag, ..)| invocation.arguments.value(*flag).is_none())
 }
 
 /// With the API down, as far as the node's record tells.
 async fn present_addons(
-    invocation: &Invocation,
+    host: &Host,
     is_live: bool,
     recorded: &Sources,
 ) -> Result<Vec<StoredAddon>> {
-    match access::connect_as_admin(&invocation.reader(), invocation.kubeconfig(), Duration::ZERO)
-        .await?
-        .filter(|_| is_live)
-    {
-        Some(cluster) => {
-            Ok(stored_config::require(&cluster).await?.effective_list(&cluster).await?.addons)
-        }
-        None => {
-            Ok(recorded.cluster()?.value.addons.iter().flatten().map(StoredAddon::from).collect())
-        }
+    if is_live && let Some(cluster) = access::connect_as_admin(host, None, Duration::ZERO).await? {
+        return Ok(stored_config::addon_list(&cluster).await?.addons);
     }
+    Ok(recorded.cluster()?.value.addons.iter().flatten().map(StoredAddon::from).collect())
 }
 
 /// One that only the cluster has was added later, and stays. One that it lacks may have been replaced
@@ -217,9 +210,7 @@ fn compare_addons(
 }
 
 fn cluster_settings(config: &InitConfig) -> Result<Value> {
-    let mut cluster = config.cluster.clone();
-    (cluster.addons, cluster.dns.disabled, cluster.proxy.disabled) = (None, false, false);
-    let mut settings = cluster.to_value()?;
+    let mut settings = config.cluster.without_addon_list().to_value()?;
     settings["localAPIEndpoint"] = json!(config.init.local_api_endpoint);
     settings["nodeRegistration"] = json!({"name": config.init.node_registration.name});
     Ok(settings)

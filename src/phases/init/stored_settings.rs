@@ -1,20 +1,20 @@
-//! init's configuration: flags, then the file, then what is stored, then what the host can tell.
+//! Which of the cluster's and the node's settings lie under the file and the flags of an init.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
 
-use crate::cli::Invocation;
-use crate::cli::configuration::is_disabled;
+use super::ConfigSource;
 use crate::cluster::access;
 use crate::cluster::stored_config::ListSource;
-use crate::config::{Addon, InitConfig, Kind, Sources, Timeouts};
-use crate::node;
+use crate::config::{Addon, Kind, Sources, Timeouts};
+use crate::io::host::Host;
 use crate::node::record::Record;
 use crate::node::settings::{self, Documents};
+use crate::node::{self, requested_version};
 use crate::phases::Stage;
-use crate::phases::init::ConfigSource;
 use crate::report::error::{Code, Failure};
 use crate::workflow::Command;
 
@@ -43,20 +43,22 @@ pub fn session_command(only: Option<&str>) -> Option<Command> {
     }
 }
 
-pub struct Resolved {
-    pub config: InitConfig,
+pub struct Request<'a> {
+    /// The phase that is run alone, if any.
+    pub only: Option<&'a str>,
+    pub kubeconfig: Option<&'a Path>,
+    pub is_dry_run: bool,
+}
+
+pub struct Found {
     pub stage: Stage,
     pub list_source: ListSource,
     pub config_source: ConfigSource,
 }
 
-pub async fn resolve(
-    invocation: &Invocation,
-    mut sources: Sources,
-    only: Option<&str>,
-) -> Result<Resolved> {
-    let host = &invocation.reader();
-    let (stage, record) = (Stage::of_init(host)?, settings::current_record(host)?);
+pub async fn add(host: &Host, sources: &mut Sources, request: &Request<'_>) -> Result<Found> {
+    let only = request.only;
+    let (stage, record) = (Stage::of_init(host)?, settings::current(host, Record::load(host)?)?);
     let list_source = match sources.get(Kind::Cluster, "addons") {
         Some(_) => ListSource::User,
         None => ListSource::Cluster,
@@ -65,12 +67,12 @@ pub async fn resolve(
     if let Some(phase) = only {
         let file_has_cluster = sources.has(Kind::Cluster);
         let live;
-        (config_source, live) = live_documents(invocation, &sources, &record, phase).await?;
+        (config_source, live) = live_documents(host, request, sources, &record, phase).await?;
         let mut stored = Sources::new();
         settings::add_documents(&mut stored, &live, &record);
-        settings::add_documents(&mut sources, &live, &record);
-        settings::add_kubelet_args(&mut sources, host, Kind::Init)?;
-        settle_addons(&mut sources, &stored, phase, file_has_cluster);
+        settings::add_documents(sources, &live, &record);
+        settings::add_kubelet_args(sources, host, Kind::Init)?;
+        settle_addons(sources, &stored, phase, file_has_cluster);
         if let Some(version) = stored.get(Kind::Cluster, "kubernetesVersion") {
             sources.fallback(Kind::Cluster, "kubernetesVersion", version);
         }
@@ -78,55 +80,53 @@ pub async fn resolve(
     // An unfinished init starts from what it is given now: what it had before may be the mistake.
     let mut running = None;
     if only.is_some() || stage == Stage::Finished {
-        settings::add_registration(&mut sources, host, Kind::Init)?;
-        settings::add_api_endpoint(&mut sources, host, Kind::Init, "localAPIEndpoint")?;
+        settings::add_registration(sources, host, Kind::Init)?;
+        settings::add_api_endpoint(sources, host, Kind::Init, "localAPIEndpoint")?;
         running = node::version(host)?;
         if let Some(version) = &running {
             sources.fallback(Kind::Cluster, "kubernetesVersion", version.to_string());
         }
     }
-    invocation.settle_version(&mut sources, running).await?;
-    settings::detect_registration(&mut sources, &invocation.host, Kind::Init)?;
-    let config = invocation.init_with_address(sources)?;
-    Ok(Resolved { config, stage, list_source, config_source })
+    requested_version::settle(host, sources, running).await?;
+    settings::detect_registration(sources, host, Kind::Init)?;
+    Ok(Found { stage, list_source, config_source })
 }
 
 async fn live_documents(
-    invocation: &Invocation,
+    host: &Host,
+    request: &Request<'_>,
     sources: &Sources,
     record: &Record,
     phase: &str,
 ) -> Result<(ConfigSource, Documents)> {
-    let (host, group) = (&invocation.reader(), phase.split('/').next().unwrap_or(phase));
-    let is_dry_run = invocation.is_dry_run(sources, Kind::Init)
-        || invocation.arguments.is_on(super::PRINT_MANIFEST);
+    let group = phase.split('/').next().unwrap_or(phase);
     let (uses_api, is_member) = (API_PHASES.contains(&group), node::has_joined(host));
     if !uses_api && !is_member {
         return Ok((ConfigSource::Offline, Documents::new()));
     }
-    let needs_api = uses_api && !is_dry_run;
+    let needs_api = uses_api && !request.is_dry_run;
     let timeout =
         if needs_api { Timeouts::default().kubernetes_api_call.into() } else { Duration::ZERO };
-    let reason = match access::stored_documents(host, invocation.kubeconfig(), timeout).await {
+    let reason = match access::stored_documents(host, request.kubeconfig, timeout).await {
         Ok(Some(documents)) => return Ok((ConfigSource::Live, documents)),
         Err(error) if needs_api => return Err(error),
         Err(error) => format!("{error:#}"),
         Ok(None) => "there is no admin.conf".to_owned(),
     };
     if sources.has(Kind::Cluster) || !is_member {
-        invocation.events.detail(reason);
+        host.events().detail(reason);
         return Ok((ConfigSource::Offline, Documents::new()));
     }
     let message = format!("cannot read the cluster's stored settings: {reason}");
     if record.configuration.is_some() {
-        invocation.events.warn(
+        host.events().warn(
             "stored-settings-unread",
             format!("{message}\nUsing those that init last had on this node."),
         );
         return Ok((ConfigSource::Offline, Documents::new()));
     }
     if REPAIR_PHASES.contains(&group) {
-        invocation.events.warn("stored-settings-unread", format!("{message}\nOnly missing files are made, from flags and defaults; --config does better."));
+        host.events().warn("stored-settings-unread", format!("{message}\nOnly missing files are made, from flags and defaults; --config does better."));
         return Ok((ConfigSource::Guessed, Documents::new()));
     }
     Err(Failure::new(Code::Failed, message)
@@ -145,7 +145,7 @@ fn settle_addons(sources: &mut Sources, stored: &Sources, phase: &str, file_has_
             sources.flag(Kind::Cluster, field, "the addons list", false);
         }
     } else if let Some(mut list) = list_of(stored) {
-        list.retain(|addon| !is_disabled(sources, addon.name()));
+        list.retain(|addon| !sources.disables_addon(addon.name()));
         sources.fallback(Kind::Cluster, "addons", json!(list));
     }
     // Naming an addon's phase opts in.

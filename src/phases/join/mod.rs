@@ -7,6 +7,7 @@ mod input;
 mod kubelet;
 mod name;
 mod preflight;
+pub mod prepare;
 
 use anyhow::Result;
 use schemars::JsonSchema;

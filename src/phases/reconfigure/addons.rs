@@ -69,7 +69,7 @@ pub async fn plan(context: &Context, settings: &[Difference]) -> Result<Changes>
     else {
         return Ok(Changes::default());
     };
-    let list = stored_config::require(cluster).await?.effective_list(cluster).await?;
+    let list = stored_config::addon_list(cluster).await?;
     let is_resumed = context.input.is_resumed;
     let (mut changes, mut in_use) = (Changes::default(), Vec::new());
     for addon in wanted.cluster.addons.iter().flatten() {

@@ -4,6 +4,7 @@ mod addons;
 mod full_etcd;
 mod node_changes;
 mod preflight;
+mod prepare;
 mod rules;
 mod store;
 mod this_node;
@@ -16,6 +17,7 @@ use serde::Serialize;
 use tokio::sync::OnceCell;
 
 pub use node_changes::NodeChanges;
+pub use prepare::{Request, prepare};
 pub use rules::is_fixed;
 pub use store::view;
 

@@ -59,9 +59,7 @@ pub const FOR_LATER: [(&str, &str); 4] = [
 /// The addons' list is left to [`super::addons`].
 pub fn differences(stored: &InitConfig, wanted: &InitConfig) -> Result<Vec<Difference>> {
     let settings = |config: &InitConfig| {
-        let mut cluster = config.cluster.clone();
-        (cluster.addons, cluster.dns.disabled, cluster.proxy.disabled) = (None, false, false);
-        let mut settings: Value = cluster.to_value()?;
+        let mut settings: Value = config.cluster.without_addon_list().to_value()?;
         settings[Kind::Kubelet.name()] =
             without_fillers(&kubelets::cluster_configuration(config)).into();
         settings[Kind::KubeProxy.name()] =

@@ -1,19 +1,27 @@
 //! Storing the configuration, and showing what is stored.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::Context;
-use crate::cluster::addons::{StoredList, kube_proxy};
+use crate::cluster::addons::kube_proxy;
 use crate::cluster::kubelets;
+use crate::cluster::live_config::LiveConfig;
 use crate::cluster::stored_config::{self, ListSource};
 use crate::cluster::versions::Survey;
 use crate::components::component_config::without_fillers;
-use crate::config::{Addon, Document, InitConfig, Kind, yaml};
+use crate::config::{Addon, Document, Kind, yaml};
+use crate::report::error::{Code, Failure};
 
 /// The cluster's configuration as a file for `reconfigure`, which would change nothing.
-pub fn view(config: &InitConfig, list: &StoredList) -> Result<String> {
-    let mut cluster = config.cluster.clone();
-    (cluster.dns.disabled, cluster.proxy.disabled) = (false, false);
+pub async fn view(current: &LiveConfig) -> Result<String> {
+    if !current.is_admin {
+        bail!(
+            Failure::new(Code::Usage, "a worker may not read all of the configuration")
+                .next_step("run this on a control-plane node, or pass --kubeconfig")
+        );
+    }
+    let (config, list) = (&current.config, stored_config::addon_list(&current.cluster).await?);
+    let mut cluster = config.cluster.without_addon_list();
     cluster.addons = Some(list.addons.iter().map(Addon::from).collect());
     let mut components = vec![kubelets::cluster_configuration(config)];
     components.extend(config.kube_proxy.is_some().then(|| kube_proxy::configuration(config)));
@@ -31,8 +39,7 @@ pub async fn upload(context: &Context) -> Result<()> {
     }
     let mut config = context.target().clone();
     // The next phase sees to the list, and to the settings of a kube-proxy that runs.
-    (config.cluster.addons, config.cluster.dns.disabled, config.cluster.proxy.disabled) =
-        (None, false, false);
+    config.cluster = config.cluster.without_addon_list();
     if changes(context, Kind::Kubelet).await? {
         kubelets::upload(cluster, &kubelets::cluster_configuration(&config)).await?;
     }

@@ -1,29 +1,64 @@
 //! Putting renewed certificates to use: one component at a time, or all at once if the API is down.
 
+use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Node;
 
 use super::{Context, Restart, components_using};
 use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};
-use crate::config::Timeouts;
+use crate::config::{ClusterConfiguration, Timeouts};
 use crate::etcd::{Etcd, Membership, Request};
-use crate::io::host::paths;
+use crate::io::host::{Host, paths};
 use crate::io::kube::Http;
 use crate::io::wait::{PollResult, Wait};
 use crate::node;
 use crate::node::health::{self, ComponentWatch, KubeletWatch};
 use crate::node::record::{Action, ChangeKind, Step, Transaction};
 use crate::pki::{Renewable, Renewal};
-use crate::report::error::{Code, Report};
-use crate::rollout::Backup;
+use crate::report::error::{Code, Failure, Report};
+use crate::rollout::{Backup, Rollout, ThisNode};
+use crate::workflow::Session;
 
 const RENEW: &str = "renew";
 const RESTART: &str = "restart";
 /// An API server that is not ready for this long is not merely slow.
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+
+impl Restart {
+    /// Refuses to restart for files that this node does not use.
+    pub fn prepare(
+        host: &Host,
+        cluster: &ClusterConfiguration,
+        kubeconfig_directory: &Path,
+        session: Option<&Session>,
+        is_confirmed: bool,
+    ) -> Result<Self> {
+        let manifest = static_pods::read(host, Component::ApiServer)?.unwrap_or_default();
+        let in_use =
+            static_pods::certificates_directory(&manifest).unwrap_or(Path::new(paths::PKI));
+        if in_use != cluster.certificates_dir
+            || kubeconfig_directory != Path::new(paths::KUBERNETES)
+        {
+            let message = format!(
+                "--restart is for the files that this node uses, in {} and {}",
+                in_use.display(),
+                paths::KUBERNETES
+            );
+            bail!(Failure::new(Code::Usage, message));
+        }
+        // A dry run gets its host only from the configuration, and so has no session.
+        let own = || Rc::new(Rollout::new(ThisNode::new(host, None)));
+        Ok(Self {
+            node: node::own_name(host)?,
+            is_confirmed,
+            rollout: session.map_or_else(own, |session| session.rollout.clone()),
+        })
+    }
+}
 
 /// Plans the whole transaction, and writes the files.
 pub async fn begin(context: &Context, restart: &Restart, renewals: Vec<Renewal>) -> Result<()> {

@@ -9,6 +9,7 @@ mod membership;
 mod pods;
 mod preflight;
 mod remove_etcd_member;
+pub mod stored_settings;
 
 use std::cell::RefCell;
 use std::path::PathBuf;

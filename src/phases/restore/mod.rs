@@ -3,6 +3,7 @@
 mod from_directory;
 mod plan;
 mod preflight;
+mod prepare;
 mod result;
 
 use std::os::unix::fs::MetadataExt;
@@ -11,8 +12,8 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-pub use from_directory::archive_from_directory;
 pub use plan::RestorePlan;
+pub use prepare::{Request, open, prepare};
 pub use result::RestoreResult;
 
 use crate::components::kubelet;

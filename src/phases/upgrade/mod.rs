@@ -2,16 +2,19 @@
 
 mod cluster_wide;
 mod control_plane;
+pub mod diff;
 mod input;
 mod node;
 pub mod plan;
 mod preflight;
+mod prepare;
 
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use input::{Options, Upgrade};
+pub use prepare::{Request, prepare};
 
 use crate::config::release::Version;
 use crate::node::Role;

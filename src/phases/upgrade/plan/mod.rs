@@ -1,7 +1,9 @@
 //! What an upgrade would do and how to carry it out, as a value. Nothing here changes anything.
 
 mod commands;
+mod make;
 mod packages;
+mod result;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -26,6 +28,8 @@ use crate::io::kube::Cluster;
 use crate::report::error::Report;
 use crate::rollout::manifests::{self, Change};
 use commands::{Group, Step};
+pub use make::{PlanRequest, make, require_admin};
+pub use result::UpgradePlan;
 
 const READY_CHECK: &str = "ControlPlaneNodesReady";
 

@@ -1,0 +1,51 @@
+//! `etcd restore`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Command;
+
+use super::{file, file_operand};
+use crate::cli::Invocation;
+use crate::cli::flag::Flag;
+use crate::cli::flags::{CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES};
+use crate::cli::help::Examples;
+use crate::cli::phase_commands::whole_command;
+use crate::io::host::paths;
+use crate::node::record::ChangeKind;
+use crate::phases::restore::{self, Request};
+use crate::workflow::{self, Context, Selection, Session};
+
+const ASSUME_MEMBERS_STOPPED: Flag = Flag::switch(
+    "assume-members-stopped",
+    "Continue even if the other etcd members cannot be reached. If they still run, there will be two clusters",
+);
+
+pub fn command() -> Command {
+    let about = "Restore the cluster from an archive, on this node or on a new host";
+    let flags = [ASSUME_MEMBERS_STOPPED, CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES];
+    let help = "An archive from `etcd snapshot`. On the original node, an upgrade's backup or etcd's data directory also works";
+    whole_command("restore", about, &flags, &restore::workflow())
+        .arg(file_operand(help))
+        .example("See what a restore would do", "etcd restore /backup/cluster.tar --dry-run")
+        .example(
+            "Restore, with this host as the only control-plane node",
+            "etcd restore /backup/cluster.tar",
+        )
+}
+
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let (file, host) = (file(invocation)?, invocation.host_or_dry_run(Path::new(paths::PKI))?);
+    let request = Request {
+        archive: restore::open(&host, &file)?,
+        socket: invocation.arguments.parsed(CRI_SOCKET)?,
+        is_confirmed: invocation.arguments.is_on(YES),
+        assumes_members_stopped: invocation.arguments.is_on(ASSUME_MEMBERS_STOPPED),
+        ignored_checks: invocation.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
+    };
+    let work = async |session: &Session| {
+        let input = restore::prepare(&host, session, request)?;
+        restore::workflow().run(&Context::new(host.clone(), Selection::default(), input)).await
+    };
+    Session::run(&host, workflow::Command::Change(ChangeKind::Restore), None, work).await
+}

@@ -1,0 +1,65 @@
+//! `upgrade node`.
+
+use anyhow::Result;
+use clap::Command;
+
+use super::run::{self, RENEWAL, flags_of_phase};
+use super::{ETCD_UPGRADE, resolve};
+use crate::cli::Invocation;
+use crate::cli::configuration::Binding;
+use crate::cli::flags::{DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, SKIP_PHASES};
+use crate::cli::help::Examples;
+use crate::cli::phase_commands::PhasedCommand;
+use crate::cluster::versions::skew::Allowed;
+use crate::config::Kind;
+use crate::phases::upgrade::{self, Options, Request};
+
+const BINDINGS: &[Binding] = &[
+    (DRY_RUN, Kind::Upgrade, "node.dryRun"),
+    (ETCD_UPGRADE, Kind::Upgrade, "node.etcdUpgrade"),
+    (IGNORE_PREFLIGHT_ERRORS, Kind::Upgrade, "node.ignorePreflightErrors"),
+    (PATCHES, Kind::Upgrade, "node.patches.directory"),
+    (RENEWAL, Kind::Upgrade, "node.certificateRenewal"),
+    (SKIP_PHASES, Kind::Upgrade, "node.skipPhases"),
+];
+
+pub fn command() -> Command {
+    PhasedCommand {
+        path: "upgrade node",
+        about: "Upgrade this worker or further control-plane node to the cluster's version",
+        flags: BINDINGS.iter().map(|binding| binding.0).chain([KUBECONFIG]).collect(),
+        flags_of_phase,
+        example_of_phase: |_| "",
+        operands: None,
+    }
+    .build(&upgrade::node_workflow())
+    .example("After `upgrade apply`, run this on each other node", "upgrade node")
+}
+
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let settings = resolve::settings(invocation, BINDINGS, "node")?;
+    let (node, timeouts) = (settings.node, settings.timeouts);
+    let options = Options {
+        program: invocation.program,
+        leads: false,
+        asks_first: false,
+        // `upgrade apply` has made these decisions for the whole cluster.
+        allowed: Allowed { experimental: true, release_candidates: true, skew: true },
+        renew_certificates: node.certificate_renewal,
+        upgrade_etcd: node.etcd_upgrade,
+        ignored_checks: node.ignore_preflight_errors,
+        pull_policy: node.image_pull_policy,
+        pull_serially: node.image_pull_serial,
+        diff_context: settings.diff.context_lines,
+    };
+    let request = Request {
+        version: None,
+        options,
+        print_config: false,
+        kubeconfig: invocation.kubeconfig(),
+        patches: node.patches.directory,
+        timeouts,
+    };
+    run::phases(invocation, upgrade::node_workflow(), &node.skip_phases, node.dry_run, request)
+        .await
+}

@@ -1,0 +1,31 @@
+//! Files and pipes that the user names on the command line.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::config::yaml::Limits;
+use crate::report::error::{Code, Failure};
+
+/// A file or pipe that the user named, or standard input for `-`. Reading stops just past the
+/// size that the parser refuses, so that an endless input ends.
+pub fn read(name: &str) -> Result<Vec<u8>> {
+    let limit = Limits::CONFIGURATION.bytes as u64 + 1;
+    let mut bytes = Vec::new();
+    let result = match name {
+        "-" => std::io::stdin().take(limit).read_to_end(&mut bytes),
+        _ => std::fs::File::open(name).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
+    };
+    result.map_err(|error| Failure::new(Code::Usage, format!("cannot read {name}: {error}")))?;
+    Ok(bytes)
+}
+
+/// Paths inside a file are relative to its directory; inside a pipe, to the working directory.
+pub fn origin(name: &str) -> String {
+    let is_file = name != "-" && Path::new(name).is_file() && !name.starts_with("/dev/");
+    match std::path::absolute(name) {
+        Ok(path) if is_file => path.display().to_string(),
+        _ => "the piped configuration".to_owned(),
+    }
+}

@@ -1,0 +1,55 @@
+//! What a join takes from the node itself, and the input of its phases.
+
+use anyhow::Result;
+
+use super::Join;
+use crate::components::patches::Patches;
+use crate::config::{JoinConfiguration, Kind, Sources};
+use crate::io::host::{Host, paths};
+use crate::node::record::Record;
+use crate::node::{self, settings};
+use crate::phases::Stage;
+
+/// What the node's files say about this join.
+pub struct Situation {
+    stage: Stage,
+    is_single_phase: bool,
+    /// Some of kubeadm's phases have no --control-plane, so there the node's files tell the role.
+    pub implies_control_plane: bool,
+}
+
+impl Situation {
+    pub fn of(host: &Host, is_single_phase: bool) -> Result<Self> {
+        let implies_control_plane = is_single_phase && node::is_control_plane(host);
+        Ok(Self { stage: Stage::of_join(host)?, is_single_phase, implies_control_plane })
+    }
+
+    /// An unfinished join starts from what it is given now: what it had before may be the mistake.
+    fn keeps_settings(&self) -> bool {
+        self.is_single_phase || self.stage == Stage::Finished
+    }
+
+    pub fn add_settings(&self, host: &Host, sources: &mut Sources) -> Result<()> {
+        if self.keeps_settings() {
+            settings::add_api_endpoint(sources, host, Kind::Join, "controlPlane.localAPIEndpoint")?;
+            settings::add_kubelet_args(sources, host, Kind::Join)?;
+            settings::add_registration(sources, host, Kind::Join)?;
+        }
+        settings::detect_registration(sources, host, Kind::Join)
+    }
+
+    /// Whether the node can reach the cluster without discovery.
+    pub fn has_credentials(&self, host: &Host, is_control_plane: bool) -> bool {
+        is_control_plane && host.exists(paths::ADMIN_KUBECONFIG)
+            || self.is_single_phase && node::has_joined(host)
+    }
+
+    pub fn input(&self, host: &Host, config: JoinConfiguration, sources: &Sources) -> Result<Join> {
+        let patches = match &config.patches.directory {
+            None if self.keeps_settings() => Record::load(host)?.patches,
+            directory => Patches::load(host, directory.as_deref())?,
+        };
+        let timeout_was_set = sources.get(Kind::Join, "timeouts.discovery").is_some();
+        Ok(Join::new(config, self.stage, patches, timeout_was_set))
+    }
+}
