@@ -193,10 +193,6 @@ impl Events {
         self.output(text);
     }
 
-    pub fn facts(&self, fields: serde_json::Value) {
-        self.emit(Event::Result(fields));
-    }
-
     pub fn has_lost_output(&self) -> bool {
         self.sink.has_lost_output()
     }
