@@ -45,7 +45,7 @@ impl Cluster {
                 other => PollResult::pending(format!("{} has it", other.unwrap_or("another node"))),
             })
         };
-        Wait::new(&self.events(), format!("the Lease {NAME}"), timeout)
+        Wait::new(self.events(), format!("the Lease {NAME}"), timeout)
             .next_step(format!("let the run on that node finish, or run `kubestrap abandon` there; if it is gone, `kubectl -n {SYSTEM} delete lease {NAME}`"))
             .until_in_effect(poll)
             .await

@@ -42,7 +42,7 @@ pub fn command() -> Command {
     )
     .example(
         "Write the request for one certificate, in a directory of its own",
-        "certs generate-csr apiserver --cert-dir requests",
+        "certs generate-csr apiserver --cert-dir out --kubeconfig-dir out",
     )
 }
 
