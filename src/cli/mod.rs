@@ -133,6 +133,7 @@ async fn dispatch(invocation: &Invocation) -> Result<()> {
         ["reconfigure"] => reconfigure::run(invocation).await,
         ["restart"] => restart::run(invocation).await,
         ["abandon"] => abandon::run(invocation).await,
+        ["node", "status"] => node::status(invocation).await,
         ["node", "drain"] => node::drain(invocation).await,
         ["node", "uncordon"] => node::uncordon(invocation).await,
         ["node", "remove"] => node::remove(invocation).await,

@@ -10,12 +10,12 @@ use tonic::Request;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 
 use super::data::StoredData;
-use super::external::ExternalAccess;
 use super::{Credentials, Member};
 use crate::components::static_pods::{self, Component};
 use crate::config::ExternalEtcd;
 use crate::io::grpc;
 use crate::io::host::{Host, paths};
+use crate::pki::require_pair;
 
 /// For a call that a member answers from its memory.
 pub(super) const QUICK: Duration = Duration::from_secs(3);
@@ -29,6 +29,26 @@ pub struct Etcd {
     /// The client URLs to start from. The member list names the others.
     pub(super) seeds: Vec<String>,
     pub(super) own: OwnMember,
+}
+
+/// All PEM.
+pub(super) struct ExternalAccess {
+    pub ca: Option<Vec<u8>>,
+    /// A certificate and its key.
+    pub identity: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+impl ExternalAccess {
+    pub fn read(host: &Host, etcd: &ExternalEtcd) -> Result<Self> {
+        let ca = etcd.ca_file.as_ref().map(|file| host.require(file)).transpose()?;
+        let (Some(certificate_file), Some(key_file)) = (&etcd.cert_file, &etcd.key_file) else {
+            return Ok(Self { ca, identity: None });
+        };
+        let (certificate, key) = (host.require(certificate_file)?, host.require(key_file)?);
+        require_pair(&certificate, &key)
+            .with_context(|| format!("cannot use {}", certificate_file.display()))?;
+        Ok(Self { ca, identity: Some((certificate, key)) })
+    }
 }
 
 /// What tells this node's member from the others.

@@ -10,26 +10,6 @@ use crate::io::host::Host;
 use crate::io::kube::{Http, Trust};
 use crate::io::tls::require_pair;
 
-/// All PEM.
-pub(super) struct ExternalAccess {
-    pub ca: Option<Vec<u8>>,
-    /// A certificate and its key.
-    pub identity: Option<(Vec<u8>, Vec<u8>)>,
-}
-
-impl ExternalAccess {
-    pub fn read(host: &Host, etcd: &ExternalEtcd) -> Result<Self> {
-        let ca = etcd.ca_file.as_ref().map(|file| host.require(file)).transpose()?;
-        let (Some(certificate_file), Some(key_file)) = (&etcd.cert_file, &etcd.key_file) else {
-            return Ok(Self { ca, identity: None });
-        };
-        let (certificate, key) = (host.require(certificate_file)?, host.require(key_file)?);
-        require_pair(&certificate, &key)
-            .with_context(|| format!("cannot use {}", certificate_file.display()))?;
-        Ok(Self { ca, identity: Some((certificate, key)) })
-    }
-}
-
 /// With authentication on, some releases of etcd tell their status only to the root role.
 pub(super) fn is_withheld(error: &anyhow::Error) -> bool {
     // Some of them send this refusal without its code.

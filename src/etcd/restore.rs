@@ -10,6 +10,7 @@ use super::Peer;
 use crate::components::static_pods;
 use crate::config::release::{Minor, Version};
 use crate::io::host::cri::{CgroupDriver, Job, JobEnd, Runtime};
+use crate::report::text::quote_log;
 
 /// From this minor on, etcdctl cannot restore.
 const ETCDUTL_ONLY: Minor = Minor::new(3, 6);
@@ -64,7 +65,7 @@ impl Rebuild<'_> {
                 JobEnd::Succeeded => return Ok(()),
                 JobEnd::NeverRan(reason) => reasons.push(format!("{tool}: {reason}")),
                 JobEnd::Failed { code, log } => {
-                    bail!("{tool} exits with status {code}:\n| {}", log.join("\n| "))
+                    bail!("{tool} exits with status {code}:{}", quote_log(&log))
                 }
             }
         }

@@ -66,6 +66,26 @@ impl Wait {
         self.events.interrupt().or_cancel(self.poll_until_deadline(poll)).await
     }
 
+    /// For something that may fail soon after it first looks well: it has to stay ready for `period`.
+    pub async fn until_stable(
+        self,
+        period: Duration,
+        mut poll: impl AsyncFnMut() -> Result<PollResult<()>>,
+    ) -> Result<()> {
+        let mut ready_since = None;
+        self.until(async || match poll().await? {
+            PollResult::Ready(()) => {
+                let is_stable = ready_since.get_or_insert_with(Instant::now).elapsed() >= period;
+                Ok(PollResult::ready_if(is_stable, "it has just started"))
+            }
+            pending => {
+                ready_since = None;
+                Ok(pending)
+            }
+        })
+        .await
+    }
+
     /// For the effect of a change. A dry run has made none, and so does not wait.
     pub async fn until_in_effect(
         self,

@@ -1,8 +1,7 @@
 //! Who this node is, going by the files that kubeadm or we left on it.
 
-use std::net::SocketAddr;
-
 use std::fmt;
+use std::net::SocketAddr;
 
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -104,7 +103,7 @@ pub fn admin_kubeconfig(host: &Host) -> Result<Kubeconfig> {
 /// The version that this node's API server is set to run, going by its image's tag.
 pub fn version(host: &Host) -> Result<Option<Version>> {
     let manifest = static_pods::read(host, Component::ApiServer)?.unwrap_or_default();
-    Ok(static_pods::image(&manifest).and_then(Version::of_image))
+    Ok(static_pods::image_version(&manifest))
 }
 
 /// The node that a kubelet's client certificate is for.

@@ -60,7 +60,7 @@ pub fn workflow() -> Workflow<Abandon> {
     Workflow::new(vec![
         Phase::new(
             "preflight",
-            "Show what is unfinished and what would be left, and ask",
+            "Show the unfinished operation and what abandoning it leaves, and ask for confirmation",
             preflight,
         ),
         Phase::new(
@@ -73,9 +73,7 @@ pub fn workflow() -> Workflow<Abandon> {
 
 async fn preflight(context: &Context) -> Result<()> {
     let Abandon { unfinished, record_is_unusable, is_confirmed } = &context.input;
-    let mut checks = Checks::new(&context.host, &[]);
-    checks.root();
-    checks.finish()?;
+    Checks::require_root(&context.host, &[])?;
     let node = node::own_name(&context.host).unwrap_or_else(|_| context.host.hostname());
     let left = unfinished.as_ref().map(what_is_left).unwrap_or_default();
     context.result().node = Some(node.clone());

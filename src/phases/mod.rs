@@ -9,6 +9,7 @@ pub mod join;
 pub mod kubeconfig;
 pub mod maintenance;
 mod manifest;
+pub mod node_status;
 pub mod reconfigure;
 pub mod remove_node;
 pub mod renew;

@@ -17,6 +17,7 @@ use crate::io::host::Host;
 use crate::io::kube::Cluster;
 use crate::report::error::{Code, Failure};
 use crate::report::result::CommandResult;
+use crate::report::text::some_of;
 use crate::workflow::{CommandInput, Phase, Workflow};
 
 /// etcd removes a member only once the rest have been connected for five seconds.
@@ -110,11 +111,15 @@ pub async fn connect(host: &Host, given: Option<&Path>) -> Result<Connections> {
 
 pub fn workflow() -> Workflow<RemoveNode> {
     Workflow::new(vec![
-        Phase::new("preflight", "Find the node, check etcd's quorum, and ask", preflight),
-        Phase::new("drain", "Evict its Pods, if it is alive", drain)
+        Phase::new(
+            "preflight",
+            "Find the node, check etcd's quorum, and ask for confirmation",
+            preflight,
+        ),
+        Phase::new("drain", "Evict the node's Pods, if its kubelet is alive", drain)
             .unless(|context| (!context.input.drains).then_some("as asked")),
-        Phase::new("remove-etcd-member", "Take its member out of etcd", remove_member),
-        Phase::new("delete-node", "Delete its Node", delete_node),
+        Phase::new("remove-etcd-member", "Remove the node's etcd member", remove_member),
+        Phase::new("delete-node", "Delete the Node object", delete_node),
     ])
 }
 
@@ -164,11 +169,12 @@ async fn preflight(context: &Context) -> Result<()> {
     }
     context.result().found = Some(node.is_some() || member.is_some());
     context.result().etcd_member = member.as_ref().map(|it| format!("{:x}", it.id));
+    let mut membership = None;
     if let (Some(etcd), Some(member)) = (etcd, member) {
         let request = Request::Remove(member.id);
         let is_allowed = |it: &Membership| it.may(request) == Verdict::Allowed;
-        let membership = etcd.observe_until(&context.events, "etcd's members", is_allowed).await?;
-        membership.may(request).require(NO_QUORUM_STEP)?;
+        let observed = etcd.observe_until(&context.events, "etcd's members", is_allowed).await?;
+        membership.insert(observed).may(request).require(NO_QUORUM_STEP)?;
     }
     check_endpoint(context).await?;
     let mut steps = Vec::new();
@@ -178,7 +184,7 @@ async fn preflight(context: &Context) -> Result<()> {
             nodes::refuse_losses(cluster, name, context.input.allowed_losses).await?;
         }
         if context.input.drains && !nodes::is_lost(node) {
-            refuse_to_drain_under_alarm(context).await?;
+            refuse_to_drain_under_alarm(context, membership).await?;
             steps.push("drain it".to_owned());
         }
     }
@@ -197,7 +203,7 @@ async fn preflight(context: &Context) -> Result<()> {
             .map(|it| format!("; did you mean {it}?"))
             .unwrap_or(format!(
                 "; the Nodes are {}",
-                skew::some_of(names.iter().map(String::as_str)).unwrap_or_default()
+                some_of(names.iter().map(String::as_str)).unwrap_or_default()
             ));
         context.events.warn("node-not-found", format!("there is no Node and no etcd member called {name}, so nothing is left to remove{hint}"));
         return Ok(());
@@ -209,9 +215,16 @@ async fn preflight(context: &Context) -> Result<()> {
     )?)
 }
 
-async fn refuse_to_drain_under_alarm(context: &Context) -> Result<()> {
+async fn refuse_to_drain_under_alarm(
+    context: &Context,
+    observed: Option<Membership>,
+) -> Result<()> {
     let Some(etcd) = &context.input.etcd else { return Ok(()) };
-    if etcd.observe().await.is_full() {
+    let membership = match observed {
+        Some(membership) => membership,
+        None => etcd.observe().await,
+    };
+    if membership.is_full() {
         bail!(
             Failure::new(
                 Code::Preflight,

@@ -57,16 +57,22 @@ type Context = crate::workflow::Context<Restart>;
 
 pub fn workflow() -> Workflow<Restart> {
     Workflow::new(vec![
-        Phase::new("preflight", "Check that this node runs them, and ask", preflight),
-        Phase::new(PHASE, "Restart each under the Lease, and wait until it is healthy", restart),
+        Phase::new(
+            "preflight",
+            "Check that this node runs the components, and ask for confirmation",
+            preflight,
+        ),
+        Phase::new(
+            PHASE,
+            "Hold the cluster's Lease, restart each component, and wait until it is healthy",
+            restart,
+        ),
     ])
 }
 
 async fn preflight(context: &Context) -> Result<()> {
     let (host, Restart { targets, is_confirmed, .. }) = (&context.host, &context.input);
-    let mut checks = Checks::new(host, &[]);
-    checks.root();
-    checks.finish()?;
+    Checks::require_root(host, &[])?;
     let name = node::own_name(host)?;
     context.result().node = Some(name.clone());
     steps(context)?;

@@ -98,7 +98,11 @@ pub fn workflow() -> Workflow<Snapshot> {
             "Check etcd and the free space; ask before replacing a file",
             preflight,
         ),
-        Phase::new("save", "Write the archive, read it back, and only then give it its name", save),
+        Phase::new(
+            "save",
+            "Write the archive under a temporary name, verify it, and rename it",
+            save,
+        ),
     ])
 }
 

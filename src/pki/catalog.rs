@@ -78,13 +78,17 @@ pub enum Leaf {
 impl Leaf {
     pub fn about(self) -> &'static str {
         match self {
-            Self::ApiServer => "The API server's serving certificate",
-            Self::ApiServerKubeletClient => "The API server's certificate towards kubelets",
-            Self::FrontProxyClient => "The API server's certificate towards extension API servers",
-            Self::EtcdServer => "etcd's serving certificate",
-            Self::EtcdPeer => "etcd's certificate towards other members",
-            Self::EtcdHealthcheckClient => "The certificate for managing etcd",
-            Self::ApiServerEtcdClient => "The API server's certificate towards etcd",
+            Self::ApiServer => "Issue the API server's serving certificate",
+            Self::ApiServerKubeletClient => {
+                "Issue the API server's client certificate for kubelets"
+            }
+            Self::FrontProxyClient => {
+                "Issue the API server's client certificate for extension API servers"
+            }
+            Self::EtcdServer => "Issue etcd's serving certificate",
+            Self::EtcdPeer => "Issue etcd's client certificate for other members",
+            Self::EtcdHealthcheckClient => "Issue the certificate for managing etcd",
+            Self::ApiServerEtcdClient => "Issue the API server's client certificate for etcd",
         }
     }
 

@@ -9,3 +9,4 @@ pub mod output_type;
 pub mod redaction;
 pub mod result;
 pub mod table;
+pub mod text;

@@ -82,5 +82,5 @@ async fn provide(host: &Host, image: &str, pulls: &Pulls<'_>) -> Result<bool> {
 pub fn versions(membership: &Membership, change: &Change) -> (Option<Version>, Vec<Version>) {
     let own = membership.own().and_then(|it| Some(it.status()?.version.clone()));
     let all = membership.members.iter().filter_map(|it| Some(it.status()?.version.clone()));
-    (own.or(manifests::image_version(&change.live)), all.collect())
+    (own.or(static_pods::image_version(&change.live)), all.collect())
 }

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 use clap::Command;
 
+use crate::components::kubelet;
 use crate::cli::Invocation;
 use crate::cli::flag::{self, Flag, group};
 use crate::cli::help::Examples;
@@ -46,7 +47,7 @@ pub async fn init_defaults(invocation: &Invocation) -> Result<()> {
     let defaults: InitConfig = Sources::new().file("the defaults", text.as_bytes()).init()?.value;
     for name in invocation.arguments.list(COMPONENT_CONFIGS).unwrap_or_default() {
         let document = match name.as_str() {
-            "KubeletConfiguration" => kubelets::cluster_configuration(&defaults),
+            "KubeletConfiguration" => kubelet::cluster_configuration(&defaults),
             "KubeProxyConfiguration" => addons::kube_proxy::configuration(&defaults),
             _ => {
                 let known = [Kind::Kubelet.name(), Kind::KubeProxy.name()];

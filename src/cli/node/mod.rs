@@ -2,6 +2,7 @@
 
 mod drain;
 mod remove;
+mod status;
 mod uncordon;
 
 use std::path::Path;
@@ -20,6 +21,7 @@ use crate::workflow::{Context, Selection, Workflow};
 
 pub use drain::run as drain;
 pub use remove::run as remove;
+pub use status::run as status;
 pub use uncordon::run as uncordon;
 
 const DELETE_EMPTY_DIR_DATA: Flag = Flag::switch(
@@ -40,7 +42,7 @@ const TIMEOUT: Flag = Flag::one("timeout", "DURATION", "How long to wait [defaul
 const USUAL_LIMIT: Duration = Duration::from_mins(5);
 
 pub fn command() -> Command {
-    let members = [drain::command(), uncordon::command(), remove::command()];
+    let members = [status::command(), drain::command(), uncordon::command(), remove::command()];
     group("node", "Inspect, drain, uncordon and remove nodes", members)
 }
 

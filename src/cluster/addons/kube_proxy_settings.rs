@@ -12,8 +12,8 @@ use super::kube_proxy::{self, CONFIG_KEY, NAME};
 use crate::config::InitConfig;
 use crate::io::kube::{Cluster, SYSTEM};
 use crate::io::wait::{PollResult, Wait};
-use crate::node::health::quote;
 use crate::report::error::{Code, Failure, Outcome, Report};
+use crate::report::text::quote_log;
 
 /// A change of it has the DaemonSet replace its Pods, one node at a time.
 const ANNOTATION: &str = "kubestrap.io/settings";
@@ -74,7 +74,6 @@ async fn hand_out(cluster: &Cluster, text: &str) -> Result<(String, String)> {
 }
 
 async fn await_first_pod(cluster: &Cluster, mark: &str, limit: Duration) -> Result<()> {
-    let mut running_since = None;
     let poll = async || {
         let selector = [("labelSelector", "k8s-app=kube-proxy")];
         let pods = cluster.list_as(SYSTEM, &selector, |pod| status_if_marked(pod, mark)).await?;
@@ -84,25 +83,15 @@ async fn await_first_pod(cluster: &Cluster, mark: &str, limit: Duration) -> Resu
                 || it.state.as_ref().is_some_and(|state| state.terminated.is_some())
         };
         if let Some((name, _)) = pods.iter().find(|(_, status)| has_exited(status)) {
-            let log: String = cluster
-                .log_tail(SYSTEM, name, LOG_LINES)
-                .await
-                .iter()
-                .map(|line| quote(line))
-                .collect();
+            let log = quote_log(&cluster.log_tail(SYSTEM, name, LOG_LINES).await);
             bail!("kube-proxy exits with the new settings:{log}");
         }
         let runs = pods.iter().any(|(_, status)| status.ready);
-        running_since = runs.then(|| running_since.unwrap_or_else(Instant::now));
-        Ok(match running_since {
-            Some(since) if since.elapsed() >= PROVING_TIME => PollResult::Ready(()),
-            Some(_) => PollResult::pending("one has just started"),
-            None => {
-                PollResult::pending("none has started; a node that is down holds up the others")
-            }
-        })
+        Ok(PollResult::ready_if(runs, "none has started; a node that is down holds up the others"))
     };
-    Wait::new(cluster.events(), "a kube-proxy with the new settings", limit).until(poll).await
+    Wait::new(cluster.events(), "a kube-proxy with the new settings", limit)
+        .until_stable(PROVING_TIME, poll)
+        .await
 }
 
 fn status_if_marked(pod: Pod, mark: &str) -> Option<(String, ContainerStatus)> {

@@ -20,7 +20,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 pub use list::{StoredAddon, StoredList, warn_if_not_chosen};
 pub use removal::{Removal, objects_of};
 
-use crate::config::Addon;
+use crate::components::patches::Patches;
+use crate::config::{Addon, InitConfig};
 use crate::io::kube::{Cluster, SYSTEM};
 
 /// Whether a built-in addon has both its workload and its ConfigMap. False for any other addon.
@@ -36,4 +37,31 @@ pub async fn has_workload(cluster: &Cluster, addon: &Addon) -> Result<bool> {
         Addon::KubeProxy => cluster.get::<DaemonSet>(SYSTEM, name).await?.is_some(),
         Addon::Manifests { .. } => false,
     })
+}
+
+/// Returns its entry for the stored list. Any other addon has [`manifests::install`].
+pub async fn install_built_in(
+    cluster: &Cluster,
+    addon: &Addon,
+    config: &InitConfig,
+    patches: &Patches,
+) -> Result<StoredAddon> {
+    match addon {
+        Addon::CoreDns => coredns::install(cluster, &config.cluster, patches).await?,
+        _ => kube_proxy::install(cluster, config, patches).await?,
+    }
+    Ok(addon.into())
+}
+
+/// For a listed addon. Someone may have taken it out on purpose, and putting it back could break
+/// the network. Returns whether it is missing.
+pub async fn warn_if_missing(cluster: &Cluster, addon: &Addon, program: &str) -> Result<bool> {
+    let is_missing = !is_installed(cluster, addon).await?;
+    if is_missing {
+        let message = format!(
+            "{addon} is listed but not installed, and is left so; `{program} init phase addon {addon}` installs it"
+        );
+        cluster.events().warn("addon-missing", message);
+    }
+    Ok(is_missing)
 }

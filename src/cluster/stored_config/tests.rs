@@ -1,6 +1,7 @@
 use super::*;
 use crate::cluster::addons::coredns;
 use crate::cluster::kubelets;
+use crate::components::kubelet;
 use crate::components::patches::Patches;
 use crate::config::kubeadm_fixtures as fixtures;
 use crate::io::kube::ObjectId;
@@ -138,10 +139,10 @@ async fn a_stored_kubelet_document_does_not_pin_what_it_copied_from_networking()
     let (cluster, mut given) = (cluster(), config(None));
     given.kubelet.insert("clusterDNS".into(), json!(["169.254.20.10"]));
     upload(&cluster, &given, ListSource::User).await.unwrap();
-    kubelets::upload(&cluster, &kubelets::cluster_configuration(&given)).await.unwrap();
+    kubelets::upload(&cluster, &kubelet::cluster_configuration(&given)).await.unwrap();
     let mut later = reloaded(&cluster).await;
     later.cluster.networking.dns_domain = "new.example".into();
-    let document = kubelets::cluster_configuration(&later);
+    let document = kubelet::cluster_configuration(&later);
     assert_eq!(document["clusterDomain"], "new.example");
     assert_eq!(document["clusterDNS"], json!(["169.254.20.10"]));
 }

@@ -8,10 +8,10 @@ use crate::components::static_pods::Component;
 use crate::config::release::{Release, Version};
 use crate::report::error::{Code, Failure};
 use crate::report::events::Events;
+use crate::report::text::some_of;
 
 /// How many minors a kubelet may be behind an API server.
 pub const KUBELET_LAG: u64 = 3;
-const MOST_NAMES: usize = 5;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Allowed {
@@ -138,15 +138,6 @@ fn kubelets(survey: &Survey, target: &Version) -> impl Iterator<Item = Problem> 
         )
     });
     old.into_iter().chain(unknown)
-}
-
-/// A list short enough for a sentence; `None` if it is empty.
-pub fn some_of<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
-    let shown = names.by_ref().take(MOST_NAMES).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        0 => (!shown.is_empty()).then_some(shown),
-        rest => Some(format!("{shown} and {rest} more")),
-    }
 }
 
 #[cfg(test)]

@@ -6,6 +6,11 @@ use anyhow::{Context, Result, bail};
 use crate::config::Arg;
 use crate::report::error::{Code, Failure};
 
+pub(super) const SOCKET_FLAG: &str = "container-runtime-endpoint";
+pub(super) const NAME_FLAG: &str = "hostname-override";
+pub const PAUSE_FLAG: &str = "pod-infra-container-image";
+/// We write these ourselves, so they are not among a node's extra arguments.
+pub const DERIVED_FLAGS: [&str; 3] = [SOCKET_FLAG, NAME_FLAG, PAUSE_FLAG];
 const ASSIGNMENT: &str = "KUBELET_KUBEADM_ARGS=";
 /// What a backslash escapes between an environment file's double quotes.
 const SPECIAL_IN_FILE: [char; 4] = ['"', '\\', '$', '`'];

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
-use super::node_files::{DERIVED_FLAGS, SOCKET_FIELD};
+use super::defaults::SOCKET_FIELD;
+use super::flags_file::DERIVED_FLAGS;
 use crate::components::component_config::without_fillers;
 use crate::config::{Arg, Duration};
 use crate::io::host::paths;

@@ -1,5 +1,6 @@
-//! The kubelet's configuration: the cluster-wide document, and the files on each node.
+//! The kubelet's configuration: its defaults, and the files on each node.
 
+mod defaults;
 mod flags_file;
 mod hand_edits;
 mod node_files;
@@ -11,14 +12,16 @@ mod settings;
 mod tests;
 mod upgrade;
 
+pub use defaults::{ROTATION, client_ca_file, cluster_configuration};
+pub use flags_file::{DERIVED_FLAGS, PAUSE_FLAG};
 pub use hand_edits::{Baseline, HandEdits};
 pub use node_files::{
-    DERIVED_FLAGS, FILES, PAUSE_FLAG, RENDERED_DOCUMENT, RENDERED_FLAGS, health_url, keep_name,
-    live_document, patched, read_flags, stored_node, write_files,
+    FILES, RENDERED_DOCUMENT, RENDERED_FLAGS, Written, health_url, keep_name, live_document,
+    patched, read_flags, stored_node, write_files,
 };
 pub use service::{
     CURRENT_CERTIFICATE, UNIT, awaits_first_sync, client_certificate_path, log_since,
     own_certificate, restart, rotates_certificates, start_if_stopped, write_credential,
 };
 pub use settings::SettingsChange;
-pub use upgrade::{point_at_local_api_server, upgrade_files};
+pub use upgrade::{FileUpgrade, point_at_local_api_server};

@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Taint;
 use serde_json::{Map, Value, json};
 
+use super::defaults::{HEALTH_PORT, SOCKET_FIELD};
+use super::flags_file::{DERIVED_FLAGS, NAME_FLAG, PAUSE_FLAG, SOCKET_FLAG};
 use super::{Baseline, flags_file};
-use crate::cluster::kubelets::config_map::HEALTH_PORT;
 use crate::components::component_config;
 use crate::components::patches::{Patches, Target};
 use crate::config::release::{FeatureGate, RELEASES};
@@ -18,10 +19,6 @@ use crate::io::host::{FileMode, Host, paths};
 /// With systemd-resolved, `/etc/resolv.conf` names a loopback address that Pods cannot reach.
 const UPSTREAM_RESOLVERS: &str = "/run/systemd/resolve/resolv.conf";
 const RESOLVERS_FIELD: &str = "resolvConf";
-pub(super) const SOCKET_FIELD: &str = "containerRuntimeEndpoint";
-pub(super) const SOCKET_FLAG: &str = "container-runtime-endpoint";
-const NAME_FLAG: &str = "hostname-override";
-pub const PAUSE_FLAG: &str = "pod-infra-container-image";
 
 /// Their names among the node's rendered manifests.
 pub const RENDERED_DOCUMENT: &str = "kubelet";
@@ -162,9 +159,6 @@ fn taint_text(Taint { key, value, effect, .. }: &Taint) -> String {
         Some(value) => format!("{key}={value}:{effect}"),
     }
 }
-
-/// We write these ourselves, so [`StoredNode::extra_args`] may lack them.
-pub const DERIVED_FLAGS: [&str; 3] = [SOCKET_FLAG, NAME_FLAG, PAUSE_FLAG];
 
 /// What an earlier run, ours or kubeadm's, knew about this node.
 #[derive(Debug, Default, PartialEq)]

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use serde_json::{Map, Value};
 
-use super::node_files::{Resolver, SOCKET_FIELD, local_document, read_document};
+use super::defaults::SOCKET_FIELD;
+use super::node_files::{Resolver, local_document, read_document};
 use super::{Baseline, HandEdits};
 use crate::components::component_config::without_fillers;
 use crate::components::patches::Patches;

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use super::node_files::StoredNode;
 use super::node_files::{Resolver, flags, local_document};
 use super::*;
-use crate::cluster::kubelets::*;
 use crate::components::patches::Patches;
 use crate::config::kubeadm_fixtures as fixtures;
 use crate::config::{Arg, ExtraArgs, InitConfig};
@@ -145,67 +144,6 @@ async fn a_nodes_settings_are_recovered_from_its_files() {
         write(&host, &config).await.unwrap();
         assert_eq!(health_url(&host).unwrap(), None);
     }
-}
-
-#[tokio::test]
-async fn the_uploaded_document_comes_back_with_rotation_on() {
-    let cluster = Cluster::in_memory(&Recorder::start().0);
-    assert!(
-        download(&cluster).await.unwrap_err().to_string().contains("kubelet-config is missing")
-    );
-    for is_rotating in [true, false] {
-        let document = json!({"maxPods": 5, "rotateCertificates": is_rotating});
-        upload(&cluster, document.as_object().unwrap()).await.unwrap();
-        let downloaded = download(&cluster).await.unwrap();
-        assert_eq!(json!(downloaded), json!({"maxPods": 5, "rotateCertificates": true}));
-    }
-}
-
-#[tokio::test]
-async fn an_upgrade_moves_the_socket_and_keeps_the_operators_flags() {
-    use k8s_openapi::api::core::v1::Node;
-    let (scratch, (events, said)) = (tempfile::tempdir().unwrap(), Recorder::start());
-    let overlay = Overlay::new(Some(scratch.path().to_owned()), Path::new(paths::PKI)).unwrap();
-    let (host, cluster) = (Host::dry_run(&events, overlay), Cluster::in_memory(&events));
-    let annotations = json!({config_map::CRI_SOCKET_ANNOTATION: "unix:///stale"});
-    let node = json!({"metadata": {"name": "n", "annotations": annotations}});
-    cluster.create(&serde_json::from_value::<Node>(node).unwrap()).await.unwrap();
-    upload(&cluster, &serde_json::from_value(json!({"maxPods": 5})).unwrap()).await.unwrap();
-    let flags = |flags: &str| format!("KUBELET_KUBEADM_ARGS=\"{flags}--v=2\"\nMINE=1\n");
-    let pause = "--pod-infra-container-image=r/pause:3.10 ";
-    let old_flags = flags(&format!("--container-runtime-endpoint=unix:///crio.sock {pause}"));
-    let old_config = "maxPods: 5\nfailSwapOn: false\nsyncFrequency: 0s\n";
-    host.write(paths::KUBELET_FLAGS, &old_flags, crate::io::host::FileMode::Public).unwrap();
-    host.write(paths::KUBELET_CONFIG, old_config, crate::io::host::FileMode::Public).unwrap();
-
-    let (backup, patches) = (Path::new("/var/lib/kubestrap/backup"), Patches::default());
-    for (version, expected) in [("v1.34.3", flags(pause)), ("v1.35.0", flags(""))] {
-        let target = config(version, json!({})).cluster;
-        for changes in [true, false] {
-            let changed = upgrade_files(
-                &host,
-                &cluster,
-                &target,
-                "n",
-                &patches,
-                &Baseline::default(),
-                backup,
-            )
-            .await;
-            assert_eq!(changed.unwrap().has_changed, changes);
-        }
-        assert_eq!(host.read_text(paths::KUBELET_FLAGS).unwrap(), Some(expected));
-        for path in [paths::KUBELET_CONFIG, paths::KUBELET_INSTANCE_CONFIG] {
-            let document = node_files::read_document(&host, path).unwrap();
-            assert_eq!(document["containerRuntimeEndpoint"], "unix:///crio.sock");
-        }
-    }
-    assert_eq!(host.read_text(backup.join("kubeadm-flags.env")).unwrap(), Some(old_flags));
-    assert_eq!(host.read_text(backup.join("config.yaml")).unwrap().as_deref(), Some(old_config));
-    assert_eq!(live_document(&host).unwrap()["failSwapOn"], false);
-    assert!(said.text().contains("failSwapOn: (not set) -> false"), "{}", said.text());
-    let node: Node = cluster.get("", "n").await.unwrap().unwrap();
-    assert!(node.metadata.annotations.unwrap_or_default().is_empty());
 }
 
 #[test]

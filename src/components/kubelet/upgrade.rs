@@ -4,77 +4,78 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Node;
+use serde_json::{Map, Value};
 
+use super::Baseline;
+use super::defaults::SOCKET_FIELD;
+use super::flags_file::{self, PAUSE_FLAG, SOCKET_FLAG};
 use super::node_files::{
-    PAUSE_FLAG, RENDERED_DOCUMENT, Resolver, SOCKET_FIELD, SOCKET_FLAG, Written, local_document,
-    read_document, read_flags,
+    FILES, RENDERED_DOCUMENT, Resolver, Written, local_document, read_document, read_flags,
 };
-use super::{Baseline, flags_file};
-use crate::cluster::kubelets::config_map::{CRI_SOCKET_ANNOTATION, download};
 use crate::components::patches::Patches;
 use crate::config::release::FeatureGate;
 use crate::config::{ApiEndpoint, Arg, ClusterConfiguration, yaml};
 use crate::io::host::{FileMode, Host, paths};
-use crate::io::kube::Cluster;
 
 /// What a kubelet uses when nothing names a socket.
 const KUBELETS_OWN_SOCKET: &str = "unix:///run/containerd/containerd.sock";
 
-/// If a file changes, the old ones are in `backup_directory`. The kubelet is not
-/// restarted: it reads the files when its package is upgraded.
-pub async fn upgrade_files(
-    host: &Host,
-    cluster: &Cluster,
-    target: &ClusterConfiguration,
-    node_name: &str,
-    patches: &Patches,
-    baseline: &Baseline,
-    backup_directory: &Path,
-) -> Result<Written> {
-    let old_flags = read_flags(host)?;
-    let old_document = read_document(host, paths::KUBELET_CONFIG)?;
-    let mut instance = read_document(host, paths::KUBELET_INSTANCE_CONFIG)?;
-    let node = cluster.get::<Node>("", node_name).await?;
-    let annotated = node.and_then(|node| node.metadata.annotations?.remove(CRI_SOCKET_ANNOTATION));
-    let in_files = [&instance, &old_document].map(|document| document[SOCKET_FIELD].as_str());
-    let named = [old_flags.get(SOCKET_FLAG), in_files[0], in_files[1], annotated.as_deref()];
-    let socket = named.into_iter().flatten().find(|socket| !socket.is_empty());
-    let socket = socket.unwrap_or(KUBELETS_OWN_SOCKET).to_owned();
-    let socket_is_local = target.feature_enabled(FeatureGate::NodeLocalCriSocket);
+pub struct FileUpgrade<'a> {
+    pub target: &'a ClusterConfiguration,
+    pub patches: &'a Patches,
+    pub baseline: &'a Baseline,
+    /// If a file changes, the old ones are saved here.
+    pub backup_directory: &'a Path,
+}
 
-    let cluster_wide = download(cluster).await?;
-    let resolver = Resolver::of(host, &cluster_wide).await?;
-    let rendered = local_document(&cluster_wide, target, &socket, resolver, patches)?;
-    let (document, edits) = baseline.carry(&old_document, &rendered);
-    edits.accept(host.events())?;
-    let flags = next_flags(&old_flags.0, target, &socket);
+impl FileUpgrade<'_> {
+    /// Also returns the runtime's socket. The kubelet is not restarted: it reads the files when its
+    /// package is upgraded. `annotated` is the socket that the Node names.
+    pub async fn write(
+        &self,
+        host: &Host,
+        cluster_wide: &Map<String, Value>,
+        annotated: Option<&str>,
+    ) -> Result<(Written, String)> {
+        let Self { target, patches, baseline, backup_directory } = self;
+        let old_flags = read_flags(host)?;
+        let old_document = read_document(host, paths::KUBELET_CONFIG)?;
+        let mut instance = read_document(host, paths::KUBELET_INSTANCE_CONFIG)?;
+        let in_files = [&instance, &old_document].map(|document| document[SOCKET_FIELD].as_str());
+        let named = [old_flags.get(SOCKET_FLAG), in_files[0], in_files[1], annotated];
+        let socket = named.into_iter().flatten().find(|socket| !socket.is_empty());
+        let socket = socket.unwrap_or(KUBELETS_OWN_SOCKET).to_owned();
+        let socket_is_local = target.feature_enabled(FeatureGate::NodeLocalCriSocket);
 
-    // Whichever file takes over the socket is written before the one that gives it up.
-    let mut files = Vec::new();
-    if socket_is_local && instance[SOCKET_FIELD] != socket {
-        instance[SOCKET_FIELD] = socket.as_str().into();
-        files.push((paths::KUBELET_INSTANCE_CONFIG, yaml::to_string(&instance)?));
+        let resolver = Resolver::of(host, cluster_wide).await?;
+        let rendered = local_document(cluster_wide, target, &socket, resolver, patches)?;
+        let (document, edits) = baseline.carry(&old_document, &rendered);
+        edits.accept(host.events())?;
+        let flags = next_flags(&old_flags.0, target, &socket);
+
+        // Whichever file takes over the socket is written before the one that gives it up.
+        let mut files = Vec::new();
+        if socket_is_local && instance[SOCKET_FIELD] != socket {
+            instance[SOCKET_FIELD] = socket.as_str().into();
+            files.push((paths::KUBELET_INSTANCE_CONFIG, yaml::to_string(&instance)?));
+        }
+        if document != old_document {
+            files.push((paths::KUBELET_CONFIG, yaml::to_string(&document)?));
+        }
+        if flags != old_flags.0 {
+            let text = host.read_text(paths::KUBELET_FLAGS)?.unwrap_or_default();
+            let place = if socket_is_local { files.len() } else { 0 };
+            files.insert(place, (paths::KUBELET_FLAGS, flags_file::replace(&text, &flags)?));
+        }
+        if !files.is_empty() {
+            back_up(host, backup_directory)?;
+        }
+        for (path, content) in &files {
+            host.write(path, content, FileMode::Public)?;
+        }
+        let rendered = [(RENDERED_DOCUMENT.to_owned(), rendered)].into();
+        Ok((Written { has_changed: !files.is_empty(), rendered }, socket))
     }
-    if document != old_document {
-        files.push((paths::KUBELET_CONFIG, yaml::to_string(&document)?));
-    }
-    if flags != old_flags.0 {
-        let text = host.read_text(paths::KUBELET_FLAGS)?.unwrap_or_default();
-        let place = if socket_is_local { files.len() } else { 0 };
-        files.insert(place, (paths::KUBELET_FLAGS, flags_file::replace(&text, &flags)?));
-    }
-    if !files.is_empty() {
-        back_up(host, backup_directory)?;
-    }
-    for (path, content) in &files {
-        host.write(path, content, FileMode::Public)?;
-    }
-    annotate(cluster, node_name, (!socket_is_local).then_some(&socket)).await?;
-    Ok(Written {
-        has_changed: !files.is_empty(),
-        rendered: [(RENDERED_DOCUMENT.to_owned(), rendered)].into(),
-    })
 }
 
 /// Has a control plane's kubelet use its own node's API server from its next start, which is never
@@ -111,7 +112,7 @@ fn next_flags(old: &[Arg], target: &ClusterConfiguration, socket: &str) -> Vec<A
 }
 
 fn back_up(host: &Host, directory: &Path) -> Result<()> {
-    for path in super::FILES {
+    for path in FILES {
         let copy = directory.join(Path::new(path).file_name().context("a file has a name")?);
         // A copy from an interrupted run is the older one.
         if let Some(content) = host.read(path)?.filter(|_| !host.exists(&copy)) {
@@ -119,19 +120,4 @@ fn back_up(host: &Host, directory: &Path) -> Result<()> {
         }
     }
     Ok(())
-}
-
-async fn annotate(cluster: &Cluster, node_name: &str, socket: Option<&String>) -> Result<()> {
-    let edit = |node: &mut Node| {
-        match (socket, &mut node.metadata.annotations) {
-            (Some(socket), annotations) => {
-                let entry = annotations.get_or_insert_default().entry(CRI_SOCKET_ANNOTATION.into());
-                entry.or_insert_with(|| socket.clone());
-            }
-            (None, Some(annotations)) => drop(annotations.remove(CRI_SOCKET_ANNOTATION)),
-            (None, None) => {}
-        }
-        Ok(())
-    };
-    cluster.modify("", node_name, edit).await.map(drop)
 }

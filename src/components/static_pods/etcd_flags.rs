@@ -39,7 +39,7 @@ fn is_renamed_to(old: &Arg, new: &Arg) -> bool {
 /// Passes a manifest whose image names no version.
 pub fn check_etcd_flags(manifest: &Value) -> Result<(), Failure> {
     let (Some(container), Some(version)) =
-        (main_container(manifest), image(manifest).and_then(Version::of_image))
+        (main_container(manifest), super::image_version(manifest))
     else {
         return Ok(());
     };

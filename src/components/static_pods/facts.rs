@@ -2,10 +2,18 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use super::volumes::OPTIONAL_CA_DIRECTORIES;
 use crate::config::{ApiEndpoint, ClusterConfiguration, Duration, Timeouts};
 use crate::io::host::Host;
 use crate::io::kube::proxy_environment;
+
+/// Where the links in /etc/ssl/certs lead, depending on the distribution.
+pub const OPTIONAL_CA_DIRECTORIES: [&str; 5] = [
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs",
+    "/usr/share/ca-certificates",
+    "/usr/local/share/ca-certificates",
+    "/etc/ca-certificates",
+];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeFacts {

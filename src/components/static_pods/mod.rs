@@ -24,14 +24,15 @@ pub use api_server::ENDPOINT_ANNOTATION;
 pub use etcd::{CLIENT_URLS_ANNOTATION, data_directory, peer_url};
 pub use etcd_flags::check_etcd_flags;
 pub use facts::NodeFacts;
+pub use facts::OPTIONAL_CA_DIRECTORIES;
 pub use flag_files::{
     AUDIT_LOG_FLAG, files_of_flags, files_read_at_start, has_audit_log_volume, is_document,
     is_mounted, mount_audit_log,
 };
 pub use probes::{health_url, time_to_start};
-pub use volumes::OPTIONAL_CA_DIRECTORIES;
 
 use crate::components::patches::{Patches, Target};
+use crate::config::release::Version;
 use crate::config::yaml::{self, Limits};
 use crate::config::{ClusterConfiguration, Timeouts};
 use crate::io::host::{FileMode, Host, paths};
@@ -191,6 +192,10 @@ pub fn path_on_host(manifest: &Value, inside: &str) -> Option<PathBuf> {
 
 pub fn image(manifest: &Value) -> Option<&str> {
     main_container(manifest)?["image"].as_str()
+}
+
+pub fn image_version(manifest: &Value) -> Option<Version> {
+    Version::of_image(image(manifest)?)
 }
 
 /// The image of the same repository with another tag, and no digest.

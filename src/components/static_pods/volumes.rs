@@ -6,17 +6,10 @@ use std::path::Path;
 use k8s_openapi::api::core::v1::{HostPathVolumeSource, Volume, VolumeMount};
 
 use super::NodeFacts;
+use super::facts::OPTIONAL_CA_DIRECTORIES;
 use crate::config::{ClusterConfiguration, ExternalEtcd, HostPathMount};
 
 const CA_DIRECTORY: &str = "/etc/ssl/certs";
-/// Where the links in [`CA_DIRECTORY`] lead, depending on the distribution.
-pub const OPTIONAL_CA_DIRECTORIES: [&str; 5] = [
-    "/etc/pki/ca-trust",
-    "/etc/pki/tls/certs",
-    "/usr/share/ca-certificates",
-    "/usr/local/share/ca-certificates",
-    "/etc/ca-certificates",
-];
 
 pub struct Mount(HostPathMount);
 

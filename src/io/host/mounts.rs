@@ -11,11 +11,24 @@ use anyhow::{Context, Result, bail};
 use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, unmount};
 
-use super::removal::Kept;
 use super::{Host, blocking};
 
 /// Unmounting writes out what is cached, and never ends if the server behind it is gone.
 const LONGEST_UNMOUNT: Duration = Duration::from_secs(60);
+
+/// Something that was left in place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Kept {
+    pub path: PathBuf,
+    /// Completes a sentence that starts with the path.
+    pub reason: String,
+}
+
+impl std::fmt::Display for Kept {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{} {}", self.path.display(), self.reason)
+    }
+}
 
 impl Host {
     /// Unmounts everything below `directory`, but not `directory` itself. Returns what stays mounted.

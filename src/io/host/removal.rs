@@ -14,27 +14,13 @@ use anyhow::{Context, Result};
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, StatxFlags, openat, statx, unlinkat};
 use rustix::io::Errno;
 
-use super::mounts::mounts_below;
+use super::mounts::{Kept, mounts_below};
 use super::{Host, files};
 
 /// Each level holds a descriptor, of which a process may have as few as 1024.
 const DEEPEST: usize = 900;
 const DIR: OFlags =
     OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
-
-/// Something that was left in place.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Kept {
-    pub path: PathBuf,
-    /// Completes a sentence that starts with the path.
-    pub reason: String,
-}
-
-impl std::fmt::Display for Kept {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{} {}", self.path.display(), self.reason)
-    }
-}
 
 impl Host {
     /// Where `directory` really is, links resolved; `None` if it does not exist.

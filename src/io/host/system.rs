@@ -20,10 +20,24 @@ pub struct Cgroups {
     pub controllers: Vec<String>,
 }
 
+/// From what `uname -m` prints.
+fn architecture_of(machine: &str) -> &str {
+    match machine {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}
+
 impl Host {
     /// In lower case, as the kubelet names its Node.
     pub fn hostname(&self) -> String {
         rustix::system::uname().nodename().to_string_lossy().trim().to_lowercase()
+    }
+
+    /// As Go, and so Kubernetes, names it.
+    pub fn architecture(&self) -> String {
+        architecture_of(&rustix::system::uname().machine().to_string_lossy()).to_owned()
     }
 
     pub fn is_root(&self) -> bool {

@@ -92,17 +92,12 @@ impl<'a> KubeletWatch<'a> {
     /// manifest changes while it first sets up that Pod's volumes, it waits two minutes for them.
     pub async fn until_proven(&mut self, limit: Duration) -> Result<()> {
         self.until_healthy(limit).await?;
-        let (host, mut since) = (self.host, None);
+        let wait = Wait::new(self.host.events(), "the kubelet to keep running", limit);
         let poll = async || {
             self.check().await?;
-            let fault = self.fault().await?;
-            since = fault.is_none().then(|| since.unwrap_or_else(Instant::now));
-            Ok(match since {
-                Some(since) if since.elapsed() >= PROVING_TIME => PollResult::Ready(()),
-                _ => PollResult::Pending(fault.unwrap_or("it has just started".to_owned())),
-            })
+            Ok(self.fault().await?.map_or(PollResult::Ready(()), PollResult::Pending))
         };
-        Wait::new(host.events(), "the kubelet to keep running", limit).until(poll).await
+        wait.until_stable(PROVING_TIME, poll).await
     }
 
     pub async fn until_healthy(&mut self, limit: impl Into<Duration>) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Picking the cause out of what a dead process logged.
 
+use crate::report::text::quote_log;
+
 pub const REMOVED_FROM_ETCD: &str = "permanently removed from the cluster";
 /// Complaints about the command line or the configuration: starting again cannot change them.
 const FINAL: [&str; 15] = [
@@ -44,8 +46,6 @@ const OF_THE_MACHINE: [(&[&str], &str); 6] = [
     ),
 ];
 const SHOWN_LINES: usize = 8;
-const SHOWN_START: usize = 300;
-const SHOWN_END: usize = 400;
 
 pub struct LogTail {
     /// Whether they show a fault that every later start will meet too.
@@ -80,7 +80,7 @@ impl LogTail {
     }
 
     pub fn quoted(&self) -> String {
-        self.lines.iter().map(|line| quote(line)).collect()
+        quote_log(&self.lines)
     }
 
     /// The port that the process could not listen on because it was taken.
@@ -90,19 +90,6 @@ impl LogTail {
             address.rsplit(':').next()?.parse().ok()
         })
     }
-}
-
-/// A log's line, as a further line of a message. Go puts the cause last, so a long one keeps its end.
-pub fn quote(line: &str) -> String {
-    // Each program that passes an error on escapes its quotes once more.
-    let pieces: Vec<_> = line.split('"').map(|piece| piece.trim_end_matches('\\')).collect();
-    let plain: Vec<char> = pieces.join("\"").chars().collect();
-    if plain.len() <= SHOWN_START + SHOWN_END {
-        return format!("\n| {}", String::from_iter(plain));
-    }
-    let [start, end] =
-        [&plain[..SHOWN_START], &plain[plain.len() - SHOWN_END..]].map(String::from_iter);
-    format!("\n| {start} ... {end}")
 }
 
 /// klog starts information and warnings with `I` or `W` and the date.
@@ -145,7 +132,7 @@ mod tests {
     fn a_quoted_line_is_unescaped_and_keeps_its_cause() {
         let line =
             format!(r#"err="failed to \"pull \\\"a\\\"{}: no such host\"""#, " x".repeat(900));
-        let quoted = quote(&line);
+        let quoted = quote_log(&[&line]);
         assert!(quoted.starts_with("\n| err=\"failed to \"pull \"a\" x"), "{quoted}");
         assert!(quoted.ends_with("no such host\"\"") && quoted.len() < 720, "{quoted}");
     }

@@ -15,7 +15,7 @@ pub use components::ComponentWatch;
 pub use disk::{ROOM_TO_WORK, disk_fault, require_disk_of_silent_etcd};
 pub use in_use::{Outdated, changed_setting_file, started_before, with_replaced_kubeconfig};
 pub use kubelet::KubeletWatch;
-pub use log_tail::{REMOVED_FROM_ETCD, quote};
+pub use log_tail::REMOVED_FROM_ETCD;
 pub use next_start::{PUT_BACK, inputs_of, inputs_of_kubelet, unusable_input};
 pub use served::await_served_certificates;
 pub use started::may_have_served;

@@ -27,7 +27,7 @@ pub fn inputs_of(manifest: &Value) -> Vec<PathBuf> {
 }
 
 pub fn inputs_of_kubelet(host: &Host) -> Result<Vec<PathBuf>> {
-    let ca = kubelets::client_ca_file(&kubelet::live_document(host)?).to_owned();
+    let ca = kubelet::client_ca_file(&kubelet::live_document(host)?).to_owned();
     Ok(vec![paths::KUBELET_CONFIG.into(), paths::KUBELET_KUBECONFIG.into(), ca])
 }
 

@@ -1,8 +1,8 @@
 //! Why the kubelet has made no container for a static Pod, going by its own log.
 
-use super::log_tail::quote;
 use crate::components::static_pods::Component;
 use crate::report::error::{Code, Failure};
+use crate::report::text::quote_log;
 
 const IMAGE: &str = "import or pull that image, or correct imageRepository and the version";
 const MANIFEST: &str = "correct the patches, extraEnvs or extraVolumes that went into its manifest";
@@ -37,7 +37,7 @@ pub fn explain(component: Component, log: &[String]) -> Result<Option<&str>, Fai
         let said: Vec<_> = lines.iter().filter(|line| line.contains(sign)).collect();
         let Some(last) = said.last() else { continue };
         if said.len() >= needed {
-            let message = format!("the kubelet cannot start {component}:{}", quote(last));
+            let message = format!("the kubelet cannot start {component}:{}", quote_log(&[last]));
             let step = format!("{step}, and run this command again");
             return Err(Failure::new(Code::ComponentFailed, message).next_step(step));
         }

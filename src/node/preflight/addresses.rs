@@ -8,8 +8,13 @@ use crate::config::ClusterConfiguration;
 use crate::io::host::{Host, InterfaceAddress};
 
 pub fn name_resolves(facts: &Facts, name: &str) -> Option<Finding> {
-    let message = format!("the node's name, {name}, does not resolve; add it to DNS or /etc/hosts");
-    facts.name_addresses.as_ref()?.is_empty().then(|| Finding::warning("Hostname", message))
+    let message = format!("the node's name, {name}, does not resolve");
+    let step = "add it to DNS or /etc/hosts";
+    facts
+        .name_addresses
+        .as_ref()?
+        .is_empty()
+        .then(|| Finding::warning("Hostname", message).next_step(step))
 }
 
 /// Local etcd binds the advertise address, so that has to be ours; the API server only announces it.
@@ -37,10 +42,10 @@ pub fn advertised(
     let advice =
         if certain { "etcd could not listen on it, so" } else { "unless it is forwarded here," };
     let message = format!(
-        "the advertise address {address} is not an address of this host, which has {choices}; \
-         {advice} correct --apiserver-advertise-address"
+        "the advertise address {address} is not an address of this host, which has {choices}"
     );
-    Some(Finding::failure("AdvertiseAddress", message).fatal_if(certain))
+    let step = format!("{advice} correct --apiserver-advertise-address");
+    Some(Finding::failure("AdvertiseAddress", message).next_step(step).fatal_if(certain))
 }
 
 /// Whether the kernel lets programs listen on addresses that the host does not have.
@@ -65,15 +70,17 @@ pub fn node_ip(
     let picked = named.min_by_key(|it| it.address.is_ipv6()).or_else(|| find(default_address?))?;
     let wanted = find(cluster_side).filter(|wanted| wanted.interface != picked.interface)?;
     let message = format!(
-        "the kubelet will register {} ({}), but this node meets the cluster on {cluster_side} ({}); \
-         give the kubelet --node-ip={cluster_side} in kubeletExtraArgs or /etc/default/kubelet",
+        "the kubelet will register {} ({}), but this node meets the cluster on {cluster_side} ({})",
         picked.address, picked.interface, wanted.interface
     );
-    Some(Finding::warning("NodeIP", message))
+    let step = format!(
+        "give the kubelet --node-ip={cluster_side} in kubeletExtraArgs or /etc/default/kubelet"
+    );
+    Some(Finding::warning("NodeIP", message).next_step(step))
 }
 
 pub fn firewall(facts: &Facts, api_port: u16) -> Option<Finding> {
-    let message =
-        format!("firewalld is running; make sure that it lets in TCP {api_port} and 10250");
-    facts.firewalld_runs.then(|| Finding::warning("Firewalld", message))
+    let message = "firewalld is running";
+    let step = format!("make sure that it lets in TCP {api_port} and 10250");
+    facts.firewalld_runs.then(|| Finding::warning("Firewalld", message).next_step(step))
 }

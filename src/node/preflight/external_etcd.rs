@@ -30,16 +30,20 @@ fn check(external: &ExternalEtcd, urls: &[String], answers: Vec<Result<Version>>
     let findings = urls.iter().zip(answers).filter_map(|(url, answer)| match answer {
         Ok(version) if version.minor() >= OLDEST => None,
         Ok(version) => {
-            let message = format!("etcd at {url} is {version}; upgrade it to {OLDEST} or later");
-            Some(Finding::failure(CHECK, message))
+            let message = format!("etcd at {url} is {version}");
+            let step = format!("upgrade it to {OLDEST} or later");
+            Some(Finding::failure(CHECK, message).next_step(step))
         }
         Err(error) => {
-            let message = format!(
-                "etcd at {url} cannot be used: {error:#}; check that it runs, and etcd.external's URLs and files"
-            );
+            let message = format!("etcd at {url} cannot be used: {error:#}");
+            let step = "check that it runs, and etcd.external's URLs and files";
             // Without caFile the API server goes by the host's trust store, which this check lacks.
             let is_certain = external.ca_file.is_some() || !url.starts_with("https:");
-            Some(Finding::failure(CHECK, message).fatal_if(none_answers && is_certain))
+            Some(
+                Finding::failure(CHECK, message)
+                    .next_step(step)
+                    .fatal_if(none_answers && is_certain),
+            )
         }
     });
     findings.collect()

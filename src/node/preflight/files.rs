@@ -9,8 +9,10 @@ use crate::io::host::{Host, is_kept_data};
 const RESET: &str = "run `kubestrap reset` if this node is to leave the cluster it was in";
 
 pub fn file_available(host: &Host, path: &Path) -> Option<Finding> {
-    let message = format!("{} already exists; {RESET}", path.display());
-    host.exists(path).then(|| Finding::failure(name_for_path("FileAvailable", path), message))
+    let message = format!("{} already exists", path.display());
+    let step = RESET;
+    host.exists(path)
+        .then(|| Finding::failure(name_for_path("FileAvailable", path), message).next_step(step))
 }
 
 pub fn etcd_directory_available(host: &Host, directory: &Path) -> Option<Finding> {
@@ -19,17 +21,17 @@ pub fn etcd_directory_available(host: &Host, directory: &Path) -> Option<Finding
         Err(error) => Some(Finding::of_error(name, &error)),
         Ok(entries) if entries.iter().any(|entry| entry.ends_with("member")) => {
             let directory = directory.display();
-            let message = format!(
-                "{directory} is not empty and may hold a cluster's data; move it aside, or {RESET}"
-            );
-            Some(Finding::failure(name, message))
+            let message = format!("{directory} is not empty and may hold a cluster's data");
+            let step = format!("move it aside, or {RESET}");
+            Some(Finding::failure(name, message).next_step(step))
         }
         Ok(entries) => {
             // On a file system of its own, it comes with the one, and is the only place for the other.
             let is_expected = |entry: &Path| entry.ends_with("lost+found") || is_kept_data(entry);
             let foreign = entries.iter().find(|entry| !is_expected(entry))?.display();
-            let message = format!("{} is not empty; move {foreign} elsewhere", directory.display());
-            Some(Finding::failure(name, message))
+            let message = format!("{} is not empty", directory.display());
+            let step = format!("move {foreign} elsewhere");
+            Some(Finding::failure(name, message).next_step(step))
         }
     }
 }
@@ -48,7 +50,10 @@ pub fn same_ca(host: &Host, path: &Path, cluster_ca: &[u8]) -> Option<Finding> {
     } else {
         return None;
     };
-    Some(Finding::failure(name, format!("{} {fault}; remove it, or {RESET}", path.display())))
+    Some(
+        Finding::failure(name, format!("{} {fault}", path.display()))
+            .next_step(format!("remove it, or {RESET}")),
+    )
 }
 
 fn certificates(text: &[u8]) -> std::collections::BTreeSet<Vec<u8>> {
@@ -61,9 +66,9 @@ pub fn external_etcd_files(host: &Host, etcd: &ExternalEtcd) -> Vec<Finding> {
         [("caFile", &etcd.ca_file), ("certFile", &etcd.cert_file), ("keyFile", &etcd.key_file)];
     let check = |(field, path): (&str, &Option<std::path::PathBuf>)| {
         let path = path.as_ref().filter(|path| !host.exists(path))?.display();
-        let message =
-            format!("{path} does not exist; copy it here, or correct etcd.external.{field}");
-        Some(Finding::failure("ExternalEtcdClientCertificates", message))
+        let message = format!("{path} does not exist");
+        let step = format!("copy it here, or correct etcd.external.{field}");
+        Some(Finding::failure("ExternalEtcdClientCertificates", message).next_step(step))
     };
     files.into_iter().filter_map(check).collect()
 }

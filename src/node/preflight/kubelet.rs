@@ -19,7 +19,8 @@ pub fn runtime(facts: &Facts) -> Option<Finding> {
     match &facts.runtime {
         Err(error) => Some(Finding::of_error("CRI", error)),
         Ok(status) => status.not_ready.as_ref().map(|why| {
-            Finding::failure("CRI", format!("{} is not ready ({why}); see its log", status.name))
+            Finding::failure("CRI", format!("{} is not ready ({why})", status.name))
+                .next_step("see its log")
         }),
     }
 }
@@ -29,46 +30,53 @@ pub fn runtime_version(facts: &Facts) -> Option<Finding> {
     let kubelet = facts.kubelet_version.as_ref().ok()?.as_ref()?;
     let message = format!(
         "{} does not tell the kubelet its cgroup driver, which Kubernetes is due to require from \
-         1.38; upgrade the runtime before then, containerd to 2.0 or later",
+         1.38",
         status.name
     );
+    let step = "upgrade the runtime before then, containerd to 2.0 or later";
     (kubelet.minor() >= WANTS_RUNTIME_CONFIG)
-        .then(|| Finding::warning("ContainerRuntimeVersion", message))
+        .then(|| Finding::warning("ContainerRuntimeVersion", message).next_step(step))
 }
 
 pub fn network(facts: &Facts) -> Option<Finding> {
     let why = facts.runtime.as_ref().ok()?.no_network.as_ref()?;
-    let message = format!(
-        "this node has no Pod network ({why}); list a CNI's manifests under `addons` and run \
-         `kubestrap reconfigure --config FILE`, or apply them with kubectl"
-    );
-    Some(Finding::failure("CNI", message))
+    let message = format!("this node has no Pod network ({why})");
+    let step = "list a CNI's manifests under `addons` and run \
+         `kubestrap reconfigure --config FILE`, or apply them with kubectl";
+    Some(Finding::failure("CNI", message).next_step(step))
 }
 
 pub fn installed(facts: &Facts) -> Option<Finding> {
-    let message = "there is no kubelet on the PATH; install the kubelet package";
+    let message = "there is no kubelet on the PATH";
+    let step = "install the kubelet package";
     match &facts.kubelet_version {
         Ok(Some(_)) => None,
-        Ok(None) => Some(Finding::failure("KubeletVersion", message)),
+        Ok(None) => Some(Finding::failure("KubeletVersion", message).next_step(step)),
         Err(error) => Some(Finding::of_error("KubeletVersion", error)),
     }
 }
 
 pub fn service(facts: &Facts) -> Option<Finding> {
-    let warning = |message| Some(Finding::warning("Service-kubelet", message));
     match &facts.kubelet_service {
         Err(error) => Some(Finding::of_error("Service-kubelet", error).fatal_if(false)),
-        Ok(None) => warning("this host does not run systemd; start the kubelet yourself"),
-        Ok(Some(unit)) if !unit.installed => Some(Finding::failure(
-            "Service-kubelet",
-            "systemd has no usable kubelet.service; install the kubelet package, or unmask the unit",
-        )),
+        Ok(None) => Some(
+            Finding::warning("Service-kubelet", "this host does not run systemd")
+                .next_step("start the kubelet yourself"),
+        ),
+        Ok(Some(unit)) if !unit.installed => Some(
+            Finding::failure("Service-kubelet", "systemd has no usable kubelet.service")
+                .next_step("install the kubelet package, or unmask the unit"),
+        ),
         Ok(Some(_)) if facts.kubelet_flag("config").is_none() => {
-            let message = "kubelet.service passes no --config, so the kubelet would not start the Pods or join; \
-                install the drop-in 10-kubestrap.conf or kubeadm's in /etc/systemd/system/kubelet.service.d, \
+            let message = "kubelet.service passes no --config, so the kubelet would not start the Pods or join";
+            let step = "install the drop-in 10-kubestrap.conf or kubeadm's in /etc/systemd/system/kubelet.service.d, \
                 and run `systemctl daemon-reload`";
             // Any other program may add the flag.
-            Some(Finding::failure("Service-kubelet", message).fatal_if(facts.unit_runs_kubelet))
+            Some(
+                Finding::failure("Service-kubelet", message)
+                    .next_step(step)
+                    .fatal_if(facts.unit_runs_kubelet),
+            )
         }
         Ok(Some(_)) => None,
     }
@@ -84,33 +92,29 @@ pub fn version(facts: &Facts, cluster: &Version) -> Option<Finding> {
     } else {
         return None;
     };
-    let message = format!(
-        "kubelet {kubelet} is {fault} the control plane, {cluster}; install a {theirs} kubelet"
-    );
-    Some(Finding::failure("KubeletVersion", message))
+    let message = format!("kubelet {kubelet} is {fault} the control plane, {cluster}");
+    let step = format!("install a {theirs} kubelet");
+    Some(Finding::failure("KubeletVersion", message).next_step(step))
 }
 
 /// An upgrade takes the flag out of our own file. `unit_flags` are those of the operator's.
 pub fn removed_flag(unit_flags: &[Arg], target: &Version) -> Option<Finding> {
     let has_it = unit_flags.iter().any(|flag| flag.name == PAUSE_FLAG);
-    let message = format!(
-        "kubelet {} will not start with --{PAUSE_FLAG}; take the flag out of the files that `systemctl cat kubelet` names",
-        target.minor()
-    );
+    let message = format!("kubelet {} will not start with --{PAUSE_FLAG}", target.minor());
+    let step = "take the flag out of the files that `systemctl cat kubelet` names";
     (has_it && !target.release().pod_infra_container_image)
-        .then(|| Finding::failure("KubeletFlags", message))
+        .then(|| Finding::failure("KubeletFlags", message).next_step(step))
 }
 
 pub fn sandbox_image(facts: &Facts, expected: &str) -> Option<Finding> {
     let status = facts.runtime.as_ref().ok()?;
     let actual = status.sandbox_image.as_deref().filter(|actual| *actual != expected)?;
     let message = format!(
-        "{} starts Pods with {actual}, which is not among this cluster's images; \
-         set {} to {expected}",
-        status.name,
-        status.sandbox_setting()
+        "{} starts Pods with {actual}, which is not among this cluster's images",
+        status.name
     );
-    Some(Finding::warning("SandboxImage", message))
+    let step = format!("set {} to {expected}", status.sandbox_setting());
+    Some(Finding::warning("SandboxImage", message).next_step(step))
 }
 
 /// The kubelet's settings as it will see them: a flag outranks the configuration file.
@@ -124,12 +128,15 @@ impl Settings<'_> {
         let Problem { field, message, .. } =
             kubelet_type_errors("", &self.configuration.clone().into()).pop()?;
         let message = format!(
-            "the kubelet will not start with its setting {field} ({}); correct that in {} if it is there, \
+            "the kubelet will not start with its setting {field} ({})",
+            message.split("; ").next().unwrap_or_default()
+        );
+        let step = format!(
+            "correct that in {} if it is there, \
              and in the cluster with `kubestrap reconfigure --config FILE`",
-            message.split("; ").next().unwrap_or_default(),
             paths::KUBELET_CONFIG
         );
-        Some(Finding::failure("KubeletSettings", message))
+        Some(Finding::failure("KubeletSettings", message).next_step(step))
     }
 
     pub fn swap(&self) -> Option<Finding> {
@@ -137,12 +144,11 @@ impl Settings<'_> {
         if areas.is_empty() || !self.switch("fail-swap-on", "failSwapOn").unwrap_or(true) {
             return None;
         }
-        let message = format!(
-            "swap is on ({}) and the kubelet will refuse to start; run `swapoff -a` and take it \
-             out of /etc/fstab, or set failSwapOn: false in the KubeletConfiguration",
-            areas.join(", ")
-        );
-        Some(self.refusal("Swap", message))
+        let message =
+            format!("swap is on ({}) and the kubelet will refuse to start", areas.join(", "));
+        let step = "run `swapoff -a` and take it \
+             out of /etc/fstab, or set failSwapOn: false in the KubeletConfiguration";
+        Some(self.refusal("Swap", message).next_step(step))
     }
 
     pub fn cgroup_version(&self) -> Option<Finding> {
@@ -151,12 +157,12 @@ impl Settings<'_> {
         if self.facts.cgroups.unified || !asked.unwrap_or(kubelet.release().refuses_cgroup_v1) {
             return None;
         }
-        let message = format!(
-            "this host uses cgroup v1, on which kubelet {kubelet} will refuse to start; boot with \
+        let message =
+            format!("this host uses cgroup v1, on which kubelet {kubelet} will refuse to start");
+        let step = "boot with \
              systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false in the \
-             KubeletConfiguration"
-        );
-        Some(self.refusal("SystemVerification", message))
+             KubeletConfiguration";
+        Some(self.refusal("SystemVerification", message).next_step(step))
     }
 
     /// A kubelet that does not ask the runtime has to be given the same driver.
@@ -164,26 +170,26 @@ impl Settings<'_> {
         let (status, theirs, ours) =
             self.differing_drivers().filter(|_| !self.follows_runtime())?;
         let message = format!(
-            "{} uses the {theirs} cgroup driver and the kubelet {ours}, so Pods would keep restarting; {}",
-            status.name,
-            driver_fix(status, theirs)
+            "{} uses the {theirs} cgroup driver and the kubelet {ours}, so Pods would keep restarting",
+            status.name
         );
-        Some(self.refusal("CgroupDriver", message))
+        let step = driver_fix(status, theirs);
+        Some(self.refusal("CgroupDriver", message).next_step(step))
     }
 
     /// One that does ask would go without the configured driver, in silence.
     pub fn announced_driver(&self) -> Option<Finding> {
         let (status, theirs, ours) = self.differing_drivers().filter(|_| self.follows_runtime())?;
         let message = format!(
-            "{} has the kubelet use the {theirs} cgroup driver, and not {ours} as configured; {}",
-            status.name,
-            driver_fix(status, theirs)
+            "{} has the kubelet use the {theirs} cgroup driver, and not {ours} as configured",
+            status.name
         );
+        let step = driver_fix(status, theirs);
         // Two managers of one cgroup tree make a node unstable under load.
         let runs_systemd = matches!(self.facts.kubelet_service, Ok(Some(_)));
         Some(match theirs == CgroupDriver::Cgroupfs && runs_systemd {
-            true => self.refusal("CgroupDriver", message),
-            false => Finding::warning("CgroupDriver", message),
+            true => self.refusal("CgroupDriver", message).next_step(step),
+            false => Finding::warning("CgroupDriver", message).next_step(step),
         })
     }
 

@@ -66,9 +66,15 @@ impl<'a> Checks<'a> {
         Self { host, ignored, facts: None, findings: Vec::new() }
     }
 
-    /// `message` says what is wrong and, after a semicolon, what to do.
     pub fn fail(&mut self, check: &str, message: impl Display) {
         self.add([Finding::failure(check, message)]);
+    }
+
+    /// For a command that checks nothing else.
+    pub fn require_root(host: &'a Host, ignored: &[String]) -> Result<()> {
+        let mut checks = Self::new(host, ignored);
+        checks.root();
+        checks.finish()
     }
 
     pub fn root(&mut self) {

@@ -61,19 +61,16 @@ pub fn free(host: &Host, needs: &[Need], expected_state: ExpectedState) -> Vec<F
                 || owner.as_ref().is_some_and(|it| it.name != program)
         })?;
         let port = wanted.port();
-        let message = match owner {
-            Some(Process { id, name }) if name == program => format!(
-                "port {port} is in use by {name} (process {id}); stop it, or run \
-                 `kubestrap reset` if it is left from an earlier cluster"
-            ),
-            Some(Process { id, name }) => {
-                format!(
-                    "port {port} is in use by {name} (process {id}); stop it, {program} needs that port"
-                )
+        let step = match &owner {
+            Some(owner) if owner.name == program => {
+                "stop it, or run `kubestrap reset` if it is left from an earlier cluster".to_owned()
             }
-            None => format!("port {port} is in use; find out by what with `ss -ltnp`, and stop it"),
+            Some(_) => format!("stop it, {program} needs that port"),
+            None => "find out by what with `ss -ltnp`, and stop it".to_owned(),
         };
-        Some(Finding::failure(format!("Port-{port}"), message))
+        let by_whom = owner.map(|Process { id, name }| format!(" by {name} (process {id})"));
+        let message = format!("port {port} is in use{}", by_whom.unwrap_or_default());
+        Some(Finding::failure(format!("Port-{port}"), message).next_step(step))
     };
     let mut findings: Vec<Finding> = needs.iter().filter_map(check).collect();
     findings.dedup();

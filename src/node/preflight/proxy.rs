@@ -11,9 +11,9 @@ pub fn server(url: &str) -> Option<Finding> {
     let proxy = without_credentials(&proxy_for(url)?);
     let parsed = Url::parse(url).ok()?;
     let host = parsed.host_str()?.trim_matches(['[', ']']);
-    let message =
-        format!("HTTPS_PROXY would send requests for {url} to {proxy}; add {host} to NO_PROXY");
-    Some(Finding::warning("HTTPProxy", message))
+    let message = format!("HTTPS_PROXY would send requests for {url} to {proxy}");
+    let step = format!("add {host} to NO_PROXY");
+    Some(Finding::warning("HTTPProxy", message).next_step(step))
 }
 
 pub fn ranges(networking: &Networking) -> Vec<Finding> {
@@ -22,11 +22,14 @@ pub fn ranges(networking: &Networking) -> Vec<Finding> {
         let ends = [range.network(), range.broadcast()];
         let proxy = ends.into_iter().find_map(|end| proxy_for(&Endpoint::new(end, 443).url()))?;
         let message = format!(
-            "HTTPS_PROXY would send requests for the cluster's range {range} to {}; add {range} \
-             to NO_PROXY",
+            "HTTPS_PROXY would send requests for the cluster's range {range} to {}",
             without_credentials(&proxy)
         );
-        Some(Finding::warning("HTTPProxyCIDR", message))
+        let step = format!(
+            "add {range} \
+             to NO_PROXY"
+        );
+        Some(Finding::warning("HTTPProxyCIDR", message).next_step(step))
     };
     networking.service_subnet.iter().chain(pods).filter_map(check).collect()
 }

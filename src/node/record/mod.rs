@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use progress::{InProgress, InitProgress, ResetProgress};
+pub use progress::{InitProgress, ResetProgress};
 pub use transaction::{
     Action, ChangeKind, Direction, Reversibility, Settings, Step, StepState, Transaction,
 };
@@ -60,6 +60,54 @@ pub struct Record {
     pub manifests: BTreeMap<String, Value>,
     /// The claim on this node's name of a machine that a join found to be gone.
     pub replaced_claim: Option<String>,
+}
+
+/// A node's unfinished operation. It has at most one, and what that knows ends with it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum InProgress {
+    Init(InitProgress),
+    Join,
+    Reset(ResetProgress),
+    Change(Box<Transaction>),
+}
+
+impl InProgress {
+    /// The words of its command.
+    pub fn command(&self) -> &'static str {
+        match self {
+            Self::Init(_) => "init",
+            Self::Join => "join",
+            Self::Reset(_) => "reset",
+            Self::Change(transaction) => transaction.kind.command(),
+        }
+    }
+
+    pub fn transaction(&self) -> Option<&Transaction> {
+        match self {
+            Self::Change(transaction) => Some(transaction),
+            _ => None,
+        }
+    }
+
+    /// Single phases have no last one, and kubeadm may have run the rest.
+    pub fn is_made_of_single_phases(&self) -> bool {
+        matches!(self, Self::Init(init) if !init.is_whole_run)
+    }
+
+    pub fn way_out(&self) -> String {
+        let other = match self {
+            Self::Init(_) | Self::Join => "`kubestrap reset` to start over",
+            _ => "`kubestrap abandon` to give it up",
+        };
+        match self.transaction().and_then(|it| it.command_line.as_ref()) {
+            Some(line) => format!("run `kubestrap {line}` again; or {other}"),
+            None => format!(
+                "run `kubestrap {}` again, with the arguments that it had; or {other}",
+                self.command()
+            ),
+        }
+    }
 }
 
 impl Record {

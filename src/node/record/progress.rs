@@ -1,24 +1,15 @@
-//! A node's unfinished operation. It has at most one, and what that knows ends with it.
+//! How far an unfinished init or reset has come.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Record, Transaction};
+use super::Record;
 use crate::components::static_pods::{self, Component};
 use crate::etcd;
 use crate::io::host::Host;
 
 const STORED_CONFIGURATION: &str = "/registry/configmaps/kube-system/kubeadm-config";
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum InProgress {
-    Init(InitProgress),
-    Join,
-    Reset(ResetProgress),
-    Change(Box<Transaction>),
-}
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,39 +27,6 @@ pub struct ResetProgress {
     pub data_directory: Option<PathBuf>,
     /// etcd said so just before reset stopped it.
     pub was_only_voter: bool,
-}
-
-impl InProgress {
-    /// The words of its command.
-    pub fn command(&self) -> &'static str {
-        match self {
-            Self::Init(_) => "init",
-            Self::Join => "join",
-            Self::Reset(_) => "reset",
-            Self::Change(transaction) => transaction.kind.command(),
-        }
-    }
-
-    pub fn transaction(&self) -> Option<&Transaction> {
-        match self {
-            Self::Change(transaction) => Some(transaction),
-            _ => None,
-        }
-    }
-
-    pub fn way_out(&self) -> String {
-        let other = match self {
-            Self::Init(_) | Self::Join => "`kubestrap reset` to start over",
-            _ => "`kubestrap abandon` to give it up",
-        };
-        match self.transaction().and_then(|it| it.command_line.as_ref()) {
-            Some(line) => format!("run `kubestrap {line}` again; or {other}"),
-            None => format!(
-                "run `kubestrap {}` again, with the arguments that it had; or {other}",
-                self.command()
-            ),
-        }
-    }
 }
 
 impl InitProgress {

@@ -338,7 +338,7 @@ impl fmt::Display for Action {
 
 impl Reversibility {
     fn of(component: Component, live: &Value, next: &Value) -> Self {
-        let minor = |manifest| Some(Version::of_image(static_pods::image(manifest)?)?.minor());
+        let minor = |manifest| Some(static_pods::image_version(manifest)?.minor());
         let keys = |manifest| {
             let flag = static_pods::flag_value(manifest, static_pods::ENCRYPTION_FLAG);
             flag.map(|flag| (flag, static_pods::encryption_config(manifest)))

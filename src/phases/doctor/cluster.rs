@@ -18,6 +18,7 @@ use crate::io::kube::{Cluster, Http};
 use crate::node;
 use crate::node::record::Record;
 use crate::phases::reconfigure::NodeChanges;
+use crate::report::text::some_of;
 
 const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(2);
 const MOST_REQUESTS_NAMED: usize = 50;
@@ -67,7 +68,7 @@ async fn serving_certificates(context: &Context, cluster: &Cluster) -> Result<()
         false => vec![context.node_name().to_owned()],
     };
     waiting.retain(|node, _| known.contains(node));
-    let Some(nodes) = skew::some_of(waiting.keys().map(String::as_str)) else { return Ok(()) };
+    let Some(nodes) = some_of(waiting.keys().map(String::as_str)) else { return Ok(()) };
     let quoted = waiting.values().map(String::as_str).take(MOST_REQUESTS_NAMED);
     context.fails(
         "KubeletServingCertificate",
@@ -97,7 +98,7 @@ async fn versions_and_readiness(context: &Context, cluster: &Cluster) -> Result<
     let (survey, stored) =
         (Survey::take(cluster).await?, context.input.config.cluster.kubernetes_version.upstream());
     let down = survey.nodes.iter().filter(|it| !it.is_ready && it.name != context.node_name());
-    if let Some(names) = skew::some_of(down.map(|it| it.name.as_str())) {
+    if let Some(names) = some_of(down.map(|it| it.name.as_str())) {
         context.fails("Node", format!("these nodes are not Ready: {names}"), "run `kubestrap doctor` there; for one that is gone for good, run `kubestrap node remove NAME`");
     }
     if let Some(etcd) = Etcd::on_this_node(&context.host)?
@@ -106,7 +107,7 @@ async fn versions_and_readiness(context: &Context, cluster: &Cluster) -> Result<
     {
         let outside =
             survey.control_planes().filter(|node| members.iter().all(|it| it.name != node.name));
-        let names = skew::some_of(outside.map(|it| it.name.as_str())).unwrap_or_default();
+        let names = some_of(outside.map(|it| it.name.as_str())).unwrap_or_default();
         context.fails(
             "EtcdMember",
             format!("these control-plane nodes have no etcd member: {names}"),
@@ -135,7 +136,7 @@ async fn versions_and_readiness(context: &Context, cluster: &Cluster) -> Result<
         kubelet.minor() > oldest.minor() || kubelet.minor().plus(skew::KUBELET_LAG) < newest.minor()
     };
     let skewed = survey.nodes.iter().filter(|it| it.kubelet.as_ref().is_some_and(is_unsupported));
-    if let Some(names) = skew::some_of(skewed.map(|it| it.name.as_str())) {
+    if let Some(names) = some_of(skewed.map(|it| it.name.as_str())) {
         let message = format!(
             "the kubelet on {names} is newer than the API server, {oldest}, or over {} minors older",
             skew::KUBELET_LAG
@@ -159,16 +160,7 @@ pub async fn drift(context: &Context) -> Result<()> {
         return Ok(());
     };
     // Findings of their own stand for a missing manifest and for another version.
-    let has_manifests = Component::ALL[usize::from(config.cluster.etcd.local().is_none())..]
-        .iter()
-        .all(|it| host.exists(it.manifest_path()));
-    let is_current = node::version(host)?
-        .is_none_or(|it| it.upstream() == config.cluster.kubernetes_version.upstream());
-    if context.input.is_control_plane && !(has_manifests && is_current) {
-        return Ok(());
-    }
-    let changes =
-        NodeChanges::plan(host, cluster, config, config, &Record::load(host)?.patches).await?;
+    let Some(changes) = NodeChanges::drift(host, cluster, config).await? else { return Ok(()) };
     for change in &changes.names {
         context.fails(
             "CertificateNames",

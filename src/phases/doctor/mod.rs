@@ -38,33 +38,23 @@ pub struct Doctor {
 #[serde(rename_all = "camelCase")]
 pub struct DoctorResult {
     node: String,
-    findings: Vec<Diagnosis>,
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Diagnosis {
-    check: String,
-    severity: Severity,
-    message: String,
-    next_step: String,
+    findings: Vec<Finding>,
 }
 
 type Context = crate::workflow::Context<Doctor>;
 
 impl Context {
     fn fails(&self, check: &str, message: impl Display, next_step: impl Display) {
-        self.found(Severity::Failure, check, message, next_step);
+        self.adopt(Finding::failure(check, message).next_step(next_step));
     }
 
     fn warns(&self, check: &str, message: impl Display, next_step: impl Display) {
-        self.found(Severity::Warning, check, message, next_step);
+        self.adopt(Finding::warning(check, message).next_step(next_step));
     }
 
     fn drifts(&self, check: &str, message: impl Display, next_step: impl Display) {
-        let severity =
-            if self.input.fails_on_drift { Severity::Failure } else { Severity::Warning };
-        self.found(severity, check, message, next_step);
+        let finding = Finding::failure(check, message).next_step(next_step);
+        self.adopt(finding.fatal_if(self.input.fails_on_drift));
     }
 
     /// Then nothing on a control-plane node answers, which needs no finding of its own.
@@ -72,22 +62,9 @@ impl Context {
         self.has_found("Address") && self.input.is_control_plane && self.input.cluster.is_err()
     }
 
-    /// Preflight puts the remedy after a semicolon.
-    fn adopt(&self, Finding { check, severity, message }: Finding) {
-        let (message, step) = message.split_once("; ").unwrap_or((&message, "fix that"));
-        self.found(severity, &check, message, step);
-    }
-
-    fn found(
-        &self,
-        severity: Severity,
-        check: &str,
-        message: impl Display,
-        next_step: impl Display,
-    ) {
-        let (check, message, next_step) =
-            (check.to_owned(), message.to_string(), next_step.to_string());
-        self.result().findings.push(Diagnosis { check, severity, message, next_step });
+    fn adopt(&self, mut finding: Finding) {
+        finding.next_step.get_or_insert_with(|| "fix that".to_owned());
+        self.result().findings.push(finding);
     }
 
     fn has_found(&self, check: &str) -> bool {
@@ -118,6 +95,9 @@ fn examination(
     Phase::new(name, about, async move |context: &Context| {
         if let Err(error) = examine(context).await {
             let Report { message, next_step, .. } = Report::from(&error);
+            if context.result().findings.iter().any(|it| it.message == message) {
+                return Ok(());
+            }
             context.fails(
                 "Unchecked",
                 format!("cannot finish checking {name}: {message}"),
@@ -139,38 +119,38 @@ pub fn workflow() -> Workflow<Doctor> {
     Workflow::new(vec![
         examination(
             "node",
-            "The runtime, the Pod network, the kubelet, the disks, and unfinished operations",
+            "Check the runtime, the Pod network, the kubelet, the disks and unfinished operations",
             this_node::host,
         ),
         examination(
             "next-start",
-            "The units, flags and files that a restart depends on",
+            "Check the units, flags and files that a restart depends on",
             next_start::examine,
         ),
-        examination("certificates", "Their expiry", certificates::expiry),
-        examination("components", "This node's static Pods", this_node::components)
+        examination("certificates", "Check when the certificates expire", certificates::expiry),
+        examination("components", "Check this node's static Pods", this_node::components)
             .unless(on_a_worker)
             .unless(without_address),
-        examination("etcd", "Its members, quorum and alarms", etcd::members)
+        examination("etcd", "Check etcd's members, quorum and alarms", etcd::members)
             .unless(on_a_worker)
             .unless(without_address)
             .unless(|context| context.has_found("Removed").then_some("this node is no member")),
-        examination("cluster", "The API, the Nodes and their versions", cluster::nodes)
+        examination("cluster", "Check the API, the Nodes and their versions", cluster::nodes)
             .unless(without_address),
         examination(
             "drift",
-            "Manifests, certificate names and kubelet settings against the stored configuration",
+            "Compare manifests, certificate names and kubelet settings with the stored configuration",
             cluster::drift,
         )
         .unless(without_api),
         examination(
             "objects",
-            "The permissions and ConfigMaps that init has made",
+            "Check the permissions and ConfigMaps that init has made",
             objects::of_init,
         )
         .unless(on_a_worker)
         .unless(without_api),
-        examination("addons", "The listed addons against the installed ones", objects::addons)
+        examination("addons", "Compare the listed addons with the installed ones", objects::addons)
             .unless(on_a_worker)
             .unless(without_api),
     ])
@@ -187,9 +167,10 @@ impl CommandResult for DoctorResult {
 
     fn text(&self) -> Option<String> {
         let mut lines = Vec::new();
-        for Diagnosis { check, severity, message, next_step } in &self.findings {
+        for Finding { check, severity, message, next_step } in &self.findings {
             let label = if *severity == Severity::Failure { "PROBLEM" } else { "WARNING" };
             let message = message.replace('\n', "\n  ");
+            let next_step = next_step.as_deref().unwrap_or_default();
             lines.push(format!("{label} [{check}] {message}\n  next: {next_step}"));
         }
         if self.findings.is_empty() {

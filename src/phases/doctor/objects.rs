@@ -9,6 +9,7 @@ use crate::cluster::{addons, stored_config};
 use crate::config::Addon;
 use crate::io::kube::Cluster;
 use crate::phases::init::objects::Maker;
+use crate::report::text::some_of;
 
 const AT_ONCE: usize = 16;
 
@@ -72,7 +73,7 @@ pub async fn addons(context: &Context) -> Result<()> {
             async |id| anyhow::Ok(cluster.get_any(id).await?.is_none().then(|| id.to_string()));
         let missing: Vec<_> =
             futures::stream::iter(&entry.objects).map(poll).buffered(AT_ONCE).try_collect().await?;
-        if let Some(names) = skew::some_of(missing.iter().flatten().map(String::as_str)) {
+        if let Some(names) = some_of(missing.iter().flatten().map(String::as_str)) {
             let step = "run `kubestrap init phase addon manifests --config FILE` with the file that names its manifests";
             context.fails("Addon", format!("addon {} has lost {names}", entry.name), step);
         }

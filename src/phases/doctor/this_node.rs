@@ -22,8 +22,7 @@ pub async fn host(context: &Context) -> Result<()> {
     unfinished_operation(context);
     let of_kubelet = node::require_address_of_kubelet(host).await;
     if let Err(error) = node::require_address_of_etcd(host).and(of_kubelet) {
-        let Report { message, next_step, .. } = Report::from(&error);
-        context.fails("Address", message, next_step.unwrap_or("correct that".to_owned()));
+        context.adopt(Finding::of_error("Address", &error));
     }
     let document = kubelet::live_document(host)?;
     let findings = Checks::new(host, &[])
@@ -69,14 +68,7 @@ fn disks(context: &Context) -> Result<()> {
 fn unfinished_operation(context: &Context) {
     let in_progress = match Record::load(&context.host) {
         Ok(record) => record.in_progress,
-        Err(error) => {
-            let Report { message, next_step, .. } = Report::from(&error);
-            return context.fails(
-                "Record",
-                message,
-                next_step.unwrap_or("correct that".to_owned()),
-            );
-        }
+        Err(error) => return context.adopt(Finding::of_error("Record", &error)),
     };
     let Some(in_progress) = in_progress else { return };
     let command = in_progress.command();
@@ -84,9 +76,7 @@ fn unfinished_operation(context: &Context) {
         let step = "let it finish, and run `kubestrap doctor` again";
         return context.warns("Unfinished", format!("`{command}` is at work on this node"), step);
     }
-    // Single phases have no last one, and kubeadm may have run the rest.
-    let is_made_of_phases = matches!(in_progress, InProgress::Init(init) if !init.is_whole_run);
-    if !(is_made_of_phases && context.input.cluster.is_ok()) {
+    if !(in_progress.is_made_of_single_phases() && context.input.cluster.is_ok()) {
         let message = format!("`{command}` has not finished on this node");
         context.fails("Unfinished", message, in_progress.way_out());
     }

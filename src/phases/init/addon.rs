@@ -13,14 +13,17 @@ use crate::workflow::{Context, Phase};
 pub fn phase() -> Phase<Init> {
     let others = Phase::new(
         "manifests",
-        "The listed addons that have `manifests`, in order",
+        "Install the listed addons that have `manifests`, in order",
         apply_manifests,
     )
     .unless(|context| context.input.manifests.is_empty().then_some("no listed addon has manifests"))
     .unless(|context| context.keeps_what_exists().then_some("the node is already set up"));
     let phases = vec![
-        built_in(&Addon::CoreDns, "CoreDNS, if it is listed or named here"),
-        built_in(&Addon::KubeProxy, "kube-proxy, if it is listed or named here"),
+        built_in(&Addon::CoreDns, "Install CoreDNS, if it is listed or this phase is run alone"),
+        built_in(
+            &Addon::KubeProxy,
+            "Install kube-proxy, if it is listed or this phase is run alone",
+        ),
         others,
     ];
     Phase::group("addon", "Install the addons that `addons` lists", phases)
@@ -52,22 +55,10 @@ async fn install(context: &Context<Init>, addon: &Addon) -> Result<()> {
         context.events.step(format!("the rest of {addon} is left as it is"));
         return record(context, addon.into()).await;
     }
-    // Someone may have taken it out on purpose, and putting it back could break the network.
     if context.keeps_what_exists() {
-        if !addons::is_installed(cluster, addon).await? {
-            let command = format!("{} init phase addon {addon}", options.program);
-            let message = format!(
-                "{addon} is listed but not installed, and is left so; `{command}` installs it"
-            );
-            context.events.warn("addon-missing", message);
-        }
-        return Ok(());
+        return addons::warn_if_missing(cluster, addon, options.program).await.map(drop);
     }
-    match addon {
-        Addon::CoreDns => coredns::install(cluster, &config.cluster, patches).await?,
-        _ => kube_proxy::install(cluster, config, patches).await?,
-    }
-    record(context, addon.into()).await
+    record(context, addons::install_built_in(cluster, addon, config, patches).await?).await
 }
 
 async fn apply_manifests(context: &Context<Init>) -> Result<()> {

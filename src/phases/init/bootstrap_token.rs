@@ -14,7 +14,11 @@ use crate::pki::Authority;
 use crate::workflow::{Context, Phase};
 
 pub fn phase() -> Phase<Init> {
-    Phase::new("bootstrap-token", "Create the tokens, and what lets nodes join with them", run)
+    Phase::new(
+        "bootstrap-token",
+        "Create the bootstrap tokens, and the permissions that nodes need to join",
+        run,
+    )
 }
 
 async fn run(context: &Context<Init>) -> Result<()> {

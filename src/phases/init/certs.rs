@@ -17,7 +17,7 @@ pub fn certificates() -> Phase<Init> {
     }
     phases.push(Phase::new(
         "sa",
-        "The key pair that signs service account tokens",
+        "Make the key pair that signs service account tokens",
         async |context: &Context<Init>| context.pki().ensure_service_account_keys().await,
     ));
     Phase::group("certs", "Make the certificates and keys that are missing", phases)
@@ -58,9 +58,9 @@ pub fn prepare_keys(context: &Context<Init>) {
 
 fn authority_phase(authority: Authority) -> Phase<Init> {
     let about = match authority {
-        Authority::Cluster => "The cluster's CA",
-        Authority::FrontProxy => "The CA that extension API servers trust",
-        Authority::Etcd => "etcd's CA",
+        Authority::Cluster => "Make the cluster's CA",
+        Authority::FrontProxy => "Make the CA that extension API servers trust",
+        Authority::Etcd => "Make etcd's CA",
     };
     Phase::new(authority.name(), about, async move |context: &Context<Init>| {
         prepare_keys(context);
@@ -81,10 +81,10 @@ fn leaf_phase(leaf: Leaf) -> Phase<Init> {
 
 fn kubeconfig_about(file: KubeconfigFile) -> &'static str {
     match file {
-        KubeconfigFile::Admin => "admin.conf, for administrators",
-        KubeconfigFile::SuperAdmin => "super-admin.conf, which bypasses RBAC",
-        KubeconfigFile::Kubelet => "kubelet.conf, for this node's kubelet",
-        KubeconfigFile::ControllerManager => "controller-manager.conf",
-        KubeconfigFile::Scheduler => "scheduler.conf",
+        KubeconfigFile::Admin => "Make admin.conf, for administrators",
+        KubeconfigFile::SuperAdmin => "Make super-admin.conf, which bypasses RBAC",
+        KubeconfigFile::Kubelet => "Make kubelet.conf, for this node's kubelet",
+        KubeconfigFile::ControllerManager => "Make controller-manager.conf",
+        KubeconfigFile::Scheduler => "Make scheduler.conf",
     }
 }

@@ -145,7 +145,7 @@ impl Context<Init> {
     pub(super) fn try_patches(&self) -> Result<()> {
         let Init { config, patches, .. } = &self.input;
         static_pods::render_all(&config.cluster, &self.node_facts(), patches)?;
-        kubelet::patched(kubelets::cluster_configuration(config), patches)?;
+        kubelet::patched(kubelet::cluster_configuration(config), patches)?;
         coredns::objects(&config.cluster, patches)?;
         kube_proxy::objects(config, patches).map(drop)
     }

@@ -23,7 +23,11 @@ pub fn start() -> Phase<Init> {
 pub fn finalize() -> Phase<Init> {
     let about = "Point kubelet.conf at the certificate that the kubelet renews";
     let rotation = Phase::new("enable-client-cert-rotation", about, follow_rotation);
-    Phase::group("kubelet-finalize", "Settle the kubelet's credentials", vec![rotation])
+    Phase::group(
+        "kubelet-finalize",
+        "Let the kubelet renew its own client certificate",
+        vec![rotation],
+    )
 }
 
 async fn write_and_restart(context: &Context<Init>) -> Result<()> {
@@ -50,7 +54,7 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
         host.remove(&own_copy)?;
     }
     let (document, address) =
-        (kubelets::cluster_configuration(config), config.init.local_api_endpoint.advertise_address);
+        (kubelet::cluster_configuration(config), config.init.local_api_endpoint.advertise_address);
     let node =
         node::with_node_ip(host, &config.init.node_registration, &config.cluster, Some(address))
             .await?;

@@ -39,7 +39,7 @@ pub fn wait() -> Phase<Init> {
 }
 
 fn manifest(name: &'static str, component: Component) -> Phase<Init> {
-    let about = format!("{}.yaml", component.name());
+    let about = format!("Write the manifest of {component}");
     Phase::new(name, about, async move |context: &Context<Init>| write(context, component).await)
         .unless(move |context| {
             let kept =

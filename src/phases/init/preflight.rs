@@ -26,11 +26,7 @@ async fn run(context: &Context<Init>) -> Result<()> {
     let mut checks = Checks::new(host, &node.ignore_preflight_errors);
     checks.node(node, expected_state).await;
     checks
-        .kubelet(
-            node,
-            cluster,
-            &kubelet::patched(kubelets::cluster_configuration(config), patches)?,
-        )
+        .kubelet(node, cluster, &kubelet::patched(kubelet::cluster_configuration(config), patches)?)
         .await;
     checks.control_plane(node, cluster, &init.local_api_endpoint, expected_state).await;
     checks.external_etcd(cluster).await;

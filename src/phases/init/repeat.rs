@@ -11,6 +11,7 @@ use crate::cluster::addons::manifests::Manifests;
 use crate::cluster::addons::{StoredAddon, kube_proxy};
 use crate::cluster::{access, kubelets, stored_config};
 use crate::components::component_config::without_fillers;
+use crate::components::kubelet;
 use crate::config::{Addon, Arg, Document, InitConfig, Kind, Sources};
 use crate::io::host::Host;
 use crate::node;
@@ -222,7 +223,7 @@ fn node_settings(config: &InitConfig) -> Value {
     node.kubelet_extra_args.0.iter_mut().for_each(Arg::remove_quotes);
     json!({
         "nodeRegistration": {"criSocket": node.cri_socket, "taints": node.taints, "kubeletExtraArgs": node.kubelet_extra_args},
-        "KubeletConfiguration": without_fillers(&kubelets::cluster_configuration(config)),
+        "KubeletConfiguration": without_fillers(&kubelet::cluster_configuration(config)),
         "KubeProxyConfiguration": without_fillers(&kube_proxy::configuration(config)),
     })
 }

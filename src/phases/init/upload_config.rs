@@ -6,6 +6,7 @@ use super::Init;
 use super::objects::Maker;
 use crate::cluster::kubelets;
 use crate::cluster::stored_config;
+use crate::components::kubelet;
 use crate::components::kubelet::SettingsChange;
 use crate::io::host::paths;
 use crate::node::record::Record;
@@ -16,8 +17,8 @@ use crate::workflow::{Context, Phase};
 
 pub fn phase() -> Phase<Init> {
     let phases = vec![
-        Phase::new("kubeadm", "The ClusterConfiguration and the addons list", upload_cluster),
-        Phase::new("kubelet", "The KubeletConfiguration", upload_kubelet),
+        Phase::new("kubeadm", "Store the ClusterConfiguration and the addons list", upload_cluster),
+        Phase::new("kubelet", "Store the KubeletConfiguration", upload_kubelet),
     ];
     Phase::group("upload-config", "Store the configuration in the cluster", phases)
 }
@@ -53,7 +54,7 @@ async fn refuse_to_guess(context: &Context<Init>) -> Result<()> {
         return Ok(());
     }
     let (defaults, baseline) =
-        (kubelets::cluster_configuration(config), Record::load(host)?.kubelet_baseline(Vec::new()));
+        (kubelet::cluster_configuration(config), Record::load(host)?.kubelet_baseline(Vec::new()));
     let change = SettingsChange::plan(host, &defaults, &config.cluster, patches, &baseline).await?;
     let mut lines: Vec<_> = change.differences.iter().map(ToString::to_string).collect();
     if baseline.document.is_none() {
@@ -78,7 +79,7 @@ async fn upload_kubelet(context: &Context<Init>) -> Result<()> {
         return Maker::KubeletSettings.restore(cluster, config).await.map(drop);
     }
     refuse_to_guess(context).await?;
-    kubelets::upload(cluster, &kubelets::cluster_configuration(config)).await?;
+    kubelets::upload(cluster, &kubelet::cluster_configuration(config)).await?;
     context.events.step(format!("the kubelet's configuration is in {}", kubelets::ORIGIN));
     kubelets::record_cri_socket(cluster, &config.cluster, &config.init.node_registration).await
 }

@@ -38,7 +38,7 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
     if !context.selection.runs("preflight") {
         preflight::guard_membership(context).await?;
     }
-    for path in [&config.ca_cert_path, kubelets::client_ca_file(document)] {
+    for path in [&config.ca_cert_path, kubelet::client_ca_file(document)] {
         host.write(path, &ca, FileMode::Public)?;
     }
     let baseline = match context.input.stage {

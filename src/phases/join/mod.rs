@@ -30,17 +30,23 @@ pub fn workflow() -> Workflow<Join> {
         Phase::new("download-certs", "Fetch the uploaded CAs and keys", certificates::download)
             .unless(without_key),
         Phase::new("certs", "Issue this node's certificates", certificates::issue),
-        Phase::new("kubeconfig", "Make its kubeconfig files", certificates::write_kubeconfigs),
+        Phase::new(
+            "kubeconfig",
+            "Make this node's kubeconfig files",
+            certificates::write_kubeconfigs,
+        ),
         Phase::new(
             "control-plane",
-            "Write its static Pod manifests",
+            "Write this node's static Pod manifests",
             control_plane::write_manifests,
         ),
     ];
     let enter = vec![
-        Phase::new("etcd", "Join etcd, if etcd-join has not", async |context: &Context<Join>| {
-            join_etcd(context, false).await
-        }),
+        Phase::new(
+            "etcd",
+            "Add this node to etcd, unless etcd-join has done so",
+            async |context: &Context<Join>| join_etcd(context, false).await,
+        ),
         Phase::new("mark-control-plane", "Label and taint the Node", control_plane::mark),
     ];
     Workflow::new(vec![
@@ -56,7 +62,7 @@ pub fn workflow() -> Workflow<Join> {
         ),
         Phase::new(
             "etcd-join",
-            "Join etcd, where the kubelet needs this node's API server",
+            "Add this node to etcd, in versions whose kubelet uses its own node's API server",
             async |context: &Context<Join>| join_etcd(context, true).await,
         )
         .unless(on_a_worker),
@@ -66,8 +72,12 @@ pub fn workflow() -> Workflow<Join> {
             kubelet::await_bootstrap,
         )
         .unless_dry_run(),
-        Phase::group("control-plane-join", "Take a place in the control plane", enter)
-            .unless(on_a_worker),
+        Phase::group(
+            "control-plane-join",
+            "Add this node to etcd, and mark it as a control-plane node",
+            enter,
+        )
+        .unless(on_a_worker),
         Phase::new(
             "wait-control-plane",
             "Wait until this node's components are healthy",

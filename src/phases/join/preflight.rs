@@ -37,7 +37,7 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
     let (access, ca) = (context.access().await?, context.cluster_ca().await?);
     let Settings { cluster, kubelet } = context.settings().await?;
     checks.cluster_ca(&config.ca_cert_path, &ca);
-    checks.cluster_ca(kubelets::client_ca_file(kubelet), &ca);
+    checks.cluster_ca(kubelet::client_ca_file(kubelet), &ca);
     let earlier = host.kubeconfig_as_written(paths::KUBELET_KUBECONFIG).ok().flatten();
     if !access.is_member && earlier.is_some_and(|earlier| earlier.ca().ok().flatten() != Some(ca)) {
         checks.file_available(Path::new(paths::KUBELET_KUBECONFIG));

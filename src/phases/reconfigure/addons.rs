@@ -89,13 +89,7 @@ pub async fn plan(context: &Context, settings: &[Difference]) -> Result<Changes>
                 changes.installs.push(addon.clone())
             }
             (Addon::Manifests { .. }, ..) => {}
-            // Someone may have taken it out on purpose, and putting it back could break the network.
-            _ if !addons::is_installed(cluster, addon).await? => {
-                let message = format!(
-                    "{addon} is listed but not installed, and is left so; `kubestrap init phase addon {addon}` installs it"
-                );
-                context.events.warn("addon-missing", message);
-            }
+            _ if addons::warn_if_missing(cluster, addon, "kubestrap").await? => {}
             _ => {
                 let differs = |field: &str| settings.iter().any(|it| it.path.starts_with(field));
                 let is_proxy = *addon == Addon::KubeProxy;
@@ -124,12 +118,9 @@ pub async fn apply(context: &Context) -> Result<()> {
         (&context.input, context.target());
     let changes = &context.plan().await?.addons;
     for addon in &changes.installs {
-        let entry = match (addon, files.iter().find(|it| it.name() == addon.name())) {
-            (_, Some(files)) => manifests::install(cluster, files).await?,
-            (Addon::CoreDns, _) => {
-                coredns::install(cluster, &target.cluster, patches).await.map(|()| addon.into())?
-            }
-            _ => kube_proxy::install(cluster, target, patches).await.map(|()| addon.into())?,
+        let entry = match files.iter().find(|it| it.name() == addon.name()) {
+            Some(files) => manifests::install(cluster, files).await?,
+            None => addons::install_built_in(cluster, addon, target, patches).await?,
         };
         stored_config::record_addon(cluster, entry).await?;
         context.events.step(format!("{addon} is installed"));
@@ -175,7 +166,7 @@ async fn remove(context: &Context, removal: &Removal) -> Result<()> {
         backup.complete(host)?;
     }
     stored_config::drop_addon(cluster, name, removal.apply(cluster)).await?;
-    context.events.step(format!("{name} is removed; its objects are saved in {}", copy.display()));
+    context.events.done(format!("{name} is removed; its objects are saved in {}", copy.display()));
     if removal.entry.built_in() == Some(Addon::KubeProxy) {
         context.events.note(RULES_LEFT);
     }

@@ -83,7 +83,7 @@ pub fn workflow() -> Workflow<Reconfigure> {
     Workflow::new(vec![
         Phase::new(
             "preflight",
-            "Show the difference, refuse what is unsafe, and ask",
+            "Show the difference, refuse what is unsafe, and ask for confirmation",
             preflight::run,
         ),
         Phase::new(
@@ -96,8 +96,12 @@ pub fn workflow() -> Workflow<Reconfigure> {
             "Rewrite the kubelet's configuration and restart it",
             this_node::kubelet,
         ),
-        Phase::new("certificates", "Reissue those whose names change", this_node::certificates)
-            .unless(on_a_worker),
+        Phase::new(
+            "certificates",
+            "Reissue the certificates whose names change",
+            this_node::certificates,
+        )
+        .unless(on_a_worker),
         Phase::new("control-plane", "Replace the components that change", this_node::control_plane)
             .unless(on_a_worker),
         Phase::new(

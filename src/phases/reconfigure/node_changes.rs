@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::cluster::kubelets;
 use crate::cluster::stored_config;
+use crate::components::kubelet;
 use crate::components::kubelet::SettingsChange;
 use crate::components::patches::Patches;
 use crate::components::static_pods::Component;
@@ -36,9 +37,9 @@ impl NodeChanges {
         patches: &Patches,
     ) -> Result<Self> {
         let (record, mut documents) = (Record::load(host)?, kubelets::earlier_settings(api).await?);
-        documents.push(kubelets::cluster_configuration(stored).into());
+        documents.push(kubelet::cluster_configuration(stored).into());
         let (wanted, baseline) =
-            (kubelets::cluster_configuration(target), record.kubelet_baseline(documents));
+            (kubelet::cluster_configuration(target), record.kubelet_baseline(documents));
         let kubelet =
             SettingsChange::plan(host, &wanted, &target.cluster, patches, &baseline).await?;
         if !node::is_control_plane(host) {
@@ -71,8 +72,41 @@ impl NodeChanges {
         })
     }
 
+    /// Against the stored configuration. `None` on a node that lacks a manifest or runs another
+    /// version, where a comparison says nothing.
+    pub async fn drift(host: &Host, api: &Cluster, stored: &InitConfig) -> Result<Option<Self>> {
+        let is_expected =
+            |it: &Component| *it != Component::Etcd || stored.cluster.etcd.local().is_some();
+        let expected: Vec<_> = Component::ALL.into_iter().filter(is_expected).collect();
+        let present = expected.iter().filter(|it| host.exists(it.manifest_path())).count();
+        let version = stored.cluster.kubernetes_version.upstream();
+        let is_current = node::version(host)?.is_none_or(|it| it.upstream() == version);
+        if (1..expected.len()).contains(&present) || !is_current {
+            return Ok(None);
+        }
+        Self::plan(host, api, stored, stored, &Record::load(host)?.patches).await.map(Some)
+    }
+
     pub fn needed(&self) -> Vec<&Change> {
         self.manifests.iter().filter(|change| change.is_needed()).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.kubelet.differences.is_empty()
+            && self.names.is_empty()
+            && self.needed().is_empty()
+            && self.restarts.is_empty()
+    }
+
+    /// A line for each, those that conflict with the configuration included.
+    pub fn hand_edits(&self) -> Vec<String> {
+        let edits = &self.kubelet.edits;
+        let mut lines: Vec<_> =
+            edits.kept.iter().chain(&edits.conflicts).map(|it| format!("kubelet: {it}")).collect();
+        for Change { component, edits, conflicts, .. } in &self.manifests {
+            lines.extend(edits.iter().chain(conflicts).map(|it| format!("{component}: {it}")));
+        }
+        lines
     }
 
     pub fn has_hand_edits(&self) -> bool {

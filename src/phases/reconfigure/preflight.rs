@@ -124,30 +124,24 @@ async fn warn_of_overriding_flags(context: &Context, plan: &Plan) {
 /// A fault that the change cannot fix would be taken for its result, and no rollback could end it.
 async fn refuse_what_is_unhealthy(context: &Context, Plan { node, .. }: &Plan) -> Result<()> {
     let (host, socket) = (&context.host, &context.target().init.node_registration.cri_socket);
-    if node.summary().is_empty() {
+    if node.is_empty() {
         return Ok(());
     }
-    let mut faults = Vec::new();
-    if node.kubelet.differences.is_empty() {
-        faults.extend(KubeletWatch::new(host).fault().await?);
+    let unhealthy = |fault: String| {
+        Failure::new(Code::Preflight, format!("this node is not healthy as it is: {fault}"))
+            .next_step("fix that first; `kubestrap doctor` helps")
+    };
+    if node.kubelet.differences.is_empty()
+        && let Some(fault) = KubeletWatch::new(host).fault().await?
+    {
+        bail!(unhealthy(fault));
     }
     let mut staying = Component::ALL.to_vec();
     staying.retain(|it| node.needed().iter().all(|change| change.component != *it));
     staying.retain(|it| node.restarts.iter().all(|(component, _)| component != it));
     // One may just be restarting, as after a change on another node.
     let watch = ComponentWatch::new(host, socket, &staying, &context.input.kubeconfig).await?;
-    if faults.is_empty() {
-        faults.extend(
-            watch.until_healthy(RESTART_TIME).await.err().map(|error| format!("{error:#}")),
-        );
-    }
-    match faults.pop() {
-        Some(fault) => bail!(
-            Failure::new(Code::Preflight, format!("this node is not healthy as it is: {fault}"))
-                .next_step("fix that first; `kubestrap doctor` helps")
-        ),
-        None => Ok(()),
-    }
+    Ok(watch.until_healthy(RESTART_TIME).await.map_err(|error| unhealthy(format!("{error:#}")))?)
 }
 
 /// Returns whether there was anything to show.

@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::cluster::addons::kube_proxy;
 use crate::cluster::kubelets;
 use crate::components::component_config::without_fillers;
+use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};
 use crate::config::{Document, InitConfig, Kind};
 use crate::report::difference::{self, Difference};
@@ -61,7 +62,7 @@ pub fn differences(stored: &InitConfig, wanted: &InitConfig) -> Result<Vec<Diffe
     let settings = |config: &InitConfig| {
         let mut settings: Value = config.cluster.without_addon_list().to_value()?;
         settings[Kind::Kubelet.name()] =
-            without_fillers(&kubelets::cluster_configuration(config)).into();
+            without_fillers(&kubelet::cluster_configuration(config)).into();
         settings[Kind::KubeProxy.name()] =
             without_fillers(&kube_proxy::configuration(config)).into();
         anyhow::Ok(settings)

@@ -9,6 +9,7 @@ use crate::cluster::live_config::LiveConfig;
 use crate::cluster::stored_config::{self, ListSource};
 use crate::cluster::versions::Survey;
 use crate::components::component_config::without_fillers;
+use crate::components::kubelet;
 use crate::config::{Addon, Document, Kind, yaml};
 use crate::report::error::{Code, Failure};
 
@@ -23,7 +24,7 @@ pub async fn view(current: &LiveConfig) -> Result<String> {
     let (config, list) = (&current.config, stored_config::addon_list(&current.cluster).await?);
     let mut cluster = config.cluster.without_addon_list();
     cluster.addons = Some(list.addons.iter().map(Addon::from).collect());
-    let mut components = vec![kubelets::cluster_configuration(config)];
+    let mut components = vec![kubelet::cluster_configuration(config)];
     components.extend(config.kube_proxy.is_some().then(|| kube_proxy::configuration(config)));
     let mut documents = vec![cluster.to_yaml()?];
     for document in &components {
@@ -41,7 +42,7 @@ pub async fn upload(context: &Context) -> Result<()> {
     // The next phase sees to the list, and to the settings of a kube-proxy that runs.
     config.cluster = config.cluster.without_addon_list();
     if changes(context, Kind::Kubelet).await? {
-        kubelets::upload(cluster, &kubelets::cluster_configuration(&config)).await?;
+        kubelets::upload(cluster, &kubelet::cluster_configuration(&config)).await?;
     }
     if !changes(context, Kind::KubeProxy).await? || context.plan().await?.addons.has_proxy_settings
     {

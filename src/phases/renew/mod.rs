@@ -65,7 +65,7 @@ pub fn workflow() -> Workflow<Renew> {
     Workflow::new(vec![
         Phase::new(
             "preflight",
-            "Check that there is something to renew; with --restart, ask",
+            "Check that there is something to renew; with --restart, ask for confirmation",
             preflight,
         ),
         Phase::new("renew", "Issue the certificates, with new keys", renew),

@@ -135,7 +135,7 @@ fn add_postponed_failures(context: &Context, result: Result<()>) -> Result<()> {
 
 pub fn workflow() -> Workflow<Reset> {
     Workflow::new(vec![
-        Phase::new("preflight", "Check for root, and ask before going on", preflight::run),
+        Phase::new("preflight", "Check for root, and ask for confirmation", preflight::run),
         Phase::new(
             REMOVE_ETCD_MEMBER,
             "Take this node's member out of etcd, and delete its data",

@@ -10,9 +10,7 @@ use crate::node::preflight::Checks;
 
 pub async fn run(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
-    let mut checks = Checks::new(host, &config.ignore_preflight_errors);
-    checks.root();
-    checks.finish()?;
+    Checks::require_root(host, &config.ignore_preflight_errors)?;
 
     // Whatever a later phase would refuse is refused now, before the first one deletes anything.
     if context.selection.runs(CLEANUP_NODE) {

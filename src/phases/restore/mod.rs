@@ -59,11 +59,11 @@ pub fn workflow() -> Workflow<Restore> {
     Workflow::new(vec![
         Phase::new(
             "preflight",
-            "Check this host and the old members, ask, and pull the images",
+            "Check this host and the old members, ask for confirmation, and pull the images",
             preflight::run,
         ),
         Phase::new("unpack", "Save this node's files, and make new data from the snapshot", unpack),
-        Phase::new("stop", "Take the manifests away, and stop the control plane", stop),
+        Phase::new("stop", "Remove the manifests, and stop the control plane", stop),
         Phase::new("data", "Move the old data aside, and the new into its place", swap_data),
         Phase::new(
             "files",

@@ -46,7 +46,8 @@ impl RestorePlan {
         };
         let path = Component::ApiServer.manifest_path();
         let saved_api_server = static_pods::parse(&path, archive.file(&path)?)?;
-        refuse_another_cluster(host, archive, &configuration(archive, &saved_api_server))?;
+        let saved_cluster = configuration(archive, &saved_api_server);
+        refuse_another_cluster(host, archive, &saved_cluster)?;
         let own_endpoint = own(Component::ApiServer)?
             .and_then(|it| node::endpoint_in(&static_pods::parse(&path, &it).ok()?));
         let saved_endpoint = node::endpoint_in(&saved_api_server)
@@ -68,7 +69,8 @@ impl RestorePlan {
             files.insert(path, SavedFile::private(content));
         }
         let (etcd, api_server) = (&manifests[&Component::Etcd], &manifests[&Component::ApiServer]);
-        let cluster = configuration(archive, api_server);
+        let cluster =
+            if is_source_node { saved_cluster } else { configuration(archive, api_server) };
         if is_source_node {
             let keys = KeyPool::new(cluster.key_algorithm());
             let intact = Pki::new(host, &cluster, &keys).intact_credentials(paths::KUBERNETES);
@@ -137,7 +139,8 @@ fn configuration(archive: &Archive, api_server: &Value) -> ClusterConfiguration 
     let saved =
         Sources::new().accept_any_release().stored("the archive", &archive.configuration).cluster();
     let mut cluster = saved.map(|it| it.value).unwrap_or_default();
-    cluster.kubernetes_version = version(api_server).unwrap_or(cluster.kubernetes_version);
+    cluster.kubernetes_version =
+        static_pods::image_version(api_server).unwrap_or(cluster.kubernetes_version);
     cluster.certificates_dir = static_pods::certificates_directory(api_server)
         .map_or(cluster.certificates_dir, Path::to_owned);
     let own = node::endpoint_in(api_server).map(|it| it.endpoint());
@@ -154,16 +157,13 @@ fn endpoint_of_admin(archive: &Archive) -> Option<Endpoint> {
     Some(authority.parse::<Endpoint>().ok()?.or_port(443))
 }
 
-fn version(manifest: &Value) -> Option<Version> {
-    Version::of_image(static_pods::image(manifest)?)
-}
-
 fn from_another_node(
     archive: &Archive,
     saved: &Value,
     own: &Value,
 ) -> Result<Option<(PathBuf, SavedFile)>> {
-    let (origin, minor) = (&archive.index.node, |manifest| version(manifest).map(|it| it.minor()));
+    let (origin, minor) =
+        (&archive.index.node, |manifest| static_pods::image_version(manifest).map(|it| it.minor()));
     let refusal = |message| {
         Failure::new(Code::Preflight, message)
             .next_step(format!("restore on {origin}, or on a blank host with its address"))

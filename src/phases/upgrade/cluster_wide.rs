@@ -15,13 +15,13 @@ pub fn upload_config() -> Phase<Upgrade> {
     let phases = vec![
         Phase::new(
             "kubeadm",
-            "The ClusterConfiguration, with the new version",
+            "Store the ClusterConfiguration, with the new version",
             async |context: &Context| {
                 stored_config::record_upgrade(&context.input.cluster, &context.input.target.cluster)
                     .await
             },
         ),
-        Phase::new("kubelet", "The KubeletConfiguration", async |context: &Context| {
+        Phase::new("kubelet", "Store the KubeletConfiguration", async |context: &Context| {
             let cluster = &context.input.cluster;
             kubelets::upload(cluster, &kubelets::download(cluster).await?).await
         }),
@@ -44,7 +44,7 @@ pub fn bootstrap_token() -> Phase<Upgrade> {
 
 pub fn addon() -> Phase<Upgrade> {
     let phases = [&Addon::CoreDns, &Addon::KubeProxy].map(|addon| {
-        let about = format!("{addon}, if it is listed and installed");
+        let about = format!("Upgrade {addon}, if it is listed and installed");
         Phase::new(addon.name(), about, async move |context: &Context| {
             upgrade_addon(context, addon).await
         })

@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::{Context, Upgrade};
-use crate::components::kubelet;
+use crate::cluster::kubelets;
+use crate::components::kubelet::{self, FileUpgrade};
 use crate::io::host::paths;
 use crate::node::record::{ChangeKind, Record};
 use crate::workflow::Phase;
@@ -25,16 +26,13 @@ async fn rewrite(context: &Context) -> Result<()> {
     let backup = rollout.begin_without_steps(ChangeKind::Upgrade)?;
     let (baseline, copies) =
         (context.kubelet_baseline().await?, backup.place_of(paths::KUBELET.as_ref()));
-    let written = kubelet::upgrade_files(
-        host,
-        cluster,
-        &target.cluster,
-        context.node_name(),
+    let files = FileUpgrade {
+        target: &target.cluster,
         patches,
-        &baseline,
-        &copies,
-    )
-    .await?;
+        baseline: &baseline,
+        backup_directory: &copies,
+    };
+    let written = kubelets::upgrade_node(host, cluster, context.node_name(), &files).await?;
     // Only once they have worked: patches that were rolled back must not return by themselves.
     Record::update(host, |record| {
         record.patches = patches.clone();

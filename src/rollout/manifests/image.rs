@@ -3,14 +3,10 @@
 use serde_json::Value;
 
 use super::node::LiveNode;
+use crate::components::static_pods::image_version;
 use crate::components::static_pods::{Component, image};
 use crate::config::release::Version;
 use crate::config::{ClusterConfiguration, DEFAULT_IMAGE_REPOSITORY, Etcd};
-
-/// The version in the tag of the component's image. etcd's keeps its `-0`.
-pub fn image_version(manifest: &Value) -> Option<Version> {
-    Version::of_image(image(manifest)?)
-}
 
 /// `config`, changed to give the image that `component` runs, as far as a configuration may have
 /// chosen that image. What is left over is a hand edit.

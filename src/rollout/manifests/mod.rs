@@ -18,7 +18,6 @@ use anyhow::Result;
 use serde_json::Value;
 
 pub use diff::unified_diff;
-pub use image::image_version;
 
 use self::meaning::Meaning;
 use self::node::LiveNode;

@@ -218,7 +218,7 @@ fn hand_edits_are_carried_and_listed() {
     assert_eq!(change.next["spec"]["volumes"][1], volume);
     assert_eq!(next_container(&change)["ports"].as_array().unwrap().len(), 1);
     assert_eq!(next_container(&change)["livenessProbe"]["httpGet"]["port"], 10259);
-    assert_eq!(image_version(&change.next), "1.34.3".parse().ok());
+    assert_eq!(crate::components::static_pods::image_version(&change.next), "1.34.3".parse().ok());
 
     // And again in the upgrade after it.
     *upgrade.live(Scheduler) = change.next;

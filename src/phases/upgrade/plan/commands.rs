@@ -40,18 +40,24 @@ pub const SMALLEST_GROUP: usize = 4;
 /// Those of single nodes, and then those of each group of workers. What is done already is left
 /// out, so the plan of a half-finished upgrade is its remainder.
 pub fn steps(input: &PlanInput, target: &Version) -> (Vec<Step>, Vec<Group>) {
+    // The first one leads: it applies the upgrade, and drains the others.
+    let mut nodes: Vec<_> = input.survey.nodes.iter().collect();
+    nodes.sort_by_key(|node| (!node.is_control_plane, node.name != input.own_node));
+    let Some(leader) = nodes.first().map(|node| node.name.as_str()) else {
+        return Default::default();
+    };
     let any_worker = Naming { host: "that worker", word: "\"${NODE:?}\"".to_owned() };
     let mut alike: BTreeMap<Vec<Step>, Vec<&SurveyedNode>> = BTreeMap::new();
-    for node in in_order(input).into_iter().filter(|node| !node.is_control_plane) {
+    for node in nodes.iter().filter(|node| !node.is_control_plane) {
         let mut steps = Steps::default();
-        add_kubelet_steps(&mut steps, input, target, node, any_worker.clone());
+        add_kubelet_steps(&mut steps, input, target, leader, node, any_worker.clone());
         alike.entry(steps.0).or_default().push(node);
     }
     alike.retain(|steps, nodes| !steps.is_empty() && nodes.len() >= SMALLEST_GROUP);
     let grouped: BTreeSet<_> = alike.values().flatten().map(|node| &node.name).collect();
-    let mut single = control_plane_steps(input, target);
-    for node in in_order(input).into_iter().filter(|node| !grouped.contains(&node.name)) {
-        add_kubelet_steps(&mut single, input, target, node, Naming::own(node));
+    let mut single = control_plane_steps(input, target, &nodes);
+    for node in nodes.iter().filter(|node| !grouped.contains(&node.name)) {
+        add_kubelet_steps(&mut single, input, target, leader, node, Naming::own(node));
     }
     let group = |(steps, nodes): (_, Vec<&SurveyedNode>)| Group {
         workers: nodes.into_iter().cloned().collect(),
@@ -74,21 +80,10 @@ impl<'a> Naming<'a> {
     }
 }
 
-/// The first one leads: it applies the upgrade, and drains the others.
-fn in_order(input: &PlanInput) -> Vec<&SurveyedNode> {
-    let mut nodes: Vec<_> = input.survey.nodes.iter().collect();
-    nodes.sort_by_key(|node| rank(input, node));
-    nodes
-}
-
-fn rank(input: &PlanInput, node: &SurveyedNode) -> (bool, bool) {
-    (!node.is_control_plane, node.name != input.own_node)
-}
-
-fn control_plane_steps(input: &PlanInput, target: &Version) -> Steps {
+fn control_plane_steps(input: &PlanInput, target: &Version, nodes: &[&SurveyedNode]) -> Steps {
     let (program, mut steps) = (input.program, Steps::default());
-    let needs_apply = input.stored.kubernetes_version != *target;
-    for (index, node) in in_order(input).iter().filter(|it| it.is_control_plane).enumerate() {
+    let needs_apply = input.needs_apply(target);
+    for (index, node) in nodes.iter().filter(|it| it.is_control_plane).enumerate() {
         let flags = shared_flags(input, node);
         if needs_apply && index == 0 {
             let allow = allowance(input, target);
@@ -104,17 +99,16 @@ fn add_kubelet_steps(
     steps: &mut Steps,
     input: &PlanInput,
     target: &Version,
+    leader: &str,
     node: &SurveyedNode,
     Naming { host, word }: Naming<'_>,
 ) {
-    let (program, needs_apply) = (input.program, input.stored.kubernetes_version != *target);
+    let (program, needs_apply) = (input.program, input.needs_apply(target));
     let target = target.upstream();
     let needs_kubelet = node.kubelet.as_ref() != Some(&target);
     if !node.is_control_plane && (needs_apply || needs_kubelet) {
         steps.add(host, [format!("{program} upgrade node")]);
     }
-    let leader = input.survey.nodes.iter().min_by_key(|node| rank(input, node));
-    let Some(SurveyedNode { name: leader, .. }) = leader else { return };
     if needs_kubelet {
         steps.add(leader, [format!("{program} node drain {word} --keep-local-pods")]);
         let installed = input.installed_kubelet.as_ref().filter(|_| node.name == input.own_node);

@@ -52,6 +52,8 @@ pub struct UpgradeTarget {
     pub warnings: Vec<String>,
     /// What `upgrade apply` would refuse.
     pub problems: Vec<Problem>,
+    /// Whether the steps begin with `upgrade apply`.
+    pub needs_apply: bool,
     /// Empty while there are problems.
     pub steps: Vec<Step>,
     /// After `steps`.
@@ -98,6 +100,10 @@ pub struct Planner<'a> {
 }
 
 impl PlanInput {
+    fn needs_apply(&self, target: &Version) -> bool {
+        self.stored.kubernetes_version != *target
+    }
+
     fn candidates(&self) -> Vec<(Version, &'static str)> {
         let stored = &self.stored.kubernetes_version;
         let (oldest, newest) = self.survey.api_server_range();
@@ -130,6 +136,7 @@ impl PlanInput {
             hand_edits: Vec::new(),
             warnings: Vec::new(),
             problems: skew::problems(&self.survey, version, self.allowed),
+            needs_apply: self.needs_apply(version),
             steps: Vec::new(),
             groups: Vec::new(),
         };

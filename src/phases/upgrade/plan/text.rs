@@ -34,7 +34,7 @@ impl Plan {
         });
         let sections = [
             format!(
-                "The cluster is at {version}. This plan is for {}, {}.\n",
+                "The cluster is at {version}. This plan is for {} ({}).\n",
                 best.version, best.reason
             ),
             section("Other versions:", others.iter().map(other)),
@@ -77,7 +77,7 @@ fn commands(offer: &UpgradeTarget) -> String {
     }
     let blocks = String::from_iter(offer.steps.iter().map(block));
     let mut text = String::from("Run these as root, in this order. Stop at a block that fails.\n");
-    if blocks.contains("upgrade apply") {
+    if offer.needs_apply {
         text += "In a script, give `upgrade apply` --yes.\n";
     }
     text += "\n";
