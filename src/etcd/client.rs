@@ -15,7 +15,7 @@ use crate::components::static_pods::{self, Component};
 use crate::config::ExternalEtcd;
 use crate::io::grpc;
 use crate::io::host::{Host, paths};
-use crate::pki::require_pair;
+use crate::io::tls::require_pair;
 
 /// For a call that a member answers from its memory.
 pub(super) const QUICK: Duration = Duration::from_secs(3);

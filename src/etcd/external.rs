@@ -3,12 +3,9 @@
 use anyhow::{Context, Result, ensure};
 
 use super::Etcd;
-use crate::config::ExternalEtcd;
 use crate::config::release::Version;
 use crate::io::grpc::answered;
-use crate::io::host::Host;
 use crate::io::kube::{Http, Trust};
-use crate::io::tls::require_pair;
 
 /// With authentication on, some releases of etcd tell their status only to the root role.
 pub(super) fn is_withheld(error: &anyhow::Error) -> bool {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 
-use super::manifests::{self, Change};
+use super::manifests::Change;
 use crate::cluster::versions::etcd_rules::{self, Verdict};
 use crate::components::static_pods;
 use crate::config::PullPolicy;

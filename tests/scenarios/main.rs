@@ -10,6 +10,7 @@ mod high_availability;
 mod kubeadm;
 mod lab_hosts;
 mod long;
+mod node_status;
 mod operating;
 mod reconfigure;
 mod reset;

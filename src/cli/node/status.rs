@@ -22,7 +22,8 @@ pub fn command() -> Command {
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
-    let timeout = invocation.arguments.parsed::<Duration>(TIMEOUT)?.map_or(USUAL_TIMEOUT, Into::into);
+    let timeout =
+        invocation.arguments.parsed::<Duration>(TIMEOUT)?.map_or(USUAL_TIMEOUT, Into::into);
     invocation.events.result(&node_status::observe(&invocation.host, timeout).await?);
     Ok(())
 }

@@ -6,7 +6,6 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{ConfigMap, ContainerStatus, Pod};
 use sha2::{Digest, Sha256};
-use tokio::time::Instant;
 
 use super::kube_proxy::{self, CONFIG_KEY, NAME};
 use crate::config::InitConfig;

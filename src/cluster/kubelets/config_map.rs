@@ -1,19 +1,17 @@
 //! What the cluster keeps about its kubelets.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::cluster::rbac;
 use crate::components::component_config;
 use crate::components::kubelet::ROTATION;
 use crate::config::release::FeatureGate;
-use crate::config::{ClusterConfiguration, InitConfig, Kind, NodeRegistration, yaml};
-use crate::io::host::paths;
+use crate::config::{ClusterConfiguration, NodeRegistration, yaml};
 use crate::io::kube::{Cluster, SYSTEM, meta};
 use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Taint;
 use serde_json::{Map, Value, json};
 
 use super::defaults::{HEALTH_PORT, SOCKET_FIELD};
-use super::flags_file::{DERIVED_FLAGS, NAME_FLAG, PAUSE_FLAG, SOCKET_FLAG};
+use super::flags_file::{NAME_FLAG, PAUSE_FLAG, SOCKET_FLAG};
 use super::{Baseline, flags_file};
 use crate::components::component_config;
 use crate::components::patches::{Patches, Target};

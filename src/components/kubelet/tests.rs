@@ -9,7 +9,6 @@ use crate::components::patches::Patches;
 use crate::config::kubeadm_fixtures as fixtures;
 use crate::config::{Arg, ExtraArgs, InitConfig};
 use crate::io::host::{Host, Overlay, paths};
-use crate::io::kube::Cluster;
 use crate::report::events::Recorder;
 
 fn config(version: &str, kubelet: Value) -> InitConfig {

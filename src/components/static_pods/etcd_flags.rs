@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{image, main_container};
+use super::main_container;
 use crate::config::Arg;
 use crate::config::release::{Minor, Version};
 use crate::report::error::{Code, Failure};

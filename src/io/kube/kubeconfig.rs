@@ -107,16 +107,9 @@ impl Kubeconfig {
         self
     }
 
-    /// serde_yaml leaves names such as `on` or `1_000` unquoted, which Kubernetes takes for a
-    /// boolean or a number. So its text is used only if it reads back the same.
+    /// Not with serde_yaml either, which leaves names such as `on` unquoted.
     pub fn to_yaml(&self) -> Result<String> {
-        let mut tree = self.tree.clone();
-        tree.sort_all_objects();
-        let text = serde_yaml::to_string(&tree)?;
-        match Self::parse(&self.origin, text.as_bytes()) {
-            Ok(read_back) if read_back.tree == tree => Ok(text),
-            _ => Ok(yaml::to_string(&tree)?),
-        }
+        Ok(yaml::to_string(&self.tree)?)
     }
 
     pub fn origin(&self) -> &str {

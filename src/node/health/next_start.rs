@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::cluster::kubelets;
 use crate::components::{kubelet, static_pods};
 use crate::io::host::{Host, paths};
 use crate::io::tls;

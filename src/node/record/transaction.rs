@@ -11,7 +11,6 @@ use serde_json::Value;
 use super::{InProgress, Record};
 use crate::components::patches::Patches;
 use crate::components::static_pods::{self, Component};
-use crate::config::release::Version;
 use crate::config::{CriSocket, Duration, Timeouts};
 use crate::io::host::PlannedFile;
 use crate::pki::Renewal;

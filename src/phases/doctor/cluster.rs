@@ -15,8 +15,6 @@ use crate::config::release::Release;
 use crate::etcd::Etcd;
 use crate::io::host::paths;
 use crate::io::kube::{Cluster, Http};
-use crate::node;
-use crate::node::record::Record;
 use crate::phases::reconfigure::NodeChanges;
 use crate::report::text::some_of;
 

@@ -4,7 +4,6 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
 
 use super::Context;
-use crate::cluster::versions::skew;
 use crate::cluster::{addons, stored_config};
 use crate::config::Addon;
 use crate::io::kube::Cluster;

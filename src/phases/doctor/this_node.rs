@@ -11,8 +11,7 @@ use crate::io::host::paths;
 use crate::node;
 use crate::node::health::{self, ComponentWatch, KubeletWatch, REMOVED_FROM_ETCD};
 use crate::node::preflight::{Checks, Finding};
-use crate::node::record::{InProgress, Record};
-use crate::report::error::Report;
+use crate::node::record::Record;
 
 /// For the certificates of a renewal, and their backup.
 const ROOM_FOR_FILES: u64 = 1_000_000;

@@ -9,7 +9,6 @@ use tokio::sync::OnceCell;
 
 use crate::cluster::addons::manifests::Manifests;
 use crate::cluster::addons::{coredns, kube_proxy};
-use crate::cluster::kubelets;
 use crate::cluster::nodes;
 use crate::cluster::stored_config::ListSource;
 use crate::cluster::tokens;

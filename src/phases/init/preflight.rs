@@ -5,7 +5,6 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Init, certs};
-use crate::cluster::kubelets;
 use crate::components::{kubelet, static_pods};
 use crate::config::InitConfig;
 use crate::node::preflight::{self, Checks};

@@ -7,7 +7,6 @@ use anyhow::Result;
 use super::input::{Access, Settings};
 use super::{Join, certificates, name};
 use crate::cluster::addons::kube_proxy;
-use crate::cluster::kubelets;
 use crate::cluster::stored_config;
 use crate::components::kubelet;
 use crate::components::static_pods::{self, NodeFacts};

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::{Context, Reconfigure};
 use crate::cluster::addons::{
-    self, Removal, StoredAddon, StoredList, coredns, kube_proxy, kube_proxy_settings, manifests,
+    self, Removal, StoredAddon, StoredList, kube_proxy_settings, manifests,
 };
 use crate::cluster::stored_config;
 use crate::config::{Addon, Kind, yaml};

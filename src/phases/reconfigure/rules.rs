@@ -4,7 +4,6 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::cluster::addons::kube_proxy;
-use crate::cluster::kubelets;
 use crate::components::component_config::without_fillers;
 use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};

@@ -12,7 +12,6 @@ use serde_json::{Map, Value};
 
 use crate::components::static_pods::{self, Component, ENCRYPTION_FLAG};
 use crate::components::{component_config, kubelet};
-use crate::config::release::Version;
 use crate::config::{ApiEndpoint, ClusterConfiguration, Endpoint, Sources};
 use crate::etcd::{Peer, restore_image};
 use crate::io::host::{Host, paths};

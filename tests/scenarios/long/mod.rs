@@ -12,6 +12,7 @@ mod reconfigure;
 mod registry;
 mod renewal;
 mod restore;
+mod results;
 mod run_again;
 mod safety;
 mod stored;
