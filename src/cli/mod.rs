@@ -25,6 +25,8 @@ mod reconfigure;
 mod removed;
 mod reset;
 mod restart;
+#[cfg(test)]
+mod schemas;
 mod token;
 mod upgrade;
 mod version;

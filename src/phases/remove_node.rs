@@ -9,7 +9,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use crate::cluster::versions::skew;
 use crate::cluster::{access, nodes, stored_config};
 use crate::config::{Endpoint, Timeouts, nearest};
 use crate::etcd::{self, Etcd, Member, Membership, Request, Verdict};

@@ -68,3 +68,14 @@ fn a_usage_error_names_the_whole_command_wherever_the_flag_stands() {
     let (result, _) = parsed(&Sandbox::new().run("upgrade -o json apply --bogus").exits(3));
     assert_eq!(result["command"], "upgrade apply");
 }
+
+#[test]
+fn changed_tells_a_first_run_of_a_phase_from_a_second_and_from_a_dry_run() {
+    let sandbox = Sandbox::with_cluster("");
+    let directory = sandbox.path("pki");
+    let changed = |flag: &str| {
+        let line = format!("init phase certs ca --cert-dir {} -o json{flag}", directory.display());
+        parsed(&sandbox.run(&line).succeeds()).0["changed"].clone()
+    };
+    assert_eq!([changed(" --dry-run"), changed(""), changed("")], [false, true, false]);
+}

@@ -3,11 +3,11 @@
 use anyhow::{Result, bail};
 use clap::Command;
 
-use crate::components::kubelet;
 use crate::cli::Invocation;
 use crate::cli::flag::{self, Flag, group};
 use crate::cli::help::Examples;
-use crate::cluster::{addons, kubelets, tokens};
+use crate::cluster::{addons, tokens};
+use crate::components::kubelet;
 use crate::config::{self, InitConfig, Kind, Sources, nearest, yaml};
 use crate::node::requested_version;
 use crate::report::error::{Code, Failure};

@@ -239,7 +239,7 @@ fn node_ip_is_suggested_when_the_kubelet_would_pick_another_interface() {
     let own = two_interfaces();
     let check =
         |facts: Facts| addresses::node_ip(&facts, &own, Some(own[0].address), own[1].address);
-    assert!(check(facts("1.34.3", "")).unwrap().message.contains("--node-ip=198.51.100.10"));
+    assert!(check(facts("1.34.3", "")).unwrap().to_string().contains("--node-ip=198.51.100.10"));
     assert_eq!(check(facts("1.34.3", "node-ip=192.0.2.10")), None);
     assert_eq!(
         check(Facts { name_addresses: Some(vec![own[1].address]), ..facts("1.34.3", "") }),

@@ -9,7 +9,7 @@ use super::advice::Mismatch;
 use super::{ConfigSource, Init};
 use crate::cluster::addons::manifests::Manifests;
 use crate::cluster::addons::{StoredAddon, kube_proxy};
-use crate::cluster::{access, kubelets, stored_config};
+use crate::cluster::{access, stored_config};
 use crate::components::component_config::without_fillers;
 use crate::components::kubelet;
 use crate::config::{Addon, Arg, Document, InitConfig, Kind, Sources};

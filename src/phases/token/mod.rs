@@ -6,6 +6,8 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
+#[cfg(test)]
+pub use result::ListedToken;
 pub use result::{CreatedToken, DeletedToken, TokenList};
 
 use crate::cluster::discovery::cluster_info;
