@@ -1,7 +1,5 @@
 //! `abandon`.
 
-use std::path::Path;
-
 use anyhow::Result;
 use clap::Command;
 
@@ -9,9 +7,8 @@ use super::Invocation;
 use super::flags::{DRY_RUN, YES};
 use super::help::Examples;
 use super::phase_commands::whole_command;
-use crate::io::host::paths;
 use crate::phases::abandon::{self, Abandon};
-use crate::workflow::{self, Context, Selection, Session};
+use crate::workflow::{self, Context, Session};
 
 pub fn command() -> Command {
     let about = "Give up an interrupted operation on this node, such as an upgrade";
@@ -21,14 +18,14 @@ pub fn command() -> Command {
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
-    let host = invocation.host_or_dry_run(Path::new(paths::PKI))?;
+    let host = invocation.host_or_dry_run()?;
     let work = async |session: &Session| {
         let input = Abandon {
             unfinished: session.found.clone(),
             record_is_unusable: session.record_is_unusable,
             is_confirmed: invocation.arguments.is_on(YES),
         };
-        abandon::workflow().run(&Context::new(host.clone(), Selection::default(), input)).await
+        abandon::workflow().run(&Context::new(&host, input)).await
     };
     Session::run(&host, workflow::Command::Abandon, None, work).await
 }

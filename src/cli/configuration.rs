@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use super::Invocation;
+use super::flag::Binding;
 use super::flag::Flag;
 use super::flags::{
     ADDONS, ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, FEATURE_GATES, KUBECONFIG, NODE_IP,
@@ -19,9 +20,6 @@ use crate::report::error::{Code, Failure};
 const ADDONS_VARIABLE: &str = "KUBESTRAP_ADDONS";
 /// An empty value is no value, as with every flag, so the empty list needs a word.
 const NO_ADDONS: &str = "none";
-
-/// A flag, and the field of the configuration that it sets.
-pub type Binding = (Flag, Kind, &'static str);
 
 impl Invocation {
     /// The `--config` file, with the given flags laid over it.

@@ -8,7 +8,7 @@ use super::flags::FAIL_ON_DRIFT;
 use super::help::Examples;
 use super::phase_commands::whole_command;
 use crate::phases::doctor;
-use crate::workflow::{Context, Selection};
+use crate::workflow::Context;
 
 pub fn command() -> Command {
     let about = "Check this node and the cluster, and say how to fix what is wrong";
@@ -20,5 +20,5 @@ pub fn command() -> Command {
 pub async fn run(invocation: &Invocation) -> Result<()> {
     let host = invocation.reader();
     let input = doctor::prepare(&host, invocation.arguments.is_on(FAIL_ON_DRIFT)).await?;
-    doctor::workflow().run(&Context::new(host, Selection::default(), input)).await
+    doctor::workflow().run(&Context::new(&host, input)).await
 }

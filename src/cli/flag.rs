@@ -9,6 +9,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 
 use super::help;
+use crate::config::Kind;
 use crate::report::error::{Code, Failure};
 
 const OPERANDS: &str = "operands";
@@ -95,6 +96,13 @@ impl From<Flag> for Arg {
                 .value_delimiter(','),
         }
     }
+}
+
+/// A flag, and the field of the configuration that it sets.
+pub type Binding = (Flag, Kind, &'static str);
+
+pub fn bound_and(bindings: &[Binding], others: &[Flag]) -> Vec<Flag> {
+    bindings.iter().map(|(flag, ..)| flag).chain(others).copied().collect()
 }
 
 pub fn has_no_effect(argument: &Arg) -> bool {

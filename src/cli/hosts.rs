@@ -6,7 +6,10 @@ use anyhow::Result;
 
 use super::Invocation;
 use super::flags::DRY_RUN;
-use crate::io::host::{Host, Overlay};
+use crate::io::host::{Host, Overlay, paths};
+
+/// The variable for the commands that kubeadm has none for.
+pub const DRY_RUN_DIRECTORY: &str = "KUBESTRAP_DRYRUN_DIR";
 
 impl Invocation {
     /// For looking up what the node has stored. Someone who is not root, making a dry run or
@@ -16,8 +19,8 @@ impl Invocation {
     }
 
     /// [`Self::host_to_change`], for a command that has `--dry-run` and no field for it.
-    pub(super) fn host_or_dry_run(&self, certificates: &Path) -> Result<Host> {
-        self.host_to_change(self.arguments.is_on(DRY_RUN), "KUBESTRAP_DRYRUN_DIR", certificates)
+    pub(super) fn host_or_dry_run(&self) -> Result<Host> {
+        self.host_to_change(self.arguments.is_on(DRY_RUN), DRY_RUN_DIRECTORY, paths::PKI.as_ref())
     }
 
     /// The host that a workflow changes. `directory_variable` lets scripts choose a dry run's directory.

@@ -7,7 +7,8 @@ use clap::Command;
 use serde_json::json;
 
 use super::Invocation;
-use super::configuration::Binding;
+use super::flag::Binding;
+use super::flag::bound_and;
 use super::flag::{Flag, operands};
 use super::flags::*;
 use super::help::Examples;
@@ -78,20 +79,24 @@ const ROLE_BINDINGS: [(Flag, &str); 3] = [
 const ADDRESS_FIELD: &str = "controlPlane.localAPIEndpoint.advertiseAddress";
 
 pub fn command() -> Command {
+    let endpoint_help = "The address of the cluster's API server; not needed with --discovery-file";
     PhasedCommand {
         path: "join",
         about: "Add this host to a cluster, as a worker or a control-plane node",
-        flags: BINDINGS
-            .iter()
-            .map(|binding| binding.0)
-            .chain(ROLE_BINDINGS.map(|binding| binding.0))
-            .chain([CONTROL_PLANE, TOKEN])
-            .collect(),
+        flags: bound_and(BINDINGS, &[ADVERTISE_ADDRESS, BIND_PORT, CERTIFICATE_KEY, CONTROL_PLANE, TOKEN]),
         flags_of_phase,
         example_of_phase: |_| "--config join.yaml",
-        operands: Some(operands("HOST:PORT", "The address of the cluster's API server; not needed with --discovery-file")),
+        operands: Some(operands("HOST:PORT", endpoint_help)),
     }
-    .build(&join::workflow()).example("Join as a worker. On a control-plane node, `kubestrap token create --print-join-command` prints this with the values filled in", "join 192.0.2.10:6443 --token $TOKEN --discovery-token-ca-cert-hash sha256:$HASH").example("Join as a control-plane node, with the key that `init --upload-certs` printed", "join api.example.com:6443 --token $TOKEN --discovery-token-ca-cert-hash sha256:$HASH --control-plane --certificate-key $KEY")
+    .build(&join::workflow())
+    .example(
+        "Join as a worker. On a control-plane node, `kubestrap token create --print-join-command` prints this with the values filled in",
+        "join 192.0.2.10:6443 --token $TOKEN --discovery-token-ca-cert-hash sha256:$HASH",
+    )
+    .example(
+        "Join as a control-plane node, with the key that `init --upload-certs` printed",
+        "join api.example.com:6443 --token $TOKEN --discovery-token-ca-cert-hash sha256:$HASH --control-plane --certificate-key $KEY",
+    )
 }
 
 fn flags_of_phase(path: &str) -> Vec<Flag> {
@@ -164,7 +169,7 @@ async fn run_phases(
         Path::new(paths::PKI),
     )?;
     let input = situation.input(&host, config, &sources)?;
-    join::workflow().run(&Context::new(host, selection, input)).await
+    join::workflow().run(&Context::with_selection(&host, selection, input)).await
 }
 
 /// Returns whether this is to be a control-plane node.

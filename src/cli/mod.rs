@@ -37,7 +37,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use clap::Command;
 
-use crate::config::{Kind, Problems};
+use crate::config::Problems;
 use crate::io::host::Host;
 use crate::report::error::{Code, Report};
 use crate::report::events::{Event, Events};
@@ -135,10 +135,10 @@ async fn dispatch(invocation: &Invocation) -> Result<()> {
         ["reconfigure"] => reconfigure::run(invocation).await,
         ["restart"] => restart::run(invocation).await,
         ["abandon"] => abandon::run(invocation).await,
-        ["node", "status"] => node::status(invocation).await,
-        ["node", "drain"] => node::drain(invocation).await,
-        ["node", "uncordon"] => node::uncordon(invocation).await,
-        ["node", "remove"] => node::remove(invocation).await,
+        ["node", "status"] => node::status::run(invocation).await,
+        ["node", "drain"] => node::drain::run(invocation).await,
+        ["node", "uncordon"] => node::uncordon::run(invocation).await,
+        ["node", "remove"] => node::remove::run(invocation).await,
         ["etcd", "members"] => etcd::members::run(invocation).await,
         ["etcd", "snapshot"] => etcd::snapshot::run(invocation).await,
         ["etcd", "restore"] => etcd::restore::run(invocation).await,
@@ -153,16 +153,7 @@ async fn dispatch(invocation: &Invocation) -> Result<()> {
         ["certs", "check-expiration"] => certs::check_expiration::run(invocation).await,
         ["certs", "generate-csr"] => certs::generate_csr::run(invocation).await,
         ["certs", "renew", name] => certs::renew::run(invocation, name).await,
-        ["config", "print", "init-defaults"] => config::print::init_defaults(invocation).await,
-        ["config", "print", "join-defaults"] => {
-            config::print::defaults(invocation, Kind::Join).await
-        }
-        ["config", "print", "reset-defaults"] => {
-            config::print::defaults(invocation, Kind::Reset).await
-        }
-        ["config", "print", "upgrade-defaults"] => {
-            config::print::defaults(invocation, Kind::Upgrade).await
-        }
+        ["config", "print", name] => config::print::run(invocation, name).await,
         ["config", "validate"] => config::validate::run(invocation),
         ["config", "migrate"] => config::migrate::run(invocation),
         ["config", "view"] => config::view::run(invocation).await,

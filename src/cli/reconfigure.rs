@@ -13,11 +13,10 @@ use super::flags::{
 use super::help::Examples;
 use super::phase_commands::whole_command;
 use crate::config::Kind;
-use crate::io::host::paths;
 use crate::node::record::ChangeKind;
 use crate::phases::reconfigure::{self, Request};
 use crate::report::error::{Code, Failure};
-use crate::workflow::{self, Context, Selection, Session};
+use crate::workflow::{self, Context, Session};
 
 pub fn command() -> Command {
     let about = "Change the cluster's configuration, or apply the stored one to this node";
@@ -60,7 +59,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
                 .next_step("start from `kubestrap config view`")
         );
     }
-    let host = invocation.host_or_dry_run(Path::new(paths::PKI))?;
+    let host = invocation.host_or_dry_run()?;
     let request = Request {
         file,
         file_name: invocation.config_file(),
@@ -72,7 +71,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
     };
     let work = async |session: &Session| {
         let input = reconfigure::prepare(&host, session, request).await?;
-        reconfigure::workflow().run(&Context::new(host.clone(), Selection::default(), input)).await
+        reconfigure::workflow().run(&Context::new(&host, input)).await
     };
     let command = workflow::Command::Change(ChangeKind::Reconfigure);
     Session::run(&host, command, invocation.kubeconfig(), work).await

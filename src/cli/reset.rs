@@ -4,8 +4,9 @@ use anyhow::Result;
 use clap::Command;
 
 use super::Invocation;
-use super::configuration::Binding;
+use super::flag::Binding;
 use super::flag::Flag;
+use super::flag::bound_and;
 use super::flags::*;
 use super::help::Examples;
 use super::phase_commands::{PhasedCommand, named_phase};
@@ -40,11 +41,7 @@ pub fn command() -> Command {
     PhasedCommand {
         path: "reset",
         about: "Remove Kubernetes from this host, undoing init or join",
-        flags: BINDINGS
-            .iter()
-            .map(|binding| binding.0)
-            .chain([KUBECONFIG, ALLOW_QUORUM_LOSS, CLEANUP_NETWORK_RULES])
-            .collect(),
+        flags: bound_and(BINDINGS, &[KUBECONFIG, ALLOW_QUORUM_LOSS, CLEANUP_NETWORK_RULES]),
         flags_of_phase: |path| match path {
             "preflight" => vec![ALLOW_QUORUM_LOSS, FORCE, IGNORE_PREFLIGHT_ERRORS],
             "remove-etcd-member" => {
@@ -87,7 +84,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         let allows_quorum_loss = invocation.arguments.is_on(ALLOW_QUORUM_LOSS);
         let mut input = Reset::new(config, kubeconfig, allows_quorum_loss, session.found.as_ref());
         input.removes_network_rules = invocation.arguments.is_on(CLEANUP_NETWORK_RULES);
-        reset::workflow().run(&Context::new(host.clone(), selection, input)).await
+        reset::workflow().run(&Context::with_selection(&host, selection, input)).await
     };
     Session::run(&host, crate::workflow::Command::Reset, None, work).await
 }

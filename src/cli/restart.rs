@@ -1,7 +1,6 @@
 //! `restart`.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use anyhow::Result;
 use clap::Command;
@@ -11,11 +10,10 @@ use super::flag::operands;
 use super::flags::{DRY_RUN, YES};
 use super::help::Examples;
 use super::phase_commands::whole_command;
-use crate::io::host::paths;
 use crate::node;
 use crate::node::record::ChangeKind;
 use crate::phases::restart::{self, Restart, Target};
-use crate::workflow::{self, Context, Selection, Session};
+use crate::workflow::{self, Context, Session};
 
 pub fn command() -> Command {
     let about = "Restart components on this node one at a time, keeping etcd's quorum";
@@ -29,7 +27,7 @@ pub fn command() -> Command {
 pub async fn run(invocation: &Invocation) -> Result<()> {
     let names = invocation.arguments.operands();
     let targets = names.iter().map(|it| it.parse()).collect::<Result<BTreeSet<Target>, _>>()?;
-    let host = invocation.host_or_dry_run(Path::new(paths::PKI))?;
+    let host = invocation.host_or_dry_run()?;
     node::require_address_of_etcd(&host)?;
     let work = async |session: &Session| {
         let input = Restart {
@@ -37,7 +35,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
             is_confirmed: invocation.arguments.is_on(YES),
             rollout: session.rollout.clone(),
         };
-        restart::workflow().run(&Context::new(host.clone(), Selection::default(), input)).await
+        restart::workflow().run(&Context::new(&host, input)).await
     };
     Session::run(&host, workflow::Command::Change(ChangeKind::Restart), None, work).await
 }

@@ -156,8 +156,8 @@ impl Context {
 }
 
 async fn preflight(context: &Context) -> Result<()> {
-    let (RemoveNode { name, cluster, etcd, .. }, Found { node, member }) =
-        (&context.input, context.found().await?);
+    let RemoveNode { name, cluster, etcd, .. } = &context.input;
+    let Found { node, member } = context.found().await?;
     if *name == context.input.own_name
         || etcd.iter().zip(member).any(|(etcd, member)| etcd.is_local(member))
     {

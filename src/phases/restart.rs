@@ -81,8 +81,8 @@ async fn preflight(context: &Context) -> Result<()> {
 }
 
 async fn restart(context: &Context) -> Result<()> {
-    let (Restart { targets, rollout, .. }, backup) =
-        (&context.input, Backup::new(ChangeKind::Restart));
+    let Restart { targets, rollout, .. } = &context.input;
+    let backup = Backup::new(ChangeKind::Restart);
     rollout
         .begin(Transaction::new(ChangeKind::Restart, backup.directory(), steps(context)?))
         .await?;

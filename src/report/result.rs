@@ -14,7 +14,9 @@ pub trait CommandResult: Serialize + JsonSchema {
     const IS_PROSE: bool = false;
 
     /// What standard output ends with.
-    fn text(&self) -> Option<String>;
+    fn text(&self) -> Option<String> {
+        None
+    }
 }
 
 /// What `-o json` prints.

@@ -49,8 +49,13 @@ pub struct Context<Input: CommandInput> {
 }
 
 impl<Input: CommandInput> Context<Input> {
-    pub fn new(host: Host, selection: Selection, input: Input) -> Self {
-        Self { events: host.events().clone(), host, selection, input, result: RefCell::default() }
+    pub fn new(host: &Host, input: Input) -> Self {
+        Self::with_selection(host, Selection::default(), input)
+    }
+
+    pub fn with_selection(host: &Host, selection: Selection, input: Input) -> Self {
+        let events = host.events().clone();
+        Self { host: host.clone(), events, selection, input, result: RefCell::default() }
     }
 
     /// Phases fill it in as they go, so that a run that fails still tells what it got to know.
@@ -167,7 +172,7 @@ mod tests {
         let skip: Vec<String> = skip.iter().map(ToString::to_string).collect();
         let selection = workflow.select(only, &skip)?;
         let (events, recorder) = Recorder::start();
-        let context = Context::new(Host::new(&events), selection, Log::default());
+        let context = Context::with_selection(&Host::new(&events), selection, Log::default());
         workflow.run(&context).await?;
         Ok((context.input.borrow().join(" "), recorder.text()))
     }

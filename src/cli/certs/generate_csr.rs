@@ -54,8 +54,8 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         .map(|name| by_name(name))
         .collect::<Result<Vec<_>>>()?;
     let mut sources = settings::read(invocation).await?.sources;
-    let (is_join, has_file) =
-        (sources.has(Kind::Join), invocation.arguments.text(CONFIG).is_some());
+    let is_join = sources.has(Kind::Join);
+    let has_file = invocation.arguments.text(CONFIG).is_some();
     let server_of_worker =
         signing_requests::server_of_worker(&invocation.reader(), &sources, has_file)?;
     for (flag, of_init, of_join) in NODE_FIELDS {

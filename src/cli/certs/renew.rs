@@ -10,13 +10,14 @@ use crate::cli::Invocation;
 use crate::cli::flag::{Flag, group};
 use crate::cli::flags::{CERT_DIR, DRY_RUN, KUBECONFIG, YES};
 use crate::cli::help::Examples;
+use crate::cli::hosts::DRY_RUN_DIRECTORY;
 use crate::cli::phase_commands::whole_command;
 use crate::io::host::paths;
 use crate::node::record::ChangeKind;
 use crate::phases::renew::{self, Renew, Restart};
 use crate::pki::{KeyPool, Renewable};
 use crate::workflow::Command::{Change, RenewFiles};
-use crate::workflow::{Context, Selection, Session};
+use crate::workflow::{Context, Session};
 
 const RESTART: Flag = Flag::switch(
     "restart",
@@ -63,9 +64,11 @@ fn is_elsewhere(invocation: &Invocation) -> bool {
 async fn renew(invocation: &Invocation, name: &str, session: Option<&Session>) -> Result<()> {
     let settings = settings::read(invocation).await?;
     let cluster = settings.sources.cluster()?.accept(&invocation.events);
-    let host = invocation.host_or_dry_run(&cluster.certificates_dir)?;
-    let (kubeconfig_directory, is_confirmed) =
-        (kubeconfig_directory(invocation), invocation.arguments.is_on(YES));
+    let is_dry_run = invocation.arguments.is_on(DRY_RUN);
+    let host =
+        invocation.host_to_change(is_dry_run, DRY_RUN_DIRECTORY, &cluster.certificates_dir)?;
+    let kubeconfig_directory = kubeconfig_directory(invocation);
+    let is_confirmed = invocation.arguments.is_on(YES);
     let prepare =
         || Restart::prepare(&host, &cluster, &kubeconfig_directory, session, is_confirmed);
     let restart = invocation.arguments.is_on(RESTART).then(prepare).transpose()?;
@@ -82,5 +85,5 @@ async fn renew(invocation: &Invocation, name: &str, session: Option<&Session>) -
         cluster,
         progress: Default::default(),
     };
-    renew::workflow().run(&Context::new(host, Selection::default(), input)).await
+    renew::workflow().run(&Context::new(&host, input)).await
 }

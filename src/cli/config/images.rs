@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Command;
 
-use crate::cli::configuration::Binding;
+use crate::cli::flag::Binding;
 use crate::cli::flag::{self, group};
 use crate::cli::flags::{
     ADDONS, ALLOW_UNKNOWN_FIELDS, CONFIG, CRI_SOCKET, FEATURE_GATES, IMAGE_REPOSITORY,
@@ -24,8 +24,7 @@ const BINDINGS: &[Binding] = &[
 ];
 
 pub fn command() -> Command {
-    let bound = BINDINGS.iter().map(|binding| binding.0);
-    let flags: Vec<_> = bound.chain([CONFIG, ALLOW_UNKNOWN_FIELDS]).collect();
+    let flags = flag::bound_and(BINDINGS, &[CONFIG, ALLOW_UNKNOWN_FIELDS]);
     let list =
         flag::command("list", "Print the name of each image", &flags).args(output::FLAGS).example(
             "List what to mirror for a cluster without internet access",

@@ -8,6 +8,7 @@ use crate::cli::flag::{self, Flag, group};
 use crate::cli::help::Examples;
 use crate::cluster::{addons, tokens};
 use crate::components::kubelet;
+use crate::config::release::Version;
 use crate::config::{self, InitConfig, Kind, Sources, nearest, yaml};
 use crate::node::requested_version;
 use crate::report::error::{Code, Failure};
@@ -32,18 +33,19 @@ pub fn command() -> Command {
     group("print", "Print a configuration file to start from", members)
 }
 
-pub async fn defaults(invocation: &Invocation, kind: Kind) -> Result<()> {
-    invocation
-        .events
-        .output(config::defaults(kind, &requested_version::default(&invocation.host).await)?);
+pub async fn run(invocation: &Invocation, name: &str) -> Result<()> {
+    let version = requested_version::default(&invocation.host).await;
+    invocation.events.output(match name {
+        "join-defaults" => config::defaults(Kind::Join, &version)?,
+        "reset-defaults" => config::defaults(Kind::Reset, &version)?,
+        "upgrade-defaults" => config::defaults(Kind::Upgrade, &version)?,
+        _ => init_defaults(invocation, &version)?,
+    });
     Ok(())
 }
 
-pub async fn init_defaults(invocation: &Invocation) -> Result<()> {
-    let mut text = config::init_defaults(
-        &tokens::generate()?,
-        &requested_version::default(&invocation.host).await,
-    )?;
+fn init_defaults(invocation: &Invocation, version: &Version) -> Result<String> {
+    let mut text = config::init_defaults(&tokens::generate()?, version)?;
     let defaults: InitConfig = Sources::new().file("the defaults", text.as_bytes()).init()?.value;
     for name in invocation.arguments.list(COMPONENT_CONFIGS).unwrap_or_default() {
         let document = match name.as_str() {
@@ -60,6 +62,5 @@ pub async fn init_defaults(invocation: &Invocation) -> Result<()> {
         };
         text += &format!("---\n{}", yaml::to_string(&document)?);
     }
-    invocation.events.output(text);
-    Ok(())
+    Ok(text)
 }

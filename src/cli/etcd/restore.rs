@@ -1,7 +1,5 @@
 //! `etcd restore`.
 
-use std::path::Path;
-
 use anyhow::Result;
 use clap::Command;
 
@@ -11,10 +9,9 @@ use crate::cli::flag::Flag;
 use crate::cli::flags::{CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES};
 use crate::cli::help::Examples;
 use crate::cli::phase_commands::whole_command;
-use crate::io::host::paths;
 use crate::node::record::ChangeKind;
-use crate::phases::restore::{self, Request};
-use crate::workflow::{self, Context, Selection, Session};
+use crate::phases::restore::{self, Options};
+use crate::workflow::{self, Context, Session};
 
 const ASSUME_MEMBERS_STOPPED: Flag = Flag::switch(
     "assume-members-stopped",
@@ -35,17 +32,17 @@ pub fn command() -> Command {
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
-    let (file, host) = (file(invocation)?, invocation.host_or_dry_run(Path::new(paths::PKI))?);
-    let request = Request {
-        archive: restore::open(&host, &file)?,
+    let (file, host) = (file(invocation)?, invocation.host_or_dry_run()?);
+    let archive = restore::open(&host, &file)?;
+    let options = Options {
         socket: invocation.arguments.parsed(CRI_SOCKET)?,
         is_confirmed: invocation.arguments.is_on(YES),
         assumes_members_stopped: invocation.arguments.is_on(ASSUME_MEMBERS_STOPPED),
         ignored_checks: invocation.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
     };
     let work = async |session: &Session| {
-        let input = restore::prepare(&host, session, request)?;
-        restore::workflow().run(&Context::new(host.clone(), Selection::default(), input)).await
+        let input = restore::prepare(&host, session, archive, options)?;
+        restore::workflow().run(&Context::new(&host, input)).await
     };
     Session::run(&host, workflow::Command::Change(ChangeKind::Restore), None, work).await
 }

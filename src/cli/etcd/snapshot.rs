@@ -1,7 +1,5 @@
 //! `etcd snapshot`.
 
-use std::path::Path;
-
 use anyhow::Result;
 use clap::Command;
 
@@ -10,9 +8,8 @@ use crate::cli::Invocation;
 use crate::cli::flags::{DRY_RUN, YES};
 use crate::cli::help::Examples;
 use crate::cli::phase_commands::whole_command;
-use crate::io::host::paths;
 use crate::phases::snapshot::{self, Snapshot};
-use crate::workflow::{self, Context, Selection, Session};
+use crate::workflow::{self, Context, Session};
 
 pub fn command() -> Command {
     let about = "Save etcd's data, the keys and the configuration in one archive";
@@ -25,13 +22,13 @@ pub fn command() -> Command {
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
-    let (file, host) = (file(invocation)?, invocation.host_or_dry_run(Path::new(paths::PKI))?);
+    let (file, host) = (file(invocation)?, invocation.host_or_dry_run()?);
     let etcd = snapshot::own_etcd(&host)?;
     let work = async |_: &Session| {
         let configuration = snapshot::configuration(&host).await?;
         let input =
             Snapshot { file, etcd, configuration, is_confirmed: invocation.arguments.is_on(YES) };
-        snapshot::workflow().run(&Context::new(host.clone(), Selection::default(), input)).await
+        snapshot::workflow().run(&Context::new(&host, input)).await
     };
     Session::run(&host, workflow::Command::Snapshot, None, work).await
 }

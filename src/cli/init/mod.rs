@@ -6,11 +6,12 @@ use anyhow::Result;
 use clap::Command;
 
 use super::Invocation;
-use super::configuration::Binding;
+use super::flag::Binding;
 use super::flag::Flag;
 use super::flags::*;
 use super::help::Examples;
 use super::phase_commands::{PhasedCommand, named_phase};
+use crate::cli::flag::bound_and;
 use crate::cluster::addons;
 use crate::config::{Kind, Sources};
 use crate::io::host::paths;
@@ -86,16 +87,27 @@ pub fn command() -> Command {
     PhasedCommand {
         path: "init",
         about: "Make this host the first control-plane node of a new cluster",
-        flags: BINDINGS
-            .iter()
-            .map(|binding| binding.0)
-            .chain([UPLOAD_CERTS, SKIP_KEY_PRINT, SKIP_TOKEN_PRINT])
-            .collect(),
+        flags: bound_and(BINDINGS, &[UPLOAD_CERTS, SKIP_KEY_PRINT, SKIP_TOKEN_PRINT]),
         flags_of_phase,
-        example_of_phase: |path| match path { "upload-certs" => "--upload-certs --config cluster.yaml", _ => "--config cluster.yaml" },
+        example_of_phase: |path| match path {
+            "upload-certs" => "--upload-certs --config cluster.yaml",
+            _ => "--config cluster.yaml",
+        },
         operands: None,
     }
-    .build(&init::workflow()).example("Create a cluster with CoreDNS and kube-proxy", "init --pod-network-cidr 10.244.0.0/16 --addons coredns,kube-proxy").example("Create one that more control-plane nodes can join", "init --control-plane-endpoint api.example.com:6443 --upload-certs --addons coredns,kube-proxy").example("See what a configuration file would do, without changing anything", "init --config cluster.yaml --dry-run")
+    .build(&init::workflow())
+    .example(
+        "Create a cluster with CoreDNS and kube-proxy",
+        "init --pod-network-cidr 10.244.0.0/16 --addons coredns,kube-proxy",
+    )
+    .example(
+        "Create one that more control-plane nodes can join",
+        "init --control-plane-endpoint api.example.com:6443 --upload-certs --addons coredns,kube-proxy",
+    )
+    .example(
+        "See what a configuration file would do, without changing anything",
+        "init --config cluster.yaml --dry-run",
+    )
 }
 
 fn flags_of_phase(path: &str) -> Vec<Flag> {
@@ -199,7 +211,7 @@ async fn run_phases(
     };
     let file = is_all_in_file(invocation).then(|| invocation.config_file());
     let input = init::prepare(&host, &selection, config, options, stage, file.as_deref()).await?;
-    init::workflow().run(&Context::new(host, selection, input)).await
+    init::workflow().run(&Context::with_selection(&host, selection, input)).await
 }
 
 fn is_all_in_file(invocation: &Invocation) -> bool {

@@ -1,11 +1,9 @@
 //! `node`.
 
-mod drain;
-mod remove;
-mod status;
-mod uncordon;
-
-use std::path::Path;
+pub mod drain;
+pub mod remove;
+pub mod status;
+pub mod uncordon;
 
 use anyhow::Result;
 use clap::Command;
@@ -14,15 +12,9 @@ use super::Invocation;
 use super::flag::{Flag, group};
 use crate::cluster::nodes;
 use crate::config::Duration;
-use crate::io::host::paths;
 use crate::phases::maintenance::{self, Maintenance};
 use crate::report::error::{Code, Failure};
-use crate::workflow::{Context, Selection, Workflow};
-
-pub use drain::run as drain;
-pub use remove::run as remove;
-pub use status::run as status;
-pub use uncordon::run as uncordon;
+use crate::workflow::{Context, Workflow};
 
 const DELETE_EMPTY_DIR_DATA: Flag = Flag::switch(
     "delete-emptydir-data",
@@ -51,7 +43,7 @@ async fn maintain(invocation: &Invocation, workflow: Workflow<Maintenance>) -> R
     let name = node_name(invocation)?;
     let limit = invocation.arguments.parsed(TIMEOUT)?.unwrap_or(USUAL_LIMIT);
     let kubelet = invocation.arguments.parsed(KUBELET_VERSION)?;
-    let host = invocation.host_or_dry_run(Path::new(paths::PKI))?;
+    let host = invocation.host_or_dry_run()?;
     let input = Maintenance {
         name,
         cluster: maintenance::connect(&host, invocation.kubeconfig()).await?,
@@ -59,7 +51,7 @@ async fn maintain(invocation: &Invocation, workflow: Workflow<Maintenance>) -> R
         allowed_losses: allowed_losses(invocation),
         kubelet,
     };
-    workflow.run(&Context::new(host, Selection::default(), input)).await
+    workflow.run(&Context::new(&host, input)).await
 }
 
 /// Also as `kubectl get -o name` prints it.

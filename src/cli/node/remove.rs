@@ -1,7 +1,5 @@
 //! `node remove`.
 
-use std::path::Path;
-
 use anyhow::Result;
 use clap::Command;
 
@@ -11,10 +9,9 @@ use crate::cli::flag::{Flag, operands};
 use crate::cli::flags::{DRY_RUN, KUBECONFIG, YES};
 use crate::cli::help::Examples;
 use crate::cli::phase_commands::whole_command;
-use crate::io::host::paths;
 use crate::node;
 use crate::phases::remove_node::{self, Connections, RemoveNode};
-use crate::workflow::{self, Context, Selection, Session};
+use crate::workflow::{self, Context, Session};
 
 const ALLOW_ENDPOINT_LOSS: Flag = Flag::switch(
     "allow-endpoint-loss",
@@ -50,7 +47,7 @@ pub fn command() -> Command {
 pub async fn run(invocation: &Invocation) -> Result<()> {
     let name = node_name(invocation)?;
     let drain_limit = invocation.arguments.parsed(DRAIN_TIMEOUT)?.unwrap_or(USUAL_LIMIT);
-    let host = invocation.host_or_dry_run(Path::new(paths::PKI))?;
+    let host = invocation.host_or_dry_run()?;
     node::require_control_plane(&host, "run this as root on one that stays in the cluster")?;
     let work = async |_: &Session| {
         let Connections { cluster, etcd, endpoint } =
@@ -68,7 +65,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
             etcd,
             found: Default::default(),
         };
-        remove_node::workflow().run(&Context::new(host.clone(), Selection::default(), input)).await
+        remove_node::workflow().run(&Context::new(&host, input)).await
     };
     Session::run(&host, workflow::Command::RemoveNode, None, work).await
 }

@@ -8,15 +8,16 @@ use super::{
     ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, resolve, version_operand,
 };
 use crate::cli::Invocation;
-use crate::cli::configuration::Binding;
+use crate::cli::flag::Binding;
 use crate::cli::flag::Flag;
+use crate::cli::flag::bound_and;
 use crate::cli::flags::{DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, SKIP_PHASES, YES};
 use crate::cli::help::Examples;
 use crate::cli::phase_commands::{PhasedCommand, named_phase};
 use crate::cluster::versions::skew::Allowed;
 use crate::config::Kind;
 use crate::node::requested_version;
-use crate::phases::upgrade::{self, Options, Request};
+use crate::phases::upgrade::{self, Options};
 use crate::report::error::{Code, Failure};
 
 const FORCE: Flag =
@@ -43,11 +44,7 @@ pub fn command() -> Command {
     PhasedCommand {
         path: "upgrade apply",
         about: "Upgrade the first control-plane node and the cluster's configuration",
-        flags: BINDINGS
-            .iter()
-            .map(|binding| binding.0)
-            .chain([ALLOW_SKEW, KUBECONFIG, YES])
-            .collect(),
+        flags: bound_and(BINDINGS, &[ALLOW_SKEW, KUBECONFIG, YES]),
         flags_of_phase: |path| match path {
             "preflight" => [
                 flags_of_phase(path),
@@ -66,16 +63,12 @@ pub fn command() -> Command {
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
     let settings = resolve::settings(invocation, BINDINGS, "apply")?;
-    let (apply, timeouts) = (settings.apply, settings.timeouts);
+    let apply = settings.apply;
     let phase = named_phase(&invocation.arguments);
+    let needs_version = matches!(phase.as_deref(), None | Some("preflight" | "control-plane"));
     let version = match &apply.kubernetes_version {
         Some(request) => Some(requested_version::exact(&invocation.host, request).await?),
-        None if phase
-            .as_deref()
-            .is_some_and(|phase| !["preflight", "control-plane"].contains(&phase)) =>
-        {
-            None
-        }
+        None if !needs_version => None,
         None => bail!(
             Failure::new(Code::Usage, "name the version to upgrade to")
                 .next_step(format!("`{} upgrade plan` offers some", invocation.program))
@@ -96,15 +89,12 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         pull_policy: apply.image_pull_policy,
         pull_serially: apply.image_pull_serial,
         diff_context: settings.diff.context_lines,
-    };
-    let request = Request {
         version,
-        options,
         print_config: apply.print_config,
-        kubeconfig: invocation.kubeconfig(),
-        patches: apply.patches.directory,
-        timeouts,
+        kubeconfig: invocation.arguments.path(KUBECONFIG),
+        patches_directory: apply.patches.directory,
+        timeouts: settings.timeouts,
     };
-    run::phases(invocation, upgrade::apply_workflow(), &apply.skip_phases, apply.dry_run, request)
+    run::phases(invocation, upgrade::apply_workflow(), &apply.skip_phases, apply.dry_run, options)
         .await
 }

@@ -6,13 +6,14 @@ use clap::Command;
 use super::run::{self, RENEWAL, flags_of_phase};
 use super::{ETCD_UPGRADE, resolve};
 use crate::cli::Invocation;
-use crate::cli::configuration::Binding;
+use crate::cli::flag::Binding;
+use crate::cli::flag::bound_and;
 use crate::cli::flags::{DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, SKIP_PHASES};
 use crate::cli::help::Examples;
 use crate::cli::phase_commands::PhasedCommand;
 use crate::cluster::versions::skew::Allowed;
 use crate::config::Kind;
-use crate::phases::upgrade::{self, Options, Request};
+use crate::phases::upgrade::{self, Options};
 
 const BINDINGS: &[Binding] = &[
     (DRY_RUN, Kind::Upgrade, "node.dryRun"),
@@ -27,7 +28,7 @@ pub fn command() -> Command {
     PhasedCommand {
         path: "upgrade node",
         about: "Upgrade this worker or further control-plane node to the cluster's version",
-        flags: BINDINGS.iter().map(|binding| binding.0).chain([KUBECONFIG]).collect(),
+        flags: bound_and(BINDINGS, &[KUBECONFIG]),
         flags_of_phase,
         example_of_phase: |_| "",
         operands: None,
@@ -38,7 +39,7 @@ pub fn command() -> Command {
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
     let settings = resolve::settings(invocation, BINDINGS, "node")?;
-    let (node, timeouts) = (settings.node, settings.timeouts);
+    let node = settings.node;
     let options = Options {
         program: invocation.program,
         leads: false,
@@ -51,15 +52,12 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         pull_policy: node.image_pull_policy,
         pull_serially: node.image_pull_serial,
         diff_context: settings.diff.context_lines,
-    };
-    let request = Request {
         version: None,
-        options,
         print_config: false,
-        kubeconfig: invocation.kubeconfig(),
-        patches: node.patches.directory,
-        timeouts,
+        kubeconfig: invocation.arguments.path(KUBECONFIG),
+        patches_directory: node.patches.directory,
+        timeouts: settings.timeouts,
     };
-    run::phases(invocation, upgrade::node_workflow(), &node.skip_phases, node.dry_run, request)
+    run::phases(invocation, upgrade::node_workflow(), &node.skip_phases, node.dry_run, options)
         .await
 }

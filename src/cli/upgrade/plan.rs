@@ -5,7 +5,7 @@ use clap::Command;
 
 use super::resolve;
 use super::{ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, version_operand};
-use crate::cli::configuration::Binding;
+use crate::cli::flag::Binding;
 use crate::cli::flags::{
     ALLOW_UNKNOWN_FIELDS, CONFIG, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES,
 };
@@ -29,8 +29,7 @@ const BINDINGS: &[Binding] = &[
 
 pub fn command() -> Command {
     let about = "Show the versions you can upgrade to, what would change, and the commands to run";
-    let bound = BINDINGS.iter().map(|binding| binding.0);
-    let flags: Vec<_> = bound.chain([CONFIG, ALLOW_UNKNOWN_FIELDS, KUBECONFIG]).collect();
+    let flags = flag::bound_and(BINDINGS, &[CONFIG, ALLOW_UNKNOWN_FIELDS, KUBECONFIG]);
     flag::command("plan", about, &flags)
         .args(output::FLAGS)
         .arg(version_operand())

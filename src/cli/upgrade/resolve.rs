@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::cli::Invocation;
-use crate::cli::configuration::Binding;
+use crate::cli::flag::Binding;
 use crate::config::{Kind, UpgradeConfiguration};
 
 /// `section` is the part of UpgradeConfiguration that the VERSION argument goes to.

@@ -11,7 +11,7 @@ use crate::cli::flags::{IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES};
 use crate::cli::phase_commands::named_phase;
 use crate::io::host::paths;
 use crate::node::record::ChangeKind;
-use crate::phases::upgrade::{self, Request, Upgrade};
+use crate::phases::upgrade::{self, Options, Upgrade};
 use crate::workflow::{Command, Context, Session, Workflow};
 
 pub const RENEWAL: Flag =
@@ -31,7 +31,7 @@ pub async fn phases(
     workflow: Workflow<Upgrade>,
     skipped: &[String],
     is_dry_run: bool,
-    request: Request<'_>,
+    options: Options,
 ) -> Result<()> {
     let selection = workflow.select(named_phase(&invocation.arguments).as_deref(), skipped)?;
     let host = invocation.host_to_change(
@@ -40,8 +40,8 @@ pub async fn phases(
         Path::new(paths::PKI),
     )?;
     let work = async |session: &Session| {
-        let input = upgrade::prepare(&host, session, &selection, request).await?;
-        workflow.run(&Context::new(host.clone(), selection, input)).await
+        let input = upgrade::prepare(&host, session, &selection, options).await?;
+        workflow.run(&Context::with_selection(&host, selection, input)).await
     };
     Session::run(&host, Command::Change(ChangeKind::Upgrade), invocation.kubeconfig(), work).await
 }

@@ -19,8 +19,8 @@ const RENEW: &str = "run `kubestrap certs renew all --restart`";
 const REJOIN: &str = "run `kubestrap token create --print-join-command` on a control-plane node, and its result here; no reset is needed";
 
 pub async fn expiry(context: &Context) -> Result<()> {
-    let (cluster, is_control_plane) =
-        (&context.input.config.cluster, context.input.is_control_plane);
+    let cluster = &context.input.config.cluster;
+    let is_control_plane = context.input.is_control_plane;
     let keys = KeyPool::new(cluster.key_algorithm());
     let pki = Pki::new(&context.host, cluster, &keys);
     let directory = Path::new(paths::KUBERNETES);

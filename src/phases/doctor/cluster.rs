@@ -93,8 +93,8 @@ async fn endpoint(context: &Context) -> Result<()> {
 }
 
 async fn versions_and_readiness(context: &Context, cluster: &Cluster) -> Result<()> {
-    let (survey, stored) =
-        (Survey::take(cluster).await?, context.input.config.cluster.kubernetes_version.upstream());
+    let survey = Survey::take(cluster).await?;
+    let stored = context.input.config.cluster.kubernetes_version.upstream();
     let down = survey.nodes.iter().filter(|it| !it.is_ready && it.name != context.node_name());
     if let Some(names) = some_of(down.map(|it| it.name.as_str())) {
         context.fails("Node", format!("these nodes are not Ready: {names}"), "run `kubestrap doctor` there; for one that is gone for good, run `kubestrap node remove NAME`");
@@ -195,8 +195,8 @@ pub async fn drift(context: &Context) -> Result<()> {
         return Ok(());
     }
     for change in &changes.manifests {
-        let (component, edits) =
-            (change.component, [&change.edits[..], &change.conflicts].concat());
+        let component = change.component;
+        let edits = [&change.edits[..], &change.conflicts].concat();
         if change.is_needed() {
             context.drifts(
                 "Drift",

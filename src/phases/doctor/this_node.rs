@@ -40,8 +40,8 @@ pub async fn host(context: &Context) -> Result<()> {
 }
 
 fn disks(context: &Context) -> Result<()> {
-    let (host, etcd) =
-        (&context.host, static_pods::read(&context.host, Component::Etcd).ok().flatten());
+    let host = &context.host;
+    let etcd = static_pods::read(&context.host, Component::Etcd).ok().flatten();
     let of_etcd = etcd.as_ref().and_then(static_pods::data_directory);
     for directory in of_etcd.into_iter().chain([paths::KUBELET, paths::KUBERNETES]).map(Path::new) {
         let space = host.space(directory)?;

@@ -29,6 +29,13 @@ pub fn phase() -> Phase<Init> {
     Phase::group("addon", "Install the addons that `addons` lists", phases)
 }
 
+pub fn phase_of(addon: &Addon) -> String {
+    match addon {
+        Addon::Manifests { .. } => "addon/manifests".to_owned(),
+        built_in => format!("addon/{built_in}"),
+    }
+}
+
 fn built_in(addon: &'static Addon, about: &'static str) -> Phase<Init> {
     Phase::new(addon.name(), about, async move |context: &Context<Init>| {
         install(context, addon).await

@@ -51,7 +51,7 @@ impl Mismatch {
             };
             steps.push(step);
         }
-        steps.extend(self.addon_phases.iter().map(|name| phase(&format!("addon {name}"))));
+        steps.extend(self.addon_phases.iter().map(|name| phase(name)));
         let first_of_each =
             steps.iter().enumerate().filter(|(at, step)| !steps[..*at].contains(step));
         first_of_each.map(|(_, step)| step.as_str()).collect::<Vec<_>>().join("\n")

@@ -28,8 +28,8 @@ pub fn kubeconfigs() -> Phase<Init> {
         let ensure = async move |context: &Context<Init>| {
             prepare_keys(context);
             let Init { config, options, .. } = &context.input;
-            let (directory, local) =
-                (&options.kubeconfig_directory, &config.init.local_api_endpoint);
+            let directory = &options.kubeconfig_directory;
+            let local = &config.init.local_api_endpoint;
             context.pki().ensure_kubeconfig(file, directory, context.node_name(), local).await
         };
         Phase::new(file.name(), kubeconfig_about(file), ensure)

@@ -63,32 +63,10 @@ pub struct Init {
     pub(super) join_token: RefCell<Option<Token>>,
     /// The key for the join command, once upload-certs has settled it.
     pub(super) certificate_key: RefCell<Option<CertificateKey>>,
-    cluster: OnceCell<Cluster>,
+    pub(super) cluster: OnceCell<Cluster>,
 }
 
 impl Init {
-    pub fn new(
-        config: InitConfig,
-        options: Options,
-        stage: Stage,
-        patches: Patches,
-        manifests: Vec<Manifests>,
-    ) -> Self {
-        let keys = KeyPool::new(config.cluster.key_algorithm());
-        Self {
-            config,
-            options,
-            stage,
-            patches,
-            manifests,
-            keys,
-            backup: Backup::for_phase(),
-            join_token: RefCell::default(),
-            certificate_key: RefCell::default(),
-            cluster: OnceCell::new(),
-        }
-    }
-
     pub fn is_finished(&self) -> bool {
         self.stage == Stage::Finished
     }

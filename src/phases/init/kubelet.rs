@@ -53,8 +53,8 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
         host.stop_service(kubelet::UNIT).await?;
         host.remove(&own_copy)?;
     }
-    let (document, address) =
-        (kubelet::cluster_configuration(config), config.init.local_api_endpoint.advertise_address);
+    let document = kubelet::cluster_configuration(config);
+    let address = config.init.local_api_endpoint.advertise_address;
     let node =
         node::with_node_ip(host, &config.init.node_registration, &config.cluster, Some(address))
             .await?;
@@ -81,8 +81,8 @@ async fn write_and_restart(context: &Context<Init>) -> Result<()> {
 
 /// Where kubelet.conf is to point in the end, and this node's own API server.
 fn servers(context: &Context<Init>) -> (String, String) {
-    let (cluster, local) =
-        (&context.input.config.cluster, &context.input.config.init.local_api_endpoint);
+    let cluster = &context.input.config.cluster;
+    let local = &context.input.config.init.local_api_endpoint;
     (KubeconfigFile::Kubelet.server(cluster, local), local.endpoint().url())
 }
 

@@ -69,8 +69,8 @@ async fn write(context: &Context<Init>, component: Component) -> Result<()> {
 /// An etcd started without its data would give a cluster that is in use an empty store.
 fn refuse_to_start_empty(context: &Context<Init>) -> Result<()> {
     let Some(etcd) = context.input.config.cluster.etcd.local() else { return Ok(()) };
-    let (host, live) =
-        (&context.host, static_pods::read(&context.host, Component::Etcd).ok().flatten());
+    let host = &context.host;
+    let live = static_pods::read(&context.host, Component::Etcd).ok().flatten();
     let has_data = |directory: &Path| host.exists(directory.join("member"));
     let had_data = live
         .as_ref()

@@ -18,8 +18,9 @@ pub fn phase() -> Phase<Init> {
 async fn run(context: &Context<Init>) -> Result<()> {
     let Init { config, patches, stage, options, .. } = &context.input;
     let InitConfig { init, cluster, .. } = config;
-    let (host, node, expected_state) =
-        (&context.host, &init.node_registration, stage.expected_state());
+    let host = &context.host;
+    let node = &init.node_registration;
+    let expected_state = stage.expected_state();
     certs::prepare_keys(context);
 
     let mut checks = Checks::new(host, &node.ignore_preflight_errors);

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::addon::phase_of;
 use super::{Init, Options, repeat};
 use crate::cluster::addons::manifests;
 use crate::components::patches::Patches;
@@ -9,6 +10,8 @@ use crate::config::{Addon, InitConfig};
 use crate::io::host::Host;
 use crate::node::record::Record;
 use crate::phases::Stage;
+use crate::pki::KeyPool;
+use crate::rollout::Backup;
 use crate::workflow::Selection;
 
 /// Reads the patches and the addons' manifests, and refuses to repeat an init with other settings.
@@ -35,16 +38,20 @@ pub async fn prepare(
             loaded.push(manifests::load(host, addon)?);
         }
     }
-    let mut init = Init::new(config, options, stage, patches, loaded);
+    let mut init = Init {
+        keys: KeyPool::new(config.cluster.key_algorithm()),
+        config,
+        options,
+        stage,
+        patches,
+        manifests: loaded,
+        backup: Backup::for_phase(),
+        join_token: Default::default(),
+        certificate_key: Default::default(),
+        cluster: Default::default(),
+    };
     if selection.is_whole() {
         (init.stage, init.options.config_source) = repeat::check(&reader, &init, file).await?;
     }
     Ok(init)
-}
-
-fn phase_of(addon: &Addon) -> String {
-    match addon {
-        Addon::Manifests { .. } => "addon/manifests".to_owned(),
-        built_in => format!("addon/{built_in}"),
-    }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
+use super::addon::phase_of;
 use super::advice::Mismatch;
 use super::{ConfigSource, Init};
 use crate::cluster::addons::manifests::Manifests;
@@ -12,7 +13,7 @@ use crate::cluster::addons::{StoredAddon, kube_proxy};
 use crate::cluster::{access, stored_config};
 use crate::components::component_config::without_fillers;
 use crate::components::kubelet;
-use crate::config::{Addon, Arg, Document, InitConfig, Kind, Sources};
+use crate::config::{Arg, Document, InitConfig, Kind, Sources};
 use crate::io::host::Host;
 use crate::node;
 use crate::node::record::Record;
@@ -198,10 +199,7 @@ fn compare_addons(
             Some(_) => continue,
         };
         lines.push(format!("addons: {addon} {problem}"));
-        mismatch.addon_phases.push(
-            if matches!(addon, Addon::Manifests { .. }) { "manifests" } else { addon.name() }
-                .to_owned(),
-        );
+        mismatch.addon_phases.push(phase_of(addon).replace('/', " "));
     }
     let is_unlisted = |name: &String| {
         wanted.cluster.addons.is_some() && listed.iter().all(|it| it.name() != name)

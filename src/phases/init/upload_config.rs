@@ -53,8 +53,8 @@ async fn refuse_to_guess(context: &Context<Init>) -> Result<()> {
     {
         return Ok(());
     }
-    let (defaults, baseline) =
-        (kubelet::cluster_configuration(config), Record::load(host)?.kubelet_baseline(Vec::new()));
+    let defaults = kubelet::cluster_configuration(config);
+    let baseline = Record::load(host)?.kubelet_baseline(Vec::new());
     let change = SettingsChange::plan(host, &defaults, &config.cluster, patches, &baseline).await?;
     let mut lines: Vec<_> = change.differences.iter().map(ToString::to_string).collect();
     if baseline.document.is_none() {

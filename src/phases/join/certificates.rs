@@ -48,8 +48,8 @@ pub async fn check(context: &Context<Join>, checks: &mut Checks<'_>) -> Result<(
             let arriving = coming.iter().find(|it| it.0.path == path).map(|it| it.1.clone());
             arriving.or_else(|| host.read(path).ok()?)
         };
-        let (pki, directory) =
-            (Pki::new(host, cluster, context.keys(cluster)), Path::new(paths::KUBERNETES));
+        let pki = Pki::new(host, cluster, context.keys(cluster));
+        let directory = Path::new(paths::KUBERNETES);
         checks.external_faults(pki.external_faults(
             directory,
             context.node_name(),

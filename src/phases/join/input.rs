@@ -15,6 +15,7 @@ use crate::config::release::FeatureGate;
 use crate::config::{ApiEndpoint, ClusterConfiguration, JoinConfiguration};
 use crate::io::host::paths;
 use crate::io::kube::{Cluster, Kubeconfig};
+use crate::node::Role;
 use crate::node::record::{InProgress, Record};
 use crate::phases::Stage;
 use crate::pki::{Certificate, KeyPool};
@@ -26,11 +27,11 @@ pub struct Join {
     pub config: JoinConfiguration,
     pub stage: Stage,
     pub patches: Patches,
-    discovery_timeout_was_set: bool,
+    pub(super) discovery_timeout_was_set: bool,
     pub(super) keys: KeyPool,
     pub(super) backup: Backup,
-    access: OnceCell<Access>,
-    settings: OnceCell<Settings>,
+    pub(super) access: OnceCell<Access>,
+    pub(super) settings: OnceCell<Settings>,
 }
 
 /// The way into the cluster.
@@ -47,24 +48,8 @@ pub(super) struct Settings {
     pub kubelet: Map<String, Value>,
 }
 
-impl Join {
-    pub fn new(
-        config: JoinConfiguration,
-        stage: Stage,
-        patches: Patches,
-        discovery_timeout_was_set: bool,
-    ) -> Self {
-        Self {
-            config,
-            stage,
-            patches,
-            discovery_timeout_was_set,
-            keys: KeyPool::new(Default::default()),
-            backup: Backup::for_phase(),
-            access: OnceCell::new(),
-            settings: OnceCell::new(),
-        }
-    }
+pub(super) fn role_in_words(role: Role) -> &'static str {
+    if role == Role::Worker { "worker" } else { "control-plane node" }
 }
 
 impl Context<Join> {
@@ -74,10 +59,6 @@ impl Context<Join> {
 
     pub(super) fn is_control_plane(&self) -> bool {
         self.input.config.control_plane.is_some()
-    }
-
-    pub(super) fn role(&self) -> &'static str {
-        if self.is_control_plane() { "control-plane node" } else { "worker" }
     }
 
     pub(super) fn local_endpoint(&self) -> Result<&ApiEndpoint> {

@@ -33,8 +33,8 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
             None => kubelet::restart(host).await,
         };
     }
-    let (Settings { cluster, kubelet: document }, ca) =
-        (context.settings().await?, context.cluster_ca().await?);
+    let Settings { cluster, kubelet: document } = context.settings().await?;
+    let ca = context.cluster_ca().await?;
     if !context.selection.runs("preflight") {
         preflight::guard_membership(context).await?;
     }

@@ -103,7 +103,7 @@ pub struct JoinResult {
 
 impl CommandResult for JoinResult {
     fn text(&self) -> Option<String> {
-        let role = if self.role == Role::Worker { "worker" } else { "control-plane node" };
+        let role = input::role_in_words(self.role);
         // Scripts look for the first words of this line.
         self.has_joined
             .then(|| format!("This node has joined the cluster as {role} {}.", self.node))

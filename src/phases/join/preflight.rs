@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::input::role_in_words;
 use super::input::{Access, Settings};
 use super::{Join, certificates, name};
 use crate::cluster::addons::kube_proxy;
@@ -13,6 +14,7 @@ use crate::components::static_pods::{self, NodeFacts};
 use crate::config::Arg;
 use crate::io::host::paths;
 use crate::node;
+use crate::node::Role;
 use crate::node::preflight::{self, Checks, ExpectedState};
 use crate::node::record::Record;
 use crate::phases::Stage;
@@ -22,7 +24,8 @@ use crate::workflow::Context;
 pub async fn run(context: &Context<Join>) -> Result<()> {
     let Join { config, patches, stage, .. } = &context.input;
     let (host, registration) = (&context.host, &config.node_registration);
-    context.events.step(format!("{} is to join as a {}", registration.name, context.role()));
+    let role = role_in_words(Role::of(context.is_control_plane()));
+    context.events.step(format!("{} is to join as a {role}", registration.name));
 
     certificates::prepare_keys(context);
     let mut checks = Checks::new(host, &registration.ignore_preflight_errors);
@@ -114,8 +117,8 @@ pub async fn guard_membership(context: &Context<Join>) -> Result<()> {
 
 /// A second join changes nothing, so it must not seem to have applied other settings.
 fn refuse_other_settings(context: &Context<Join>) -> Result<()> {
-    let (Join { config, patches, .. }, stored) =
-        (&context.input, kubelet::stored_node(&context.host)?);
+    let Join { config, patches, .. } = &context.input;
+    let stored = kubelet::stored_node(&context.host)?;
     let wanted = &config.node_registration;
     let is_new = |arg: &&Arg| {
         !kubelet::DERIVED_FLAGS.contains(&arg.name.as_str()) && !stored.extra_args.0.contains(arg)

@@ -9,6 +9,8 @@ use crate::io::host::{Host, paths};
 use crate::node::record::Record;
 use crate::node::{self, settings};
 use crate::phases::Stage;
+use crate::pki::KeyPool;
+use crate::rollout::Backup;
 
 /// What the node's files say about this join.
 pub struct Situation {
@@ -49,7 +51,15 @@ impl Situation {
             None if self.keeps_settings() => Record::load(host)?.patches,
             directory => Patches::load(host, directory.as_deref())?,
         };
-        let timeout_was_set = sources.get(Kind::Join, "timeouts.discovery").is_some();
-        Ok(Join::new(config, self.stage, patches, timeout_was_set))
+        Ok(Join {
+            config,
+            stage: self.stage,
+            patches,
+            discovery_timeout_was_set: sources.get(Kind::Join, "timeouts.discovery").is_some(),
+            keys: KeyPool::new(Default::default()),
+            backup: Backup::for_phase(),
+            access: Default::default(),
+            settings: Default::default(),
+        })
     }
 }

@@ -16,30 +16,19 @@ use crate::phases::reconfigure::NodeChanges;
 use crate::pki::Certificate;
 use crate::report::error::Report;
 
-#[derive(Default)]
-pub struct InCluster {
-    cluster: Option<ClusterStatus>,
-    registration: Option<Registration>,
-    drift: Option<Drift>,
-    problems: Vec<String>,
-}
-
-pub async fn observe(host: &Host, name: &str, is_node: bool, timeout: Duration) -> InCluster {
-    let mut found = InCluster::default();
-    if !is_node {
-        return found;
+pub async fn observe(host: &Host, status: &mut NodeStatus, timeout: Duration) {
+    if status.role.is_none() {
+        return;
     }
-    found.cluster = Some(from_files(host));
-    if let Err(error) = within(timeout, found.ask(host, name)).await {
-        let has_answered = found.cluster.as_ref().is_some_and(|it| it.answers);
-        let what = if has_answered {
+    status.cluster = Some(from_files(host));
+    if let Err(error) = within(timeout, ask(host, status)).await {
+        let what = if status.cluster.as_ref().is_some_and(|it| it.answers) {
             "cannot compare this node with the cluster"
         } else {
             "cannot read the cluster's configuration"
         };
-        found.problems.push(format!("{what}: {}", Report::from(&error).message));
+        status.problems.push(format!("{what}: {}", Report::from(&error).message));
     }
-    found
 }
 
 fn from_files(host: &Host) -> ClusterStatus {
@@ -55,37 +44,28 @@ fn from_files(host: &Host) -> ClusterStatus {
     }
 }
 
-impl InCluster {
-    /// Keeps each answer as it comes, since the time may run out before the last.
-    async fn ask(&mut self, host: &Host, name: &str) -> Result<()> {
-        let LiveConfig { cluster: api, config, .. } =
-            LiveConfig::ask(host, None, &Timeouts::default()).await?;
-        if let Some(cluster) = &mut self.cluster {
-            cluster.answers = true;
-            cluster.name = Some(config.cluster.cluster_name.clone());
-            cluster.kubernetes_version = Some(config.cluster.kubernetes_version.clone());
-        }
-        self.registration = api.get::<Node>("", name).await?.map(registration);
-        match &self.registration {
-            None => self.problems.push(format!("the cluster has no Node {name}")),
-            Some(it) if !it.ready => self.problems.push(format!("Node {name} is not Ready")),
-            Some(_) => {}
-        }
-        if Release::of(&config.cluster.kubernetes_version).is_ok()
-            && let Some(changes) = NodeChanges::drift(host, &api, &config).await?
-        {
-            self.drift =
-                Some(Drift { changes: changes.summary(), hand_edits: changes.hand_edits() });
-        }
-        Ok(())
+/// Keeps each answer as it comes, since the time may run out before the last.
+async fn ask(host: &Host, status: &mut NodeStatus) -> Result<()> {
+    let name = &status.node;
+    let LiveConfig { cluster: api, config, .. } =
+        LiveConfig::ask(host, None, &Timeouts::default()).await?;
+    if let Some(cluster) = &mut status.cluster {
+        cluster.answers = true;
+        cluster.name = Some(config.cluster.cluster_name.clone());
+        cluster.kubernetes_version = Some(config.cluster.kubernetes_version.clone());
     }
-
-    pub fn add_to(self, status: &mut NodeStatus) {
-        status.cluster = self.cluster;
-        status.registration = self.registration;
-        status.drift = self.drift;
-        status.problems.extend(self.problems);
+    status.registration = api.get::<Node>("", name).await?.map(registration);
+    match &status.registration {
+        None => status.problems.push(format!("the cluster has no Node {name}")),
+        Some(it) if !it.ready => status.problems.push(format!("Node {name} is not Ready")),
+        Some(_) => {}
     }
+    if Release::of(&config.cluster.kubernetes_version).is_ok()
+        && let Some(changes) = NodeChanges::drift(host, &api, &config).await?
+    {
+        status.drift = Some(Drift { changes: changes.summary(), hand_edits: changes.hand_edits() });
+    }
+    Ok(())
 }
 
 fn registration(node: Node) -> Registration {

@@ -40,16 +40,15 @@ pub async fn observe(host: &Host, timeout: Duration) -> Result<NodeStatus> {
     status.addresses = own.map(|it| it.address).collect();
 
     let is_node = status.role.is_some();
-    let in_cluster;
-    (status.runtime, status.kubelet, status.components, in_cluster) = tokio::join!(
+    (status.runtime, status.kubelet, status.components, ()) = tokio::join!(
         programs::runtime(host, timeout),
         programs::kubelet(host, is_node, timeout),
         programs::components(host, timeout),
-        cluster::observe(host, &status.node, is_node, timeout),
+        cluster::observe(host, &mut status, timeout),
     );
+    // The programs' problems come first, since they may be why the cluster does not answer.
     let programs = [&status.runtime, &status.kubelet].into_iter().chain(&status.components);
-    status.problems = programs.filter_map(|it| it.problem.clone()).collect();
-    in_cluster.add_to(&mut status);
+    status.problems.splice(..0, programs.filter_map(|it| it.problem.clone()));
 
     match certificates(host) {
         Ok(certificates) => status.certificates = certificates,

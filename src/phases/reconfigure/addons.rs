@@ -114,8 +114,8 @@ pub async fn plan(context: &Context, settings: &[Difference]) -> Result<Changes>
 }
 
 pub async fn apply(context: &Context) -> Result<()> {
-    let (Reconfigure { cluster, patches, manifests: files, .. }, target) =
-        (&context.input, context.target());
+    let Reconfigure { cluster, patches, manifests: files, .. } = &context.input;
+    let target = context.target();
     let changes = &context.plan().await?.addons;
     for addon in &changes.installs {
         let entry = match files.iter().find(|it| it.name() == addon.name()) {
@@ -149,8 +149,9 @@ pub async fn apply(context: &Context) -> Result<()> {
 }
 
 async fn remove(context: &Context, removal: &Removal) -> Result<()> {
-    let (host, Reconfigure { cluster, rollout, .. }, name) =
-        (&context.host, &context.input, &removal.entry.name);
+    let host = &context.host;
+    let Reconfigure { cluster, rollout, .. } = &context.input;
+    let name = &removal.entry.name;
     let backup = rollout.begin_without_steps(ChangeKind::Reconfigure)?;
     // They may hold what someone has edited, such as a Corefile.
     let copy = backup.directory().join(format!("addon-{name}.yaml"));

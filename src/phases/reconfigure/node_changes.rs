@@ -38,8 +38,8 @@ impl NodeChanges {
     ) -> Result<Self> {
         let (record, mut documents) = (Record::load(host)?, kubelets::earlier_settings(api).await?);
         documents.push(kubelet::cluster_configuration(stored).into());
-        let (wanted, baseline) =
-            (kubelet::cluster_configuration(target), record.kubelet_baseline(documents));
+        let wanted = kubelet::cluster_configuration(target);
+        let baseline = record.kubelet_baseline(documents);
         let kubelet =
             SettingsChange::plan(host, &wanted, &target.cluster, patches, &baseline).await?;
         if !node::is_control_plane(host) {

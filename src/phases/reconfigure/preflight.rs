@@ -10,6 +10,7 @@ use crate::node::health::{ComponentWatch, KubeletWatch};
 use crate::node::preflight::{self, Checks};
 use crate::node::record::Record;
 use crate::pki::{KeyPool, Pki};
+use crate::report::difference::Difference;
 use crate::report::error::{Code, Failure};
 use crate::rollout::etcd_guard::{self, Pulls};
 use crate::rollout::manifests;
@@ -19,8 +20,9 @@ const DIFF_CONTEXT: usize = 2;
 const RESTART_TIME: std::time::Duration = std::time::Duration::from_secs(30);
 
 pub async fn plan(context: &Context) -> Result<Plan> {
-    let (host, Reconfigure { stored, cluster, patches, .. }, target) =
-        (&context.host, &context.input, context.target());
+    let host = &context.host;
+    let Reconfigure { stored, cluster, patches, .. } = &context.input;
+    let target = context.target();
     let settings = rules::differences(stored, target)?;
     rules::check_fields(stored, target, &settings)?;
     let version = &stored.cluster.kubernetes_version;
@@ -56,10 +58,11 @@ pub async fn plan(context: &Context) -> Result<Plan> {
 }
 
 pub async fn run(context: &Context) -> Result<()> {
-    let (host, Reconfigure { ignored_checks, is_confirmed, .. }, target) =
-        (&context.host, &context.input, context.target());
-    let (registration, mut checks) =
-        (&target.init.node_registration, Checks::new(host, ignored_checks));
+    let host = &context.host;
+    let Reconfigure { ignored_checks, is_confirmed, .. } = &context.input;
+    let target = context.target();
+    let registration = &target.init.node_registration;
+    let mut checks = Checks::new(host, ignored_checks);
     checks.root();
     checks.finish()?;
     let plan = context.plan().await?;
@@ -109,13 +112,8 @@ async fn warn_of_overriding_flags(context: &Context, plan: &Plan) {
     let names: BTreeSet<_> =
         own.chain(context.host.kubelet_unit_flags().await).map(|it| it.name).collect();
     for name in names.iter().filter(|name| name.contains('-') && *name != "feature-gates") {
-        if let Some(field) = plan
-            .node
-            .kubelet
-            .differences
-            .iter()
-            .find(|it| spelling(&it.path).starts_with(&spelling(name)))
-        {
+        let is_its_field = |it: &&Difference| spelling(&it.path).starts_with(&spelling(name));
+        if let Some(field) = plan.node.kubelet.differences.iter().find(is_its_field) {
             context.events.warn("kubelet-flag-wins", format!("on this node the kubelet's --{name} overrides {}, so the new value is not tried here", field.path));
         }
     }
@@ -161,11 +159,10 @@ fn show(context: &Context, plan: &Plan) -> Result<bool> {
     for change in plan.node.needed() {
         context.events.output(manifests::unified_diff(change, DIFF_CONTEXT)?);
     }
-    for (field, effect) in rules::FOR_LATER
-        .iter()
-        .filter(|(field, _)| plan.settings.iter().any(|it| it.path == *field))
-    {
-        context.events.note(format!("{field} {effect}"));
+    for (field, effect) in rules::FOR_LATER {
+        if plan.settings.iter().any(|it| it.path == field) {
+            context.events.note(format!("{field} {effect}"));
+        }
     }
     Ok(!(cluster.is_empty() && node.is_empty()))
 }

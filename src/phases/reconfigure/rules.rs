@@ -71,7 +71,11 @@ pub fn differences(stored: &InitConfig, wanted: &InitConfig) -> Result<Vec<Diffe
 
 /// Whether `reconfigure` refuses to change the field at this path.
 pub fn is_fixed(path: &str) -> bool {
-    FIXED_FIELDS.iter().any(|(field, _)| path.starts_with(field))
+    why_fixed(path).is_some()
+}
+
+fn why_fixed(path: &str) -> Option<&'static str> {
+    FIXED_FIELDS.iter().find(|(field, _)| path.starts_with(field)).map(|(_, why)| *why)
 }
 
 pub fn check_fields(
@@ -82,12 +86,7 @@ pub fn check_fields(
     if stored.cluster.etcd.local().is_some() != wanted.cluster.etcd.local().is_some() {
         return refuse(vec![format!("etcd, between local and external: {DATA}")]);
     }
-    let reason = |it: &Difference| {
-        FIXED_FIELDS
-            .iter()
-            .find(|(field, _)| it.path.starts_with(field))
-            .map(|(_, why)| format!("{it}: {why}"))
-    };
+    let reason = |it: &Difference| why_fixed(&it.path).map(|why| format!("{it}: {why}"));
     refuse(differences.iter().filter_map(reason).collect())
 }
 

@@ -19,8 +19,8 @@ const CERTIFICATES: &str = "certificates";
 const CONTROL_PLANE: &str = "control-plane";
 
 pub async fn back_up(context: &Context) -> Result<()> {
-    let (plan, Reconfigure { rollout, is_control_plane, .. }) =
-        (context.plan().await?, &context.input);
+    let plan = context.plan().await?;
+    let Reconfigure { rollout, is_control_plane, .. } = &context.input;
     let steps = steps(context, plan)?;
     if steps.is_empty() && plan.settings.is_empty() && plan.addons.summary().is_empty() {
         return Ok(());

@@ -16,8 +16,8 @@ pub async fn replaced(context: &Context) -> Result<Vec<Renewable>> {
     let (mut replaced, mut faults) = (Vec::new(), Vec::new());
     for &what in chosen.iter().filter(|it| pki.is_external(it.authority())) {
         if is_replaced(context, what).await? {
-            let (name, local) =
-                (node::own_name(&context.host)?, node::api_endpoint(&context.host)?);
+            let name = node::own_name(&context.host)?;
+            let local = node::api_endpoint(&context.host)?;
             let local = local.unwrap_or_default();
             faults.extend(pki.fault_of_replacement(what, kubeconfig_directory, &name, &local)?);
             replaced.push(what);
@@ -35,8 +35,9 @@ pub async fn replaced(context: &Context) -> Result<Vec<Renewable>> {
 }
 
 async fn is_replaced(context: &Context, what: Renewable) -> Result<bool> {
-    let (host, pki, directory) =
-        (&context.host, context.pki(), &context.input.kubeconfig_directory);
+    let host = &context.host;
+    let pki = context.pki();
+    let directory = &context.input.kubeconfig_directory;
     if what == Renewable::KUBELET && kubelet::rotates_certificates(host)? {
         return pki.kubelets_certificate_was_replaced(directory);
     }

@@ -91,11 +91,7 @@ pub struct RenewResult {
     renewed: Vec<String>,
 }
 
-impl CommandResult for RenewResult {
-    fn text(&self) -> Option<String> {
-        None
-    }
-}
+impl CommandResult for RenewResult {}
 
 impl CommandInput for Renew {
     type Result = RenewResult;
@@ -128,8 +124,8 @@ fn report_renewed(context: &Context) {
 
 /// One that stays as it was is a failure if it was asked for by name, or is about to expire.
 fn fail_for_those_left(context: &Context) -> Result<()> {
-    let (pki, Renew { chosen, kubeconfig_directory: directory, progress, .. }) =
-        (context.pki(), &context.input);
+    let pki = context.pki();
+    let Renew { chosen, kubeconfig_directory: directory, progress, .. } = &context.input;
     let (progress, is_named) = (progress.borrow(), chosen.len() == 1);
     let is_left = |what: &&Renewable| {
         let is_tended = **what == Renewable::KUBELET
@@ -177,8 +173,9 @@ impl Context {
 }
 
 async fn preflight(context: &Context) -> Result<()> {
-    let (host, pki, Renew { cluster, chosen, kubeconfig_directory, restart, .. }) =
-        (&context.host, context.pki(), &context.input);
+    let host = &context.host;
+    let pki = context.pki();
+    let Renew { cluster, chosen, kubeconfig_directory, restart, .. } = &context.input;
     let present: Vec<_> = chosen
         .iter()
         .filter(|what| context.files(**what).iter().any(|file| host.exists(file)))
@@ -230,8 +227,9 @@ async fn preflight(context: &Context) -> Result<()> {
 }
 
 async fn renew(context: &Context) -> Result<()> {
-    let (pki, Renew { chosen, kubeconfig_directory: directory, restart, keys, progress, .. }) =
-        (context.pki(), &context.input);
+    let pki = context.pki();
+    let Renew { chosen, kubeconfig_directory: directory, restart, keys, progress, .. } =
+        &context.input;
     keys.prepare(chosen.len());
     let mut planned = Vec::new();
     for &what in chosen {

@@ -87,13 +87,7 @@ async fn is_out_of_service(context: &Context) -> Result<bool> {
     let had_expired =
         context.input.progress.borrow().renewed.iter().any(|it| *it != Renewable::KUBELET);
     let limit = if had_expired { Duration::ZERO } else { LONGEST_SILENCE };
-    let poll = async || {
-        Ok(if http.is_ready().await {
-            PollResult::Ready(())
-        } else {
-            PollResult::pending("it is not ready")
-        })
-    };
+    let poll = async || Ok(PollResult::ready_if(http.is_ready().await, "it is not ready"));
     match Wait::new(&context.events, "this node's API server", limit).until(poll).await {
         Err(error) if Report::from(&error).code == Code::Timeout => Ok(true),
         result => result.map(|()| false),

@@ -106,11 +106,7 @@ pub struct ResetResult {
     leftovers: Option<Vec<leftovers::Leftover>>,
 }
 
-impl CommandResult for ResetResult {
-    fn text(&self) -> Option<String> {
-        None
-    }
-}
+impl CommandResult for ResetResult {}
 
 impl CommandInput for Reset {
     type Result = ResetResult;

@@ -100,8 +100,8 @@ async fn find_directory(context: &Context) -> Result<Option<PathBuf>> {
     if manifest.is_none() && !has_certificate {
         return Ok(None);
     }
-    let (cluster, record) =
-        (cluster_configuration(context).await, Record::load(host).unwrap_or_default());
+    let cluster = cluster_configuration(context).await;
+    let record = Record::load(host).unwrap_or_default();
     let named = manifest.as_ref().and_then(static_pods::data_directory).map(PathBuf::from);
     Ok(match cluster.as_ref().map(|cluster| cluster.etcd.local()) {
         // An external etcd may run here too, even from a manifest like ours.

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use anyhow::Result;
 
 pub use plan::RestorePlan;
-pub use prepare::{Request, open, prepare};
+pub use prepare::{open, prepare};
 pub use result::RestoreResult;
 
 use crate::components::kubelet;
@@ -30,13 +30,18 @@ use crate::pki::{KeyPool, Pki, Renewable};
 use crate::rollout::{Backup, RAISE_QUOTA, Rollout};
 use crate::workflow::{CommandInput, Phase, Workflow};
 
+pub struct Options {
+    pub socket: Option<CriSocket>,
+    pub is_confirmed: bool,
+    pub assumes_members_stopped: bool,
+    pub ignored_checks: Vec<String>,
+}
+
 pub struct Restore {
     pub archive: Archive,
     pub plan: RestorePlan,
     pub socket: CriSocket,
-    pub is_confirmed: bool,
-    pub assumes_members_stopped: bool,
-    pub ignored_checks: Vec<String>,
+    pub options: Options,
     /// The first attempt's, if this is a later one.
     pub backup: Backup,
     pub interrupted_attempt: Option<Transaction>,
@@ -209,8 +214,9 @@ async fn write_files(context: &Context) -> Result<()> {
 }
 
 async fn start(context: &Context) -> Result<()> {
-    let (host, Restore { archive, plan, socket, .. }, timeouts) =
-        (&context.host, &context.input, Timeouts::default());
+    let host = &context.host;
+    let Restore { archive, plan, socket, .. } = &context.input;
+    let timeouts = Timeouts::default();
     context.input.rollout.run_phase("start").await?;
     // The node is whole from here on, so whatever else it needs must not be refused.
     context.input.rollout.commit()?;

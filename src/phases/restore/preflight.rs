@@ -15,8 +15,8 @@ const STOP_MEMBERS: &str = "on each of them, run `systemctl stop kubelet; pkill 
     which keeps its data. Then run this again";
 
 pub async fn run(context: &Context) -> Result<()> {
-    let (host, Restore { archive, plan, socket, ignored_checks, is_confirmed, .. }) =
-        (&context.host, &context.input);
+    let host = &context.host;
+    let Restore { archive, plan, socket, options, .. } = &context.input;
     let index = &archive.index;
     context
         .events
@@ -27,7 +27,7 @@ pub async fn run(context: &Context) -> Result<()> {
         cri_socket: socket.clone(),
         ..Default::default()
     };
-    let mut checks = Checks::new(host, ignored_checks);
+    let mut checks = Checks::new(host, &options.ignored_checks);
     checks.node(&registration, ExpectedState::Ours).await;
     checks.kubelet_starts(&registration, &plan.cluster, &plan.kubelet).await;
     checks.ports_of_control_plane(&plan.cluster, &plan.endpoint, ExpectedState::Ours);
@@ -49,7 +49,7 @@ pub async fn run(context: &Context) -> Result<()> {
     context.result().other_members = Some(members.iter().map(|it| it.handle()).collect());
     check_endpoint(context, &members, &mut checks)?;
     checks.finish()?;
-    if !context.input.assumes_members_stopped {
+    if !options.assumes_members_stopped {
         verdict.require("make sure on each of those machines that its etcd is stopped, or that it is switched off; then pass --assume-members-stopped")?;
     }
     let silent = others.iter().filter(|it| !matches!(it.probe, Probe::Stopped(_)));
@@ -69,20 +69,13 @@ pub async fn run(context: &Context) -> Result<()> {
         "{stopped}Take the cluster back to {:.0}, losing all that was written since",
         index.taken
     );
-    context.confirm(question, "--yes", *is_confirmed)?;
+    context.confirm(question, "--yes", options.is_confirmed)?;
 
     let mut images: Vec<_> =
         plan.manifests.values().filter_map(static_pods::image).map(String::from).collect();
     images.extend(Some(plan.restore_image()).filter(|image| !images.contains(image)));
-    preflight::pull_images(
-        host,
-        socket,
-        &images,
-        registration.image_pull_policy,
-        true,
-        ignored_checks,
-    )
-    .await
+    let policy = registration.image_pull_policy;
+    preflight::pull_images(host, socket, &images, policy, true, &options.ignored_checks).await
 }
 
 fn check_endpoint(context: &Context, others: &[&Member], checks: &mut Checks<'_>) -> Result<()> {
@@ -127,8 +120,8 @@ async fn old_members(context: &Context) -> Result<(Membership, bool)> {
     };
     let archived = archive.index.members.iter().cloned().map(Member::from).collect();
     let own_urls = Member::from(plan.member.clone()).client_urls;
-    let (by_archive, by_data) =
-        (client()?, client()?.also_at(own_urls).with_data(host, &plan.data_directory));
+    let by_archive = client()?;
+    let by_data = client()?.also_at(own_urls).with_data(host, &plan.data_directory);
     let (then, mut today) = futures::join!(by_archive.observe_listed(archived), by_data.observe());
     // One that today's list lacks may still run: an earlier attempt's data has no other members.
     if matches!(then.may(Request::Restore), Verdict::Refused(_)) || today.members.is_empty() {

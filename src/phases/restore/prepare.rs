@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::Options;
 use super::from_directory::archive_from_directory;
 use super::{Restore, RestorePlan};
-use crate::config::CriSocket;
 use crate::io::host::Host;
 use crate::node;
 use crate::node::archive::Archive;
@@ -14,14 +14,6 @@ use crate::node::record::ChangeKind;
 use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
 use crate::workflow::Session;
-
-pub struct Request {
-    pub archive: Archive,
-    pub socket: Option<CriSocket>,
-    pub is_confirmed: bool,
-    pub assumes_members_stopped: bool,
-    pub ignored_checks: Vec<String>,
-}
 
 /// `path` is an archive, an upgrade's backup or etcd's data directory.
 pub fn open(host: &Host, path: &Path) -> Result<Archive> {
@@ -32,16 +24,19 @@ pub fn open(host: &Host, path: &Path) -> Result<Archive> {
     Archive::verify(file, path)
 }
 
-pub fn prepare(host: &Host, session: &Session, request: Request) -> Result<Restore> {
+pub fn prepare(
+    host: &Host,
+    session: &Session,
+    archive: Archive,
+    options: Options,
+) -> Result<Restore> {
     let attempt = session.found_transaction().filter(|it| it.data_swap().is_some());
     let backup = attempt.map_or_else(|| Backup::new(ChangeKind::Restore), Backup::of);
     Ok(Restore {
-        plan: RestorePlan::survey(host, &request.archive, &backup)?,
-        archive: request.archive,
-        socket: request.socket.map_or_else(|| node::cri_socket(host), Ok)?,
-        is_confirmed: request.is_confirmed,
-        assumes_members_stopped: request.assumes_members_stopped,
-        ignored_checks: request.ignored_checks,
+        plan: RestorePlan::survey(host, &archive, &backup)?,
+        archive,
+        socket: options.socket.clone().map_or_else(|| node::cri_socket(host), Ok)?,
+        options,
         backup,
         interrupted_attempt: attempt.cloned(),
         rollout: session.rollout.clone(),

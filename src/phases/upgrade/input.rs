@@ -1,5 +1,6 @@
 //! What the phases of an upgrade share.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -11,6 +12,8 @@ use crate::cluster::versions::skew::Allowed;
 use crate::components::kubelet::Baseline;
 use crate::components::patches::Patches;
 use crate::components::static_pods::Component;
+use crate::config::Timeouts;
+use crate::config::release::Version;
 use crate::config::{InitConfig, PullPolicy};
 use crate::io::kube::Cluster;
 use crate::node::record::Record;
@@ -19,7 +22,14 @@ use crate::rollout::Rollout;
 use crate::rollout::etcd_guard::{self, Pulls};
 use crate::rollout::manifests::{self, Change};
 
+/// What `apply` and `node` each take from their own section of UpgradeConfiguration.
 pub struct Options {
+    /// `None` follows the cluster.
+    pub version: Option<Version>,
+    pub print_config: bool,
+    pub kubeconfig: Option<PathBuf>,
+    pub patches_directory: Option<PathBuf>,
+    pub timeouts: Timeouts,
     pub program: &'static str,
     /// `upgrade apply`, which moves the cluster's version. `upgrade node` follows it.
     pub leads: bool,

@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use input::{Options, Upgrade};
-pub use prepare::{Request, prepare};
+pub use prepare::prepare;
 
 use crate::config::release::Version;
 use crate::node::Role;

@@ -24,8 +24,8 @@ pub fn post_upgrade() -> Phase<Upgrade> {
 async fn rewrite(context: &Context) -> Result<()> {
     let (host, Upgrade { cluster, target, patches, rollout, .. }) = (&context.host, &context.input);
     let backup = rollout.begin_without_steps(ChangeKind::Upgrade)?;
-    let (baseline, copies) =
-        (context.kubelet_baseline().await?, backup.place_of(paths::KUBELET.as_ref()));
+    let baseline = context.kubelet_baseline().await?;
+    let copies = backup.place_of(paths::KUBELET.as_ref());
     let files = FileUpgrade {
         target: &target.cluster,
         patches,

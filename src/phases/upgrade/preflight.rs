@@ -18,8 +18,9 @@ pub fn phase() -> Phase<Upgrade> {
 
 async fn run(context: &Context) -> Result<()> {
     let Upgrade { target, options, cluster, is_control_plane, patches, .. } = &context.input;
-    let (host, node, version) =
-        (&context.host, &target.init.node_registration, &target.cluster.kubernetes_version);
+    let host = &context.host;
+    let node = &target.init.node_registration;
+    let version = &target.cluster.kubernetes_version;
     // They take a while, which the checks, the question and the images can hide.
     if *is_control_plane && options.renew_certificates {
         context.input.keys.prepare(Renewable::ALL.len());
@@ -30,8 +31,8 @@ async fn run(context: &Context) -> Result<()> {
         checks.disk_space(&etcd.data_dir);
         checks.finish()?;
     }
-    let (document, baseline) =
-        (kubelets::download(cluster).await?, context.kubelet_baseline().await?);
+    let document = kubelets::download(cluster).await?;
+    let baseline = context.kubelet_baseline().await?;
     let settings =
         SettingsChange::plan(host, &document, &target.cluster, patches, &baseline).await?;
     if !context.selection.skips("kubelet-config") {

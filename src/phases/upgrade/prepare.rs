@@ -1,14 +1,10 @@
 //! From what was asked for and what the cluster has stored to the input of an upgrade's phases.
 
-use std::path::{Path, PathBuf};
-
 use anyhow::{Result, bail};
 use tokio::sync::OnceCell;
 
 use super::{Options, Upgrade};
 use crate::cluster::live_config::LiveConfig;
-use crate::config::Timeouts;
-use crate::config::release::Version;
 use crate::io::host::Host;
 use crate::node::{self, settings};
 use crate::pki::KeyPool;
@@ -16,30 +12,18 @@ use crate::report::error::{Code, Failure};
 use crate::report::redaction::Redaction;
 use crate::workflow::{Selection, Session};
 
-/// What `apply` and `node` each take from their own section of UpgradeConfiguration.
-pub struct Request<'a> {
-    /// `None` follows the cluster.
-    pub version: Option<Version>,
-    pub options: Options,
-    pub print_config: bool,
-    pub kubeconfig: Option<&'a Path>,
-    pub patches: Option<PathBuf>,
-    pub timeouts: Timeouts,
-}
-
 pub async fn prepare(
     host: &Host,
     session: &Session,
     selection: &Selection,
-    request: Request<'_>,
+    options: Options,
 ) -> Result<Upgrade> {
-    let Request { version, options, timeouts, .. } = request;
     if !selection.is_whole() {
         session.rollout.set_single_phase();
     }
-    let patches = settings::patches(host, request.patches.as_deref())?;
+    let patches = settings::patches(host, options.patches_directory.as_deref())?;
     let LiveConfig { cluster, config: mut target, is_control_plane, .. } =
-        LiveConfig::read(host, request.kubeconfig, &timeouts).await?;
+        LiveConfig::read(host, options.kubeconfig.as_deref(), &options.timeouts).await?;
     let stored = target.cluster.kubernetes_version.clone();
     let running = node::version(host)?;
     if options.leads && !is_control_plane {
@@ -60,10 +44,10 @@ pub async fn prepare(
         );
     }
     // The later phases of `apply`, run alone, follow what the control-plane phase has put in place.
-    let version =
-        version.or(running.filter(|running| options.leads && *running > stored)).unwrap_or(stored);
+    let in_place = running.filter(|running| options.leads && *running > stored);
+    let version = options.version.clone().or(in_place).unwrap_or(stored);
     target.cluster = target.cluster.upgraded_to(&version);
-    if request.print_config {
+    if options.print_config {
         let mut text = target.cluster.to_stored_yaml()?;
         Redaction::default().apply_to_text(&mut text);
         host.events().output(text);
