@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod addons;
+mod config_maps;
 pub mod discovery;
 pub mod encryption;
 pub mod kubelets;

@@ -1,11 +1,12 @@
 //! Short ways to write RBAC objects.
 
+use anyhow::Result;
 use k8s_openapi::api::rbac::v1::{
     ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
 };
 
 use crate::config::BootstrapToken;
-use crate::io::kube::meta;
+use crate::io::kube::{Cluster, meta};
 
 const API_GROUP: &str = "rbac.authorization.k8s.io";
 pub const NODE_TOKEN_GROUP: &str = BootstrapToken::DEFAULT_GROUP;
@@ -68,10 +69,13 @@ pub fn reader(
     };
     let metadata = meta(namespace, role_name);
     let role = Role { metadata: metadata.clone(), rules: Some(vec![rule]) };
-    (
-        role,
-        RoleBinding { metadata, role_ref: reference("Role", role_name), subjects: Some(subjects) },
-    )
+    let role_ref = reference("Role", role_name);
+    (role, RoleBinding { metadata, role_ref, subjects: Some(subjects) })
+}
+
+pub async fn grant(cluster: &Cluster, (role, binding): (Role, RoleBinding)) -> Result<()> {
+    cluster.ensure(&role).await?;
+    cluster.ensure(&binding).await.map(drop)
 }
 
 fn reference(kind: &str, name: &str) -> RoleRef {

@@ -17,7 +17,6 @@ pub fn units(socket: &CriSocket) -> impl Iterator<Item = &'static str> {
 }
 
 pub async fn enable_units(host: &Host, socket: &CriSocket) -> Result<()> {
-    futures::future::try_join_all(units(socket).map(|unit| host.enable_service(unit)))
-        .await
-        .map(drop)
+    let enabled = units(socket).map(|unit| host.enable_service(unit));
+    futures::future::try_join_all(enabled).await.map(drop)
 }

@@ -10,9 +10,8 @@ use serde_json::Value;
 
 use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};
-use crate::config::ApiEndpoint;
-use crate::config::CriSocket;
 use crate::config::release::Version;
+use crate::config::{ApiEndpoint, CriSocket};
 use crate::io::host::{Host, paths};
 use crate::io::kube::Kubeconfig;
 use crate::pki::Certificate;

@@ -62,10 +62,8 @@ pub async fn exact(host: &Host, request: &VersionRequest) -> Result<Version> {
         Failure::new(Code::Failed, format!("cannot look up the version behind {label}: {error:#}"))
             .next_step("name an exact version, such as v1.34.3, which needs no network")
     })?;
-    let version: Version = String::from_utf8_lossy(&answer)
-        .trim()
-        .parse()
-        .with_context(|| format!("label {label}"))?;
+    let text = String::from_utf8_lossy(&answer);
+    let version: Version = text.trim().parse().with_context(|| format!("label {label}"))?;
     host.events().note(format!("{label} is {version}"));
     Ok(version)
 }

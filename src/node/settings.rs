@@ -54,11 +54,8 @@ pub fn add_registration(sources: &mut Sources, host: &Host, kind: Kind) -> Resul
 /// Fills in the address and port of the node's API server, at the section `path`.
 pub fn add_api_endpoint(sources: &mut Sources, host: &Host, kind: Kind, path: &str) -> Result<()> {
     if let Some(local) = identity::api_endpoint(host)? {
-        sources.fallback(
-            kind,
-            &format!("{path}.advertiseAddress"),
-            local.advertise_address.to_string(),
-        );
+        let address = local.advertise_address.to_string();
+        sources.fallback(kind, &format!("{path}.advertiseAddress"), address);
         sources.fallback(kind, &format!("{path}.bindPort"), local.bind_port);
     }
     Ok(())
@@ -102,16 +99,15 @@ pub fn patches(host: &Host, directory: Option<&Path>) -> Result<Patches> {
 
 /// Fills in what the API server's manifest tells, for a cluster that cannot be asked.
 pub async fn add_from_manifest(sources: &mut Sources, host: &Host, has_file: bool) -> Result<()> {
-    if let Some(manifest) = static_pods::read(host, Component::ApiServer).ok().flatten() {
+    // A file may describe another cluster.
+    if !has_file && let Ok(Some(manifest)) = static_pods::read(host, Component::ApiServer) {
         let directory = static_pods::certificates_directory(&manifest).and_then(|it| it.to_str());
         let services = static_pods::flag_value(&manifest, "service-cluster-ip-range");
-        // A file may describe another cluster.
-        for (field, value) in
-            [("certificatesDir", directory), ("networking.serviceSubnet", services)]
-        {
-            if let Some(value) = value.filter(|_| !has_file) {
-                sources.fallback(Kind::Cluster, field, value);
-            }
+        if let Some(directory) = directory {
+            sources.fallback(Kind::Cluster, "certificatesDir", directory);
+        }
+        if let Some(services) = services {
+            sources.fallback(Kind::Cluster, "networking.serviceSubnet", services);
         }
     }
     // A label would need the network.

@@ -70,11 +70,12 @@ async fn provide(host: &Host, image: &str, pulls: &Pulls<'_>) -> Result<bool> {
     };
     let Err(error) = pulled else { return Ok(true) };
     let mut checks = Checks::without_name_check(host, pulls.ignored_checks);
-    checks.fail("EtcdIntermediateVersion", format!(
+    let message = format!(
         "etcd has to pass through {image}, or members that were removed long ago can come back and cost the quorum, \
-         and that image cannot be had: {}; import it, or add it to your registry",
+         and that image cannot be had: {}",
         error.root_cause()
-    ));
+    );
+    checks.fail("EtcdIntermediateVersion", message, "import it, or add it to your registry");
     checks.finish().map(|()| false)
 }
 

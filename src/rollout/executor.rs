@@ -22,11 +22,12 @@ pub const RAISE_QUOTA: &str = "raise etcd's quota-backend-bytes with `kubestrap 
 const STEP_GRACE: Duration = Duration::from_secs(30);
 
 pub struct Executor<E> {
-    pub(super) effects: E,
+    pub effects: E,
     /// As it is stored.
     transaction: RefCell<Option<Transaction>>,
     /// By this run, or by the interrupted one that it has taken over from.
     may_hold_lease: Cell<bool>,
+    /// It is stored with a transaction, for whoever has to run it again.
     command_line: Option<String>,
     is_single_phase: Cell<bool>,
     /// Whether the run had changed anything before its transaction began.
@@ -36,25 +37,16 @@ pub struct Executor<E> {
 }
 
 impl<E: Effects> Executor<E> {
-    pub fn new(effects: E) -> Self {
+    pub fn new(effects: E, command_line: Option<String>) -> Self {
         Self {
             effects,
             transaction: RefCell::default(),
             may_hold_lease: Cell::default(),
-            command_line: None,
+            command_line,
             is_single_phase: Cell::default(),
             was_work_begun: Cell::new(true),
             deferral: RefCell::default(),
         }
-    }
-
-    /// It is stored with a transaction, for whoever has to run it again.
-    pub fn with_command_line(self, command_line: Option<String>) -> Self {
-        Self { command_line, ..self }
-    }
-
-    pub fn effects(&self) -> &E {
-        &self.effects
     }
 
     /// Such a run does not end what a whole run of its command has left unfinished.
@@ -66,8 +58,9 @@ impl<E: Effects> Executor<E> {
         self.transaction.borrow().clone()
     }
 
-    /// Its directory exists only once something was saved.
-    pub fn backup(&self) -> Option<Backup> {
+    /// Its directory exists only once something was saved. A transaction that was migrated from
+    /// format 1 may have an empty path, and so no backup.
+    pub(super) fn backup(&self) -> Option<Backup> {
         self.transaction.borrow().as_ref().filter(|it| it.backup.is_absolute()).map(Backup::of)
     }
 
@@ -100,10 +93,8 @@ impl<E: Effects> Executor<E> {
         let events = self.effects.events();
         self.was_work_begun.set(events.changes().is_work_begun());
         events.interrupt().check()?;
-        self.effects
-            .back_up(&plan)
-            .await
-            .inspect_err(|_| events.changes().set_work_begun(self.was_work_begun.get()))?;
+        let backed_up = self.effects.back_up(&plan).await;
+        backed_up.inspect_err(|_| events.changes().set_work_begun(self.was_work_begun.get()))?;
         self.store(plan, Settings::default())
     }
 
@@ -114,17 +105,13 @@ impl<E: Effects> Executor<E> {
             return Ok(backup);
         }
         let backup = Backup::new(kind);
-        let empty = Transaction::new(kind, backup.directory(), Vec::new());
-        let (direction, is_single_phase) = (Direction::Committed, self.has_no_whole_run());
-        self.store(
-            Transaction {
-                direction,
-                is_single_phase,
-                command_line: self.command_line.clone(),
-                ..empty
-            },
-            Settings::default(),
-        )?;
+        let empty = Transaction {
+            direction: Direction::Committed,
+            is_single_phase: self.has_no_whole_run(),
+            command_line: self.command_line.clone(),
+            ..Transaction::new(kind, backup.directory(), Vec::new())
+        };
+        self.store(empty, Settings::default())?;
         Ok(backup)
     }
 

@@ -43,7 +43,7 @@ impl LeaseHolder {
         if self.host.is_dry_run() || acquired.is_some_and(|since| since.elapsed() < length / 4) {
             return Ok(());
         }
-        let Some(api) = self.writable_api(&[]).await else {
+        let Some(api) = self.writable_api().await else {
             events.detail("no API server takes writes, so the Lease is not taken");
             return Ok(());
         };
@@ -60,17 +60,27 @@ impl LeaseHolder {
     /// Also one that an earlier run on this node has left.
     pub async fn release(&self) {
         if !self.host.is_dry_run() {
-            self.release_through(&[]).await;
+            self.release_at(self.writable_api().await).await;
         }
     }
 
-    /// For a node whose own API server has lost its etcd. Empty `others` stand for any.
+    /// For a node whose own API server has lost its etcd.
     pub async fn release_through(&self, others: &[IpAddr]) {
-        let (was_held, Ok(node)) = (self.acquired.take().is_some(), node::own_name(&self.host))
-        else {
-            return;
+        // Members that go by names have no addresses.
+        if others.is_empty() {
+            return self.release().await;
+        }
+        let api = match self.kubeconfig() {
+            Ok(own) => self.first_ready(&self.towards(&own, others)).await,
+            Err(_) => None,
         };
-        match self.writable_api(others).await {
+        self.release_at(api).await;
+    }
+
+    async fn release_at(&self, api: Option<Cluster>) {
+        let was_held = self.acquired.take().is_some();
+        let Ok(node) = node::own_name(&self.host) else { return };
+        match api {
             Some(api) => api.release_lease_or_warn(&node).await,
             None if was_held => self.host.events().warn(
                 "turn-not-ended",
@@ -80,12 +90,21 @@ impl LeaseHolder {
         }
     }
 
-    async fn writable_api(&self, only_at: &[IpAddr]) -> Option<Cluster> {
+    /// Of this node's API server, the shared endpoint, and those beside etcd's other members.
+    async fn writable_api(&self) -> Option<Cluster> {
         let own = self.kubeconfig().ok()?;
-        if only_at.is_empty() && etcd::is_full(&self.host).await {
+        if etcd::is_full(&self.host).await {
             return None;
         }
-        let candidates = self.candidates(own, only_at);
+        let etcd = Etcd::on_this_node(&self.host).ok().flatten();
+        let others = etcd.map(|it| it.addresses_of_others()).unwrap_or_default();
+        let mut candidates = vec![own.clone()];
+        candidates.extend(self.host.kubeconfig(paths::ADMIN_KUBECONFIG).ok().flatten());
+        candidates.extend(self.towards(&own, &others));
+        self.first_ready(&candidates).await
+    }
+
+    async fn first_ready(&self, candidates: &[Kubeconfig]) -> Option<Cluster> {
         for _ in 0..READINESS_ROUNDS {
             let probes = candidates.iter().map(|it| if_ready(it).boxed_local());
             if let Ok((kubeconfig, _)) = select_ok(probes).await {
@@ -96,22 +115,16 @@ impl LeaseHolder {
         None
     }
 
-    /// This node's API server, the shared endpoint, and those beside etcd's other members.
-    fn candidates(&self, own: Kubeconfig, only_at: &[IpAddr]) -> Vec<Kubeconfig> {
+    /// `own`, turned to the API server at each address.
+    fn towards(&self, own: &Kubeconfig, addresses: &[IpAddr]) -> Vec<Kubeconfig> {
         let local = node::api_endpoint(&self.host).ok().flatten().unwrap_or_default();
         let at = |address: &IpAddr| {
-            let (mut kubeconfig, endpoint) =
-                (own.clone(), ApiEndpoint { advertise_address: *address, ..local.clone() });
+            let endpoint = ApiEndpoint { advertise_address: *address, ..local.clone() };
+            let mut kubeconfig = own.clone();
             kubeconfig.set_server(&endpoint.endpoint().url());
             kubeconfig
         };
-        if !only_at.is_empty() {
-            return only_at.iter().map(at).collect();
-        }
-        let etcd = Etcd::on_this_node(&self.host).ok().flatten();
-        let others = etcd.map(|it| it.addresses_of_others()).unwrap_or_default();
-        let shared = self.host.kubeconfig(paths::ADMIN_KUBECONFIG).ok().flatten();
-        [own.clone()].into_iter().chain(shared).chain(others.iter().map(at)).collect()
+        addresses.iter().map(at).collect()
     }
 }
 

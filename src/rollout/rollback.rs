@@ -134,13 +134,11 @@ fn undo_order(steps: &[Step], kept: usize) -> Vec<usize> {
 impl Undone {
     fn into_failure(self, transaction: &Transaction, cause: &Report) -> Failure {
         let mut lines: Vec<_> = self.kept.iter().map(why_it_stays).collect();
-        let mut step = cause
-            .next_step
-            .clone()
-            .unwrap_or("fix the cause and run this command again".to_owned());
-        if cause.cause == Code::Interrupted {
-            step = "run this command again".to_owned();
-        }
+        let mut step = match &cause.next_step {
+            _ if cause.cause == Code::Interrupted => "run this command again".to_owned(),
+            Some(step) => step.clone(),
+            None => "fix the cause and run this command again".to_owned(),
+        };
         let has_failed = |it: &Step| {
             it.state != StepState::Done && it.action.component() == Some(Component::Etcd)
         };
@@ -161,19 +159,13 @@ impl Undone {
             }
             Ok(()) if !self.has_undone => cause.code,
             Ok(()) => {
-                lines.push(
-                    match transaction.kind {
-                        _ if !self.kept.is_empty() => "Rolled back: all else is as it was.",
-                        ChangeKind::Upgrade => {
-                            "Rolled back: the previous version is serving again."
-                        }
-                        ChangeKind::Restore => {
-                            "Rolled back: this node's files and data are as they were."
-                        }
-                        _ => "Rolled back: this node is healthy with its previous files again.",
-                    }
-                    .to_owned(),
-                );
+                let state = match transaction.kind {
+                    _ if !self.kept.is_empty() => "all else is as it was",
+                    ChangeKind::Upgrade => "the previous version is serving again",
+                    ChangeKind::Restore => "this node's files and data are as they were",
+                    _ => "this node is healthy with its previous files again",
+                };
+                lines.push(format!("Rolled back: {state}."));
                 Code::RolledBack
             }
         };

@@ -25,7 +25,7 @@ use crate::node::health::{ComponentWatch, KubeletWatch};
 const API_SERVER_GRACE: Duration = Duration::from_secs(3);
 /// The kubelet gives no sign of having let go of a Pod. It notices the end within a second, needs a
 /// moment for the volumes, and by then has removed the cgroup. Going on too early costs only time.
-const KUBELET_LETS_GO: Duration = Duration::from_millis(1600);
+const POD_CLEANUP: Duration = Duration::from_millis(1600);
 /// By then the kubelet has read a manifest and made its call.
 const KUBELET_REPORTS: Duration = Duration::from_millis(300);
 /// What the kubelet would give it.
@@ -156,9 +156,8 @@ impl StaticPodReplacer<'_> {
         if wait().until(poll).await? {
             return Ok(());
         }
-        self.host
-            .events()
-            .step(format!("the kubelet has not started {component}, so it is restarted"));
+        let message = format!("the kubelet has not started {component}, so it is restarted");
+        self.host.events().step(message);
         self.restart_kubelet_without(&[component], || Ok(())).await?;
         wait().until(async || watch.poll_new_container().await).await
     }
@@ -215,24 +214,16 @@ impl StaticPodReplacer<'_> {
         };
         let poll = async || {
             let lingers = containers().await?.iter().any(is_old);
-            Ok(if lingers {
-                PollResult::pending("its container still runs")
-            } else {
-                PollResult::Ready(())
-            })
+            Ok(PollResult::<()>::ready_if(!lingers, "its container still runs"))
         };
         Wait::new(self.host.events(), format!("{component} to stop"), self.limit)
             .next_step("see `journalctl -u kubelet`")
             .until(poll)
             .await?;
-        tokio::time::sleep(KUBELET_LETS_GO).await;
+        tokio::time::sleep(POD_CLEANUP).await;
         let poll = async || {
             let lingers = pods.iter().any(|uid| self.host.has_pod_cgroup(uid));
-            Ok(if lingers {
-                PollResult::pending("its cgroup is still there")
-            } else {
-                PollResult::Ready(())
-            })
+            Ok(PollResult::<()>::ready_if(!lingers, "its cgroup is still there"))
         };
         let what = format!("the kubelet to let go of the old {component}");
         if let Err(error) = Wait::new(self.host.events(), what, CGROUP_REMOVAL).until(poll).await {
@@ -248,9 +239,7 @@ impl StaticPodReplacer<'_> {
         let asked = |name| {
             static_pods::flag_value(&live, name)?.parse::<GoDuration>().ok().map(GoDuration::to_std)
         };
-        let extra = ["shutdown-delay-duration", "shutdown-watch-termination-grace-period"]
-            .into_iter()
-            .filter_map(asked);
-        extra.sum()
+        let flags = ["shutdown-delay-duration", "shutdown-watch-termination-grace-period"];
+        flags.into_iter().filter_map(asked).sum()
     }
 }

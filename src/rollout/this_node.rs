@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::effects::Effects;
-use super::static_pod_replacer::StaticPodReplacer;
+use super::static_pod_replacer::{StaticPodReplacer, await_runtime};
 use super::{Backup, Executor, LeaseHolder, data};
 use crate::cluster::encryption;
 use crate::components::kubelet;
@@ -18,7 +18,7 @@ use crate::etcd::{self, Etcd, Membership};
 use crate::io::host::{Host, paths};
 use crate::io::kube::Kubeconfig;
 use crate::node;
-use crate::node::health::KubeletWatch;
+use crate::node::health::{self, KubeletWatch};
 use crate::node::record::{
     Action, Direction, InProgress, Record, Settings, Step, StepState, Transaction,
 };
@@ -246,13 +246,8 @@ impl Effects for ThisNode {
     }
 
     async fn await_node(&self, transaction: &Transaction) -> Result<()> {
-        let timeout = transaction.timeout.into();
-        super::static_pod_replacer::await_runtime(
-            &self.host,
-            &node::cri_socket(&self.host)?,
-            timeout,
-        )
-        .await?;
+        let socket = node::cri_socket(&self.host)?;
+        await_runtime(&self.host, &socket, transaction.timeout.into()).await?;
         // A kubelet that is part of the change is its step's to check.
         let is_changed = |step: &Step| match &step.action {
             Action::WriteFiles { files, .. } => {
@@ -337,8 +332,6 @@ impl Effects for ThisNode {
             return false;
         }
         let Ok(socket) = node::cri_socket(&self.host) else { return true };
-        crate::node::health::may_have_served(&self.host, &socket, component, since)
-            .await
-            .unwrap_or(true)
+        health::may_have_served(&self.host, &socket, component, since).await.unwrap_or(true)
     }
 }

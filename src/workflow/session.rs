@@ -34,9 +34,7 @@ impl Session {
         let kubeconfig = kubeconfig.map(|it| access::kubeconfig(host, Some(it))).transpose()?;
         let _lock = host.lock(command.name())?;
         events.interrupt().listen()?;
-        let rollout = Rc::new(
-            Executor::new(ThisNode::new(host, kubeconfig)).with_command_line(command_line()),
-        );
+        let rollout = Rc::new(Executor::new(ThisNode::new(host, kubeconfig), command_line()));
         let (mut found, record_is_unusable) = Self::load(events, command)?;
         if !host.is_dry_run() && found.is_some() {
             let reader = Host::ignore_unreadable(events);
@@ -101,7 +99,7 @@ pub(super) async fn recover(
     command: Command,
     observe: impl Fn(&InProgress) -> Unfinished,
 ) -> Result<Option<InProgress>> {
-    while let Some(found) = executor.effects().in_progress()? {
+    while let Some(found) = executor.effects.in_progress()? {
         match (admit(command, observe(&found)), found.transaction().cloned()) {
             (Admission::Refuse, _) => bail!(refusal(&found)),
             (Admission::RecoverFirst, Some(transaction)) => {
@@ -120,7 +118,7 @@ pub(super) async fn recover(
 }
 
 async fn end_anothers(executor: &Executor<impl Effects>, transaction: Transaction) -> Result<()> {
-    let events = executor.effects().events();
+    let events = executor.effects.events();
     match executor.resume(transaction).await {
         Ok(()) => executor.close(Ok(())).await,
         // It has ended all the same, and this command may be the cure for its failure.

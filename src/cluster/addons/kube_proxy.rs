@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json, to_value};
 
 use super::workload::{self, mount, read_only, text_map};
-use crate::cluster::rbac;
+use crate::cluster::{config_maps, rbac};
 use crate::components::component_config;
 use crate::components::patches::{Patches, Target};
 use crate::config::{ClusterConfiguration, InitConfig, Kind, yaml};
@@ -78,8 +78,7 @@ pub async fn check_for_join(cluster: &Cluster, expected: bool) -> Result<()> {
 
 /// The KubeProxyConfiguration that is in use.
 pub async fn stored_text(cluster: &Cluster) -> Result<Option<String>> {
-    let config_map = cluster.get::<ConfigMap>(SYSTEM, NAME).await?;
-    Ok(config_map.and_then(|found| component_config::entry(&found, CONFIG_KEY).map(String::from)))
+    Ok(config_maps::read(cluster, NAME).await?.remove(CONFIG_KEY))
 }
 
 /// The user's KubeProxyConfiguration, whole, over the defaults that a cluster needs.
@@ -109,8 +108,8 @@ pub(super) fn text_of(document: &impl Serialize) -> Result<String> {
 fn config_map(config: &InitConfig) -> Result<ConfigMap> {
     // Not the `kubernetes` Service: that works only once kube-proxy does.
     let server = config.cluster.endpoint(&config.init.local_api_endpoint).url();
-    let (ca, token) =
-        ["ca.crt", "token"].map(|file| format!("{SERVICE_ACCOUNT_DIRECTORY}/{file}")).into();
+    let ca = format!("{SERVICE_ACCOUNT_DIRECTORY}/ca.crt");
+    let token = format!("{SERVICE_ACCOUNT_DIRECTORY}/token");
     let context = json!({"cluster": "default", "namespace": "default", "user": "default"});
     let kubeconfig = json!({
         "apiVersion": "v1",
@@ -149,15 +148,13 @@ pub(super) fn daemon_set(
         ..volume(name)
     };
     let settings = ConfigMapVolumeSource { name: NAME.into(), ..Default::default() };
+    let any_taint = Toleration { operator: Some("Exists".into()), ..Default::default() };
     let pod = PodSpec {
         containers: vec![container(config, proxy_variables)],
         host_network: Some(true),
         priority_class_name: Some("system-node-critical".into()),
         service_account_name: Some(NAME.into()),
-        tolerations: Some(vec![Toleration {
-            operator: Some("Exists".into()),
-            ..Default::default()
-        }]),
+        tolerations: Some(vec![any_taint]),
         volumes: Some(vec![
             Volume { config_map: Some(settings), ..volume(NAME) },
             host_path("xtables-lock", "/run/xtables.lock", Some("FileOrCreate")),
@@ -186,11 +183,8 @@ fn container(config: &ClusterConfiguration, proxy_variables: Vec<(String, String
         value: None,
         value_from: Some(EnvVarSource { field_ref: Some(field), ..Default::default() }),
     };
-    let inherited = (proxy_variables.into_iter()).map(|(name, value)| EnvVar {
-        name,
-        value: Some(value),
-        value_from: None,
-    });
+    let variable = |(name, value)| EnvVar { name, value: Some(value), value_from: None };
+    let inherited = proxy_variables.into_iter().map(variable);
     Container {
         name: NAME.into(),
         image: Some(config.kubernetes_image(NAME)),

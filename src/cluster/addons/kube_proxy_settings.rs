@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{ConfigMap, ContainerStatus, Pod};
+use kube::ResourceExt;
 use sha2::{Digest, Sha256};
 
 use super::kube_proxy::{self, CONFIG_KEY, NAME};
@@ -25,22 +26,22 @@ const LOG_LINES: usize = 5;
 /// Whether an interrupted run has left settings that nobody has seen work.
 pub async fn is_unproven(cluster: &Cluster) -> Result<bool> {
     let map = cluster.get::<ConfigMap>(SYSTEM, NAME).await?;
-    Ok(map.and_then(|it| it.metadata.annotations).is_some_and(|it| it.contains_key(PREVIOUS)))
+    Ok(map.is_some_and(|it| it.annotations().contains_key(PREVIOUS)))
 }
 
 pub async fn apply(cluster: &Cluster, config: &InitConfig, limit: Duration) -> Result<()> {
-    let (mark, previous) =
-        hand_out(cluster, &kube_proxy::text_of(&kube_proxy::configuration(config))?).await?;
+    let text = kube_proxy::text_of(&kube_proxy::configuration(config))?;
+    let (mark, previous) = distribute(cluster, &text).await?;
     if cluster.is_dry_run() {
         return Ok(());
     }
     let outcome = await_first_pod(cluster, &mark, limit).await;
     let _deferral = cluster.events().interrupt().defer();
     if outcome.is_err() {
-        hand_out(cluster, &previous).await?;
+        distribute(cluster, &previous).await?;
     }
     let settle = |map: &mut ConfigMap| {
-        map.metadata.annotations.get_or_insert_default().remove(PREVIOUS);
+        map.annotations_mut().remove(PREVIOUS);
         Ok(())
     };
     cluster.modify(SYSTEM, NAME, settle).await?;
@@ -54,11 +55,11 @@ pub async fn apply(cluster: &Cluster, config: &InitConfig, limit: Duration) -> R
 }
 
 /// Returns the mark of the Pods that will have `text`, and the last settings that have worked.
-async fn hand_out(cluster: &Cluster, text: &str) -> Result<(String, String)> {
+async fn distribute(cluster: &Cluster, text: &str) -> Result<(String, String)> {
     let (mark, mut previous) = (hex::encode(&Sha256::digest(text)[..8]), String::new());
     let store = |map: &mut ConfigMap| {
         let old = map.data.get_or_insert_default().insert(CONFIG_KEY.to_owned(), text.to_owned());
-        let kept = map.metadata.annotations.get_or_insert_default().entry(PREVIOUS.to_owned());
+        let kept = map.annotations_mut().entry(PREVIOUS.to_owned());
         previous = kept.or_insert(old.unwrap_or_default()).clone();
         Ok(())
     };
@@ -94,9 +95,8 @@ async fn await_first_pod(cluster: &Cluster, mark: &str, limit: Duration) -> Resu
 }
 
 fn status_if_marked(pod: Pod, mark: &str) -> Option<(String, ContainerStatus)> {
-    pod.metadata
-        .annotations?
-        .get(ANNOTATION)
-        .filter(|it| *it == mark && pod.metadata.deletion_timestamp.is_none())?;
+    if pod.annotations().get(ANNOTATION)? != mark || pod.metadata.deletion_timestamp.is_some() {
+        return None;
+    }
     Some((pod.metadata.name?, pod.status?.container_statuses?.into_iter().next()?))
 }

@@ -45,9 +45,8 @@ impl Manifests {
 
     /// Tells whether these are the objects that were applied.
     pub fn digest(&self) -> String {
-        let hash = self
-            .objects()
-            .fold(Sha256::new(), |hash, object| hash.chain_update(object.to_string()));
+        let mut hash = Sha256::new();
+        self.objects().for_each(|object| hash.update(object.to_string()));
         hex::encode(hash.finalize())
     }
 
@@ -60,10 +59,9 @@ impl Manifests {
 pub fn load(host: &Host, addon: &Addon) -> Result<Manifests> {
     let Addon::Manifests { name, paths } = addon else { bail!("{addon} has no manifests") };
     if paths.is_empty() {
-        bail!(Failure::new(
-            Code::InvalidConfiguration,
-            format!("addon {name} lists no manifests, which only keeps one that is installed")
-        ));
+        let message =
+            format!("addon {name} lists no manifests, which only keeps one that is installed");
+        bail!(Failure::new(Code::InvalidConfiguration, message));
     }
     let mut reader = Reader { host, entries: Vec::new(), problems: Vec::new() };
     for path in paths {
@@ -97,13 +95,9 @@ pub async fn install(cluster: &Cluster, manifests: &Manifests) -> Result<StoredA
             objects.extend(listed.insert(format!("{id:?}")).then_some(id));
         }
         for definition in &definitions {
-            Wait::new(
-                cluster.events(),
-                format!("{definition} to be established"),
-                cluster.timeout(),
-            )
-            .until_in_effect(async || establishment(definition, cluster.get_any(definition).await?))
-            .await?;
+            let what = format!("{definition} to be established");
+            let poll = async || establishment(definition, cluster.get_any(definition).await?);
+            Wait::new(cluster.events(), what, cluster.timeout()).until_in_effect(poll).await?;
         }
     }
     Ok(StoredAddon { name: manifests.name.clone(), objects, digest: Some(manifests.digest()) })
@@ -118,8 +112,7 @@ pub(super) fn establishment(id: &ObjectId, live: Option<Value>) -> Result<PollRe
     if let Some(conflict) = condition("NamesAccepted", "False") {
         bail!("{id} clashes with another definition: {}", conflict["message"]);
     }
-    Ok(condition("Established", "True")
-        .map_or(PollResult::pending("not yet"), |_| PollResult::Ready(())))
+    Ok(PollResult::ready_if(condition("Established", "True").is_some(), "not yet"))
 }
 
 /// The file itself, or a directory's manifests in name order.

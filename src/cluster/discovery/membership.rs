@@ -16,10 +16,8 @@ pub async fn leads_to(host: &Host, join: &JoinConfiguration, own: &Kubeconfig) -
         (None, Some(file)) => {
             let given =
                 by_file::load(host, &file.kube_config_path, join.timeouts.discovery.into()).await?;
-            (
-                given.ca()?.as_deref().map(Certificate::pins).unwrap_or_default(),
-                given.server()?.to_owned(),
-            )
+            let pins = given.ca()?.as_deref().map(Certificate::pins).unwrap_or_default();
+            (pins, given.server()?.to_owned())
         }
         // A phase run alone, with no word about the cluster, means the one that the node is in.
         (None, None) => return Ok(true),

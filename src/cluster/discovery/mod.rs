@@ -37,15 +37,14 @@ pub async fn discover(
     timeout_was_set: bool,
 ) -> Result<Kubeconfig> {
     let grace = Grace::new(host.events(), (!timeout_was_set).then_some(NEW_TOKEN_GRACE));
-    let (timeout, tls_token) =
-        (join.timeouts.discovery.into(), &join.discovery.tls_bootstrap_token);
+    let timeout = join.timeouts.discovery.into();
+    let tls_token = join.discovery.tls_bootstrap_token.as_ref();
     match (&join.discovery.file, &join.discovery.bootstrap_token) {
         (Some(file), None) => {
-            by_file::discover(host, &file.kube_config_path, tls_token.as_ref(), timeout, grace)
-                .await
+            by_file::discover(host, &file.kube_config_path, tls_token, timeout, grace).await
         }
         (None, Some(settings)) => {
-            let tls_token = tls_token.as_ref().unwrap_or(&settings.token);
+            let tls_token = tls_token.unwrap_or(&settings.token);
             by_token::discover(host.events(), settings, tls_token, timeout, grace).await
         }
         _ => bail!(Failure::new(Code::Usage, "discovery takes either a token or a file")),

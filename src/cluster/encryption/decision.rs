@@ -30,9 +30,9 @@ impl Situation {
         for resource in resources {
             let keys = next.for_resource(resource);
             self.permit_reading(resource, &keys)?;
-            self.peers.iter().try_for_each(|(name, theirs)| {
-                self.permit_beside(name, theirs.as_ref(), resource, &keys)
-            })?;
+            for (name, theirs) in &self.peers {
+                self.permit_beside(name, theirs.as_ref(), resource, &keys)?;
+            }
         }
         match self.peers.iter().find(|(_, theirs)| theirs.is_none() && *next == Keys::default()) {
             Some((name, _)) => Err(Failure::new(

@@ -53,10 +53,8 @@ impl Keys {
         let group = resource.split_once('.').map_or("", |(_, group)| group);
         let covers =
             |name: &String| name == resource || name == "*.*" || *name == format!("*.{group}");
-        let rule = self
-            .rules
-            .iter()
-            .find(|rule| rule.resources.iter().any(covers) && !rule.keys.is_empty());
+        let mut rules = self.rules.iter().filter(|rule| !rule.keys.is_empty());
+        let rule = rules.find(|rule| rule.resources.iter().any(covers));
         rule.map_or(vec![Key::default()], |rule| rule.keys.clone())
     }
 }

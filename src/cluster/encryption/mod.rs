@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::ResourceExt;
 use serde_json::Value;
 
 use crate::cluster::nodes::registration::CONTROL_PLANE_LABEL;
@@ -99,14 +100,10 @@ pub async fn announce_keys(host: &Host) -> Result<()> {
     let keys = Some(keys_of(host, &manifest)?).filter(|it| *it != Keys::default());
     let text = keys.as_ref().map(serde_json::to_string).transpose()?;
     let annotate = |node: &mut Node| {
-        match &text {
-            Some(text) => drop(
-                node.metadata
-                    .annotations
-                    .get_or_insert_default()
-                    .insert(ANNOTATION.to_owned(), text.clone()),
-            ),
-            None => drop(node.metadata.annotations.as_mut().map(|it| it.remove(ANNOTATION))),
+        if let Some(text) = &text {
+            node.annotations_mut().insert(ANNOTATION.to_owned(), text.clone());
+        } else if let Some(annotations) = &mut node.metadata.annotations {
+            annotations.remove(ANNOTATION);
         }
         Ok(())
     };
@@ -115,10 +112,8 @@ pub async fn announce_keys(host: &Host) -> Result<()> {
 
 async fn changes_keys(host: &Host, live: &Value, next: &Value) -> bool {
     let place = |manifest| {
-        (
-            static_pods::flag_value(manifest, ENCRYPTION_FLAG),
-            static_pods::encryption_config(manifest),
-        )
+        let flag = static_pods::flag_value(manifest, ENCRYPTION_FLAG);
+        (flag, static_pods::encryption_config(manifest))
     };
     match place(next) {
         new if new != place(live) => true,
@@ -170,9 +165,8 @@ async fn ask_peers(host: &Host, has_own_server: bool) -> Result<BTreeMap<String,
             None => {
                 let pod =
                     cluster.get::<Pod>(SYSTEM, &format!("{}-{name}", Component::ApiServer)).await?;
-                static_pods::flag_value(&serde_json::to_value(pod)?, ENCRYPTION_FLAG)
-                    .is_none()
-                    .then(Keys::default)
+                let pod = serde_json::to_value(pod)?;
+                static_pods::flag_value(&pod, ENCRYPTION_FLAG).is_none().then(Keys::default)
             }
         };
         peers.insert(name, keys);
@@ -190,10 +184,8 @@ async fn ask_etcd(
         static_pods::flag_value(next, "etcd-prefix").unwrap_or("/registry").trim_end_matches('/');
     let mut stored = BTreeMap::new();
     for resource in LOOKED_UP {
-        stored.insert(
-            resource.to_owned(),
-            etcd.encryption_prefixes(&format!("{root}/{resource}")).await?,
-        );
+        let prefixes = etcd.encryption_prefixes(&format!("{root}/{resource}")).await?;
+        stored.insert(resource.to_owned(), prefixes);
     }
     let others: Vec<_> =
         live.iter().flat_map(|it| it.resources()).filter(|it| !LOOKED_UP.contains(it)).collect();

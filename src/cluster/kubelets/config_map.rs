@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use kube::ResourceExt;
 use serde_json::{Map, Value};
 
-use crate::cluster::rbac;
+use crate::cluster::{config_maps, rbac};
 use crate::components::component_config;
 use crate::components::kubelet::ROTATION;
 use crate::config::release::FeatureGate;
@@ -42,9 +43,7 @@ pub async fn upload(cluster: &Cluster, document: &Map<String, Value>) -> Result<
     }
     let metadata = meta(SYSTEM, CONFIG_MAP);
     cluster.ensure(&ConfigMap { metadata, data: Some(data), ..Default::default() }).await?;
-    let (role, binding) = permissions();
-    cluster.ensure(&role).await?;
-    cluster.ensure(&binding).await.map(drop)
+    rbac::grant(cluster, permissions()).await
 }
 
 pub fn permissions() -> (Role, RoleBinding) {
@@ -55,15 +54,14 @@ pub fn permissions() -> (Role, RoleBinding) {
 /// The documents that have been replaced, newest first and without their secrets. A node that has no
 /// record tells from them which of its settings are no hand edits.
 pub async fn earlier_settings(cluster: &Cluster) -> Result<Vec<Value>> {
-    let config_map = cluster.get::<ConfigMap>(SYSTEM, CONFIG_MAP).await?.unwrap_or_default();
-    let text = component_config::entry(&config_map, EARLIER_KEY).unwrap_or("[]");
+    let data = config_maps::read(cluster, CONFIG_MAP).await?;
+    let text = data.get(EARLIER_KEY).map_or("[]", String::as_str);
     serde_json::from_str(text)
         .with_context(|| format!("cannot read key `{EARLIER_KEY}` of {ORIGIN}"))
 }
 
 pub async fn stored_text(cluster: &Cluster) -> Result<Option<String>> {
-    let config_map = cluster.get::<ConfigMap>(SYSTEM, CONFIG_MAP).await?;
-    Ok(config_map.and_then(|found| component_config::entry(&found, KEY).map(String::from)))
+    Ok(config_maps::read(cluster, CONFIG_MAP).await?.remove(KEY))
 }
 
 pub async fn download(cluster: &Cluster) -> Result<Map<String, Value>> {
@@ -97,15 +95,15 @@ pub async fn record_cri_socket(
         return Ok(());
     }
     let annotate = |node: &mut Node| {
-        let annotations = node.metadata.annotations.get_or_insert_default();
-        annotations.insert(CRI_SOCKET_ANNOTATION.to_owned(), socket.clone());
+        node.annotations_mut().insert(CRI_SOCKET_ANNOTATION.to_owned(), socket.clone());
         Ok(())
+    };
+    let poll = async || {
+        let node = cluster.modify("", name, annotate).await?;
+        Ok(PollResult::ready_if(node.is_some(), "there is no such Node"))
     };
     Wait::new(cluster.events(), format!("Node {name} to register"), cluster.timeout())
         .next_step("see why the kubelet does not register: journalctl -u kubelet")
-        .until(async || match cluster.modify("", name, annotate).await? {
-            Some(_) => Ok(PollResult::Ready(())),
-            None => Ok(PollResult::pending("there is no such Node")),
-        })
+        .until(poll)
         .await
 }

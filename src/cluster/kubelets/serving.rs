@@ -17,11 +17,8 @@ pub async fn waiting_requests(cluster: &Cluster) -> Result<BTreeMap<String, Stri
     let summary = |request: CertificateSigningRequest| {
         let node = request.spec.username?.strip_prefix("system:node:")?.to_owned();
         let is_waiting = request.status.and_then(|it| it.conditions).is_none_or(|it| it.is_empty());
-        Some((
-            request.metadata.creation_timestamp?,
-            node,
-            is_waiting.then_some(request.metadata.name?),
-        ))
+        let name = is_waiting.then_some(request.metadata.name?);
+        Some((request.metadata.creation_timestamp?, node, name))
     };
     let requests = cluster.list_as("", &[("fieldSelector", SIGNER)], summary).await?;
     let mut requests: Vec<_> = requests.into_iter().flatten().collect();

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
 
 use super::config_map::{CRI_SOCKET_ANNOTATION, download};
 use crate::components::kubelet::{FileUpgrade, Written};
@@ -20,21 +21,14 @@ pub async fn upgrade_node(
     let (written, socket) =
         files.write(host, &download(cluster).await?, annotated.as_deref()).await?;
     let is_socket_local = files.target.feature_enabled(FeatureGate::NodeLocalCriSocket);
-    annotate(cluster, name, (!is_socket_local).then_some(&socket)).await?;
-    Ok(written)
-}
-
-async fn annotate(cluster: &Cluster, node_name: &str, socket: Option<&String>) -> Result<()> {
-    let edit = |node: &mut Node| {
-        match (socket, &mut node.metadata.annotations) {
-            (Some(socket), annotations) => {
-                let entry = annotations.get_or_insert_default().entry(CRI_SOCKET_ANNOTATION.into());
-                entry.or_insert_with(|| socket.clone());
-            }
-            (None, Some(annotations)) => drop(annotations.remove(CRI_SOCKET_ANNOTATION)),
-            (None, None) => {}
+    let annotate = |node: &mut Node| {
+        if !is_socket_local {
+            node.annotations_mut().entry(CRI_SOCKET_ANNOTATION.into()).or_insert(socket.clone());
+        } else if let Some(annotations) = &mut node.metadata.annotations {
+            annotations.remove(CRI_SOCKET_ANNOTATION);
         }
         Ok(())
     };
-    cluster.modify("", node_name, edit).await.map(drop)
+    cluster.modify("", name, annotate).await?;
+    Ok(written)
 }

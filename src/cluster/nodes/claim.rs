@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
 
 use crate::io::kube::Cluster;
 
@@ -11,7 +12,7 @@ use crate::io::kube::Cluster;
 const ANNOTATION: &str = "kubestrap.io/joined-from";
 
 pub fn claim_on(node: &Node) -> Option<&String> {
-    node.metadata.annotations.as_ref()?.get(ANNOTATION)
+    node.annotations().get(ANNOTATION)
 }
 
 /// Returns the other machine's claim, if it came first. `replaced` is that of one that is gone.
@@ -24,10 +25,7 @@ pub async fn claim(
     let own = own.to_string();
     let claim_if_free = |node: &mut Node| {
         if claim_on(node).is_none_or(|claim| Some(claim) == replaced) {
-            node.metadata
-                .annotations
-                .get_or_insert_default()
-                .insert(ANNOTATION.to_owned(), own.clone());
+            node.annotations_mut().insert(ANNOTATION.to_owned(), own.clone());
         }
         Ok(())
     };

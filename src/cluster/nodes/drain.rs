@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::ResourceExt;
 use tokio::time::Instant;
 
 use crate::components::static_pods::MIRROR_ANNOTATION;
@@ -39,20 +40,24 @@ pub struct Losses {
 
 impl EvictablePod {
     fn stays(&self, allowed: Losses) -> bool {
-        let would_be_lost = self.has_empty_dir && !allowed.empty_dir_data
-            || self.is_unmanaged && !allowed.unmanaged_pods;
+        let would_be_lost = self.losses(allowed).next().is_some();
         allowed.keeps_the_rest && would_be_lost && !self.is_leaving
     }
 
+    /// Each loss that is not allowed, with the flag that would allow it.
+    fn losses(&self, allowed: Losses) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let data = (self.has_empty_dir && !allowed.empty_dir_data)
+            .then_some(("has data in an emptyDir", "--delete-emptydir-data"));
+        let pod = (self.is_unmanaged && !allowed.unmanaged_pods)
+            .then_some(("has no controller to make it again", "--delete-unmanaged-pods"));
+        data.into_iter().chain(pod)
+    }
+
     fn of(pod: Pod) -> Option<Self> {
-        let owner =
-            pod.metadata.owner_references.iter().flatten().find(|it| it.controller == Some(true));
-        let is_mirror =
-            pod.metadata.annotations.is_some_and(|it| it.contains_key(MIRROR_ANNOTATION));
-        let has_ended = pod
-            .status
-            .and_then(|it| it.phase)
-            .is_some_and(|it| it == "Succeeded" || it == "Failed");
+        let owner = pod.owner_references().iter().find(|it| it.controller == Some(true));
+        let is_mirror = pod.annotations().contains_key(MIRROR_ANNOTATION);
+        let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
+        let has_ended = matches!(phase, Some("Succeeded" | "Failed"));
         let is_leaving = pod.metadata.deletion_timestamp.is_some();
         // An evicted Pod ends before its kubelet has let go of its volumes.
         if is_mirror || has_ended && !is_leaving || owner.is_some_and(|it| it.kind == "DaemonSet") {
@@ -78,7 +83,8 @@ impl fmt::Display for EvictablePod {
 pub async fn refuse_losses(cluster: &Cluster, node: &str, allowed: Losses) -> Result<()> {
     let pods = pods_to_evict(cluster, node).await?;
     let staying = pods.iter().filter(|pod| pod.stays(allowed)).map(|pod| format!("\n{pod}"));
-    if let Some(lines) = Some(String::from_iter(staying)).filter(|lines| !lines.is_empty()) {
+    let lines: String = staying.collect();
+    if !lines.is_empty() {
         let message = format!(
             "these Pods stay on {node}, since they or their emptyDir would be lost:{lines}"
         );
@@ -97,27 +103,22 @@ pub enum Cordon {
 impl Cordon {
     pub fn of(node: &Node) -> Option<Self> {
         node.spec.as_ref()?.unschedulable.filter(|it| *it)?;
-        let is_ours =
-            node.metadata.annotations.as_ref().is_some_and(|it| it.contains_key(OWN_CORDON));
+        let is_ours = node.annotations().contains_key(OWN_CORDON);
         Some(if is_ours { Self::Kubestrap } else { Self::SomeoneElse })
     }
 }
 
 pub async fn set_cordon(cluster: &Cluster, node: &str, is_cordoned: bool) -> Result<()> {
     if cluster.is_dry_run() {
-        cluster
-            .events()
-            .step(format!("would {} {node}", if is_cordoned { "cordon" } else { "uncordon" }));
+        let verb = if is_cordoned { "cordon" } else { "uncordon" };
+        cluster.events().step(format!("would {verb} {node}"));
         return Ok(());
     }
     let edit = |node: &mut Node| {
         let before = &mut node.spec.get_or_insert_default().unschedulable;
         let was_cordoned = std::mem::replace(before, is_cordoned.then_some(true)) == Some(true);
         if is_cordoned && !was_cordoned {
-            node.metadata
-                .annotations
-                .get_or_insert_default()
-                .insert(OWN_CORDON.to_owned(), "true".to_owned());
+            node.annotations_mut().insert(OWN_CORDON.to_owned(), "true".to_owned());
         } else if let (false, Some(annotations)) = (is_cordoned, &mut node.metadata.annotations) {
             annotations.remove(OWN_CORDON);
         }
@@ -129,42 +130,23 @@ pub async fn set_cordon(cluster: &Cluster, node: &str, is_cordoned: bool) -> Res
 fn check_losses(pods: &[EvictablePod], node: &str, allowed: Losses) -> Result<(), Failure> {
     let (mut lines, mut flags) = (String::new(), BTreeSet::new());
     for pod in pods.iter().filter(|pod| !pod.is_leaving && !pod.stays(allowed)) {
-        for (is_lost, reason, flag) in [
-            (
-                pod.has_empty_dir && !allowed.empty_dir_data,
-                "has data in an emptyDir",
-                "--delete-emptydir-data",
-            ),
-            (
-                pod.is_unmanaged && !allowed.unmanaged_pods,
-                "has no controller to make it again",
-                "--delete-unmanaged-pods",
-            ),
-        ] {
-            if is_lost {
-                lines += &format!("\n{pod} {reason}");
-                flags.insert(flag);
-            }
+        for (reason, flag) in pod.losses(allowed) {
+            lines += &format!("\n{pod} {reason}");
+            flags.insert(flag);
         }
     }
     if flags.is_empty() {
         return Ok(());
     }
-    Err(Failure::new(Code::Preflight, format!("draining {node} would lose these for good:{lines}"))
-        .next_step(format!(
-            "save what you need of them; then pass {}",
-            Vec::from_iter(flags).join(" ")
-        )))
+    let message = format!("draining {node} would lose these for good:{lines}");
+    let step = format!("save what you need of them; then pass {}", Vec::from_iter(flags).join(" "));
+    Err(Failure::new(Code::Preflight, message).next_step(step))
 }
 
 async fn pods_to_evict(cluster: &Cluster, node: &str) -> Result<Vec<EvictablePod>> {
     let selector = format!("spec.nodeName={node}");
-    Ok(cluster
-        .list_as("", &[("fieldSelector", &selector)], EvictablePod::of)
-        .await?
-        .into_iter()
-        .flatten()
-        .collect())
+    let pods = cluster.list_as("", &[("fieldSelector", &selector)], EvictablePod::of).await?;
+    Ok(pods.into_iter().flatten().collect())
 }
 
 /// Whether the cluster has given up on hearing from the kubelet. One that is merely not Ready lives.
@@ -193,10 +175,8 @@ pub async fn drain(
             } else {
                 cluster.evict(&pod.namespace, &pod.name).await?
             };
-            blocked.push((
-                refusal.is_none(),
-                format!("{pod}: {}", refusal.as_deref().unwrap_or("it is ending")),
-            ));
+            let reason = refusal.as_deref().unwrap_or("it is ending");
+            blocked.push((refusal.is_none(), format!("{pod}: {reason}")));
         }
         let Some((_, first)) = blocked.iter().min().filter(|_| !cluster.is_dry_run()) else {
             return Ok(PollResult::Ready(true));
@@ -224,11 +204,8 @@ struct Heartbeat {
 
 impl Heartbeat {
     async fn has_stopped(&mut self, cluster: &Cluster, node: &str) -> Result<bool> {
-        let lease = cluster
-            .get::<Lease>("kube-node-lease", node)
-            .await?
-            .and_then(|it| it.spec)
-            .unwrap_or_default();
+        let lease = cluster.get::<Lease>("kube-node-lease", node).await?;
+        let lease = lease.and_then(|it| it.spec).unwrap_or_default();
         let renewed = lease.renew_time.map(|time| time.0);
         if renewed != self.renewed {
             *self = Self { renewed, seen: Instant::now() };

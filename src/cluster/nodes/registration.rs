@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Node, Taint};
+use kube::ResourceExt;
 
 use crate::config::NodeRegistration;
 use crate::io::host::Host;
@@ -46,10 +47,9 @@ pub async fn mark_control_plane(
 ) -> Result<()> {
     let wanted = control_plane_taints(registration);
     let mark = |node: &mut Node| {
-        let labels = node.metadata.labels.get_or_insert_default();
-        labels.extend(
-            [CONTROL_PLANE_LABEL, NO_BALANCER_LABEL].map(|label| (label.to_owned(), String::new())),
-        );
+        for label in [CONTROL_PLANE_LABEL, NO_BALANCER_LABEL] {
+            node.labels_mut().insert(label.to_owned(), String::new());
+        }
         if let Some(taints) = node.spec.as_mut().and_then(|spec| spec.taints.as_mut()) {
             taints.retain(|taint| wanted.contains(taint) || !earlier_taints.contains(taint));
         }
@@ -81,7 +81,7 @@ pub fn control_plane_taints(registration: &NodeRegistration) -> Vec<Taint> {
 }
 
 pub fn is_marked(node: &Node) -> bool {
-    node.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(CONTROL_PLANE_LABEL))
+    node.labels().contains_key(CONTROL_PLANE_LABEL)
 }
 
 pub fn is_ready(node: &Node) -> bool {

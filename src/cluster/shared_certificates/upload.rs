@@ -40,9 +40,7 @@ pub async fn upload(
         data.insert(file.name, ByteString(sealed.unwrap_or_default()));
     }
     let joiners = vec![rbac::group(rbac::NODE_TOKEN_GROUP)];
-    let (role, binding) = rbac::reader(SYSTEM, ROLE, "secrets", SECRET, joiners);
-    api.ensure(&role).await?;
-    api.ensure(&binding).await?;
+    rbac::grant(api, rbac::reader(SYSTEM, ROLE, "secrets", SECRET, joiners)).await?;
     let mut metadata = meta(SYSTEM, SECRET);
     metadata.owner_references = Some(vec![create_owner(api).await?]);
     api.ensure(&Secret { metadata, data: Some(data), ..Secret::default() }).await.map(drop)

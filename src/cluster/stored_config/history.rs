@@ -5,10 +5,11 @@
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 
 use super::{CLUSTER_KEY, Data, NAME, ORIGIN, change};
+use crate::cluster::config_maps;
 use crate::config::{ClusterConfiguration, Sources};
 use crate::io::kube::{Cluster, SYSTEM, meta};
 
@@ -34,10 +35,6 @@ fn parse(text: &[u8]) -> Result<Vec<String>> {
     Ok(history.configurations)
 }
 
-async fn public_data(cluster: &Cluster) -> Result<Data> {
-    Ok(cluster.get::<ConfigMap>(SYSTEM, NAME).await?.and_then(|it| it.data).unwrap_or_default())
-}
-
 async fn texts(cluster: &Cluster, public: &Data) -> Result<Vec<String>> {
     let secret = cluster.get::<Secret>(SYSTEM, SECRET).await?;
     let private = secret.and_then(|it| it.data?.remove(KEY)).map(|it| it.0);
@@ -51,26 +48,26 @@ async fn texts(cluster: &Cluster, public: &Data) -> Result<Vec<String>> {
 /// Newest first, without those of a version that is no longer supported. Only an administrator may ask.
 pub async fn earlier(cluster: &Cluster) -> Result<Vec<ClusterConfiguration>> {
     let load = |text: &String| Some(Sources::new().stored(ORIGIN, text).cluster().ok()?.value);
-    Ok(texts(cluster, &public_data(cluster).await?).await?.iter().filter_map(load).collect())
+    let public = config_maps::read(cluster, NAME).await?;
+    Ok(texts(cluster, &public).await?.iter().filter_map(load).collect())
 }
 
 /// Adds the stored configuration, which is about to be replaced.
 pub async fn keep_as_earlier(cluster: &Cluster) -> Result<()> {
-    let public = public_data(cluster).await?;
+    let public = config_maps::read(cluster, NAME).await?;
     store(cluster, public.get(CLUSTER_KEY).cloned(), &public).await
 }
 
 pub async fn has_public_history(cluster: &Cluster) -> Result<bool> {
-    Ok(public_data(cluster).await?.contains_key(KEY))
+    Ok(config_maps::read(cluster, NAME).await?.contains_key(KEY))
 }
 
 pub async fn make_history_private(cluster: &Cluster) -> Result<()> {
-    let public = public_data(cluster).await?;
+    let public = config_maps::read(cluster, NAME).await?;
     if public.contains_key(KEY) {
         store(cluster, None, &public).await?;
-        cluster
-            .events()
-            .step(format!("moved the earlier configurations to Secret {SYSTEM}/{SECRET}"));
+        let message = format!("moved the earlier configurations to Secret {SYSTEM}/{SECRET}");
+        cluster.events().step(message);
     }
     Ok(())
 }
@@ -94,6 +91,8 @@ async fn store(cluster: &Cluster, newest: Option<String>, public: &Data) -> Resu
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+
     use super::*;
     use crate::report::events::Recorder;
 

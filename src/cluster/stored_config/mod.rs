@@ -9,8 +9,6 @@ mod signing;
 mod tests;
 mod upgrade;
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
@@ -20,8 +18,8 @@ pub use history::{earlier, has_public_history, keep_as_earlier, make_history_pri
 pub use signing::{record_signing, signs_certificates};
 
 use crate::cluster::addons::{self, StoredAddon, StoredList, kube_proxy};
-use crate::cluster::kubelets;
-use crate::cluster::rbac;
+use crate::cluster::config_maps::{self, Data};
+use crate::cluster::{kubelets, rbac};
 use crate::components::component_config;
 use crate::config::{Addon, ClusterConfiguration, InitConfig, Sources, yaml};
 use crate::io::kube::{Cluster, SYSTEM, meta};
@@ -38,8 +36,6 @@ const ADDONS_KEY: &str = "addons";
 const KUBE_PROXY_KEY: &str = "kubeProxyConfiguration";
 /// Each built-in addon, and the section whose `disabled` field mirrors it.
 const BUILT_IN: [(Addon, &str); 2] = [(Addon::CoreDns, "dns"), (Addon::KubeProxy, "proxy")];
-
-type Data = BTreeMap<String, String>;
 
 pub struct Stored {
     pub cluster_yaml: String,
@@ -109,8 +105,7 @@ impl Stored {
 
 /// `None` if the cluster has no stored configuration.
 pub async fn fetch(cluster: &Cluster) -> Result<Option<Stored>> {
-    let config_map = cluster.get::<ConfigMap>(SYSTEM, NAME).await?;
-    let stored = Stored::parse(&config_map.and_then(|found| found.data).unwrap_or_default())?;
+    let stored = Stored::parse(&config_maps::read(cluster, NAME).await?)?;
     stored.iter().for_each(|it| cluster.events().learn_secrets(&it.document));
     Ok(stored)
 }
@@ -154,13 +149,9 @@ pub async fn documents(cluster: &Cluster) -> Result<Vec<(String, String)>> {
     document[ADDONS_KEY] =
         json!(list.addons.iter().filter_map(StoredAddon::built_in).collect::<Vec<_>>());
     let text = yaml::to_string(&document)?;
-    let config = Sources::new()
-        .accept_any_release()
-        .stored(ORIGIN, &text)
-        .cluster()
-        .map(|loaded| loaded.value);
+    let loaded = Sources::new().accept_any_release().stored(ORIGIN, &text).cluster();
     // One that does not load is reported by the caller, with its other problems.
-    let derived = config.as_ref().map(derived_fields).unwrap_or_default();
+    let derived = loaded.map(|loaded| derived_fields(&loaded.value)).unwrap_or_default();
 
     let kube_proxy = match stored.waiting_kube_proxy {
         Some(text) => (ORIGIN, Some(text)),
@@ -212,9 +203,7 @@ pub async fn upload(cluster: &Cluster, config: &InitConfig, source: ListSource) 
         }
     }
     make_history_private(cluster).await?;
-    let (role, binding) = permissions();
-    cluster.ensure(&role).await?;
-    cluster.ensure(&binding).await.map(drop)
+    rbac::grant(cluster, permissions()).await
 }
 
 pub fn permissions() -> (Role, RoleBinding) {

@@ -36,9 +36,8 @@ pub async fn record_upgrade(cluster: &Cluster, target: &ClusterConfiguration) ->
         let gates = stored.document["featureGates"].as_object().into_iter().flatten();
         for (name, _) in gates.filter(|(name, _)| !target.feature_gates.contains_key(*name)) {
             let minor = target.release().minor;
-            cluster
-                .events()
-                .note(format!("dropping featureGates.{name}: {minor} has no such choice"));
+            let message = format!("dropping featureGates.{name}: {minor} has no such choice");
+            cluster.events().note(message);
         }
         put_configuration(data, &target, &stored.list_given(&installed))
     };

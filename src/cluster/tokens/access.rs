@@ -37,8 +37,7 @@ pub fn join_permissions() -> (ClusterRole, [ClusterRoleBinding; 4]) {
 /// Gives admin.conf its rights. Until then only super-admin.conf can call this.
 pub async fn allow_cluster_admins(cluster: &Cluster) -> Result<()> {
     let name = "kubeadm:cluster-admins";
-    cluster.ensure(&cluster_binding(name, "cluster-admin", group(name))).await?;
-    Ok(())
+    cluster.ensure(&cluster_binding(name, "cluster-admin", group(name))).await.map(drop)
 }
 
 pub async fn allow_kubelet_client(cluster: &Cluster, version: &Version) -> Result<()> {

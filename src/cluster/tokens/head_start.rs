@@ -56,9 +56,8 @@ pub async fn create_controller_accounts(cluster: &Cluster, manager_manifest: &Va
         return;
     }
     if cluster.is_dry_run() {
-        return cluster
-            .events()
-            .step("would create the controllers' ServiceAccounts ahead of the controller manager");
+        let line = "would create the controllers' ServiceAccounts ahead of the controller manager";
+        return cluster.events().step(line);
     }
     let create = async |name| -> Result<_> {
         cluster.create(&ServiceAccount { metadata: meta(SYSTEM, name), ..Default::default() }).await

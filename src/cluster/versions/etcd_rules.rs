@@ -81,7 +81,7 @@ pub fn check(
         let step = pinning(&format!("a late {between} release"), kubernetes);
         bail!(Failure::new(Code::Preflight, message).next_step(step));
     }
-    // Each member mends its own data, so it is this one's version that counts.
+    // Each member repairs its own data, so it is this one's version that counts.
     let Some(rule) = rule.filter(|rule| local < rule.advised) else {
         return Ok(Verdict::Go { warning: None });
     };

@@ -6,8 +6,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Node, Pod};
 
 use crate::cluster::nodes;
-use crate::components::static_pods::Component;
-use crate::components::static_pods::MIRROR_ANNOTATION;
+use crate::components::static_pods::{Component, MIRROR_ANNOTATION};
 use crate::config::release::Version;
 use crate::io::kube::{Cluster, SYSTEM};
 

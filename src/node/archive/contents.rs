@@ -40,16 +40,12 @@ pub fn node_files(host: &Host) -> Result<BTreeSet<PathBuf>> {
     files.extend(kubelet::FILES.into_iter().chain([paths::CLUSTER_CA]).map(PathBuf::from));
     files.insert(kubelet::own_certificate(host)?);
     // Not only the four components: kube-vip or a KMS plugin may be needed before the API serves.
-    for path in host
-        .list(paths::MANIFESTS)?
-        .into_iter()
-        .filter(|path| !is_hidden(path) && !host.is_directory(path))
-    {
-        let documents = yaml::documents(
-            &path.display().to_string(),
-            &host.require(&path)?,
-            Limits::CONFIGURATION,
-        );
+    for path in host.list(paths::MANIFESTS)? {
+        if is_hidden(&path) || host.is_directory(&path) {
+            continue;
+        }
+        let bytes = host.require(&path)?;
+        let documents = yaml::documents(&path.display().to_string(), &bytes, Limits::CONFIGURATION);
         for manifest in documents.iter().flatten() {
             Mounted::of(host, manifest, &mut files)?;
         }
@@ -113,9 +109,8 @@ impl<'a> Mounted<'a> {
     fn walk(&self, path: &Path, depth: usize, files: &mut BTreeSet<PathBuf>) -> Result<()> {
         let Some(metadata) = self.host.metadata(path) else { return Ok(()) };
         let left_out = |reason| {
-            self.host
-                .events()
-                .warn("file-not-saved", format!("{} is not saved: {reason}", path.display()))
+            let message = format!("{} is not saved: {reason}", path.display());
+            self.host.events().warn("file-not-saved", message)
         };
         if belongs_to_the_host(path)
             || self.is_log(path)
@@ -124,11 +119,8 @@ impl<'a> Mounted<'a> {
             return Ok(());
         }
         if metadata.is_dir() && depth < DEEPEST {
-            return self
-                .host
-                .list(path)?
-                .iter()
-                .try_for_each(|entry| self.walk(entry, depth + 1, files));
+            let entries = self.host.list(path)?;
+            return entries.iter().try_for_each(|entry| self.walk(entry, depth + 1, files));
         }
         match metadata.is_file() {
             false => left_out("it is a socket or the like, or nested too deeply"),

@@ -65,11 +65,8 @@ impl Archive {
             )),
         }
         Self::read(file).map_err(|error| {
-            refusal(
-                &format!("is damaged: {error:#}"),
-                "use another copy or an earlier snapshot; nothing was changed",
-            )
-            .into()
+            let step = "use another copy or an earlier snapshot; nothing was changed";
+            refusal(&format!("is damaged: {error:#}"), step).into()
         })
     }
 
@@ -94,10 +91,8 @@ impl Archive {
     }
 
     pub fn file(&self, path: impl AsRef<Path>) -> Result<&[u8]> {
-        let saved = self.files.get(path.as_ref());
-        Ok(&saved
-            .with_context(|| format!("the archive has no {}", path.as_ref().display()))?
-            .content)
+        let missing = || format!("the archive has no {}", path.as_ref().display());
+        Ok(&self.files.get(path.as_ref()).with_context(missing)?.content)
     }
 
     /// The tool that restores it compares etcd's own checksum, at its end, once more.
@@ -116,8 +111,10 @@ impl Archive {
 
     fn read(mut file: File) -> Result<Self> {
         file.rewind()?;
-        let (mut small, mut snapshot, mut sums, mut held) =
-            (BTreeMap::new(), None, String::new(), 0);
+        let mut small = BTreeMap::new();
+        let mut snapshot = None;
+        let mut sums = String::new();
+        let mut held = 0;
         let mut tar = tar::Archive::new(BufReader::with_capacity(BUFFER_BYTES, &file));
         for entry in tar.entries()? {
             let mut entry =
@@ -176,12 +173,10 @@ impl Archive {
 fn format_of(file: &mut File) -> Option<String> {
     file.rewind().ok()?;
     let mut tar = tar::Archive::new(file);
-    let first = tar
-        .entries()
-        .ok()?
-        .next()?
-        .ok()
-        .filter(|entry| *entry.path_bytes() == *FORMAT.0.as_bytes())?;
+    let first = tar.entries().ok()?.next()?.ok()?;
+    if *first.path_bytes() != *FORMAT.0.as_bytes() {
+        return None;
+    }
     io::read_to_string(first.take(16)).ok()
 }
 

@@ -177,10 +177,8 @@ impl<'a> ComponentWatch<'a> {
             let is_fresh = |it: &Container| {
                 it.state != ContainerState::Running || it.created + JUST_STARTED > Timestamp::now()
             };
-            let crash = containers
-                .iter()
-                .find(has_failed)
-                .filter(|_| containers.first().is_some_and(is_fresh));
+            let is_newest_fresh = containers.first().is_some_and(is_fresh);
+            let crash = containers.iter().find(has_failed).filter(|_| is_newest_fresh);
             let fault = match crash.or(containers.first()) {
                 Some(last @ Container { state: ContainerState::Exited { code }, .. }) => {
                     let tail = LogTail::of(&self.runtime.log_tail(last, LOG_LINES));
@@ -189,20 +187,16 @@ impl<'a> ComponentWatch<'a> {
                 Some(_) => format!("is not healthy: {error}"),
                 None => {
                     let log = kubelet::log_since(self.host, watched.written).await;
-                    let reason = no_container::explain(watched.component, &log).err();
-                    format!(
-                        "has no container{}",
-                        reason.map(|it| format!("; {it}")).unwrap_or_default()
-                    )
+                    match no_container::explain(watched.component, &log) {
+                        Ok(_) => "has no container".to_owned(),
+                        Err(reason) => format!("has no container; {reason}"),
+                    }
                 }
             };
             Some((watched.component, fault))
         };
-        futures::future::join_all(self.watched.iter().map(examine))
-            .await
-            .into_iter()
-            .flatten()
-            .collect()
+        let faults = futures::future::join_all(self.watched.iter().map(examine)).await;
+        faults.into_iter().flatten().collect()
     }
 
     /// One poll. Fails once it is certain that a component will not come up.
@@ -244,12 +238,12 @@ impl<'a> ComponentWatch<'a> {
             blocked |= matches!(watched.component, Component::Etcd | Component::ApiServer);
         }
         if inspect {
-            self.bear_with_runtime(runtime_is_away).await?;
+            self.check_runtime_outage(runtime_is_away).await?;
         }
         Ok(first_error.map_or(PollResult::Ready(()), PollResult::Pending))
     }
 
-    async fn bear_with_runtime(&mut self, is_away: bool) -> Result<()> {
+    async fn check_runtime_outage(&mut self, is_away: bool) -> Result<()> {
         self.runtime_away_since =
             is_away.then(|| self.runtime_away_since.unwrap_or_else(Instant::now));
         if self.runtime_away_since.is_some_and(|since| since.elapsed() >= RUNTIME_OUTAGE) {
@@ -272,7 +266,7 @@ impl Watched {
     }
 
     /// A kubelet that has just started runs a new Pod beside the old one for a moment.
-    fn had_its_chance(&self, container: &Container) -> bool {
+    fn started_unhindered(&self, container: &Container) -> bool {
         let was_alone = self
             .predecessor_seen
             .is_none_or(|seen| container.created > seen + RUNTIME_INTERVAL * 2);
@@ -304,8 +298,8 @@ impl Watched {
             let never_ran = log.is_empty() && !container.message.is_empty();
             log.extend(never_ran.then(|| container.message.clone()));
             let tail = LogTail::of(&log);
-            self.blame_disk(host, code, &tail)?;
-            if never_ran || self.had_its_chance(container) {
+            self.check_disk(host, code, &tail)?;
+            if never_ran || self.started_unhindered(container) {
                 self.crashes.insert(container.id.clone());
             }
             let port_owner =
@@ -318,7 +312,7 @@ impl Watched {
     }
 
     /// Whatever its log says, an etcd that has crashed on such a disk will crash again.
-    fn blame_disk(&self, host: &Host, code: i32, tail: &LogTail) -> Result<(), Failure> {
+    fn check_disk(&self, host: &Host, code: i32, tail: &LogTail) -> Result<(), Failure> {
         let fault =
             self.data_directory.as_ref().and_then(|it| disk_fault(host, it, ROOM_TO_SURVIVE));
         let Some(fault) = fault else { return Ok(()) };
@@ -355,13 +349,10 @@ impl Watched {
                 format!("port {port} is in use by {name} (process {id}); stop it")
             }
             (None, Some(advice)) => advice.to_owned(),
-            (None, None) => {
-                let manifest = self.component.manifest_path();
-                format!(
-                    "correct its extraArgs, patches or image, or any hand edit of {}",
-                    manifest.display()
-                )
-            }
+            (None, None) => format!(
+                "correct its extraArgs, patches or image, or any hand edit of {}",
+                self.component.manifest_path().display()
+            ),
         };
         let message = format!("{name} exits with status {code}:{}", tail.quoted());
         Failure::new(Code::ComponentFailed, message).next_step(format!(

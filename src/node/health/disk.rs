@@ -28,23 +28,20 @@ pub async fn require_disk_of_silent_etcd(host: &Host) -> Result<(), Failure> {
 
 pub fn disk_fault(host: &Host, directory: &Path, least_bytes: u64) -> Option<Failure> {
     let (space, place) = (host.space(directory).ok()?, directory.display());
-    let (problem, step) = if space.is_read_only {
-        ("is read-only".to_owned(), "mount it writable; `dmesg` may say why it is not".to_owned())
+    let fault = |problem: &str, step: &str| {
+        let message = format!("the disk that holds {place} {problem}");
+        Some(Failure::new(Code::ComponentFailed, message).next_step(step))
+    };
+    if space.is_read_only {
+        fault("is read-only", "mount it writable; `dmesg` may say why it is not")
     } else if space.free_bytes < least_bytes {
-        (
-            format!("is full: it has {} MB of free space", space.free_bytes / 1_000_000),
-            format!("free at least {} MB there, or make it larger", ROOM_TO_WORK / 1_000_000),
+        fault(
+            &format!("is full: it has {} MB of free space", space.free_bytes / 1_000_000),
+            &format!("free at least {} MB there, or make it larger", ROOM_TO_WORK / 1_000_000),
         )
     } else if !space.has_inodes {
-        (
-            "is full: it has no free inodes".to_owned(),
-            "delete files there that are not needed".to_owned(),
-        )
+        fault("is full: it has no free inodes", "delete files there that are not needed")
     } else {
-        return None;
-    };
-    Some(
-        Failure::new(Code::ComponentFailed, format!("the disk that holds {place} {problem}"))
-            .next_step(step),
-    )
+        None
+    }
 }

@@ -7,8 +7,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::log_tail::LogTail;
-use super::quick_health_error;
-use super::{health_error, split_url};
+use super::{health_error, quick_health_error, split_url};
 use crate::components::kubelet;
 use crate::io::host::Host;
 use crate::io::kube::{Http, Trust};
@@ -61,14 +60,10 @@ impl<'a> KubeletWatch<'a> {
         let advice = tail
             .advice()
             .unwrap_or("correct kubeletExtraArgs, the KubeletConfiguration or the host");
-        Err(Failure::new(
-            Code::KubeletFailed,
-            format!("the kubelet exits at start:{}", tail.quoted()),
-        )
-        .next_step(format!(
+        let message = format!("the kubelet exits at start:{}", tail.quoted());
+        bail!(Failure::new(Code::KubeletFailed, message).next_step(format!(
             "{advice}, and run this command again; `journalctl -u kubelet` has the whole log"
-        ))
-        .into())
+        )))
     }
 
     /// What is wrong with the kubelet right now, if anything.

@@ -56,18 +56,18 @@ pub struct LogTail {
 impl LogTail {
     pub fn of(log: &[String]) -> Self {
         // A usage text, whose lines are indented, often follows the error and buries it.
-        let spoken = log.iter().filter(|line| !line.starts_with(char::is_whitespace));
+        let messages = log.iter().filter(|line| !line.starts_with(char::is_whitespace));
         // Go follows a panic's message with its stack frames.
-        let spoken = spoken.take_while(|line| !line.starts_with("goroutine "));
-        let spoken: Vec<&String> = spoken.filter(|line| !line.is_empty()).collect();
+        let messages = messages.take_while(|line| !line.starts_with("goroutine "));
+        let messages: Vec<&String> = messages.filter(|line| !line.is_empty()).collect();
         let is_final =
             |line: &&&String| !is_routine(line) && FINAL.iter().any(|words| line.contains(words));
-        let verdicts: Vec<&String> = spoken.iter().filter(is_final).copied().collect();
-        let chosen = if verdicts.is_empty() { &spoken } else { &verdicts };
+        let causes: Vec<&String> = messages.iter().filter(is_final).copied().collect();
+        let chosen = if causes.is_empty() { &messages } else { &causes };
         let lines = chosen[chosen.len().saturating_sub(SHOWN_LINES)..].iter();
         let lines =
             lines.map(|line| line.split(",\"stacktrace\":").next().unwrap_or(line).to_owned());
-        Self { is_final: !verdicts.is_empty(), lines: lines.collect() }
+        Self { is_final: !causes.is_empty(), lines: lines.collect() }
     }
 
     /// What to do, if the cause lies in the machine or the network and not in a setting.

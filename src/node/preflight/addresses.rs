@@ -10,11 +10,8 @@ use crate::io::host::{Host, InterfaceAddress};
 pub fn name_resolves(facts: &Facts, name: &str) -> Option<Finding> {
     let message = format!("the node's name, {name}, does not resolve");
     let step = "add it to DNS or /etc/hosts";
-    facts
-        .name_addresses
-        .as_ref()?
-        .is_empty()
-        .then(|| Finding::warning("Hostname", message).next_step(step))
+    let is_unknown = facts.name_addresses.as_ref()?.is_empty();
+    is_unknown.then(|| Finding::warning("Hostname", message).next_step(step))
 }
 
 /// Local etcd binds the advertise address, so that has to be ours; the API server only announces it.

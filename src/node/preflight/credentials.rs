@@ -2,32 +2,27 @@
 
 use std::path::PathBuf;
 
-use super::Checks;
+use super::{Checks, Finding};
 use crate::config::{BootstrapToken, CertificateKey};
 
 impl Checks<'_> {
     pub fn tokens(&mut self, requests: &[BootstrapToken]) {
-        for token in
-            requests.iter().filter_map(|it| it.token.as_ref()).filter(|it| it.is_published())
-        {
-            self.fail(
-                "BootstrapToken",
-                format!(
-                    "token {} is from Kubernetes' documentation, so anyone could join with it; \
-                 leave it out, or take one from `kubestrap token generate`",
-                    token.id()
-                ),
+        let tokens = requests.iter().filter_map(|it| it.token.as_ref());
+        for id in tokens.filter(|it| it.is_published()).map(|it| it.id()) {
+            let message = format!(
+                "token {id} is from Kubernetes' documentation, so anyone could join with it"
             );
+            let step = "leave it out, or take one from `kubestrap token generate`";
+            self.fail("BootstrapToken", message, step);
         }
     }
 
     pub fn certificate_key(&mut self, key: Option<&CertificateKey>) {
         if key.is_some_and(CertificateKey::is_published) {
-            self.fail(
-                "CertificateKey",
-                "the certificate key is from Kubernetes' documentation, so any holder of a token could \
-                 read the CAs' keys; leave it out, or take one from `kubestrap certs certificate-key`",
-            );
+            let message = "the certificate key is from Kubernetes' documentation, so any holder \
+                 of a token could read the CAs' keys";
+            let step = "leave it out, or take one from `kubestrap certs certificate-key`";
+            self.fail("CertificateKey", message, step);
         }
     }
 
@@ -36,14 +31,12 @@ impl Checks<'_> {
         if !missing.is_empty() {
             let files: String =
                 missing.iter().map(|path| format!("\n  {}", path.display())).collect();
-            let message = format!(
-                "a CA is here without its key, so it is external; have it issue these, or put its key back:{files}"
-            );
-            self.fail("ExternalCA", message);
+            let step = format!("have it issue these, or put its key back:{files}");
+            self.fail("ExternalCA", "a CA is here without its key, so it is external", step);
         }
     }
 
     pub fn external_faults(&mut self, faults: Vec<String>) {
-        faults.iter().for_each(|fault| self.fail("ExternalCA", fault));
+        self.add(faults.iter().map(|fault| Finding::failure("ExternalCA", fault)));
     }
 }

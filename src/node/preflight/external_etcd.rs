@@ -39,11 +39,8 @@ fn check(external: &ExternalEtcd, urls: &[String], answers: Vec<Result<Version>>
             let step = "check that it runs, and etcd.external's URLs and files";
             // Without caFile the API server goes by the host's trust store, which this check lacks.
             let is_certain = external.ca_file.is_some() || !url.starts_with("https:");
-            Some(
-                Finding::failure(CHECK, message)
-                    .next_step(step)
-                    .fatal_if(none_answers && is_certain),
-            )
+            let finding = Finding::failure(CHECK, message).next_step(step);
+            Some(finding.fatal_if(none_answers && is_certain))
         }
     });
     findings.collect()

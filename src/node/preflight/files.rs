@@ -10,9 +10,8 @@ const RESET: &str = "run `kubestrap reset` if this node is to leave the cluster 
 
 pub fn file_available(host: &Host, path: &Path) -> Option<Finding> {
     let message = format!("{} already exists", path.display());
-    let step = RESET;
     host.exists(path)
-        .then(|| Finding::failure(name_for_path("FileAvailable", path), message).next_step(step))
+        .then(|| Finding::failure(name_for_path("FileAvailable", path), message).next_step(RESET))
 }
 
 pub fn etcd_directory_available(host: &Host, directory: &Path) -> Option<Finding> {
@@ -50,10 +49,8 @@ pub fn same_ca(host: &Host, path: &Path, cluster_ca: &[u8]) -> Option<Finding> {
     } else {
         return None;
     };
-    Some(
-        Finding::failure(name, format!("{} {fault}", path.display()))
-            .next_step(format!("remove it, or {RESET}")),
-    )
+    let message = format!("{} {fault}", path.display());
+    Some(Finding::failure(name, message).next_step(format!("remove it, or {RESET}")))
 }
 
 fn certificates(text: &[u8]) -> std::collections::BTreeSet<Vec<u8>> {

@@ -69,8 +69,9 @@ impl<'a> Pulls<'a> {
         policy: PullPolicy,
         checks: &mut Checks<'_>,
     ) -> Option<Self> {
+        let is_needed = policy != PullPolicy::Never && !images.is_empty();
         if host.is_dry_run() {
-            if policy != PullPolicy::Never && !images.is_empty() {
+            if is_needed {
                 host.events().step(format!("would pull ({policy}) {}", images.join(", ")));
             }
             return None;
@@ -84,7 +85,6 @@ impl<'a> Pulls<'a> {
                 findings: RefCell::default(),
             }),
             Err(error) => {
-                let is_needed = policy != PullPolicy::Never && !images.is_empty();
                 checks.add([Finding::of_error(CHECK, &error).fatal_if(is_needed)]);
                 None
             }
@@ -114,11 +114,8 @@ impl<'a> Pulls<'a> {
         let Err(error) = self.runtime.pull_image(image).await else { return };
         let (fault, words) = (PullFault::of(&error), error.root_cause().to_string());
         if fault == PullFault::Other || !self.joins_failure(image, |earlier| earlier == fault) {
-            self.failures.borrow_mut().push(FailedPull {
-                images: vec![image.to_owned()],
-                fault,
-                words,
-            });
+            let images = vec![image.to_owned()];
+            self.failures.borrow_mut().push(FailedPull { images, fault, words });
         }
     }
 

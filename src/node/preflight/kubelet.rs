@@ -71,12 +71,9 @@ pub fn service(facts: &Facts) -> Option<Finding> {
             let message = "kubelet.service passes no --config, so the kubelet would not start the Pods or join";
             let step = "install the drop-in 10-kubestrap.conf or kubeadm's in /etc/systemd/system/kubelet.service.d, \
                 and run `systemctl daemon-reload`";
+            let finding = Finding::failure("Service-kubelet", message).next_step(step);
             // Any other program may add the flag.
-            Some(
-                Finding::failure("Service-kubelet", message)
-                    .next_step(step)
-                    .fatal_if(facts.unit_runs_kubelet),
-            )
+            Some(finding.fatal_if(facts.unit_runs_kubelet))
         }
         Ok(Some(_)) => None,
     }

@@ -8,19 +8,13 @@ use crate::components::static_pods::{self, Component};
 impl Checks<'_> {
     /// What a static Pod mounts, and the kubelet will not create.
     pub fn mounts(&mut self, manifest: &Value) {
-        for volume in
-            manifest["spec"]["volumes"].as_array().into_iter().flatten().map(|it| &it["hostPath"])
-        {
-            let is_required = volume["type"]
-                .as_str()
-                .is_some_and(|it| !it.is_empty() && !it.ends_with("OrCreate"));
-            if let Some(path) =
-                volume["path"].as_str().filter(|path| is_required && !self.host.exists(path))
-            {
-                self.fail(
-                    "ExtraVolumes",
-                    format!("{path} is to be mounted, and does not exist; put it on this node"),
-                );
+        for volume in manifest["spec"]["volumes"].as_array().into_iter().flatten() {
+            let Some(path) = volume["hostPath"]["path"].as_str() else { continue };
+            let kind = volume["hostPath"]["type"].as_str().unwrap_or_default();
+            let is_required = !kind.is_empty() && !kind.ends_with("OrCreate");
+            if is_required && !self.host.exists(path) {
+                let message = format!("{path} is to be mounted, and does not exist");
+                self.fail("ExtraVolumes", message, "put it on this node");
             }
         }
     }
@@ -51,10 +45,8 @@ impl Checks<'_> {
                     "add to its extraVolumes: {{name: {flag}, hostPath: {path:?}, mountPath: {path:?}, pathType: File}}"
                 ),
             };
-            self.fail(
-                "ExtraVolumes",
-                format!("{component} has --{flag}={path}, which no volume covers; {fix}"),
-            );
+            let message = format!("{component} has --{flag}={path}, which no volume covers");
+            self.fail("ExtraVolumes", message, fix);
         }
     }
 }

@@ -66,8 +66,8 @@ impl<'a> Checks<'a> {
         Self { host, ignored, facts: None, findings: Vec::new() }
     }
 
-    pub fn fail(&mut self, check: &str, message: impl Display) {
-        self.add([Finding::failure(check, message)]);
+    pub fn fail(&mut self, check: &str, message: impl Display, next_step: impl Display) {
+        self.add([Finding::failure(check, message).next_step(next_step)]);
     }
 
     /// For a command that checks nothing else.
@@ -142,13 +142,9 @@ impl<'a> Checks<'a> {
         self.add(host.memory_mebibytes().and_then(system::memory));
         self.ports_of_control_plane(cluster, local, expected_state);
         self.add(addresses::firewall(&facts, local.bind_port));
+        let may_bind_any = addresses::may_bind_any(host, address);
         self.add(match host.interface_addresses() {
-            Ok(own) => addresses::advertised(
-                &own,
-                address,
-                cluster,
-                addresses::may_bind_any(host, address),
-            ),
+            Ok(own) => addresses::advertised(&own, address, cluster, may_bind_any),
             Err(error) => Some(Finding::of_error("AdvertiseAddress", &error).fatal_if(false)),
         });
         self.node_ip(&facts, address);
@@ -162,7 +158,7 @@ impl<'a> Checks<'a> {
             for component in Component::ALL {
                 // Beside an external etcd, that manifest may be the operator's own.
                 if component != Component::Etcd || cluster.etcd.local().is_some() {
-                    self.add(files::file_available(host, &component.manifest_path()));
+                    self.file_available(&component.manifest_path());
                 }
             }
             let etcd = cluster.etcd.local();
@@ -197,18 +193,13 @@ impl<'a> Checks<'a> {
         self.add(settings.types());
         self.add(settings.cgroup_version());
         self.add(kubelet::runtime_version(&facts));
-        self.add(kubelet::removed_flag(
-            &self.host.kubelet_unit_flags().await,
-            &target.kubernetes_version,
-        ));
+        let unit_flags = self.host.kubelet_unit_flags().await;
+        self.add(kubelet::removed_flag(&unit_flags, &target.kubernetes_version));
         if is_control_plane {
             self.add(kubelet::runtime(&facts));
-            if facts
-                .kubelet_service
-                .as_ref()
-                .is_ok_and(|unit| unit.as_ref().is_some_and(|unit| !unit.running))
-            {
-                self.fail("Service-kubelet", "the kubelet is not running, so it would start no new component; `systemctl start kubelet`");
+            if matches!(facts.kubelet_service, Ok(Some(unit)) if !unit.running) {
+                let message = "the kubelet is not running, so it would start no new component";
+                self.fail("Service-kubelet", message, "`systemctl start kubelet`");
             }
         }
     }
@@ -259,9 +250,8 @@ impl<'a> Checks<'a> {
         expected_state: ExpectedState,
     ) {
         if expected_state == ExpectedState::Fresh {
-            for path in [paths::KUBELET_KUBECONFIG, paths::BOOTSTRAP_KUBECONFIG] {
-                self.add(files::file_available(self.host, Path::new(path)));
-            }
+            self.file_available(Path::new(paths::KUBELET_KUBECONFIG));
+            self.file_available(Path::new(paths::BOOTSTRAP_KUBECONFIG));
         }
         let Some(server) = server else { return };
         self.add(proxy::server(server));
@@ -328,11 +318,7 @@ impl<'a> Checks<'a> {
 
     fn node_ip(&mut self, facts: &Facts, cluster_side: IpAddr) {
         let own = self.host.interface_addresses().unwrap_or_default();
-        self.add(addresses::node_ip(
-            facts,
-            &own,
-            self.host.default_address(None).ok(),
-            cluster_side,
-        ));
+        let default_address = self.host.default_address(None).ok();
+        self.add(addresses::node_ip(facts, &own, default_address, cluster_side));
     }
 }

@@ -10,14 +10,13 @@ impl Checks<'_> {
     /// For a new cluster.
     pub fn ranges(&mut self, networking: &Networking) {
         for pods in networking.pod_subnet.iter().flat_map(|it| it.iter()) {
-            let overlapping = networking
-                .service_subnet
-                .iter()
-                .filter(|it| pods.contains(it) || it.contains(&pods));
-            for services in overlapping {
-                self.fail("NetworkRanges", format!(
-                    "the Pod range {pods} overlaps the Service range {services}, so a Pod and a Service could get the same address; choose another"
-                ));
+            for services in networking.service_subnet.iter() {
+                if pods.contains(&services) || services.contains(&pods) {
+                    let message = format!(
+                        "the Pod range {pods} overlaps the Service range {services}, so a Pod and a Service could get the same address"
+                    );
+                    self.fail("NetworkRanges", message, "choose another");
+                }
             }
         }
     }
@@ -35,18 +34,21 @@ impl Checks<'_> {
             given.filter_map(|it| it.parse().ok()).chain(cluster_side).collect();
         match NodeAddresses::observe(self.host, &facts.kubelet_flags, cluster, cluster_side) {
             Ok(NodeAddresses::Chosen(addresses)) => own.extend(addresses),
-            Ok(NodeAddresses::Lacking(family)) => self.fail("NodeIP", format!(
-                "the cluster has an {family} range, and this host has no {family} address that faces it; \
-                 give it one, or name its addresses with --node-ip"
-            )),
+            Ok(NodeAddresses::Lacking(family)) => {
+                let message = format!(
+                    "the cluster has an {family} range, and this host has no {family} address that faces it"
+                );
+                self.fail("NodeIP", message, "give it one, or name its addresses with --node-ip");
+            }
             Ok(NodeAddresses::Unchanged) | Err(_) => {}
         }
         for range in cluster.networking.ranges() {
             for address in own.iter().filter(|address| range.contains(*address)) {
-                self.fail("NetworkRanges", format!(
-                    "the cluster's range {range} holds this node's address, {address}, which a Pod or Service could be given too; \
-                     choose another range for a new cluster, or another address"
-                ));
+                let message = format!(
+                    "the cluster's range {range} holds this node's address, {address}, which a Pod or Service could be given too"
+                );
+                let step = "choose another range for a new cluster, or another address";
+                self.fail("NetworkRanges", message, step);
             }
         }
     }

@@ -23,10 +23,8 @@ pub fn of_kubelet(facts: &Facts) -> Need {
 pub fn of_control_plane(cluster: &ClusterConfiguration, local: &ApiEndpoint) -> Vec<Need> {
     let serving = |flags: &ExtraArgs, address: IpAddr, port: u16| {
         let address = flags.get("bind-address").and_then(|it| it.parse().ok()).unwrap_or(address);
-        SocketAddr::new(
-            address,
-            flags.get("secure-port").and_then(|it| it.parse().ok()).unwrap_or(port),
-        )
+        let port = flags.get("secure-port").and_then(|it| it.parse().ok()).unwrap_or(port);
+        SocketAddr::new(address, port)
     };
     let (api_server, manager) = (&cluster.api_server.component, &cluster.controller_manager);
     let mut needs = vec![

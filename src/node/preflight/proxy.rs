@@ -25,10 +25,7 @@ pub fn ranges(networking: &Networking) -> Vec<Finding> {
             "HTTPS_PROXY would send requests for the cluster's range {range} to {}",
             without_credentials(&proxy)
         );
-        let step = format!(
-            "add {range} \
-             to NO_PROXY"
-        );
+        let step = format!("add {range} to NO_PROXY");
         Some(Finding::warning("HTTPProxyCIDR", message).next_step(step))
     };
     networking.service_subnet.iter().chain(pods).filter_map(check).collect()

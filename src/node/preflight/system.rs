@@ -34,8 +34,7 @@ pub fn cgroup_controllers(cgroups: &Cgroups) -> Option<Finding> {
     let absent = |needed: &&str| !cgroups.controllers.iter().any(|name| name == needed);
     let missing = NEEDED_CONTROLLERS.into_iter().filter(absent).collect::<Vec<_>>().join(", ");
     let message = format!("the kubelet needs cgroup controllers that this host lacks: {missing}");
-    let step = "enable them on \
-         the kernel's command line (cgroup_enable=NAME) and reboot";
+    let step = "enable them on the kernel's command line (cgroup_enable=NAME) and reboot";
     (!missing.is_empty()).then(|| Finding::failure("SystemVerification", message).next_step(step))
 }
 
@@ -61,10 +60,8 @@ pub fn forwarding(host: &Host, networking: &Networking) -> Vec<Finding> {
             return None;
         }
         let message = "packet forwarding is off, so Pods could not reach each other";
-        let step = format!(
-            "run \
-             `echo {setting}=1 >> /etc/sysctl.d/kubernetes.conf && sysctl --system`"
-        );
+        let step =
+            format!("run `echo {setting}=1 >> /etc/sysctl.d/kubernetes.conf && sysctl --system`");
         let finding =
             Finding::failure(name_for_path("FileContent", &path), message).next_step(step);
         Some(finding.fatal_if(range == networking.service_subnet.primary()))

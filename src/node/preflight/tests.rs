@@ -87,9 +87,9 @@ fn failures_come_together_and_ignored_ones_only_warn() {
     let (events, said) = Recorder::start();
     let host = Host::new(&events);
     let mut checks = Checks::new(&host, &["numcpu".into()]);
-    checks.fail("NumCPU", "few");
-    checks.fail("Mem", "little");
-    checks.fail("Swap", "on");
+    checks.add([Finding::failure("NumCPU", "few")]);
+    checks.add([Finding::failure("Mem", "little")]);
+    checks.add([Finding::failure("Swap", "on")]);
     let report = Report::from(&checks.finish().unwrap_err());
     assert_eq!(report.code, Code::Preflight);
     assert!(report.message.ends_with(":\n[Mem] little\n[Swap] on"), "{}", report.message);
@@ -103,7 +103,7 @@ fn ignoring_all_or_a_dry_run_turns_failures_into_warnings() {
     let overlay = Overlay::new(Some(scratch.path().into()), scratch.path()).unwrap();
     for (host, ignored) in [(Host::new(&events), "ALL"), (Host::dry_run(&events, overlay), "")] {
         let mut checks = Checks::new(&host, &[ignored.into()]);
-        checks.fail("Mem", "little");
+        checks.add([Finding::failure("Mem", "little")]);
         checks.finish().unwrap();
     }
     assert_eq!(said.text().matches("[Mem] little").count(), 2);

@@ -56,10 +56,8 @@ pub(super) fn migrate(host: &Host, tree: Value) -> Result<Record> {
         Some(InProgress::Reset(ResetProgress { data_directory, was_only_voter: false }))
     } else if let Some(rollout) = old.rollout {
         let is_in_place = |component, next: &Value| {
-            static_pods::read(host, component)
-                .ok()
-                .flatten()
-                .is_some_and(|it| it["spec"] == next["spec"])
+            let live = static_pods::read(host, component).ok().flatten();
+            live.is_some_and(|it| it["spec"] == next["spec"])
         };
         Some(change(steps_in_place(rollout, &record, is_in_place)))
     } else {

@@ -64,14 +64,15 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
             .await;
         certificates::check(context, &mut checks).await?;
     } else if !access.is_member && !stored_config::signs_certificates(&access.cluster).await? {
-        let message = format!(
-            "the cluster's CA is external, so nothing will sign this kubelet's certificate; \
-             supply {} with one for user system:node:{} in group system:nodes, \
+        let message =
+            "the cluster's CA is external, so nothing will sign this kubelet's certificate";
+        let step = format!(
+            "supply {} with one for user system:node:{} in group system:nodes, \
              or ignore this check if you run a signer of your own",
             paths::KUBELET_KUBECONFIG,
             registration.name
         );
-        checks.fail("ExternalCA", message);
+        checks.fail("ExternalCA", message, step);
     }
     checks.finish()?;
 

@@ -51,7 +51,7 @@ impl Restart {
             bail!(Failure::new(Code::Usage, message));
         }
         // A dry run gets its host only from the configuration, and so has no session.
-        let own = || Rc::new(Rollout::new(ThisNode::new(host, None)));
+        let own = || Rc::new(Rollout::new(ThisNode::new(host, None), None));
         Ok(Self {
             node: node::own_name(host)?,
             is_confirmed,

@@ -86,10 +86,12 @@ fn check_endpoint(context: &Context, others: &[&Member], checks: &mut Checks<'_>
     if let Some(holder) = others.iter().find(|it| it.addresses().any(|it| it == address))
         && !context.host.addresses()?.contains(&address)
     {
-        checks.fail("ControlPlaneEndpoint", format!(
-            "controlPlaneEndpoint is the address of {}, so workers, joins and admin.conf would not reach the restored cluster; \
-             restore on that node, or move {address} to this host", holder.handle()
-        ));
+        let message = format!(
+            "controlPlaneEndpoint is the address of {}, so workers, joins and admin.conf would not reach the restored cluster",
+            holder.handle()
+        );
+        let step = format!("restore on that node, or move {address} to this host");
+        checks.fail("ControlPlaneEndpoint", message, step);
     }
     Ok(())
 }

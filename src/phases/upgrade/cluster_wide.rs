@@ -61,7 +61,9 @@ async fn upgrade_addon(context: &Context, addon: &Addon) -> Result<()> {
     let stored = stored_config::require(cluster).await?;
     if !is_control_plane {
         return match addon {
-            Addon::KubeProxy => addons::upgrade::on_worker(cluster, stored.expects(addon)).await,
+            Addon::KubeProxy => {
+                addons::kube_proxy::check_for_join(cluster, stored.expects(addon)).await
+            }
             _ => Ok(()),
         };
     }

@@ -46,11 +46,8 @@ async fn run(context: &Context) -> Result<()> {
     skew::check(&survey, version, options.allowed, &context.events)?;
     let not_ready = survey.control_planes_not_ready();
     if !not_ready.is_empty() {
-        let message = format!(
-            "these control-plane nodes are not Ready: {}; fix them first",
-            not_ready.join(", ")
-        );
-        checks.fail("ControlPlaneNodesReady", message);
+        let message = format!("these control-plane nodes are not Ready: {}", not_ready.join(", "));
+        checks.fail("ControlPlaneNodesReady", message, "fix them first");
     }
     checks.finish()?;
 

@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::node::LiveNode;
-use crate::components::static_pods::image_version;
-use crate::components::static_pods::{Component, image};
+use crate::components::static_pods::{Component, image, image_version};
 use crate::config::{ClusterConfiguration, DEFAULT_IMAGE_REPOSITORY, Etcd};
 
 /// `config`, changed to give the image that `component` runs, as far as a configuration may have

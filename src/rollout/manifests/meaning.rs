@@ -4,8 +4,7 @@
 use serde_json::{Map, Value};
 
 use super::{flags, probe_port, quantity};
-use crate::components::static_pods::Component;
-use crate::components::static_pods::HANDOVER_ANNOTATION;
+use crate::components::static_pods::{Component, HANDOVER_ANNOTATION};
 
 const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
 pub const ITEM_LISTS: [&str; 4] = ["volumes", "env", "volumeMounts", "ports"];

@@ -48,8 +48,8 @@ pub struct Change {
 
 impl Change {
     fn of(live: &Value, mut rendered: Value, outcome: merge::Outcome) -> Self {
-        let (component, mut next) =
-            (outcome.merged.component, outcome.merged.into_manifest(&rendered));
+        let component = outcome.merged.component;
+        let mut next = outcome.merged.into_manifest(&rendered);
         let mount_note = static_pods::mount_audit_log(&mut next);
         if mount_note.is_some() {
             static_pods::mount_audit_log(&mut rendered);
@@ -155,11 +155,8 @@ pub fn accept_edits(changes: &[Change], events: &Events) -> Result<(), Failure> 
     }
     changes.iter().filter_map(|it| it.mount_note.as_ref()).for_each(|note| events.note(note));
     for change in changes.iter().filter(|change| !change.edits.is_empty()) {
-        events.note(format!(
-            "keeping the hand edits of {}:\n{}",
-            change.component,
-            change.edits.join("\n")
-        ));
+        let edits = change.edits.join("\n");
+        events.note(format!("keeping the hand edits of {}:\n{edits}", change.component));
     }
     Ok(())
 }

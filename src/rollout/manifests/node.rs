@@ -50,11 +50,8 @@ impl LiveNode {
             let file = Component::ApiServer.manifest_path();
             format!("{} names no address in --advertise-address", file.display())
         })?;
-        Ok(Self {
-            manifests,
-            observed: NodeFacts::observe(host, config, name, &endpoint),
-            earlier: Vec::new(),
-        })
+        let observed = NodeFacts::observe(host, config, name, &endpoint);
+        Ok(Self { manifests, observed, earlier: Vec::new() })
     }
 
     /// `facts` are those that the node is to have.
@@ -75,17 +72,13 @@ impl LiveNode {
         };
         let variables = live.container()["env"].as_object().into_iter().flatten();
         let proxies = variables.filter(|(name, _)| name.to_lowercase().ends_with("_proxy"));
+        let with_value = |(name, variable): (&String, &Value)| {
+            Some((name.clone(), variable["value"].as_str()?.into()))
+        };
+        let mounted = OPTIONAL_CA_DIRECTORIES.into_iter().filter(is_mounted);
         let mut facts = NodeFacts {
-            ca_directories: OPTIONAL_CA_DIRECTORIES
-                .into_iter()
-                .filter(is_mounted)
-                .map(String::from)
-                .collect(),
-            proxy_variables: proxies
-                .filter_map(|(name, variable)| {
-                    Some((name.clone(), variable["value"].as_str()?.into()))
-                })
-                .collect(),
+            ca_directories: mounted.map(String::from).collect(),
+            proxy_variables: proxies.filter_map(with_value).collect(),
             time_to_start: self.time_to_start(),
             ..self.observed.clone()
         };
@@ -150,14 +143,13 @@ pub fn keep_identity(
 }
 
 fn api_endpoint(manifest: &Value) -> Option<ApiEndpoint> {
-    let annotated = manifest["metadata"]["annotations"][ENDPOINT_ANNOTATION].as_str();
-    let address = annotated.and_then(|text| text.parse().ok()).or_else(|| {
+    crate::node::endpoint_in(manifest).or_else(|| {
         let live = Meaning::of(Component::ApiServer, manifest);
         let port = live.flag("secure-port").and_then(|port| port.parse().ok());
-        let port = port.unwrap_or(ApiEndpoint::default().bind_port);
-        Some(SocketAddr::new(live.flag("advertise-address")?.parse().ok()?, port))
-    })?;
-    Some(ApiEndpoint { advertise_address: address.ip(), bind_port: address.port() })
+        let bind_port = port.unwrap_or(ApiEndpoint::default().bind_port);
+        let advertise_address = live.flag("advertise-address")?.parse().ok()?;
+        Some(ApiEndpoint { advertise_address, bind_port })
+    })
 }
 
 fn etcd_address(live: &Meaning) -> Option<IpAddr> {

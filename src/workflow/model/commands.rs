@@ -62,7 +62,7 @@ impl Order {
 }
 
 pub async fn execute(run: &Run<'_>, order: Order) -> Result<()> {
-    let executor = Executor::new(run);
+    let executor = Executor::new(run, None);
     let observe = |it: &InProgress| it.transaction().map_or(Unfinished::Reset, Unfinished::of);
     let found = recover(&executor, order.command(), observe).await?;
     let result = match order {

@@ -104,12 +104,6 @@ pub async fn on_control_plane(
     Ok(())
 }
 
-/// A worker changes no addon, and may read only what its own Pods use. `expects_kube_proxy` is
-/// whether the stored configuration does.
-pub async fn on_worker(cluster: &Cluster, expects_kube_proxy: bool) -> Result<()> {
-    kube_proxy::check_for_join(cluster, expects_kube_proxy).await
-}
-
 fn missing(name: &str, kind: &str, is_listed: bool) -> AddonUpgradeStatus {
     let meaning = if is_listed {
         format!(
