@@ -60,11 +60,9 @@ impl Manifest {
             encryption::require_readable_data(host, change.as_ref().map(|it| &it.live), next)
                 .await?;
         }
-        if host.exists(&path) && !host.is_dry_run() {
-            backup.create(host)?;
-            backup.save(host, &path)?;
-            backup.complete(host)?;
-            host.events().step(format!("the old file is in {}", backup.place_of(&path).display()));
+        if host.exists(&path) {
+            backup.make(host, || backup.save(host, &path))?;
+            host.events().done(format!("the old file is in {}", backup.place_of(&path).display()));
         }
         Ok(manifest)
     }

@@ -135,7 +135,17 @@ impl Backup {
         self.directory.join("etcd.snapshot")
     }
 
-    pub fn create(&self, host: &Host) -> Result<()> {
+    /// A whole backup of what `save` puts into the directory. A dry run makes none.
+    pub fn make(&self, host: &Host, save: impl FnOnce() -> Result<()>) -> Result<()> {
+        if host.is_dry_run() {
+            return Ok(());
+        }
+        self.create(host)?;
+        save()?;
+        self.complete(host)
+    }
+
+    fn create(&self, host: &Host) -> Result<()> {
         host.create_directory(&self.directory, FileMode::Private)
     }
 

@@ -155,16 +155,10 @@ async fn remove(context: &Context, removal: &Removal) -> Result<()> {
     let backup = rollout.begin_without_steps(ChangeKind::Reconfigure)?;
     // They may hold what someone has edited, such as a Corefile.
     let copy = backup.directory().join(format!("addon-{name}.yaml"));
-    if !host.is_dry_run() && !host.exists(&copy) {
-        let documents: Vec<_> = removal
-            .goes
-            .iter()
-            .rev()
-            .map(|(_, live)| yaml::to_string(live))
-            .collect::<Result<_, _>>()?;
-        backup.create(host)?;
-        host.write(&copy, documents.join("---\n"), FileMode::Private)?;
-        backup.complete(host)?;
+    if !host.exists(&copy) {
+        let documents = removal.goes.iter().rev().map(|(_, live)| yaml::to_string(live));
+        let text = documents.collect::<Result<Vec<_>, _>>()?.join("---\n");
+        backup.make(host, || host.write(&copy, text, FileMode::Private).map(drop))?;
     }
     stored_config::drop_addon(cluster, name, removal.apply(cluster)).await?;
     context.events.done(format!("{name} is removed; its objects are saved in {}", copy.display()));
