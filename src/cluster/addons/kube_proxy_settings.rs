@@ -5,12 +5,11 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{ConfigMap, ContainerStatus, Pod};
-use kube::ResourceExt;
 use sha2::{Digest, Sha256};
 
 use super::kube_proxy::{self, CONFIG_KEY, NAME};
 use crate::config::InitConfig;
-use crate::io::kube::{Cluster, SYSTEM};
+use crate::io::kube::{Cluster, ResourceExt, SYSTEM};
 use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure, Outcome, Report};
 use crate::report::text::quote_log;

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::ResourceExt;
 use serde_json::Value;
 
 use crate::cluster::nodes::registration::CONTROL_PLANE_LABEL;
@@ -16,7 +15,7 @@ use crate::components::component_config;
 use crate::components::static_pods::{self, Component, ENCRYPTION_FLAG};
 use crate::etcd::Etcd;
 use crate::io::host::{Host, paths};
-use crate::io::kube::{Cluster, SYSTEM};
+use crate::io::kube::{Cluster, ResourceExt, SYSTEM};
 use crate::node::health;
 use crate::report::error::{Code, Failure, Report};
 use decision::Situation;

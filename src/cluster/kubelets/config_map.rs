@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
-use kube::ResourceExt;
 use serde_json::{Map, Value};
 
 use crate::cluster::{config_maps, rbac};
@@ -13,7 +12,7 @@ use crate::components::component_config;
 use crate::components::kubelet::ROTATION;
 use crate::config::release::FeatureGate;
 use crate::config::{ClusterConfiguration, NodeRegistration, yaml};
-use crate::io::kube::{Cluster, SYSTEM, meta};
+use crate::io::kube::{Cluster, ResourceExt, SYSTEM, meta};
 use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 use crate::report::redaction::Redaction;

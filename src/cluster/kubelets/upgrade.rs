@@ -2,13 +2,12 @@
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
-use kube::ResourceExt;
 
 use super::config_map::{CRI_SOCKET_ANNOTATION, download};
 use crate::components::kubelet::{FileUpgrade, Written};
 use crate::config::release::FeatureGate;
 use crate::io::host::Host;
-use crate::io::kube::Cluster;
+use crate::io::kube::{Cluster, ResourceExt};
 
 pub async fn upgrade_node(
     host: &Host,

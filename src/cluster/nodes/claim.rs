@@ -4,9 +4,8 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Node;
-use kube::ResourceExt;
 
-use crate::io::kube::Cluster;
+use crate::io::kube::{Cluster, ResourceExt};
 
 /// An address of the machine. Clones share a machine id, but cannot share that.
 const ANNOTATION: &str = "kubestrap.io/joined-from";

@@ -7,11 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::ResourceExt;
 use tokio::time::Instant;
 
 use crate::components::static_pods::MIRROR_ANNOTATION;
-use crate::io::kube::Cluster;
+use crate::io::kube::{Cluster, ResourceExt};
 use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 

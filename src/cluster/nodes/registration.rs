@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Node, Taint};
-use kube::ResourceExt;
 
 use crate::config::NodeRegistration;
 use crate::io::host::Host;
-use crate::io::kube::{Cluster, meta};
+use crate::io::kube::{Cluster, ResourceExt, meta};
 use crate::io::wait::{PollResult, Wait};
 use crate::node::health::KubeletWatch;
 

@@ -26,6 +26,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use self::http::{Answer, Http, Trust};
 pub use apply::ObjectId;
 pub use download::download;
+pub use kube::ResourceExt;
 pub use kubeconfig::{Credentials, Kubeconfig};
 pub use proxy::{is_this_machine, proxy_environment, proxy_for};
 pub use rejection::status_of;
