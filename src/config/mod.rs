@@ -15,6 +15,7 @@ mod schema;
 #[cfg(test)]
 pub mod seeded;
 mod spelling;
+mod text_value;
 mod validate;
 mod values;
 pub mod yaml;

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use derive_more::Display;
+
+use super::text_value::{InvalidValue, invalid, stored_as_text};
 
 /// A full Kubernetes version, such as `v1.34.3` or `v1.35.0-rc.1`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version(semver::Version);
 
 impl Version {
@@ -64,12 +65,12 @@ impl Version {
 }
 
 impl FromStr for Version {
-    type Err = VersionError;
+    type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         semver::Version::parse(text.strip_prefix('v').unwrap_or(text))
             .map(Self)
-            .map_err(|_| VersionError::Malformed(text.to_owned()))
+            .map_err(|_| invalid!("{text:?} is not a full version such as v1.34.3"))
     }
 }
 
@@ -79,22 +80,11 @@ impl fmt::Display for Version {
     }
 }
 
-impl TryFrom<String> for Version {
-    type Error = VersionError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
-    }
-}
-
-impl From<Version> for String {
-    fn from(version: Version) -> Self {
-        version.to_string()
-    }
-}
+stored_as_text!(Version, to_string, {"type": "string"});
 
 /// A version without its patch level, such as `1.34`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{major}.{minor}")]
 pub struct Minor {
     pub major: u64,
     pub minor: u64,
@@ -114,34 +104,6 @@ impl Minor {
         RELEASES.iter().find(|release| release.minor == self).map(Release::default_version)
     }
 }
-
-impl fmt::Display for Minor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum VersionError {
-    Malformed(String),
-    Unsupported(Version),
-}
-
-impl fmt::Display for VersionError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Malformed(text) => write!(f, "{text:?} is not a full version such as v1.34.3"),
-            Self::Unsupported(version) => write!(
-                f,
-                "Kubernetes {version} is not supported: this kubestrap handles {} to {}",
-                RELEASES[0].minor,
-                Release::newest().minor
-            ),
-        }
-    }
-}
-
-impl std::error::Error for VersionError {}
 
 /// One of kubeadm's own feature gates (`featureGates` in ClusterConfiguration).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -349,11 +311,13 @@ const V1_37: Release = Release {
 pub static RELEASES: [Release; 7] = [V1_31, V1_32, V1_33, V1_34, V1_35, V1_36, V1_37];
 
 impl Release {
-    pub fn of(version: &Version) -> Result<&'static Self, VersionError> {
-        RELEASES
-            .iter()
-            .find(|release| release.minor == version.minor())
-            .ok_or_else(|| VersionError::Unsupported(version.clone()))
+    pub fn of(version: &Version) -> Result<&'static Self, InvalidValue> {
+        let (oldest, newest) = (RELEASES[0].minor, Self::newest().minor);
+        RELEASES.iter().find(|release| release.minor == version.minor()).ok_or_else(|| {
+            invalid!(
+                "Kubernetes {version} is not supported: this kubestrap handles {oldest} to {newest}"
+            )
+        })
     }
 
     pub fn newest() -> &'static Self {

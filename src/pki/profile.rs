@@ -1,8 +1,9 @@
 //! What a certificate says about its holder, apart from any key, issuer or date.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::net::IpAddr;
+
+use derive_more::Display;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
@@ -12,7 +13,7 @@ pub struct Profile {
     pub usages: BTreeSet<Usage>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub enum AltName {
     Dns(String),
     Ip(IpAddr),
@@ -80,15 +81,6 @@ impl From<&str> for AltName {
         match text.parse::<IpAddr>() {
             Ok(address) => Self::Ip(address.to_canonical()),
             Err(_) => Self::Dns(text.to_ascii_lowercase()),
-        }
-    }
-}
-
-impl fmt::Display for AltName {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Dns(name) => name.fmt(out),
-            Self::Ip(address) => address.fmt(out),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{fmt, io};
 
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -51,7 +52,8 @@ pub enum Outcome {
 }
 
 /// The root of an error chain, where a code or a next step is known.
-#[derive(Debug)]
+#[derive(Debug, Display)]
+#[display("{message}")]
 pub struct Failure {
     code: Code,
     cause: Code,
@@ -86,12 +88,6 @@ impl Failure {
     pub fn try_first(&mut self, step: impl fmt::Display) {
         let otherwise = self.next_step.take().map(|it| format!("\nOtherwise, {it}"));
         self.next_step = Some(format!("{step}{}", otherwise.unwrap_or_default()));
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.message)
     }
 }
 

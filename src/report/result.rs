@@ -2,10 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use smart_default::SmartDefault;
 
 use super::error::Report;
-
-const FORMAT_VERSION: u32 = 1;
 
 pub trait CommandResult: Serialize + JsonSchema {
     /// For a text that is of no use without its secrets. docs/security.md lists each.
@@ -20,13 +19,14 @@ pub trait CommandResult: Serialize + JsonSchema {
 }
 
 /// What `-o json` prints.
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, JsonSchema, SmartDefault)]
 #[serde(rename_all = "camelCase")]
 pub struct ResultDocument<Fields> {
     /// Always 1.
-    format_version: u32,
+    #[default(1)]
+    pub format_version: u32,
     /// Such as `upgrade apply`.
-    command: String,
+    pub command: String,
     /// Whether the exit code is 0.
     pub ok: bool,
     /// Whether a file, a service, a container, an object or etcd was changed. False in a dry run.
@@ -66,22 +66,4 @@ pub struct PhaseError {
     pub report: Report,
     /// Null for a failure outside any phase.
     pub phase: Option<String>,
-}
-
-impl<Fields> ResultDocument<Fields> {
-    pub fn new(command: &str) -> Self {
-        Self {
-            format_version: FORMAT_VERSION,
-            command: command.to_owned(),
-            ok: false,
-            changed: false,
-            dry_run: false,
-            dry_run_directory: None,
-            warnings: Vec::new(),
-            phases: Vec::new(),
-            text: String::new(),
-            fields: None,
-            error: None,
-        }
-    }
 }

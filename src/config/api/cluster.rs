@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use k8s_openapi::api::core::v1::EnvVar;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{UnknownField, is_empty, kubernetes_types};
 use crate::config::release::{Release, Version};
@@ -18,16 +19,18 @@ pub const DEFAULT_CERTIFICATES_DIR: &str = "/etc/kubernetes/pki";
 pub const DEFAULT_IMAGE_REPOSITORY: &str = "registry.k8s.io";
 
 /// Settings shared by every node, stored in the cluster.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterConfiguration {
     /// The addons to install: `coredns`, `kube-proxy`, or a `name` with `manifests`. None by default.
     #[serde(skip_serializing_if = "is_empty")]
     pub addons: Option<Vec<Addon>>,
+    #[default(Etcd::Local(LocalEtcd::default()))]
     pub etcd: Etcd,
     pub networking: Networking,
     /// The control plane's version. By default, that of the installed kubelet.
     #[schemars(with = "VersionRequest")]
+    #[default(Release::newest().default_version())]
     pub kubernetes_version: Version,
     /// The address shared by all API servers, as `host[:port]`. Needed to add control-plane nodes.
     #[serde(skip_serializing_if = "is_empty")]
@@ -38,71 +41,43 @@ pub struct ClusterConfiguration {
     pub dns: Dns,
     pub proxy: Proxy,
     /// The directory of certificates and keys.
+    #[default(DEFAULT_CERTIFICATES_DIR.into())]
     pub certificates_dir: PathBuf,
     /// The registry, and path within it, that images come from.
+    #[default(DEFAULT_IMAGE_REPOSITORY.to_owned())]
     pub image_repository: String,
     /// kubeadm's own feature gates. Those of a component go in its `extraArgs`.
     #[serde(skip_serializing_if = "is_empty")]
     pub feature_gates: BTreeMap<String, bool>,
     /// The cluster's name in kubeconfigs.
+    #[default("kubernetes")]
     pub cluster_name: String,
     /// The kind of key to generate.
     pub encryption_algorithm: KeyAlgorithm,
     /// How long a certificate is valid.
+    #[default(Duration::from_hours(365 * 24))]
     pub certificate_validity_period: Duration,
     /// How long a CA is valid.
+    #[default(Duration::from_hours(10 * 365 * 24))]
     pub ca_certificate_validity_period: Duration,
     /// What the stored document held beyond the above, kept so that it can be written back.
     #[serde(skip)]
     pub unknown_fields: Vec<UnknownField>,
 }
 
-impl Default for ClusterConfiguration {
-    fn default() -> Self {
-        Self {
-            addons: None,
-            etcd: Etcd::Local(LocalEtcd::default()),
-            networking: Networking::default(),
-            kubernetes_version: Release::newest().default_version(),
-            control_plane_endpoint: None,
-            api_server: ApiServer::default(),
-            controller_manager: ControlPlaneComponent::default(),
-            scheduler: ControlPlaneComponent::default(),
-            dns: Dns::default(),
-            proxy: Proxy::default(),
-            certificates_dir: DEFAULT_CERTIFICATES_DIR.into(),
-            image_repository: DEFAULT_IMAGE_REPOSITORY.to_owned(),
-            feature_gates: BTreeMap::new(),
-            cluster_name: "kubernetes".to_owned(),
-            encryption_algorithm: KeyAlgorithm::default(),
-            certificate_validity_period: Duration::from_hours(365 * 24),
-            ca_certificate_validity_period: Duration::from_hours(10 * 365 * 24),
-            unknown_fields: Vec::new(),
-        }
-    }
-}
-
 /// The cluster's address ranges and DNS domain.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Networking {
     /// The range of Service addresses; for dual stack, two separated by a comma.
+    #[default(IpNet::new_assert(Ipv4Addr::new(10, 96, 0, 0).into(), 12).into())]
     pub service_subnet: Subnets,
     /// The range of Pod addresses. When given, each Node is allotted a part of it.
     #[serde(skip_serializing_if = "is_empty")]
     pub pod_subnet: Option<Subnets>,
     /// The domain of Service names.
+    #[default("cluster.local")]
     pub dns_domain: String,
-}
-
-impl Default for Networking {
-    fn default() -> Self {
-        Self {
-            service_subnet: IpNet::new_assert(Ipv4Addr::new(10, 96, 0, 0).into(), 12).into(),
-            pod_subnet: None,
-            dns_domain: "cluster.local".to_owned(),
-        }
-    }
 }
 
 /// Additions to a control-plane component's static Pod.
@@ -217,7 +192,7 @@ impl JsonSchema for Etcd {
 }
 
 /// An etcd member on each control-plane node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LocalEtcd {
     /// Where its image comes from, if not from the cluster's `imageRepository`.
@@ -227,6 +202,7 @@ pub struct LocalEtcd {
     #[serde(skip_serializing_if = "is_empty")]
     pub image_tag: Option<String>,
     /// The directory of its data.
+    #[default("/var/lib/etcd")]
     pub data_dir: PathBuf,
     /// Flags to add, or to replace the default of the same name.
     #[serde(skip_serializing_if = "is_empty")]
@@ -241,20 +217,6 @@ pub struct LocalEtcd {
     /// Further names and addresses for its peer certificate.
     #[serde(rename = "peerCertSANs", skip_serializing_if = "is_empty")]
     pub peer_cert_sans: Vec<String>,
-}
-
-impl Default for LocalEtcd {
-    fn default() -> Self {
-        Self {
-            image_repository: None,
-            image_tag: None,
-            data_dir: "/var/lib/etcd".into(),
-            extra_args: ExtraArgs::default(),
-            extra_envs: Vec::new(),
-            server_cert_sans: Vec::new(),
-            peer_cert_sans: Vec::new(),
-        }
-    }
 }
 
 /// An etcd cluster that is run separately.

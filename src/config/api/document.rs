@@ -1,7 +1,6 @@
 //! The kinds of document, and how they are written.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -11,7 +10,8 @@ use super::{
 };
 use crate::config::yaml;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display("{}", self.name())]
 pub enum Kind {
     Init,
     Cluster,
@@ -64,12 +64,6 @@ impl Kind {
         fields.insert("apiVersion".to_owned(), self.api_version().into());
         fields.insert("kind".to_owned(), self.name().into());
         fields.into()
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 

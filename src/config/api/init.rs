@@ -3,15 +3,17 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{ApiEndpoint, NodeRegistration, Patches, Timeouts, is_empty};
 use crate::config::{CertificateKey, Duration, Token};
 
 /// Settings of the first control-plane node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct InitConfiguration {
     /// The tokens that nodes may join with. By default, one random token valid for 24 hours.
+    #[default(vec![BootstrapToken::default()])]
     pub bootstrap_tokens: Vec<BootstrapToken>,
     /// Show what would be done and change nothing.
     #[serde(skip_serializing_if = "is_empty")]
@@ -30,23 +32,8 @@ pub struct InitConfiguration {
     pub timeouts: Timeouts,
 }
 
-impl Default for InitConfiguration {
-    fn default() -> Self {
-        Self {
-            bootstrap_tokens: vec![BootstrapToken::default()],
-            dry_run: false,
-            node_registration: NodeRegistration::default(),
-            local_api_endpoint: ApiEndpoint::default(),
-            certificate_key: None,
-            skip_phases: Vec::new(),
-            patches: Patches::default(),
-            timeouts: Timeouts::default(),
-        }
-    }
-}
-
 /// A token to create in the cluster.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BootstrapToken {
     /// The token, as in `abcdef.0123456789abcdef`. Random by default.
@@ -64,8 +51,10 @@ pub struct BootstrapToken {
     pub expires: Option<Timestamp>,
     /// What it may be used for.
     #[schemars(extend("items" = {"type": "string", "enum": BootstrapToken::USAGES}))]
+    #[default(Self::USAGES.map(String::from).into())]
     pub usages: Vec<String>,
     /// The groups its bearer belongs to, each starting with `system:bootstrappers:`.
+    #[default(vec![Self::DEFAULT_GROUP.to_owned()])]
     pub groups: Vec<String>,
 }
 
@@ -78,18 +67,5 @@ impl BootstrapToken {
     pub fn expiry(&self, now: Timestamp) -> Option<Timestamp> {
         let ttl = Some(self.ttl.unwrap_or(Self::DEFAULT_TTL)).filter(|ttl| !ttl.is_zero());
         self.expires.or(ttl.map(|ttl| now.checked_add(ttl.to_std()).unwrap_or(Timestamp::MAX)))
-    }
-}
-
-impl Default for BootstrapToken {
-    fn default() -> Self {
-        Self {
-            token: None,
-            description: String::new(),
-            ttl: None,
-            expires: None,
-            usages: Self::USAGES.map(String::from).into(),
-            groups: vec![Self::DEFAULT_GROUP.to_owned()],
-        }
     }
 }

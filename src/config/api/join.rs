@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{ApiEndpoint, NodeRegistration, Patches, Timeouts, is_empty};
 use crate::config::{CaPin, CertificateKey, Endpoint, Token};
 
 /// Settings of a node that joins a cluster.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct JoinConfiguration {
     /// Show what would be done and change nothing.
@@ -17,6 +18,7 @@ pub struct JoinConfiguration {
     pub dry_run: bool,
     pub node_registration: NodeRegistration,
     /// Where the cluster's CA certificate is written.
+    #[default("/etc/kubernetes/pki/ca.crt")]
     pub ca_cert_path: PathBuf,
     pub discovery: Discovery,
     /// Makes this node part of the control plane; `{}` is enough.
@@ -28,21 +30,6 @@ pub struct JoinConfiguration {
     #[serde(skip_serializing_if = "is_empty")]
     pub patches: Patches,
     pub timeouts: Timeouts,
-}
-
-impl Default for JoinConfiguration {
-    fn default() -> Self {
-        Self {
-            dry_run: false,
-            node_registration: NodeRegistration::default(),
-            ca_cert_path: "/etc/kubernetes/pki/ca.crt".into(),
-            discovery: Discovery::default(),
-            control_plane: None,
-            skip_phases: Vec::new(),
-            patches: Patches::default(),
-            timeouts: Timeouts::default(),
-        }
-    }
 }
 
 /// How the cluster is found and trusted: by `bootstrapToken` or by `file`.

@@ -6,18 +6,21 @@ use std::path::PathBuf;
 use k8s_openapi::api::core::v1::Taint;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{is_empty, kubernetes_types};
 use crate::config::{CriSocket, Duration, Endpoint, ExtraArgs, PullPolicy};
 
 /// Where this node's API server listens.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ApiEndpoint {
     /// The address other nodes reach it at. By default, that of the default route's interface.
+    #[default(Ipv4Addr::UNSPECIFIED.into())]
     pub advertise_address: IpAddr,
     /// Its port.
     #[schemars(range(min = 1))]
+    #[default(Endpoint::DEFAULT_PORT)]
     pub bind_port: u16,
 }
 
@@ -27,14 +30,8 @@ impl ApiEndpoint {
     }
 }
 
-impl Default for ApiEndpoint {
-    fn default() -> Self {
-        Self { advertise_address: Ipv4Addr::UNSPECIFIED.into(), bind_port: Endpoint::DEFAULT_PORT }
-    }
-}
-
 /// How this host becomes a Node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeRegistration {
     /// The Node's name. By default, the host's name in lower case.
@@ -54,21 +51,8 @@ pub struct NodeRegistration {
     /// Whether images are pulled before they are needed.
     pub image_pull_policy: PullPolicy,
     /// Pull one image at a time.
+    #[default(true)]
     pub image_pull_serial: bool,
-}
-
-impl Default for NodeRegistration {
-    fn default() -> Self {
-        Self {
-            name: String::new(),
-            cri_socket: CriSocket::default(),
-            taints: None,
-            kubelet_extra_args: ExtraArgs::default(),
-            ignore_preflight_errors: Vec::new(),
-            image_pull_policy: PullPolicy::default(),
-            image_pull_serial: true,
-        }
-    }
 }
 
 /// Changes to the generated manifests and kubelet configuration.
@@ -81,37 +65,30 @@ pub struct Patches {
 }
 
 /// How long each wait may last.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Timeouts {
     /// For a control-plane component to become healthy.
+    #[default(Duration::from_mins(4))]
     pub control_plane_component_health_check: Duration,
     /// For the kubelet to become healthy.
+    #[default(Duration::from_mins(4))]
     pub kubelet_health_check: Duration,
     /// For one Kubernetes API request, retries included.
     #[serde(rename = "kubernetesAPICall")]
+    #[default(Duration::from_mins(1))]
     pub kubernetes_api_call: Duration,
     /// For one etcd request, retries included.
     #[serde(rename = "etcdAPICall")]
+    #[default(Duration::from_mins(2))]
     pub etcd_api_call: Duration,
     /// For a joining kubelet to get its certificate.
+    #[default(Duration::from_mins(5))]
     pub tls_bootstrap: Duration,
     /// For a joining node to find and verify the cluster.
+    #[default(Duration::from_mins(5))]
     pub discovery: Duration,
     /// For an upgraded component to come back.
+    #[default(Duration::from_mins(5))]
     pub upgrade_manifests: Duration,
-}
-
-impl Default for Timeouts {
-    fn default() -> Self {
-        Self {
-            control_plane_component_health_check: Duration::from_mins(4),
-            kubelet_health_check: Duration::from_mins(4),
-            kubernetes_api_call: Duration::from_mins(1),
-            etcd_api_call: Duration::from_mins(2),
-            tls_bootstrap: Duration::from_mins(5),
-            discovery: Duration::from_mins(5),
-            upgrade_manifests: Duration::from_mins(5),
-        }
-    }
 }

@@ -4,18 +4,20 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{DEFAULT_CERTIFICATES_DIR, Timeouts, is_empty};
 use crate::config::CriSocket;
 
 /// Settings for taking a node out of its cluster.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ResetConfiguration {
     /// Also empty `/etc/kubernetes/tmp`, where backups are kept.
     #[serde(skip_serializing_if = "is_empty")]
     pub cleanup_tmp_dir: bool,
     /// The directory of certificates to empty.
+    #[default(DEFAULT_CERTIFICATES_DIR.into())]
     pub certificates_dir: PathBuf,
     /// The container runtime's socket. By default, the one found on the host.
     pub cri_socket: CriSocket,
@@ -36,20 +38,4 @@ pub struct ResetConfiguration {
     #[serde(skip_serializing_if = "is_empty")]
     pub unmount_flags: Vec<String>,
     pub timeouts: Timeouts,
-}
-
-impl Default for ResetConfiguration {
-    fn default() -> Self {
-        Self {
-            cleanup_tmp_dir: false,
-            certificates_dir: DEFAULT_CERTIFICATES_DIR.into(),
-            cri_socket: CriSocket::default(),
-            dry_run: false,
-            force: false,
-            ignore_preflight_errors: Vec::new(),
-            skip_phases: Vec::new(),
-            unmount_flags: Vec::new(),
-            timeouts: Timeouts::default(),
-        }
-    }
 }

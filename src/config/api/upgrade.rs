@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{Patches, Timeouts, is_empty};
 use crate::config::{PullPolicy, VersionRequest};
@@ -18,7 +19,7 @@ pub struct UpgradeConfiguration {
 }
 
 /// Settings of `upgrade apply`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct UpgradeApply {
     /// The version to move to.
@@ -31,11 +32,13 @@ pub struct UpgradeApply {
     #[serde(rename = "allowRCUpgrades", skip_serializing_if = "is_empty")]
     pub allow_rc_upgrades: bool,
     /// Renew the certificates of the upgraded components.
+    #[default(true)]
     pub certificate_renewal: bool,
     /// Show what would be done and change nothing.
     #[serde(skip_serializing_if = "is_empty")]
     pub dry_run: bool,
     /// Upgrade the local etcd too.
+    #[default(true)]
     pub etcd_upgrade: bool,
     /// Do not ask first.
     #[serde(skip_serializing_if = "is_empty")]
@@ -54,56 +57,34 @@ pub struct UpgradeApply {
     /// Whether images are pulled before they are needed.
     pub image_pull_policy: PullPolicy,
     /// Pull one image at a time.
+    #[default(true)]
     pub image_pull_serial: bool,
 }
 
-impl Default for UpgradeApply {
-    fn default() -> Self {
-        Self {
-            kubernetes_version: None,
-            allow_experimental_upgrades: false,
-            allow_rc_upgrades: false,
-            certificate_renewal: true,
-            dry_run: false,
-            etcd_upgrade: true,
-            force_upgrade: false,
-            ignore_preflight_errors: Vec::new(),
-            patches: Patches::default(),
-            print_config: false,
-            skip_phases: Vec::new(),
-            image_pull_policy: PullPolicy::default(),
-            image_pull_serial: true,
-        }
-    }
-}
-
 /// Settings of `upgrade diff`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct UpgradeDiff {
     /// The version to compare with.
     #[serde(skip_serializing_if = "is_empty")]
     pub kubernetes_version: Option<VersionRequest>,
     /// Unchanged lines shown around each change.
+    #[default(3)]
     pub context_lines: usize,
 }
 
-impl Default for UpgradeDiff {
-    fn default() -> Self {
-        Self { kubernetes_version: None, context_lines: 3 }
-    }
-}
-
 /// Settings of `upgrade node`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct UpgradeNode {
     /// Renew the certificates of the upgraded components.
+    #[default(true)]
     pub certificate_renewal: bool,
     /// Show what would be done and change nothing.
     #[serde(skip_serializing_if = "is_empty")]
     pub dry_run: bool,
     /// Upgrade the local etcd too.
+    #[default(true)]
     pub etcd_upgrade: bool,
     /// Preflight checks whose failure only warns, or `all`.
     #[serde(skip_serializing_if = "is_empty")]
@@ -116,26 +97,12 @@ pub struct UpgradeNode {
     /// Whether images are pulled before they are needed.
     pub image_pull_policy: PullPolicy,
     /// Pull one image at a time.
+    #[default(true)]
     pub image_pull_serial: bool,
 }
 
-impl Default for UpgradeNode {
-    fn default() -> Self {
-        Self {
-            certificate_renewal: true,
-            dry_run: false,
-            etcd_upgrade: true,
-            ignore_preflight_errors: Vec::new(),
-            skip_phases: Vec::new(),
-            patches: Patches::default(),
-            image_pull_policy: PullPolicy::default(),
-            image_pull_serial: true,
-        }
-    }
-}
-
 /// Settings of `upgrade plan`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct UpgradePlan {
     /// The version to plan for.
@@ -151,6 +118,7 @@ pub struct UpgradePlan {
     #[serde(skip_serializing_if = "is_empty")]
     pub dry_run: bool,
     /// Plan for the local etcd too.
+    #[default(true)]
     pub etcd_upgrade: bool,
     /// Preflight checks whose failure only warns, or `all`.
     #[serde(skip_serializing_if = "is_empty")]
@@ -158,18 +126,4 @@ pub struct UpgradePlan {
     /// Print the cluster's configuration first.
     #[serde(skip_serializing_if = "is_empty")]
     pub print_config: bool,
-}
-
-impl Default for UpgradePlan {
-    fn default() -> Self {
-        Self {
-            kubernetes_version: None,
-            allow_experimental_upgrades: false,
-            allow_rc_upgrades: false,
-            dry_run: false,
-            etcd_upgrade: true,
-            ignore_preflight_errors: Vec::new(),
-            print_config: false,
-        }
-    }
 }

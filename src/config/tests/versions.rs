@@ -78,6 +78,6 @@ fn a_label_that_cannot_be_looked_up_stays_within_its_minor() {
         ("stable-1.99", None),
     ] {
         let found = label.parse::<VersionRequest>().unwrap().offline(Version::new(1, 33, 4));
-        assert_eq!(found.map(String::from).as_deref(), expected, "{label}");
+        assert_eq!(found.map(|it| it.to_string()).as_deref(), expected, "{label}");
     }
 }

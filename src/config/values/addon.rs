@@ -1,18 +1,19 @@
 //! An entry of ClusterConfiguration's `addons`.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use derive_more::Display;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::{InvalidValue, invalid};
 use crate::config::nearest;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(try_from = "Written", into = "Written")]
+#[display("{}", self.name())]
 pub enum Addon {
     CoreDns,
     KubeProxy,
@@ -56,12 +57,6 @@ impl FromStr for Addon {
                 "unknown addon {name:?}: `coredns` and `kube-proxy` are built in, and any other needs `name` and `manifests`"
             )),
         }
-    }
-}
-
-impl fmt::Display for Addon {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 

@@ -1,13 +1,15 @@
 //! Where the container runtime listens.
 
-use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
+
+use derive_more::Display;
 
 use super::{InvalidValue, invalid, stored_as_text};
 
 /// A Unix socket, printed as `unix:///path`. The default is containerd's.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display)]
+#[display("unix://{_0}")]
 pub struct CriSocket(String);
 
 impl CriSocket {
@@ -33,12 +35,6 @@ impl FromStr for CriSocket {
             ));
         }
         Ok(Self(path.to_owned()))
-    }
-}
-
-impl fmt::Display for CriSocket {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "unix://{}", self.0)
     }
 }
 

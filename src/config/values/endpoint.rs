@@ -4,22 +4,15 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 
+use derive_more::Display;
+
 use super::{InvalidValue, invalid, stored_as_text};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Printed without brackets, as a certificate holds it.
+#[derive(Clone, Debug, PartialEq, Eq, Display)]
 pub enum Host {
     Name(String),
     Ip(IpAddr),
-}
-
-/// Without brackets, as a certificate holds it.
-impl fmt::Display for Host {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Name(name) => name.fmt(f),
-            Self::Ip(address) => address.fmt(f),
-        }
-    }
 }
 
 /// A DNS name or IP address, with or without a port.

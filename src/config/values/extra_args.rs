@@ -1,15 +1,16 @@
 //! Command-line flags handed on to a component.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{InvalidValue, invalid};
 
 /// One flag.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[display("--{name}={value}")]
 pub struct Arg {
     /// The flag's name, without leading dashes.
     pub name: String,
@@ -39,13 +40,6 @@ impl Arg {
         if open.is_none() {
             self.value = plain;
         }
-    }
-}
-
-/// `--name=value`.
-impl fmt::Display for Arg {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "--{}={}", self.name, self.value)
     }
 }
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use derive_more::{Display, From};
+
 use super::{InvalidValue, invalid, stored_as_text};
 
 /// Scripts replace it with `sed`, so it is the same as kubeadm's.
@@ -83,7 +85,7 @@ impl fmt::Debug for Token {
 stored_as_text!(Token, reveal, {"type": "string", "format": "bootstrap-token"});
 
 /// The AES-256 key of the uploaded certificates. Like a token, it has no `Display`.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, From)]
 pub struct CertificateKey([u8; 32]);
 
 impl CertificateKey {
@@ -98,12 +100,6 @@ impl CertificateKey {
     /// The key as 64 hexadecimal digits.
     pub fn reveal(&self) -> String {
         hex::encode(self.0)
-    }
-}
-
-impl From<[u8; 32]> for CertificateKey {
-    fn from(bytes: [u8; 32]) -> Self {
-        Self(bytes)
     }
 }
 
@@ -124,14 +120,9 @@ impl fmt::Debug for CertificateKey {
 stored_as_text!(CertificateKey, reveal, {"type": "string", "format": "certificate-key"});
 
 /// The SHA-256 of a CA certificate's SubjectPublicKeyInfo.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, From)]
+#[display("sha256:{}", hex::encode(_0))]
 pub struct CaPin([u8; 32]);
-
-impl From<[u8; 32]> for CaPin {
-    fn from(digest: [u8; 32]) -> Self {
-        Self(digest)
-    }
-}
 
 impl FromStr for CaPin {
     type Err = InvalidValue;
@@ -143,12 +134,6 @@ impl FromStr for CaPin {
             }
             _ => Err(invalid!("a CA hash is `sha256:` followed by 64 hexadecimal digits")),
         }
-    }
-}
-
-impl fmt::Display for CaPin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sha256:{}", hex::encode(self.0))
     }
 }
 

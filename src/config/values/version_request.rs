@@ -1,12 +1,13 @@
 //! A Kubernetes version as a user asks for it.
 
-use std::fmt;
 use std::str::FromStr;
+
+use derive_more::Display;
 
 use super::{InvalidValue, invalid, stored_as_text};
 use crate::config::release::Version;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display)]
 pub enum VersionRequest {
     Exact(Version),
     /// Such as `stable-1.34`: only Kubernetes' release server knows what it stands for.
@@ -51,15 +52,6 @@ impl VersionRequest {
         match minor.map(|first| first.minor()) {
             Some(minor) if minor != usual.minor() => minor.newest_known(),
             _ => Some(usual),
-        }
-    }
-}
-
-impl fmt::Display for VersionRequest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exact(version) => version.fmt(f),
-            Self::Label(label) => label.fmt(f),
         }
     }
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use derive_more::Display;
 use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, unmount};
 
@@ -17,17 +18,12 @@ use super::{Host, blocking};
 const LONGEST_UNMOUNT: Duration = Duration::from_secs(60);
 
 /// Something that was left in place.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display)]
+#[display("{} {reason}", path.display())]
 pub struct Kept {
     pub path: PathBuf,
     /// Completes a sentence that starts with the path.
     pub reason: String,
-}
-
-impl std::fmt::Display for Kept {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{} {}", self.path.display(), self.reason)
-    }
 }
 
 impl Host {

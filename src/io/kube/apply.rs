@@ -1,8 +1,7 @@
 //! Objects of any kind, custom resources included, which only the server can place.
 
-use std::fmt;
-
 use anyhow::{Context, Result};
+use derive_more::Display;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 use kube::api::{ApiResource, GroupVersionKind, Patch, PatchParams};
 use serde::{Deserialize, Serialize};
@@ -12,8 +11,9 @@ use super::Cluster;
 use super::place::Place;
 use crate::io::wait::{PollResult, Wait};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "camelCase")]
+#[display("{}", self.place("").label)]
 pub struct ObjectId {
     pub api_version: String,
     pub kind: String,
@@ -46,12 +46,6 @@ impl ObjectId {
     }
 }
 
-impl fmt::Display for ObjectId {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.place("").label)
-    }
-}
-
 impl Cluster {
     /// Applies the object server-side, once its kind is served.
     pub async fn apply(&self, object: &Value) -> Result<ObjectId> {
@@ -62,14 +56,13 @@ impl Cluster {
             return Ok(id);
         }
         let what = format!("the API server to serve {} in {}", id.kind, id.api_version);
+        let poll = async || {
+            let served = self.served_kind(&id).await?;
+            Ok(served.map_or(PollResult::pending("it knows no such kind"), PollResult::Ready))
+        };
         let served = Wait::new(&self.events, what, self.timeout)
             .next_step("check the object's kind and apiVersion, and that its CRD is installed")
-            .until(async || {
-                Ok(self
-                    .served_kind(&id)
-                    .await?
-                    .map_or(PollResult::pending("it knows no such kind"), PollResult::Ready))
-            })
+            .until(poll)
             .await?;
         id.namespace =
             served.namespaced.then(|| id.namespace.take().unwrap_or("default".to_owned()));

@@ -10,6 +10,7 @@ use crate::report::error::Report;
 use crate::report::interrupt::Interrupt;
 use crate::report::result::{PhaseError, PhaseTime, ResultDocument, Warning};
 
+#[derive(Default)]
 pub struct JsonSink {
     verbose: bool,
     phase: RefCell<Option<String>>,
@@ -20,13 +21,8 @@ pub struct JsonSink {
 
 impl JsonSink {
     pub fn new(command: &str, verbose: bool) -> Self {
-        Self {
-            verbose,
-            phase: RefCell::default(),
-            pace: Pace::default(),
-            result: ResultDocument::new(command).into(),
-            stdout: Default::default(),
-        }
+        let result = ResultDocument { command: command.to_owned(), ..Default::default() };
+        Self { verbose, result: result.into(), ..Self::default() }
     }
 
     fn line(&self, event: &str, fields: Value) {

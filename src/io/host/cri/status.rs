@@ -1,26 +1,17 @@
 //! Whether the runtime is ready, and how it is configured.
 
-use std::fmt;
-
 use anyhow::Result;
+use derive_more::Display;
 use serde_json::Value;
 
 use super::messages::{RuntimeConfigResponse, StatusRequest, StatusResponse};
 use super::{QUICK, Runtime, answered};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display(rename_all = "lowercase")]
 pub enum CgroupDriver {
     Systemd,
     Cgroupfs,
-}
-
-impl fmt::Display for CgroupDriver {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::Systemd => "systemd",
-            Self::Cgroupfs => "cgroupfs",
-        })
-    }
 }
 
 #[derive(Clone, Debug, Default)]
