@@ -9,6 +9,7 @@ use super::Invocation;
 use super::flag::{self, Flag};
 use super::help::Examples;
 use crate::config::yaml;
+use crate::io::host::architecture_of;
 use crate::node::requested_version;
 use crate::report::error::{Code, Failure};
 use crate::report::result::CommandResult;
@@ -76,7 +77,7 @@ impl VersionInfo {
             build_date: UNKNOWN,
             go_version: UNKNOWN,
             compiler: "rustc",
-            platform: platform(),
+            platform: format!("linux/{}", architecture_of(std::env::consts::ARCH)),
         };
         Self { client_version, kubestrap_version: OWN, kubernetes_version, is_kubeadm }
     }
@@ -113,15 +114,4 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         )),
     });
     Ok(())
-}
-
-/// In Go's spelling, which is also that of Kubernetes' downloads.
-fn platform() -> String {
-    let architecture = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        "powerpc64" => "ppc64le",
-        same => same,
-    };
-    format!("linux/{architecture}")
 }

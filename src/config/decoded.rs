@@ -38,8 +38,9 @@ impl Decoded {
 
     /// The path under which `field` was written, and its place or that of its nearest ancestor.
     pub fn locate(&self, field: &str) -> (String, &Place) {
-        let (mut written, mut node, mut place) =
-            (String::new(), Some(&self.tree), &self.tree.place);
+        let mut written = String::new();
+        let mut node = Some(&self.tree);
+        let mut place = &self.tree.place;
         for mut step in path::steps(field) {
             written = match &mut step {
                 Step::Key(key) => path::join(&written, key),

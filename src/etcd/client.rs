@@ -21,6 +21,7 @@ use crate::io::tls::require_pair;
 pub(super) const QUICK: Duration = Duration::from_secs(3);
 const CERTIFICATES_VOLUME: &str = "etcd-certs";
 
+#[derive(Default)]
 pub struct Etcd {
     tls: ClientTlsConfig,
     /// `None` for an external etcd, whose peer ports are not ours to ask.
@@ -111,13 +112,7 @@ impl Etcd {
         let tls = ClientTlsConfig::new()
             .ca_certificate(Certificate::from_pem(&credentials.ca))
             .identity(Identity::from_pem(&credentials.certificate, &credentials.key));
-        Self {
-            tls,
-            credentials: Some(credentials),
-            external: None,
-            seeds: Vec::new(),
-            own: OwnMember::default(),
-        }
+        Self { tls, credentials: Some(credentials), ..Self::default() }
     }
 
     /// Also asks at these client URLs who the members are.
@@ -151,12 +146,9 @@ impl Etcd {
             return Ok(None);
         };
         let flag = |name| static_pods::flag_value(&manifest, name);
+        let servers = flag("etcd-servers").unwrap_or_default();
         let external = ExternalEtcd {
-            endpoints: flag("etcd-servers")
-                .unwrap_or_default()
-                .split(',')
-                .map(String::from)
-                .collect(),
+            endpoints: servers.split(',').map(String::from).collect(),
             http_endpoints: Vec::new(),
             ca_file: flag("etcd-cafile").map(Into::into),
             cert_file: flag("etcd-certfile").map(Into::into),
@@ -167,20 +159,15 @@ impl Etcd {
 
     /// An etcd that the operator runs, reached as the API server reaches it.
     pub fn external(host: &Host, etcd: &ExternalEtcd) -> Result<Self> {
-        let (access, mut tls) = (ExternalAccess::read(host, etcd)?, ClientTlsConfig::new());
+        let access = ExternalAccess::read(host, etcd)?;
+        let mut tls = ClientTlsConfig::new();
         if let Some(ca) = &access.ca {
             tls = tls.ca_certificate(Certificate::from_pem(ca));
         }
         if let Some((certificate, key)) = &access.identity {
             tls = tls.identity(Identity::from_pem(certificate, key));
         }
-        Ok(Self {
-            tls,
-            credentials: None,
-            external: Some(access),
-            seeds: etcd.endpoints.clone(),
-            own: OwnMember::default(),
-        })
+        Ok(Self { tls, external: Some(access), seeds: etcd.endpoints.clone(), ..Self::default() })
     }
 
     /// As this node's data has them, so that no member needs to answer.

@@ -40,14 +40,11 @@ pub fn database(directory: &Path) -> PathBuf {
 
 /// Whether the database holds some version of `key`.
 pub fn holds_key(host: &Host, directory: &Path, key: &str) -> Result<bool> {
-    bolt::walk(&host.open(&database(directory))?, "key", &mut |_, value| match KeyValue::decode(
-        value,
-    )
-    .is_ok_and(|entry| entry.key == key.as_bytes())
-    {
-        true => ControlFlow::Break(()),
-        false => ControlFlow::Continue(()),
-    })
+    let mut stop_at_key = |_: &[u8], value: &[u8]| {
+        let is_found = KeyValue::decode(value).is_ok_and(|entry| entry.key == key.as_bytes());
+        if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    bolt::walk(&host.open(&database(directory))?, "key", &mut stop_at_key)
 }
 
 /// Of a database or snapshot. Each entry's key starts with its revision.

@@ -102,9 +102,8 @@ impl Etcd {
 
     async fn probe(&self, member: &Member) -> Probe {
         let as_client = async {
-            match first_answer(&member.client_urls, async |url| self.probe_client_port(url).await)
-                .await
-            {
+            let ask = async |url: &str| self.probe_client_port(url).await;
+            match first_answer(&member.client_urls, ask).await {
                 Ok(probe) => Err(probe),
                 Err(error) => Ok(format!("{error:#}")),
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::Etcd;
 use super::client::first_answer;
@@ -18,13 +18,14 @@ impl Etcd {
     /// Each start that values under `directory` have, such as `k8s:enc:aescbc:v1:one:`, with one key
     /// that has it. It is empty for values that are not encrypted.
     pub async fn encryption_prefixes(&self, directory: &str) -> Result<BTreeMap<String, String>> {
-        let url = first_answer(&self.seeds, async |url| {
-            self.require_leader(url).await.map(|()| url.to_owned())
-        })
-        .await?;
+        let with_leader = async |url: &str| {
+            ensure!(self.status_at(url).await?.1.has_leader, "it has no leader");
+            Ok(url.to_owned())
+        };
+        let url = first_answer(&self.seeds, with_leader).await?;
+        let mut key = format!("{directory}/").into_bytes();
         // `0` follows `/`.
-        let (mut key, range_end) =
-            (format!("{directory}/").into_bytes(), format!("{directory}0").into_bytes());
+        let range_end = format!("{directory}0").into_bytes();
         let mut found = BTreeMap::new();
         loop {
             let request =
@@ -45,11 +46,6 @@ impl Etcd {
                 None => return Ok(found),
             }
         }
-    }
-
-    async fn require_leader(&self, url: &str) -> Result<()> {
-        anyhow::ensure!(self.status_at(url).await?.1.has_leader, "it has no leader");
-        Ok(())
     }
 }
 

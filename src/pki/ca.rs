@@ -172,7 +172,10 @@ fn names_and_usages(profile: &Profile) -> Result<CertificateParams> {
             Usage::Client => ExtendedKeyUsagePurpose::ClientAuth,
         });
     }
-    parameters.distinguished_name = subject(profile)?;
+    let mut subject = DistinguishedName::new();
+    organizations::add(&mut subject, &profile.organizations)?;
+    subject.push(DnType::CommonName, profile.common_name.as_str());
+    parameters.distinguished_name = subject;
     for name in &profile.alt_names {
         parameters.subject_alt_names.push(match name {
             AltName::Dns(name) => SanType::DnsName(name.as_str().try_into()?),
@@ -180,13 +183,6 @@ fn names_and_usages(profile: &Profile) -> Result<CertificateParams> {
         });
     }
     Ok(parameters)
-}
-
-fn subject(profile: &Profile) -> Result<DistinguishedName> {
-    let mut name = DistinguishedName::new();
-    organizations::add(&mut name, &profile.organizations)?;
-    name.push(DnType::CommonName, profile.common_name.as_str());
-    Ok(name)
 }
 
 /// rcgen's own serial follows from the key, so it would repeat when a key is certified again.

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
-use super::files::cannot_use;
+use super::files::first_of;
 use super::{Authority, Certificate, Pki, Renewable};
 
 /// A certificate with less than this left needs someone's attention.
@@ -35,9 +35,8 @@ impl Pki<'_> {
     /// In name order.
     pub fn authority_expiries(&self) -> Result<Vec<Expiry>> {
         let expiry = |ca: Authority| {
-            let date = self
-                .certificate_in(&ca.paths(self.directory()).certificate)?
-                .map(|it| it.not_after);
+            let path = ca.paths(self.directory()).certificate;
+            let date = self.certificate_in(&path)?.map(|it| it.not_after);
             Ok(Expiry { name: ca.name(), date, signer: None, is_external: self.is_external(ca) })
         };
         let mut all = self.authorities().map(expiry).collect::<Result<Vec<_>>>()?;
@@ -89,8 +88,4 @@ impl Pki<'_> {
     pub(super) fn certificate_in(&self, path: &Path) -> Result<Option<Certificate>> {
         self.host.read(path)?.map(|pem| first_of(path, &pem)).transpose()
     }
-}
-
-fn first_of(file: &Path, pem: &[u8]) -> Result<Certificate> {
-    Ok(Certificate::parse_bundle(pem).with_context(|| cannot_use(file))?.remove(0))
 }

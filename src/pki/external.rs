@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use super::ca::Ca;
-use super::files::{cannot_use, unusable};
-use super::key::PrivateKey;
+use super::files::{key_in, unusable};
 use super::profile::Profile;
 use super::{Certificate, Pki, Renewable};
 use crate::config::ApiEndpoint;
@@ -59,22 +58,17 @@ impl Pki<'_> {
         wanted: &Profile,
     ) -> Result<Option<String>> {
         let files = what.files(self.directory(), directory);
-        let (file, (pem, key)) = (
-            &files[0],
-            match what {
-                Renewable::Leaf(_) => (self.host.read(&files[0])?, self.host.read(&files[1])?),
-                Renewable::Kubeconfig(_) => match self.host.kubeconfig(&files[0])? {
-                    Some(kubeconfig) => (
-                        Some(kubeconfig.client_certificate()?.unwrap_or_default()),
-                        kubeconfig.client_key()?,
-                    ),
-                    None => (None, None),
-                },
-            },
-        );
+        let file = &files[0];
+        let (pem, key) = match what {
+            Renewable::Leaf(_) => (self.host.read(file)?, self.host.read(&files[1])?),
+            Renewable::Kubeconfig(_) => {
+                let Some(kubeconfig) = self.host.kubeconfig(file)? else { return Ok(None) };
+                let pem = kubeconfig.client_certificate()?.unwrap_or_default();
+                (Some(pem), kubeconfig.client_key()?)
+            }
+        };
         let Some(pem) = pem else { return Ok(None) };
-        let key =
-            key.map(|pem| PrivateKey::parse(&pem)).transpose().with_context(|| cannot_use(file))?;
+        let key = key_in(file, key)?;
         let fault = match Certificate::parse_bundle(&pem) {
             Err(_) => Some("holds no certificate".to_owned()),
             Ok(chain) => match ca.path_from(&chain) {

@@ -62,9 +62,8 @@ impl Pki<'_> {
             None => format!("issued {file} for {}", list(&wanted.alt_names)),
             Some(pem) => {
                 let key = self.read_key(&paths.key)?;
-                let found = Certificate::parse_bundle(&pem)
-                    .with_context(|| cannot_use(&paths.certificate))?;
-                wanted = leaf.keeping(&found[0].profile, wanted, self.cluster);
+                let found = first_of(&paths.certificate, &pem)?;
+                wanted = leaf.keeping(&found.profile, wanted, self.cluster);
                 match self.fault(&ca, &paths.certificate, &pem, key.as_ref(), &wanted)? {
                     Some(fault) if wanted.alt_names.is_empty() => {
                         format!("reissued {file}: the old one {fault}")
@@ -125,7 +124,7 @@ impl Pki<'_> {
         key: Option<&PrivateKey>,
         wanted: &Profile,
     ) -> Result<Option<String>> {
-        let chain = Certificate::parse_bundle(pem).with_context(|| cannot_use(file))?;
+        let chain = certificates_in(file, pem)?;
         let path = ca.path_from(&chain).ok_or_else(|| foreign(ca, file))?;
         let unusable = unusable(&path, key);
         let shortfall = chain[0].profile.shortfall(wanted);
@@ -171,8 +170,7 @@ impl Pki<'_> {
     }
 
     pub(super) fn read_key(&self, path: &Path) -> Result<Option<PrivateKey>> {
-        let key = self.host.read(path)?.map(|pem| PrivateKey::parse(&pem));
-        key.transpose().with_context(|| cannot_use(path))
+        key_in(path, self.host.read(path)?)
     }
 
     async fn ensure_key(&self, path: &Path) -> Result<PrivateKey> {
@@ -204,7 +202,19 @@ pub(super) fn unusable(path: &[&Certificate], key: Option<&PrivateKey>) -> Optio
     }
 }
 
-pub(super) fn cannot_use(file: &Path) -> String {
+pub(super) fn certificates_in(file: &Path, pem: &[u8]) -> Result<Vec<Certificate>> {
+    Certificate::parse_bundle(pem).with_context(|| cannot_use(file))
+}
+
+pub(super) fn first_of(file: &Path, pem: &[u8]) -> Result<Certificate> {
+    Ok(certificates_in(file, pem)?.remove(0))
+}
+
+pub(super) fn key_in(file: &Path, pem: Option<Vec<u8>>) -> Result<Option<PrivateKey>> {
+    pem.map(|pem| PrivateKey::parse(&pem)).transpose().with_context(|| cannot_use(file))
+}
+
+fn cannot_use(file: &Path) -> String {
     format!("cannot use {}", file.display())
 }
 

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::files::SERVICE_ACCOUNT_KEY;
-use super::{Authority, KubeconfigFile, Pki};
-use super::{Leaf, Renewable};
+use super::{Authority, KubeconfigFile, Leaf, Pki, Renewable};
 
 impl Pki<'_> {
     /// Whether the CA's certificate is here without its key.
@@ -64,25 +63,24 @@ impl Pki<'_> {
 
     /// The files of each certificate that can be read, and whose key is beside it.
     pub fn intact_credentials(&self, kubeconfig_directory: impl AsRef<Path>) -> Vec<PathBuf> {
-        let pairs = Authority::ALL
-            .map(|it| it.paths(self.directory()))
-            .into_iter()
-            .chain(Leaf::ALL.map(|it| it.paths(self.directory())));
-        let pairs = pairs.filter(|pair| {
-            match (self.certificate_in(&pair.certificate), self.read_key(&pair.key)) {
-                (Ok(Some(certificate)), Ok(Some(key))) => certificate.belongs_to(&key),
-                _ => false,
+        let authorities = Authority::ALL.map(|it| it.paths(self.directory()));
+        let leaves = Leaf::ALL.map(|it| it.paths(self.directory()));
+        let mut intact = Vec::new();
+        for pair in authorities.into_iter().chain(leaves) {
+            if let Ok(Some(certificate)) = self.certificate_in(&pair.certificate)
+                && let Ok(Some(key)) = self.read_key(&pair.key)
+                && certificate.belongs_to(&key)
+            {
+                intact.extend([pair.certificate, pair.key]);
             }
-        });
-        let opens = |file: &KubeconfigFile| {
-            self.certificate_of(Renewable::Kubeconfig(*file), &kubeconfig_directory)
-                .is_ok_and(|it| it.is_some())
-        };
-        let kubeconfigs = KubeconfigFile::ALL
-            .into_iter()
-            .filter(opens)
-            .map(|file| file.path(&kubeconfig_directory));
-        pairs.flat_map(|pair| [pair.certificate, pair.key]).chain(kubeconfigs).collect()
+        }
+        for file in KubeconfigFile::ALL {
+            let found = self.certificate_of(Renewable::Kubeconfig(file), &kubeconfig_directory);
+            if let Ok(Some(_)) = found {
+                intact.push(file.path(&kubeconfig_directory));
+            }
+        }
+        intact
     }
 
     pub(super) fn authorities(&self) -> impl Iterator<Item = Authority> {

@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::ca::Ca;
-use super::files::{cannot_use, foreign, must_be_supplied};
-use super::key::PrivateKey;
+use super::files::{certificates_in, foreign, key_in, must_be_supplied};
 use super::profile::Profile;
-use super::{Authority, Certificate, KubeconfigFile, Pki};
+use super::{Authority, KubeconfigFile, Pki};
 use crate::config::ApiEndpoint;
 use crate::io::host::FileMode;
 use crate::io::kube::{Credentials, Kubeconfig};
@@ -21,7 +20,8 @@ impl Pki<'_> {
         node: &str,
         local: &ApiEndpoint,
     ) -> Result<()> {
-        let (directory, ca) = (directory.as_ref(), self.authority(Authority::Cluster)?);
+        let directory = directory.as_ref();
+        let ca = self.authority(Authority::Cluster)?;
         let (path, wanted) = (file.path(directory), file.profile(node));
         let (shown, server) = (path.display(), file.server(self.cluster, local));
 
@@ -42,7 +42,7 @@ impl Pki<'_> {
         content.embed(|file| Ok(self.host.read(directory.join(file))?.unwrap_or_default()))?;
         let mut corrections = Vec::new();
         if let Some(pem) = content.ca()? {
-            let trusted = Certificate::parse_bundle(&pem).with_context(|| cannot_use(&path))?;
+            let trusted = certificates_in(&path, &pem)?;
             if !ca.is_trusted_by(&trusted) {
                 bail!(foreign(&ca, &path));
             }
@@ -51,10 +51,9 @@ impl Pki<'_> {
             corrections.push("it had no CA".to_owned());
         }
         // Once kubelet.conf points at the kubelet's own certificate, the kubelet renews it.
-        let is_rotated = file == KubeconfigFile::Kubelet
-            && kubeconfig
-                .client_certificate_file()
-                .is_some_and(|f| self.host.exists(directory.join(f)));
+        let referred = kubeconfig.client_certificate_file().map(|it| directory.join(it));
+        let is_rotated =
+            file == KubeconfigFile::Kubelet && referred.is_some_and(|it| self.host.exists(it));
         if !is_rotated && let Some(fault) = self.credentials_fault(&ca, &path, &content, &wanted)? {
             kubeconfig.set_credentials(self.credentials(&ca, &wanted).await?);
             corrections.push(fault);
@@ -86,8 +85,7 @@ impl Pki<'_> {
             }
             return Ok(Some("it had no client certificate".to_owned()));
         };
-        let key = kubeconfig.client_key()?.map(|pem| PrivateKey::parse(&pem));
-        let key = key.transpose().with_context(|| cannot_use(path))?;
+        let key = key_in(path, kubeconfig.client_key()?)?;
         let fault = self.fault(ca, path, &pem, key.as_ref(), wanted)?;
         Ok(fault.map(|fault| format!("the old certificate {fault}")))
     }

@@ -67,10 +67,8 @@ impl Pki<'_> {
         // A worker cannot see the signer. It can see whether its certificate came from one.
         let path = KubeconfigFile::Kubelet.path(directory);
         let Some(kubeconfig) = self.host.kubeconfig_as_written(&path)? else { return Ok(false) };
-        if kubeconfig
-            .client_certificate_file()
-            .is_some_and(|it| it.ends_with(kubelet::CURRENT_CERTIFICATE))
-        {
+        let file = kubeconfig.client_certificate_file();
+        if file.is_some_and(|it| it.ends_with(kubelet::CURRENT_CERTIFICATE)) {
             return Ok(true);
         }
         let both = self.certificate_in_kubeconfig(&path)?.zip(self.kubelets_own_copy(directory)?);

@@ -33,7 +33,8 @@ impl Pki<'_> {
             let Some(live) = self.certificate_in(&leaf.paths(self.directory()).certificate)? else {
                 continue;
             };
-            let names_in = |config| leaf.profile(config, node, local).alt_names;
+            let names_in =
+                |config: &ClusterConfiguration| leaf.profile(config, node, local).alt_names;
             let (has, wanted) = (&live.profile.alt_names, names_in(self.cluster));
             let retired = &earlier.iter().flat_map(names_in).collect::<BTreeSet<_>>() - &wanted;
             let dropped = has & &retired;
@@ -42,11 +43,9 @@ impl Pki<'_> {
                 wanted.into_iter().filter(|it| !staying.covers(it)).collect();
             // An operator's CA may have its own rules for the names that every cluster has.
             if self.is_external(leaf.authority()) {
-                added = &added
-                    - &names_in(&ClusterConfiguration {
-                        networking: self.cluster.networking.clone(),
-                        ..Default::default()
-                    });
+                let networking = self.cluster.networking.clone();
+                let plain = ClusterConfiguration { networking, ..Default::default() };
+                added = &added - &names_in(&plain);
             }
             if !(added.is_empty() && dropped.is_empty()) {
                 let next = Profile { alt_names: &(has | &added) - &dropped, ..live.profile };

@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 
-use super::ca::Ca;
-use super::files::cannot_use;
+use super::files::{certificates_in, first_of};
 use super::key::PrivateKey;
 use super::profile::Profile;
-use super::{Authority, Certificate, KubeconfigFile, Leaf, Pki};
+use super::{Authority, KubeconfigFile, Leaf, Pki};
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
 use crate::config::{ApiEndpoint, ClusterConfiguration};
@@ -160,7 +159,7 @@ impl Pki<'_> {
         let path = file.path(directory);
         let Some(kubeconfig) = self.host.kubeconfig(&path)? else { return Ok(false) };
         let Some(pem) = kubeconfig.ca()? else { return Ok(false) };
-        let trusted = Certificate::parse_bundle(&pem).with_context(|| cannot_use(&path))?;
+        let trusted = certificates_in(&path, &pem)?;
         Ok(!self.authority(Authority::Cluster)?.is_trusted_by(&trusted))
     }
 
@@ -170,10 +169,10 @@ impl Pki<'_> {
         let Some(pem) = self.host.read(&paths.certificate)? else {
             return Ok(self.not_renewed(&paths.certificate, "it is missing"));
         };
-        let Some((ca, old)) = self.signer_for(leaf.authority(), &paths.certificate, &pem)? else {
+        let Some((key, pem)) = self.successor(leaf.authority(), &paths.certificate, &pem).await?
+        else {
             return Ok(None);
         };
-        let (key, pem) = self.successor(&ca, &old).await?;
         let files = vec![
             PlannedFile::new(&paths.key, std::str::from_utf8(key.pem())?, FileMode::Private),
             PlannedFile::new(&paths.certificate, &pem, FileMode::Public),
@@ -197,10 +196,9 @@ impl Pki<'_> {
             }
             return Ok(self.not_renewed(&path, "it is missing"));
         };
-        if let Some(link) = kubeconfig
-            .client_certificate_file()
-            .filter(|_| file == KubeconfigFile::Kubelet)
-            .filter(|it| it.ends_with(kubelet::CURRENT_CERTIFICATE))
+        if file == KubeconfigFile::Kubelet
+            && let Some(link) = kubeconfig.client_certificate_file()
+            && link.ends_with(kubelet::CURRENT_CERTIFICATE)
         {
             return self.renew_kubelets_own(&directory.join(link)).await;
         }
@@ -209,10 +207,9 @@ impl Pki<'_> {
         let Some(pem) = content.client_certificate()? else {
             return Ok(self.not_renewed(&path, "it has no client certificate"));
         };
-        let Some((ca, old)) = self.signer_for(Authority::Cluster, &path, &pem)? else {
+        let Some((key, pem)) = self.successor(Authority::Cluster, &path, &pem).await? else {
             return Ok(None);
         };
-        let (key, pem) = self.successor(&ca, &old).await?;
         kubeconfig.replace_client_certificate(pem.as_bytes(), key.pem());
         let file = PlannedFile::new(&path, kubeconfig.to_yaml()?, FileMode::Private);
         renewal(&path, &pem, vec![file])
@@ -222,42 +219,37 @@ impl Pki<'_> {
         let Some(pem) = self.host.read(link)? else {
             return Ok(self.not_renewed(link, "it is missing; join this node again, with a token"));
         };
-        let Some((ca, old)) = self.signer_for(Authority::Cluster, link, &pem)? else {
+        let Some((key, pem)) = self.successor(Authority::Cluster, link, &pem).await? else {
             return Ok(None);
         };
-        let (key, pem) = self.successor(&ca, &old).await?;
         let both = [&pem, std::str::from_utf8(key.pem())?].concat();
         renewal(link, &pem, vec![PlannedFile::new(link, both, FileMode::Private)])
     }
 
-    async fn successor(&self, ca: &Ca, old: &Certificate) -> Result<(PrivateKey, String)> {
-        let followed = Some(old).filter(|_| self.follows_old_certificates);
+    /// A new key and certificate in place of `pem`, if this node can issue its like.
+    async fn successor(
+        &self,
+        authority: Authority,
+        file: &Path,
+        pem: &[u8],
+    ) -> Result<Option<(PrivateKey, String)>> {
+        let old = first_of(file, pem)?;
+        if self.is_external(authority) {
+            let expiry = old.not_after;
+            let reason =
+                format!("its CA is external; it is valid until {expiry}, so replace it yourself");
+            self.not_renewed(file, &reason);
+            return Ok(None);
+        }
+        let ca = self.authority(authority)?;
+        let followed = self.follows_old_certificates.then_some(&old);
         let algorithm =
             followed.and_then(|it| it.key_algorithm).unwrap_or(self.cluster.key_algorithm());
         let validity = followed.and_then(|it| ca.validity_of(it));
         let validity = validity.unwrap_or(self.cluster.certificate_validity_period);
         let key = self.keys.settle_on(algorithm).take().await?;
         let pem = ca.issue(&old.profile, &key, Timestamp::now(), validity)?;
-        Ok((key, pem))
-    }
-
-    /// The CA and the old certificate, if this node can issue its like.
-    fn signer_for(
-        &self,
-        authority: Authority,
-        file: &Path,
-        pem: &[u8],
-    ) -> Result<Option<(Ca, Certificate)>> {
-        let old = Certificate::parse_bundle(pem).with_context(|| cannot_use(file))?.remove(0);
-        if !self.is_external(authority) {
-            return Ok(Some((self.authority(authority)?, old)));
-        }
-        let expiry = old.not_after;
-        self.not_renewed(
-            file,
-            &format!("its CA is external; it is valid until {expiry}, so replace it yourself"),
-        );
-        Ok(None)
+        Ok(Some((key, pem)))
     }
 
     fn not_renewed(&self, file: &Path, reason: &str) -> Option<Renewal> {
@@ -268,9 +260,7 @@ impl Pki<'_> {
 }
 
 fn renewal(file: &Path, pem: &str, files: Vec<PlannedFile>) -> Result<Option<Renewal>> {
-    let expiry = Certificate::parse_bundle(pem.as_bytes())?[0].not_after;
-    Ok(Some(Renewal {
-        files,
-        summary: format!("renewed {}, valid until {expiry}", file.display()),
-    }))
+    let expiry = first_of(file, pem.as_bytes())?.not_after;
+    let summary = format!("renewed {}, valid until {expiry}", file.display());
+    Ok(Some(Renewal { files, summary }))
 }

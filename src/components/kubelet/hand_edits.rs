@@ -109,12 +109,11 @@ impl HandEdits {
             let (mut merged, mut seen) = (Map::new(), BTreeSet::new());
             let names = [new, live].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
             for name in names.filter(|name| seen.insert(*name)) {
-                let (path, bases) =
-                    (format!("{path}.{name}"), Vec::from_iter(bases.iter().map(|it| &it[name])));
-                merged.insert(
-                    name.clone(),
-                    self.merge(path.trim_start_matches('.'), &bases, &live[name], &new[name]),
-                );
+                let path = format!("{path}.{name}");
+                let bases: Vec<_> = bases.iter().map(|it| &it[name]).collect();
+                let value =
+                    self.merge(path.trim_start_matches('.'), &bases, &live[name], &new[name]);
+                merged.insert(name.clone(), value);
             }
             merged.retain(|_, value| !value.is_null());
             return if merged.is_empty() { Value::Null } else { merged.into() };

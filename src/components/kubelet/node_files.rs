@@ -51,7 +51,8 @@ pub async fn write_files(
     patches: &Patches,
     baseline: Option<&Baseline>,
 ) -> Result<Written> {
-    let (socket, resolver) = (node.cri_socket.to_string(), Resolver::of(host, cluster_wide).await?);
+    let socket = node.cri_socket.to_string();
+    let resolver = Resolver::of(host, cluster_wide).await?;
     let mut document = local_document(cluster_wide, config, &socket, resolver, patches)?;
     let mut flags = flags(config, node, register_taints, &host.hostname());
     let rendered = [(RENDERED_DOCUMENT, document.clone()), (RENDERED_FLAGS, json!(flags))];

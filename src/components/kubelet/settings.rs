@@ -29,8 +29,8 @@ impl SettingsChange {
         patches: &Patches,
         baseline: &Baseline,
     ) -> Result<Self> {
-        let (live, resolver) =
-            (read_document(host, paths::KUBELET_CONFIG)?, Resolver::of(host, cluster_wide).await?);
+        let live = read_document(host, paths::KUBELET_CONFIG)?;
+        let resolver = Resolver::of(host, cluster_wide).await?;
         let rendered = local_document(cluster_wide, config, "", resolver, patches)?;
         let (next, edits) = baseline.carry(&live, &rendered);
         let mut next: Map<String, Value> = serde_json::from_value(next)?;

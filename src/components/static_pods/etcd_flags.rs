@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::main_container;
+use super::{command_line, image_version, main_container};
 use crate::config::Arg;
 use crate::config::release::{Minor, Version};
 use crate::report::error::{Code, Failure};
@@ -38,12 +38,11 @@ fn is_renamed_to(old: &Arg, new: &Arg) -> bool {
 
 /// Passes a manifest whose image names no version.
 pub fn check_etcd_flags(manifest: &Value) -> Result<(), Failure> {
-    let (Some(container), Some(version)) =
-        (main_container(manifest), super::image_version(manifest))
+    let (Some(container), Some(version)) = (main_container(manifest), image_version(manifest))
     else {
         return Ok(());
     };
-    let (flags, version) = (flags_of(container), version.upstream());
+    let (flags, version) = (flags_of(manifest), version.upstream());
     refuse_removed(container, &flags, &version)?;
     let mut pairs = flags.iter().flat_map(|old| flags.iter().map(move |new| (old, new)));
     match pairs.find(|(old, new)| is_renamed_to(old, new)) {
@@ -59,9 +58,8 @@ pub fn check_etcd_flags(manifest: &Value) -> Result<(), Failure> {
     }
 }
 
-fn flags_of(container: &Value) -> Vec<Arg> {
-    let lists = ["command", "args"].into_iter().filter_map(|list| container[list].as_array());
-    let words = lists.flatten().filter_map(Value::as_str).filter(|word| word.starts_with('-'));
+fn flags_of(manifest: &Value) -> Vec<Arg> {
+    let words = command_line(manifest).filter(|word| word.starts_with('-'));
     let flag = |word: &str| {
         let (name, value) = word.split_once('=').unwrap_or((word, "true"));
         Arg::new(name.trim_start_matches('-'), value)

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{ENCRYPTION_FLAG, flag_value, main_container, main_container_mut, path_on_host};
+use super::{
+    ENCRYPTION_FLAG, command_line, flag_value, main_container, main_container_mut, path_on_host,
+};
 
 pub const AUDIT_LOG_FLAG: &str = "audit-log-path";
 const SNI_FLAG: &str = "tls-sni-cert-key";
@@ -16,10 +18,7 @@ const ENDINGS_OF_INPUTS: [&str; 5] = ["file", "config", "-key", "-certificate", 
 
 /// Each flag that names a file to read, or the audit log, with that file.
 pub fn files_of_flags<'a>(manifest: &'a Value) -> Vec<(&'a str, &'a str)> {
-    let container = main_container(manifest).unwrap_or(&Value::Null);
-    let words =
-        ["command", "args"].into_iter().filter_map(|list| container[list].as_array()).flatten();
-    let flags = words.filter_map(|word| word.as_str()?.strip_prefix("--")?.split_once('='));
+    let flags = command_line(manifest).filter_map(|word| word.strip_prefix("--")?.split_once('='));
     let names_file = |(flag, value): &(&str, &str)| {
         let is_input =
             ENDINGS_OF_INPUTS.iter().any(|ending| flag.ends_with(ending)) && *flag != "log-file";
@@ -62,11 +61,8 @@ pub fn files_read_at_start(manifest: &Value) -> Vec<PathBuf> {
         ["crt", "key", "pub", "pem"].iter().any(has_ending)
             || KUBECONFIGS.iter().any(|name| path.ends_with(name))
     };
-    inside
-        .into_iter()
-        .filter_map(|path| path_on_host(manifest, path))
-        .filter(|path| !is_credential(path))
-        .collect()
+    let on_host = inside.into_iter().filter_map(|path| path_on_host(manifest, path));
+    on_host.filter(|path| !is_credential(path)).collect()
 }
 
 pub fn is_document(path: &Path) -> bool {

@@ -13,18 +13,17 @@ mod scheduler;
 mod tests;
 mod volumes;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use api_server::ENDPOINT_ANNOTATION;
 pub use etcd::{CLIENT_URLS_ANNOTATION, data_directory, peer_url};
 pub use etcd_flags::check_etcd_flags;
-pub use facts::NodeFacts;
-pub use facts::OPTIONAL_CA_DIRECTORIES;
+pub use facts::{NodeFacts, OPTIONAL_CA_DIRECTORIES};
 pub use flag_files::{
     AUDIT_LOG_FLAG, files_of_flags, files_read_at_start, has_audit_log_volume, is_document,
     is_mounted, mount_audit_log,
@@ -43,7 +42,8 @@ pub const ENCRYPTION_FLAG: &str = "encryption-provider-config";
 /// On the Pod that stands for a static one in the API.
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[display("{}", self.name())]
 pub enum Component {
     #[serde(rename = "etcd")]
     Etcd,
@@ -85,12 +85,6 @@ impl Component {
             Self::ControllerManager => Target::ControllerManager,
             Self::Scheduler => Target::Scheduler,
         }
-    }
-}
-
-impl fmt::Display for Component {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 
@@ -168,9 +162,15 @@ pub fn main_container(manifest: &Value) -> Option<&Value> {
 
 /// The value that the component is started with for `--name`. Of several, the last counts.
 pub fn flag_value<'a>(manifest: &'a Value, name: &str) -> Option<&'a str> {
-    let (container, prefix) = (main_container(manifest)?, format!("--{name}="));
+    let prefix = format!("--{name}=");
+    command_line(manifest).rev().find_map(|word| word.strip_prefix(&prefix))
+}
+
+/// The words that the component is started with.
+fn command_line(manifest: &Value) -> impl DoubleEndedIterator<Item = &str> {
+    let container = main_container(manifest).unwrap_or(&Value::Null);
     let lists = ["command", "args"].into_iter().filter_map(|list| container[list].as_array());
-    lists.flatten().rev().find_map(|word| word.as_str()?.strip_prefix(&prefix))
+    lists.flatten().filter_map(Value::as_str)
 }
 
 /// The place on the host that the manifest's volume of this name shows.

@@ -90,11 +90,8 @@ impl Decoder<'_> {
 
     fn mapping(&mut self, node: &Node, schema: &Value, field: &str) -> Option<Map<String, Value>> {
         let Some(entries) = node.entries() else {
-            return self.refuse(
-                node,
-                field,
-                format!("expected `key: value` fields, found {}", node.shape()),
-            );
+            let message = format!("expected `key: value` fields, found {}", node.shape());
+            return self.refuse(node, field, message);
         };
         let (named, others) = (&schema["properties"], schema.get("additionalProperties"));
         if named.is_null() && others.is_none() {
@@ -187,27 +184,18 @@ impl Decoder<'_> {
 
     fn list(&mut self, node: &Node, schema: &Value, field: &str) -> Option<Value> {
         if self.kind.is_component() && node.text().is_some() {
-            return self.refuse(
-                node,
-                field,
-                "expected a list, found a single value; put it in `[ ]`",
-            );
+            let message = "expected a list, found a single value; put it in `[ ]`";
+            return self.refuse(node, field, message);
         }
         let Some(items) = overlay::as_list(node) else {
-            return self.refuse(
-                node,
-                field,
-                "expected a list, found a mapping; start each entry with `- `",
-            );
+            let message = "expected a list, found a mapping; start each entry with `- `";
+            return self.refuse(node, field, message);
         };
         self.items_seen += items.len();
         let limit = Limits::CONFIGURATION.nodes;
         if self.items_seen > limit {
-            return self.refuse(
-                node,
-                field,
-                format!("the document holds more than the limit of {limit} values"),
-            );
+            let message = format!("the document holds more than the limit of {limit} values");
+            return self.refuse(node, field, message);
         }
         let (mut kept, mut values) = (Vec::new(), Vec::new());
         for (index, item) in items.iter().enumerate() {

@@ -1,6 +1,7 @@
 //! The `addons` list against the rest of ClusterConfiguration.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use super::Checks;
 use crate::config::release::CorefileOption;
@@ -22,10 +23,9 @@ pub fn check(cluster: &mut ClusterConfiguration, checks: &mut Checks<'_>) {
                 "may hold only lower-case letters, digits, `-` and `.`",
             );
         }
-        if paths
-            .iter()
-            .any(|path| path.as_os_str().is_empty() || path.to_string_lossy().contains("://"))
-        {
+        let is_no_path =
+            |path: &PathBuf| path.as_os_str().is_empty() || path.to_string_lossy().contains("://");
+        if paths.iter().any(is_no_path) {
             checks.error(
                 &format!("{field}.manifests"),
                 "takes paths of files or directories; download a URL first",

@@ -21,11 +21,8 @@ pub fn kubelet(
         return;
     }
     let domain = &cluster.networking.dns_domain;
-    if fields
-        .get("clusterDomain")
-        .and_then(Value::as_str)
-        .is_some_and(|own| !own.is_empty() && own != domain)
-    {
+    let own_domain = fields.get("clusterDomain").and_then(Value::as_str);
+    if own_domain.is_some_and(|own| !own.is_empty() && own != domain) {
         checks.warn(
             "clusterDomain",
             format!("differs from `networking.dnsDomain`, {domain}, which CoreDNS serves"),
@@ -34,11 +31,8 @@ pub fn kubelet(
     let service = cluster.networking.dns_service_ip();
     let is_service =
         |server: &Value| server.as_str().is_some_and(|text| text.parse() == Ok(service));
-    if fields
-        .get("clusterDNS")
-        .and_then(Value::as_array)
-        .is_some_and(|servers| !servers.is_empty() && !servers.iter().any(is_service))
-    {
+    let servers = fields.get("clusterDNS").and_then(Value::as_array);
+    if servers.is_some_and(|servers| !servers.is_empty() && !servers.iter().any(is_service)) {
         checks.warn("clusterDNS", format!("does not include {service}, the address of CoreDNS"));
     }
 }

@@ -92,19 +92,16 @@ fn registration(node: &mut NodeRegistration, checks: &mut Checks<'_>) {
             "holds a line break or another control character; write `>-` for `>`, which leaves one at the end",
         );
     }
-    if node
-        .kubelet_extra_args
-        .get("hostname-override")
-        .is_some_and(|name| !node.name.is_empty() && name.to_lowercase() != node.name)
-    {
+    let overriding = node.kubelet_extra_args.get("hostname-override");
+    if overriding.is_some_and(|name| !node.name.is_empty() && name.to_lowercase() != node.name) {
         checks.warn("nodeRegistration.kubeletExtraArgs", format!("`hostname-override` differs from the node's name, {}; set `nodeRegistration.name` instead", node.name));
     }
     for (index, taint) in node.taints.iter().flatten().enumerate() {
-        let (prefix, name) = taint
-            .key
-            .split_once('/')
-            .map_or((None, &*taint.key), |(prefix, name)| (Some(prefix), name));
-        if !prefix.is_none_or(is_dns_name) || !is_label_text(name) {
+        let is_valid_key = match taint.key.split_once('/') {
+            Some((prefix, name)) => is_dns_name(prefix) && is_label_text(name),
+            None => is_label_text(&taint.key),
+        };
+        if !is_valid_key {
             checks.error(
                 &format!("nodeRegistration.taints[{index}].key"),
                 "must be a name such as `dedicated` or `example.com/gpu`",

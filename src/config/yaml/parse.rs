@@ -70,11 +70,8 @@ fn pasting_hint(text: &str, last_line: usize) -> Option<String> {
     if let Some(index) = text.lines().take(last_line).position(|line| line.starts_with("```")) {
         return Some(format!("; remove the Markdown code fence on line {}", index + 1));
     }
-    if text
-        .lines()
-        .nth(last_line.saturating_sub(1))
-        .is_some_and(|line| line.contains(" [") && line.contains("]:"))
-    {
+    let failing_line = text.lines().nth(last_line.saturating_sub(1));
+    if failing_line.is_some_and(|line| line.contains(" [") && line.contains("]:")) {
         return Some("; put an IPv6 address with a port in quotes".to_owned());
     }
     let index = text.lines().take(last_line).position(|line| line.contains('\u{A0}'))?;

@@ -118,13 +118,9 @@ impl Host {
         if self.is_dry_run() {
             return Ok(());
         }
+        let executable = |mode: u32| Permissions::from_mode(mode | (mode & 0o444) >> 2);
         fs::metadata(path)
-            .and_then(|it| {
-                fs::set_permissions(
-                    path,
-                    Permissions::from_mode(it.mode() | (it.mode() & 0o444) >> 2),
-                )
-            })
+            .and_then(|it| fs::set_permissions(path, executable(it.mode())))
             .with_context(|| format!("cannot change the mode of {}", path.display()))
     }
 

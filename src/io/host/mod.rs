@@ -39,7 +39,7 @@ pub use overlay::Overlay;
 pub use root::change_root;
 pub use services::ServiceState;
 pub use staged::Staged;
-pub use system::Cgroups;
+pub use system::{Cgroups, architecture_of};
 
 use crate::report::events::Events;
 

@@ -54,12 +54,8 @@ async fn remove_chains() -> Result<bool> {
             let mut input = tempfile::tempfile()?;
             input.write_all(script.as_bytes())?;
             input.rewind()?;
-            output_with_input(
-                &format!("{program}-restore"),
-                &["--noflush", "--wait"],
-                input.into(),
-            )
-            .await?;
+            let restore = format!("{program}-restore");
+            output_with_input(&restore, &["--noflush", "--wait"], input.into()).await?;
         }
     }
     Ok(is_installed)
@@ -82,11 +78,9 @@ async fn remove_ipvs(addresses: &[IpAddr]) -> Result<()> {
         output_of("ipvsadm", &["-D", protocol, service]).await?;
     }
     let sets = output_of("ipset", &["list", "-name"]).await?.unwrap_or_default();
-    for set in sets.lines().filter(|name| {
-        name.starts_with("KUBE-")
-            && !name.starts_with("KUBE-SRC-")
-            && !name.starts_with("KUBE-DST-")
-    }) {
+    let is_of_kube_router =
+        |set: &str| set.starts_with("KUBE-SRC-") || set.starts_with("KUBE-DST-");
+    for set in sets.lines().filter(|set| set.starts_with("KUBE-") && !is_of_kube_router(set)) {
         output_of("ipset", &["destroy", set]).await?;
     }
     output_of("ip", &["link", "delete", IPVS_INTERFACE])

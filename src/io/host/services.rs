@@ -67,8 +67,8 @@ impl Host {
         lines: usize,
     ) -> Vec<String> {
         let filter = format!("_SYSTEMD_INVOCATION_ID={}", state.invocation);
-        let (lines, since) =
-            (format!("--lines={lines}"), format!("--since=@{}", since.as_second()));
+        let lines = format!("--lines={lines}");
+        let since = format!("--since=@{}", since.as_second());
         let arguments = ["--no-pager", "--output=cat", &lines, &since, &filter];
         let log = output_of("journalctl", &arguments).await.ok().flatten().unwrap_or_default();
         log.lines().map(str::to_owned).collect()
@@ -76,8 +76,8 @@ impl Host {
 
     /// The last line of a unit's latest start that matches the regular expression.
     pub async fn last_log_match(&self, state: &ServiceState, pattern: &str) -> Option<String> {
-        let (filter, pattern) =
-            (format!("_SYSTEMD_INVOCATION_ID={}", state.invocation), format!("--grep={pattern}"));
+        let filter = format!("_SYSTEMD_INVOCATION_ID={}", state.invocation);
+        let pattern = format!("--grep={pattern}");
         let arguments =
             ["--no-pager", "--output=cat", "--lines=1", "--since=-1d", &pattern, &filter];
         output_of("journalctl", &arguments).await.ok().flatten()

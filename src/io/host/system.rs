@@ -20,11 +20,12 @@ pub struct Cgroups {
     pub controllers: Vec<String>,
 }
 
-/// From what `uname -m` prints.
-fn architecture_of(machine: &str) -> &str {
+/// Go's name for what `uname -m` prints, or for Rust's name.
+pub fn architecture_of(machine: &str) -> &str {
     match machine {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
+        "powerpc64" => "ppc64le",
         other => other,
     }
 }

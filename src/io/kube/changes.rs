@@ -49,10 +49,9 @@ impl Drop for TrackedRequest<'_> {
 }
 
 fn is_counted(request: &Request) -> bool {
-    let uri = request.uri();
-    let is_uncounted = UNCOUNTED_GROUPS.iter().any(|group| uri.path().starts_with(group));
-    let is_dry_run = uri.query().is_some_and(|query| query.contains("dryRun=All"));
-    !request.method().is_safe() && !is_uncounted && !is_dry_run
+    let path = request.uri().path();
+    let is_uncounted = UNCOUNTED_GROUPS.iter().any(|group| path.starts_with(group));
+    !request.method().is_safe() && !is_uncounted
 }
 
 fn may_have_taken_effect(outcome: &Result<Answer, Unreachable>) -> bool {

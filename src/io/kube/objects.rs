@@ -191,14 +191,12 @@ impl Cluster {
         place: &Place,
         mut attempt: impl AsyncFnMut() -> Result<Option<T>>,
     ) -> Result<T> {
+        let poll = async || {
+            let outcome = attempt().await?;
+            Ok(outcome.map_or(PollResult::pending("others keep changing it"), PollResult::Ready))
+        };
+        let what = format!("a chance to write {}", place.label);
         // Longer than one call, whose own error says more than this wait's would.
-        let wait =
-            Wait::new(&self.events, format!("a chance to write {}", place.label), self.timeout * 3);
-        wait.until(async || {
-            Ok(attempt()
-                .await?
-                .map_or(PollResult::pending("others keep changing it"), PollResult::Ready))
-        })
-        .await
+        Wait::new(&self.events, what, self.timeout * 3).until(poll).await
     }
 }

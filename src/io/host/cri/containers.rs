@@ -103,7 +103,7 @@ impl Runtime<'_> {
     }
 
     /// Returns once the container has ended. It is killed if it outlasts `grace`.
-    pub async fn stop_container(&self, container: &Container, grace: Duration) -> Result<()> {
+    async fn stop_container(&self, container: &Container, grace: Duration) -> Result<()> {
         if self.host.only_reports(format_args!("stop container {:.12}", container.id)) {
             return Ok(());
         }
