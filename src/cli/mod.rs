@@ -1,5 +1,5 @@
 //! The command line. Each command turns flags and files into one validated configuration, and
-//! hands it to a workflow or a subject.
+//! hands it to a workflow or a lower layer.
 
 mod abandon;
 mod certs;

@@ -10,6 +10,7 @@ use serde::Serialize;
 use tokio::sync::OnceCell;
 
 use crate::cluster::{access, nodes, stored_config};
+use crate::components::static_pods;
 use crate::config::{Endpoint, Timeouts, nearest};
 use crate::etcd::{self, Etcd, Member, Membership, Request, Verdict};
 use crate::io::host::Host;
@@ -131,20 +132,16 @@ impl Context {
                 Some(etcd) => etcd.members().await?,
                 None => Vec::new(),
             };
-            let urls: Vec<_> = node
-                .iter()
-                .flat_map(nodes::internal_addresses)
-                .map(crate::components::static_pods::peer_url)
-                .collect();
+            let addresses = node.iter().flat_map(nodes::internal_addresses);
+            let urls: Vec<_> = addresses.map(static_pods::peer_url).collect();
             let is_named = |it: &&Member| {
                 it.name.eq_ignore_ascii_case(name) || format!("{:x}", it.id) == *name
             };
             let mut member = members.iter().find(is_named);
             // etcd may know it by another name, unless that is the name of its successor at this address.
-            if let (None, Some(there)) = (
-                member,
-                members.iter().find(|it| it.peer_urls.iter().any(|url| urls.contains(url))),
-            ) {
+            let at_its_address =
+                members.iter().find(|it| it.peer_urls.iter().any(|url| urls.contains(url)));
+            if let (None, Some(there)) = (member, at_its_address) {
                 let has_own_node =
                     !there.name.is_empty() && cluster.get::<Node>("", &there.name).await?.is_some();
                 member = (!has_own_node).then_some(there);
@@ -198,20 +195,16 @@ async fn preflight(context: &Context) -> Result<()> {
     if steps.is_empty() {
         let names =
             cluster.list_as("", &[], |node: Node| node.metadata.name.unwrap_or_default()).await?;
-        let hint = nearest(name, names.iter().map(String::as_str))
-            .map(|it| format!("; did you mean {it}?"))
-            .unwrap_or(format!(
-                "; the Nodes are {}",
-                some_of(names.iter().map(String::as_str)).unwrap_or_default()
-            ));
+        let names = names.iter().map(String::as_str);
+        let hint = match nearest(name, names.clone()) {
+            Some(near) => format!("; did you mean {near}?"),
+            None => format!("; the Nodes are {}", some_of(names).unwrap_or_default()),
+        };
         context.events.warn("node-not-found", format!("there is no Node and no etcd member called {name}, so nothing is left to remove{hint}"));
         return Ok(());
     }
-    Ok(context.confirm(
-        format!("Remove {name}: {}", steps.join(", ")),
-        "--yes",
-        context.input.is_confirmed,
-    )?)
+    let question = format!("Remove {name}: {}", steps.join(", "));
+    Ok(context.confirm(question, "--yes", context.input.is_confirmed)?)
 }
 
 async fn refuse_to_drain_under_alarm(
@@ -279,14 +272,12 @@ async fn check_endpoint(context: &Context) -> Result<()> {
 async fn drain(context: &Context) -> Result<()> {
     let RemoveNode { name, cluster, drain_limit, allowed_losses, .. } = &context.input;
     let Some(node) = &context.found().await?.node else { return Ok(()) };
-    context.events.step(
-        match !nodes::is_lost(node)
-            && nodes::drain(cluster, name, *allowed_losses, *drain_limit).await?
-        {
-            true => format!("{name} is cordoned, and has no Pods left to move"),
-            false => format!("the kubelet of {name} is not alive, so its Pods are not waited for"),
-        },
-    );
+    let is_drained =
+        !nodes::is_lost(node) && nodes::drain(cluster, name, *allowed_losses, *drain_limit).await?;
+    context.events.step(match is_drained {
+        true => format!("{name} is cordoned, and has no Pods left to move"),
+        false => format!("the kubelet of {name} is not alive, so its Pods are not waited for"),
+    });
     Ok(())
 }
 

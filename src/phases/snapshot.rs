@@ -161,11 +161,8 @@ async fn preflight(context: &Context) -> Result<()> {
         context.events.note(message);
     }
     etcd::require_space(host, status.database_bytes, directory)?;
-    Ok(context.confirm(
-        format!("Replace {}", file.display()),
-        "--yes",
-        *is_confirmed || existing.is_none(),
-    )?)
+    let question = format!("Replace {}", file.display());
+    Ok(context.confirm(question, "--yes", *is_confirmed || existing.is_none())?)
 }
 
 /// Why a blank host could not be restored from what this node has now.

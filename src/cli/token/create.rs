@@ -90,7 +90,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
     let join = invocation.arguments.is_on(PRINT_JOIN_COMMAND).then_some(&join);
     let connection = connect(invocation).await?;
     for request in &init.bootstrap_tokens {
-        invocation.events.result(&connection.create(request, join).await?);
+        connection.create(request, join).await?;
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
     let ids = operands.iter().map(|text| tokens::id_of(text)).collect::<Result<Vec<_>>>()?;
     let connection = connect(invocation).await?;
     for id in ids {
-        invocation.events.result(&connection.delete(id).await?);
+        connection.delete(id).await?;
     }
     Ok(())
 }

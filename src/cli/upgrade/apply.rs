@@ -5,7 +5,8 @@ use clap::Command;
 
 use super::run::{self, RENEWAL, flags_of_phase};
 use super::{
-    ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, resolve, version_operand,
+    ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, configuration,
+    version_operand,
 };
 use crate::cli::Invocation;
 use crate::cli::flag::Binding;
@@ -62,7 +63,7 @@ pub fn command() -> Command {
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
-    let settings = resolve::settings(invocation, BINDINGS, "apply")?;
+    let settings = configuration(invocation, BINDINGS, "apply")?;
     let apply = settings.apply;
     let phase = named_phase(&invocation.arguments);
     let needs_version = matches!(phase.as_deref(), None | Some("preflight" | "control-plane"));

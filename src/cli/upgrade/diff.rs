@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Command;
 
-use super::resolve;
+use super::configuration;
 use super::version_operand;
 use crate::cli::Invocation;
 use crate::cli::flag::{self, Flag};
@@ -32,11 +32,8 @@ pub fn command() -> Command {
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
     let host = &invocation.host;
-    let settings = resolve::settings(
-        invocation,
-        &[(CONTEXT_LINES, Kind::Upgrade, "diff.contextLines")],
-        "diff",
-    )?;
+    let settings =
+        configuration(invocation, &[(CONTEXT_LINES, Kind::Upgrade, "diff.contextLines")], "diff")?;
     let directory = invocation.arguments.path(PATCHES).or(settings.apply.patches.directory);
     let patches = settings::patches(host, directory.as_deref())?;
     let config = LiveConfig::read(host, invocation.kubeconfig(), &settings.timeouts).await?.config;
@@ -44,7 +41,5 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         Some(request) => requested_version::exact(&invocation.host, &request).await?,
         None => config.cluster.kubernetes_version.clone(),
     };
-    let diff = diff::compare(host, &config, &version, &patches, settings.diff.context_lines)?;
-    invocation.events.result(&diff);
-    Ok(())
+    diff::show(host, &config, &version, &patches, settings.diff.context_lines)
 }

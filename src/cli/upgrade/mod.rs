@@ -4,12 +4,14 @@ pub mod apply;
 pub mod diff;
 pub mod node;
 pub mod plan;
-mod resolve;
 mod run;
 
+use anyhow::Result;
 use clap::{Arg, Command};
 
-use super::flag::{Flag, group, operands};
+use super::Invocation;
+use super::flag::{Binding, Flag, group, operands};
+use crate::config::{Kind, UpgradeConfiguration};
 
 const ALLOW_EXPERIMENTAL: Flag = Flag::switch(
     "allow-experimental-upgrades",
@@ -31,4 +33,18 @@ fn version_operand() -> Arg {
 pub fn command() -> Command {
     let members = [plan::command(), diff::command(), apply::command(), node::command()];
     group("upgrade", "Upgrade the cluster to another Kubernetes version", members)
+}
+
+/// `section` is the part of UpgradeConfiguration that the VERSION argument goes to.
+fn configuration(
+    invocation: &Invocation,
+    bindings: &[Binding],
+    section: &str,
+) -> Result<UpgradeConfiguration> {
+    let mut sources = invocation.sources(bindings)?;
+    if let Some(version) = invocation.arguments.operands().pop() {
+        let field = format!("{section}.kubernetesVersion");
+        sources.flag(Kind::Upgrade, &field, "the VERSION argument", version);
+    }
+    Ok(sources.upgrade()?.accept(&invocation.events))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Command;
 
 use super::run::{self, RENEWAL, flags_of_phase};
-use super::{ETCD_UPGRADE, resolve};
+use super::{ETCD_UPGRADE, configuration};
 use crate::cli::Invocation;
 use crate::cli::flag::Binding;
 use crate::cli::flag::bound_and;
@@ -38,7 +38,7 @@ pub fn command() -> Command {
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
-    let settings = resolve::settings(invocation, BINDINGS, "node")?;
+    let settings = configuration(invocation, BINDINGS, "node")?;
     let node = settings.node;
     let options = Options {
         program: invocation.program,

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Command;
 
-use super::resolve;
+use super::configuration;
 use super::{ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, version_operand};
 use crate::cli::flag::Binding;
 use crate::cli::flags::{
@@ -39,7 +39,7 @@ pub fn command() -> Command {
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
     let format = invocation.format()?;
-    let (host, settings) = (&invocation.host, resolve::settings(invocation, BINDINGS, "plan")?);
+    let (host, settings) = (&invocation.host, configuration(invocation, BINDINGS, "plan")?);
     let (asked, directory) = (settings.plan, settings.apply.patches.directory);
     let requested = match &asked.kubernetes_version {
         Some(request) => Some(requested_version::exact(&invocation.host, request).await?),

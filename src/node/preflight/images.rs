@@ -7,7 +7,7 @@ use futures::{FutureExt, StreamExt};
 
 use super::Checks;
 use super::finding::Finding;
-use crate::config::{CriSocket, PullPolicy};
+use crate::config::{CriSocket, NodeRegistration, PullPolicy};
 use crate::io::host::Host;
 use crate::io::host::cri::{PullFault, Runtime};
 
@@ -29,6 +29,12 @@ pub async fn pull_images(
         checks.add(pulls.into_findings());
     }
     checks.finish()
+}
+
+/// [`pull_images`], as the node's registration asks for it.
+pub async fn pull_for_node(host: &Host, node: &NodeRegistration, images: &[String]) -> Result<()> {
+    let (policy, ignored) = (node.image_pull_policy, &node.ignore_preflight_errors);
+    pull_images(host, &node.cri_socket, images, policy, node.image_pull_serial, ignored).await
 }
 
 /// For a runtime that may have yet to be given its sandbox image.

@@ -27,7 +27,7 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 pub use finding::{Finding, Severity};
-pub use images::{pull_images, pull_only};
+pub use images::{pull_for_node, pull_images, pull_only};
 
 use crate::components::static_pods::Component;
 use crate::config::{ApiEndpoint, ClusterConfiguration, NodeRegistration};

@@ -1,5 +1,7 @@
 //! For a repeated init that asks for something else: the commands that would make it so.
 
+use std::collections::BTreeSet;
+
 use crate::phases::reconfigure;
 
 /// What differs between the node and what init is asked for.
@@ -52,9 +54,9 @@ impl Mismatch {
             steps.push(step);
         }
         steps.extend(self.addon_phases.iter().map(|name| phase(name)));
-        let first_of_each =
-            steps.iter().enumerate().filter(|(at, step)| !steps[..*at].contains(step));
-        first_of_each.map(|(_, step)| step.as_str()).collect::<Vec<_>>().join("\n")
+        let mut seen = BTreeSet::new();
+        steps.retain(|step| seen.insert(step.clone()));
+        steps.join("\n")
     }
 }
 

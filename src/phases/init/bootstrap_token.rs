@@ -11,17 +11,9 @@ use crate::components::static_pods::{self, Component};
 use crate::config::{BootstrapToken, Token};
 use crate::node::record::{IssuedToken, Record};
 use crate::pki::Authority;
-use crate::workflow::{Context, Phase};
+use crate::workflow::Context;
 
-pub fn phase() -> Phase<Init> {
-    Phase::new(
-        "bootstrap-token",
-        "Create the bootstrap tokens, and the permissions that nodes need to join",
-        run,
-    )
-}
-
-async fn run(context: &Context<Init>) -> Result<()> {
+pub async fn run(context: &Context<Init>) -> Result<()> {
     context.check_alone(|checks| checks.tokens(&context.input.config.init.bootstrap_tokens))?;
     let (cluster, config) = (context.cluster().await?, &context.input.config);
     if context.selection.is_whole()

@@ -138,11 +138,9 @@ impl Context<Init> {
         let Init { config, patches, .. } = &self.input;
         let mut lasting = config.clone();
         // Left in, a token that was revoked since would look as if it had been asked for again.
-        lasting
-            .init
-            .bootstrap_tokens
-            .iter_mut()
-            .for_each(|entry| (entry.token, entry.expires) = (None, None));
+        for entry in &mut lasting.init.bootstrap_tokens {
+            (entry.token, entry.expires) = (None, None);
+        }
         lasting.init.skip_phases.clear();
         lasting.init.certificate_key = None;
         lasting.init.patches.directory = None;

@@ -12,14 +12,6 @@ use crate::node::record::Record;
 use crate::pki::KubeconfigFile;
 use crate::workflow::{Context, Phase};
 
-pub fn start() -> Phase<Init> {
-    Phase::new(
-        "kubelet-start",
-        "Write the kubelet's configuration and restart it",
-        write_and_restart,
-    )
-}
-
 pub fn finalize() -> Phase<Init> {
     let about = "Point kubelet.conf at the certificate that the kubelet renews";
     let rotation = Phase::new("enable-client-cert-rotation", about, follow_rotation);
@@ -30,7 +22,7 @@ pub fn finalize() -> Phase<Init> {
     )
 }
 
-async fn write_and_restart(context: &Context<Init>) -> Result<()> {
+pub async fn write_and_restart(context: &Context<Init>) -> Result<()> {
     let (host, Init { config, patches, .. }) = (&context.host, &context.input);
     node::enable_units(host, &config.init.node_registration.cri_socket).await?;
     if context.keeps_what_exists() && host.exists(paths::KUBELET_CONFIG) {

@@ -29,15 +29,6 @@ pub fn control_plane() -> Phase<Init> {
     Phase::group("control-plane", "Write the control plane's static Pod manifests", phases)
 }
 
-pub fn wait() -> Phase<Init> {
-    Phase::new(
-        "wait-control-plane",
-        "Wait until the kubelet and every component are healthy",
-        await_health,
-    )
-    .unless_dry_run()
-}
-
 fn manifest(name: &'static str, component: Component) -> Phase<Init> {
     let about = format!("Write the manifest of {component}");
     Phase::new(name, about, async move |context: &Context<Init>| write(context, component).await)
@@ -92,7 +83,7 @@ fn refuse_to_start_empty(context: &Context<Init>) -> Result<()> {
         .into())
 }
 
-async fn await_health(context: &Context<Init>) -> Result<()> {
+pub async fn await_health(context: &Context<Init>) -> Result<()> {
     let (host, init) = (&context.host, &context.input.config.init);
     KubeletWatch::new(host).until_healthy(init.timeouts.kubelet_health_check).await?;
     let (socket, admin) = (&init.node_registration.cri_socket, context.admin_kubeconfig()?);

@@ -31,20 +31,37 @@ use crate::workflow::{CommandInput, Context, Phase, Workflow};
 
 pub fn workflow() -> Workflow<Init> {
     Workflow::new(vec![
-        preflight::phase(),
+        Phase::new("preflight", "Check this host, and pull the images", preflight::run),
         certs::certificates(),
         certs::kubeconfigs(),
         manifests::etcd(),
         manifests::control_plane(),
-        kubelet::start(),
-        manifests::wait(),
+        Phase::new(
+            "kubelet-start",
+            "Write the kubelet's configuration and restart it",
+            kubelet::write_and_restart,
+        ),
+        Phase::new(
+            "wait-control-plane",
+            "Wait until the kubelet and every component are healthy",
+            manifests::await_health,
+        )
+        .unless_dry_run(),
         upload_config::phase(),
         upload_certs::phase(),
         Phase::new("mark-control-plane", "Label and taint this node as a control-plane node", mark),
-        bootstrap_token::phase(),
+        Phase::new(
+            "bootstrap-token",
+            "Create the bootstrap tokens, and the permissions that nodes need to join",
+            bootstrap_token::run,
+        ),
         kubelet::finalize(),
         addon::phase(),
-        show_join_command::phase(),
+        Phase::new(
+            "show-join-command",
+            "Print how to use the cluster and how to join nodes to it",
+            show_join_command::run,
+        ),
     ])
 }
 

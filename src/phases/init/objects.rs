@@ -59,11 +59,8 @@ impl Maker<'_> {
             let id = ObjectId::of(&object)?;
             anyhow::Ok(cluster.get_any(&id).await?.is_none().then_some(Missing { id, object }))
         };
-        Ok(try_join_all(self.objects(config)?.into_iter().map(poll))
-            .await?
-            .into_iter()
-            .flatten()
-            .collect())
+        let missing = try_join_all(self.objects(config)?.into_iter().map(poll)).await?;
+        Ok(missing.into_iter().flatten().collect())
     }
 
     /// Makes them again, and changes none that is there. Returns whether any was missing.

@@ -9,13 +9,9 @@ use crate::components::{kubelet, static_pods};
 use crate::config::InitConfig;
 use crate::node::preflight::{self, Checks};
 use crate::pki::KubeconfigFile;
-use crate::workflow::{Context, Phase};
+use crate::workflow::Context;
 
-pub fn phase() -> Phase<Init> {
-    Phase::new("preflight", "Check this host, and pull the images", run)
-}
-
-async fn run(context: &Context<Init>) -> Result<()> {
+pub async fn run(context: &Context<Init>) -> Result<()> {
     let Init { config, patches, stage, options, .. } = &context.input;
     let InitConfig { init, cluster, .. } = config;
     let host = &context.host;
@@ -59,14 +55,5 @@ async fn run(context: &Context<Init>) -> Result<()> {
     if context.keeps_what_exists() {
         return Ok(());
     }
-    let (policy, ignored) = (node.image_pull_policy, &node.ignore_preflight_errors);
-    preflight::pull_images(
-        host,
-        &node.cri_socket,
-        &cluster.images(),
-        policy,
-        node.image_pull_serial,
-        ignored,
-    )
-    .await
+    preflight::pull_for_node(host, node, &cluster.images()).await
 }

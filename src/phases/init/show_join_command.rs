@@ -11,13 +11,9 @@ use crate::io::kube::{Http, Kubeconfig, Trust};
 use crate::node::Role;
 use crate::node::record::Record;
 use crate::pki::KubeconfigFile;
-use crate::workflow::{Context, Phase};
+use crate::workflow::Context;
 
-pub fn phase() -> Phase<Init> {
-    Phase::new("show-join-command", "Print how to use the cluster and how to join nodes to it", run)
-}
-
-async fn run(context: &Context<Init>) -> Result<()> {
+pub async fn run(context: &Context<Init>) -> Result<()> {
     let has_shared_endpoint = context.input.config.cluster.control_plane_endpoint.is_some();
     let is_dry_run = context.host.is_dry_run();
     if has_shared_endpoint && !is_dry_run {

@@ -109,20 +109,11 @@ pub async fn await_bootstrap(context: &Context<Join>) -> Result<()> {
     }
 
     watch.until_healthy(config.timeouts.kubelet_health_check).await?;
-    nodes::await_registration(
-        host,
-        &cluster,
-        context.node_name(),
-        config.timeouts.kubernetes_api_call,
-    )
-    .await?;
+    let limit = config.timeouts.kubernetes_api_call;
+    nodes::await_registration(host, &cluster, context.node_name(), limit).await?;
     name::claim(context, &cluster).await?;
-    kubelets::record_cri_socket(
-        &cluster,
-        &context.settings().await?.cluster,
-        &config.node_registration,
-    )
-    .await?;
+    let settings = context.settings().await?;
+    kubelets::record_cri_socket(&cluster, &settings.cluster, &config.node_registration).await?;
     context.events.step("the kubelet has registered its Node");
     kubelets::warn_of_approval(host, context.node_name())
 }

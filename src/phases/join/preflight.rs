@@ -96,15 +96,7 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
         checks.finish()?;
         images = cluster.images();
     }
-    preflight::pull_images(
-        host,
-        &registration.cri_socket,
-        &images,
-        registration.image_pull_policy,
-        registration.image_pull_serial,
-        &registration.ignore_preflight_errors,
-    )
-    .await
+    preflight::pull_for_node(host, registration, &images).await
 }
 
 /// For a run without preflight: skipping checks is no licence to take a node from its cluster.

@@ -42,10 +42,9 @@ impl Changes {
         };
         let mut lines: Vec<_> =
             self.installs.iter().map(|addon| format!("addon {addon}: {}", verb(addon))).collect();
-        lines.extend(
-            self.has_proxy_settings
-                .then(|| "addon kube-proxy: restart it, node by node".to_owned()),
-        );
+        if self.has_proxy_settings {
+            lines.push("addon kube-proxy: restart it, node by node".to_owned());
+        }
         let names = |ids: Vec<&ObjectId>| {
             ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
         };
@@ -97,10 +96,9 @@ pub async fn plan(context: &Context, settings: &[Difference]) -> Result<Changes>
                     && (differs(Kind::KubeProxy.name())
                         || kube_proxy_settings::is_unproven(cluster).await?);
                 // An interrupted run has stored the configuration already, so nothing differs any more.
-                changes.new_images.extend(
-                    (is_resumed || differs("imageRepository") || !is_proxy && differs("dns."))
-                        .then(|| addon.clone()),
-                );
+                if is_resumed || differs("imageRepository") || !is_proxy && differs("dns.") {
+                    changes.new_images.push(addon.clone());
+                }
             }
         }
     }

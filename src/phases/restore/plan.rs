@@ -78,13 +78,9 @@ impl RestorePlan {
                 intact.contains(path)
                     || has_kubelets && path.ends_with(kubelet::CURRENT_CERTIFICATE)
             };
-            files.extend(
-                archive
-                    .files
-                    .iter()
-                    .filter(|(path, _)| !is_kept(path))
-                    .map(|(path, file)| (path.clone(), file.clone())),
-            );
+            for (path, file) in archive.files.iter().filter(|(path, _)| !is_kept(path)) {
+                files.insert(path.clone(), file.clone());
+            }
         } else {
             files.extend(from_another_node(archive, &saved_api_server, api_server)?);
         }

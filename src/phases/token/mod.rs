@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 
 #[cfg(test)]
 pub use result::ListedToken;
-pub use result::{CreatedToken, DeletedToken, TokenList};
+pub use result::TokenList;
 
 use crate::cluster::discovery::cluster_info;
 use crate::cluster::tokens::{self, JoinCommand};
@@ -57,11 +57,8 @@ impl Connection {
         Ok(Self { kubeconfig, cluster: if is_dry_run { cluster.dry_run() } else { cluster } })
     }
 
-    pub async fn create(
-        &self,
-        request: &BootstrapToken,
-        join: Option<&JoinRequest>,
-    ) -> Result<CreatedToken> {
+    /// Prints the token, or the join command with it.
+    pub async fn create(&self, request: &BootstrapToken, join: Option<&JoinRequest>) -> Result<()> {
         let stored = tokens::create(&self.cluster, request).await?;
         // A dry run's token is of no use, so it is neither signed for nor shown.
         let exists = !self.cluster.is_dry_run();
@@ -72,18 +69,25 @@ impl Connection {
         {
             self.cluster.events().detail(format!("{error:#}"));
         }
-        let token = exists.then(|| stored.token.reveal());
-        let join_command = join.map(|join| self.join_command(join, stored.token, !exists));
-        Ok(CreatedToken { token, join_command: join_command.transpose()? })
+        let events = self.cluster.events();
+        match join {
+            Some(join) => events.reveal(self.join_command(join, stored.token, !exists)?),
+            None if exists => events.reveal(stored.token.reveal()),
+            None => {}
+        }
+        Ok(())
     }
 
     pub async fn list(&self) -> Result<TokenList> {
         Ok(TokenList::new(tokens::list(&self.cluster).await?))
     }
 
-    pub async fn delete(&self, id: &str) -> Result<DeletedToken> {
-        let id = tokens::delete(&self.cluster, id).await?.to_owned();
-        Ok(DeletedToken { id, deleted: !self.cluster.is_dry_run() })
+    pub async fn delete(&self, id: &str) -> Result<()> {
+        let id = tokens::delete(&self.cluster, id).await?;
+        if !self.cluster.is_dry_run() {
+            self.cluster.events().output(format!("bootstrap token {id:?} deleted"));
+        }
+        Ok(())
     }
 
     fn join_command(&self, join: &JoinRequest, token: Token, withholds: bool) -> Result<String> {

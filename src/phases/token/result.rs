@@ -1,4 +1,4 @@
-//! The results of the `token` commands.
+//! The result of `token list`.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -8,37 +8,6 @@ use crate::cluster::tokens::StoredToken;
 use crate::report::output_type::OutputType;
 use crate::report::result::CommandResult;
 use crate::report::table::{remaining, table};
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct CreatedToken {
-    /// Null in a dry run.
-    pub token: Option<String>,
-    /// With `--print-join-command`. A dry run withholds the secrets in it.
-    pub join_command: Option<String>,
-}
-
-impl CommandResult for CreatedToken {
-    const SHOWS_SECRETS: bool = true;
-
-    fn text(&self) -> Option<String> {
-        self.join_command.as_ref().or(self.token.as_ref()).cloned()
-    }
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct DeletedToken {
-    /// The part of the token before the dot.
-    pub id: String,
-    /// False in a dry run.
-    pub deleted: bool,
-}
-
-impl CommandResult for DeletedToken {
-    fn text(&self) -> Option<String> {
-        self.deleted.then(|| format!("bootstrap token {:?} deleted", self.id))
-    }
-}
 
 /// Printed as one document for each token.
 #[derive(Serialize, JsonSchema)]

@@ -1,36 +1,22 @@
 //! `upgrade diff`: what an upgrade would do to this node's manifests.
 
 use anyhow::Result;
-use schemars::JsonSchema;
-use serde::Serialize;
 
 use crate::components::patches::Patches;
 use crate::config::InitConfig;
 use crate::config::release::Version;
 use crate::io::host::Host;
 use crate::node::record::Record;
-use crate::report::result::CommandResult;
 use crate::rollout::manifests;
 
-#[derive(Serialize, JsonSchema)]
-pub struct ManifestDiff {
-    /// A unified diff for each manifest that would change.
-    diffs: Vec<String>,
-}
-
-impl CommandResult for ManifestDiff {
-    fn text(&self) -> Option<String> {
-        (!self.diffs.is_empty()).then(|| self.diffs.concat())
-    }
-}
-
-pub fn compare(
+/// Prints a unified diff for each manifest that would change.
+pub fn show(
     host: &Host,
     config: &InitConfig,
     version: &Version,
     patches: &Patches,
     context_lines: usize,
-) -> Result<ManifestDiff> {
+) -> Result<()> {
     let (target, name) = (config.cluster.upgraded_to(version), &config.init.node_registration.name);
     let mut diffs = Vec::new();
     for change in manifests::plan(host, &target, name, &Record::load(host)?.manifests, patches)? {
@@ -45,5 +31,8 @@ pub fn compare(
             diffs.push(manifests::unified_diff(&change, context_lines)?);
         }
     }
-    Ok(ManifestDiff { diffs })
+    if !diffs.is_empty() {
+        host.events().output(diffs.concat());
+    }
+    Ok(())
 }

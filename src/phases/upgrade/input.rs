@@ -76,21 +76,16 @@ impl Context {
         let recorded = Record::load(&self.host)?.manifests;
         let mut changes =
             manifests::plan(&self.host, &target.cluster, self.node_name(), &recorded, patches)?;
-        if let Some(position) =
-            changes.iter().position(|change| change.component == Component::Etcd)
-        {
+        let version = &target.cluster.kubernetes_version;
+        let pulls = Pulls { policy: options.pull_policy, ignored_checks: &options.ignored_checks };
+        if let Some(etcd) = changes.iter().position(|change| change.component == Component::Etcd) {
             if !options.upgrade_etcd {
                 self.events.step("etcd is left as it is, as asked");
-                changes.remove(position);
-            } else if !etcd_guard::may_upgrade(
-                &self.host,
-                &mut changes[position],
-                &target.cluster.kubernetes_version,
-                &Pulls { policy: options.pull_policy, ignored_checks: &options.ignored_checks },
-            )
-            .await?
+                changes.remove(etcd);
+            } else if !etcd_guard::may_upgrade(&self.host, &mut changes[etcd], version, &pulls)
+                .await?
             {
-                changes.remove(position);
+                changes.remove(etcd);
             }
         }
         manifests::accept_edits(&changes, &self.events)?;
