@@ -73,7 +73,7 @@ pub fn workflow() -> Workflow<Abandon> {
 
 async fn preflight(context: &Context) -> Result<()> {
     let Abandon { unfinished, record_is_unusable, is_confirmed } = &context.input;
-    Checks::require_root(&context.host, &[])?;
+    Checks::require_root(&context.host)?;
     let node = node::own_name(&context.host).unwrap_or_else(|_| context.host.hostname());
     let left = unfinished.as_ref().map(what_is_left).unwrap_or_default();
     context.result().node = Some(node.clone());

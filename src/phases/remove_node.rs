@@ -284,6 +284,10 @@ async fn drain(context: &Context) -> Result<()> {
 async fn remove_member(context: &Context) -> Result<()> {
     let RemoveNode { name, own_name, cluster, etcd, .. } = &context.input;
     let (Some(etcd), Some(member)) = (etcd, &context.found().await?.member) else { return Ok(()) };
+    if context.host.is_dry_run() {
+        context.events.step(format!("would remove etcd member {member}"));
+        return Ok(());
+    }
     let membership = etcd.observe().await;
     let takes_writes = !membership.is_full();
     // A machine that died with the Lease would hold it for a long time.

@@ -72,7 +72,7 @@ pub fn workflow() -> Workflow<Restart> {
 
 async fn preflight(context: &Context) -> Result<()> {
     let (host, Restart { targets, is_confirmed, .. }) = (&context.host, &context.input);
-    Checks::require_root(host, &[])?;
+    Checks::require_root(host)?;
     let name = node::own_name(host)?;
     context.result().node = Some(name.clone());
     steps(context)?;

@@ -71,7 +71,8 @@ fn a_frozen_api_server_holds_up_nothing_else(cp: &Host, worker: &Host) {
         assert_eq!(status["cluster"]["caCertHash"], cp.ca_pin());
     }
     cp.run(STATUS).succeeds().stdout_has("v3.5.16, healthy").stdout_has("PROBLEM kube-apiserver");
-    cp.sh("pkill -CONT -x kube-apiserver");
+    cp.sh("systemctl stop kubelet; pkill -KILL -x kube-apiserver");
+    worker.run(STATUS).succeeds().stdout_has("refused the connection");
 }
 
 fn names(list: &Value) -> Vec<&str> {

@@ -25,7 +25,7 @@ fn lock_at(path: &Path, command: &str) -> Result<Option<File>> {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(None),
         result => result.with_context(failed)?,
     };
-    match file.try_lock() {
+    match lock_past_probes(&file) {
         Ok(()) => {}
         Err(TryLockError::WouldBlock) => {
             let holder = io::read_to_string(&file).unwrap_or_default();
@@ -42,6 +42,16 @@ fn lock_at(path: &Path, command: &str) -> Result<Option<File>> {
     Ok(Some(file))
 }
 
+/// [`Host::is_locked`] holds a shared lock for an instant, which must not refuse a run.
+fn lock_past_probes(file: &File) -> Result<(), TryLockError> {
+    while let Err(error) = file.try_lock() {
+        let TryLockError::WouldBlock = error else { return Err(error) };
+        file.try_lock_shared()?;
+        file.unlock().map_err(TryLockError::Error)?;
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -53,5 +63,17 @@ mod tests {
         let _held = lock_at(&path, "init").unwrap();
         let refusal = lock_at(&path, "reset").unwrap_err().to_string();
         assert!(refusal.contains(&format!("`init`, process {}", std::process::id())), "{refusal}");
+    }
+
+    #[test]
+    fn a_probe_refuses_no_run() {
+        let probed = tempfile::NamedTempFile::new().unwrap();
+        probed.as_file().lock_shared().unwrap();
+        std::thread::scope(|scope| {
+            let run = scope.spawn(|| lock_at(probed.path(), "init"));
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            probed.as_file().unlock().unwrap();
+            assert!(run.join().unwrap().unwrap().is_some());
+        });
     }
 }

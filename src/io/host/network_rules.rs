@@ -24,15 +24,17 @@ const IPVS_INTERFACE: &str = "kube-ipvs0";
 
 impl Host {
     pub async fn remove_network_rules(&self) -> Result<()> {
-        if self.only_reports(format_args!("remove the rules of kube-proxy and the kubelet")) {
+        if self.is_dry_run() {
+            self.events.step("would remove the rules of kube-proxy and the kubelet");
             return Ok(());
         }
-        let (has_iptables, has_nft) = (remove_chains().await?, remove_tables().await?);
+        let (has_iptables, has_nft) = (remove_chains(self).await?, remove_tables(self).await?);
         ensure!(has_iptables || has_nft, "this host has neither iptables nor nft");
         let of_ipvs =
             self.interface_addresses()?.into_iter().filter(|it| it.interface == IPVS_INTERFACE);
         let addresses: Vec<_> = of_ipvs.map(|it| it.address).collect();
         if !addresses.is_empty() {
+            self.events.changes().note();
             remove_ipvs(&addresses).await?;
             self.events.note(
                 "the IPVS services of node ports stay until a reboot; `ipvsadm -Ln` lists them",
@@ -43,7 +45,7 @@ impl Host {
 }
 
 /// Returns whether iptables is installed.
-async fn remove_chains() -> Result<bool> {
+async fn remove_chains(host: &Host) -> Result<bool> {
     let mut is_installed = false;
     for program in IPTABLES {
         // The kernel may lack one back end.
@@ -51,6 +53,7 @@ async fn remove_chains() -> Result<bool> {
         is_installed = true;
         let script = removal_script(&saved);
         if !script.is_empty() {
+            host.events.changes().note();
             let mut input = tempfile::tempfile()?;
             input.write_all(script.as_bytes())?;
             input.rewind()?;
@@ -62,9 +65,10 @@ async fn remove_chains() -> Result<bool> {
 }
 
 /// Returns whether nft is installed.
-async fn remove_tables() -> Result<bool> {
+async fn remove_tables(host: &Host) -> Result<bool> {
     let Some(tables) = output_of("nft", &["list", "tables"]).await? else { return Ok(false) };
     for table in tables.lines().filter(|line| line.ends_with(" kube-proxy")) {
+        host.events.changes().note();
         output_of("nft", &[&["delete"], &Vec::from_iter(table.split(' '))[..]].concat()).await?;
     }
     Ok(true)

@@ -72,7 +72,8 @@ impl Host {
 
     /// Whether some process holds `file` with flock(2), as etcd holds its database.
     pub fn is_locked(&self, file: &Path) -> bool {
-        File::open(file).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+        let is_held = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        File::open(file).is_ok_and(is_held)
     }
 }
 

@@ -118,7 +118,7 @@ impl Host {
 
     pub async fn stop_service(&self, unit: &str) -> Result<()> {
         let state = self.service_state(unit).await?;
-        if state.is_some_and(|it| !it.installed || it.is_stopped) {
+        if state.is_some_and(|it| it.is_stopped) {
             return Ok(());
         }
         self.control_service("stop", unit).await

@@ -71,10 +71,10 @@ impl<'a> Checks<'a> {
     }
 
     /// For a command that checks nothing else.
-    pub fn require_root(host: &'a Host, ignored: &[String]) -> Result<()> {
-        let mut checks = Self::new(host, ignored);
-        checks.root();
-        checks.finish()
+    pub fn require_root(host: &Host) -> Result<(), Failure> {
+        let failure =
+            Failure::new(Code::Preflight, "this needs root").next_step("run it with sudo");
+        if host.is_root() || host.is_dry_run() { Ok(()) } else { Err(failure) }
     }
 
     pub fn root(&mut self) {

@@ -13,7 +13,7 @@ use crate::node::settings;
 use crate::report::error::{Code, Failure};
 
 pub async fn prepare(host: &Host, fails_on_drift: bool) -> Result<Doctor> {
-    Checks::require_root(host, &[])?;
+    Checks::require_root(host)?;
     let is_control_plane = Component::ALL[1..].iter().any(|it| host.exists(it.manifest_path()));
     let is_begun = Record::load(host).map_or(true, |it| it.in_progress.is_some());
     if !(is_control_plane || is_begun || host.exists(paths::KUBELET_KUBECONFIG)) {

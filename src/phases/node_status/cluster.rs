@@ -21,7 +21,7 @@ pub async fn observe(host: &Host, status: &mut NodeStatus, timeout: Duration) {
         return;
     }
     status.cluster = Some(from_files(host));
-    if let Err(error) = within(timeout, ask(host, status)).await {
+    if let Err(error) = within(timeout, ask(host, status, timeout)).await {
         let what = if status.cluster.as_ref().is_some_and(|it| it.answers) {
             "cannot compare this node with the cluster"
         } else {
@@ -45,10 +45,12 @@ fn from_files(host: &Host) -> ClusterStatus {
 }
 
 /// Keeps each answer as it comes, since the time may run out before the last.
-async fn ask(host: &Host, status: &mut NodeStatus) -> Result<()> {
+async fn ask(host: &Host, status: &mut NodeStatus, timeout: Duration) -> Result<()> {
     let name = &status.node;
-    let LiveConfig { cluster: api, config, .. } =
-        LiveConfig::ask(host, None, &Timeouts::default()).await?;
+    // A call that gives up first can say why, such as that the connection was refused.
+    let timeouts =
+        Timeouts { kubernetes_api_call: timeout.mul_f32(0.8).into(), ..Timeouts::default() };
+    let LiveConfig { cluster: api, config, .. } = LiveConfig::ask(host, None, &timeouts).await?;
     if let Some(cluster) = &mut status.cluster {
         cluster.answers = true;
         cluster.name = Some(config.cluster.cluster_name.clone());

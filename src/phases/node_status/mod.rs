@@ -5,10 +5,11 @@ mod cluster;
 mod programs;
 mod result;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 pub use result::NodeStatus;
@@ -27,7 +28,7 @@ use result::{CertificateExpiry, Unfinished};
 pub async fn observe(host: &Host, timeout: Duration) -> Result<NodeStatus> {
     // To anyone else, a node would look like a blank host.
     if host.exists(paths::KUBERNETES) {
-        Checks::require_root(host, &[])?;
+        Checks::require_root(host)?;
     }
     let mut status = NodeStatus {
         node: node::own_name(host).unwrap_or_else(|_| host.hostname().to_lowercase()),
@@ -38,6 +39,9 @@ pub async fn observe(host: &Host, timeout: Duration) -> Result<NodeStatus> {
     };
     let own = host.interface_addresses()?.into_iter().filter(|it| it.is_routable());
     status.addresses = own.map(|it| it.address).collect();
+    // Some CNIs give each Pod's interface the same one.
+    let mut seen = HashSet::new();
+    status.addresses.retain(|address| seen.insert(*address));
 
     let is_node = status.role.is_some();
     (status.runtime, status.kubelet, status.components, ()) = tokio::join!(
@@ -107,5 +111,5 @@ fn unfinished(host: &Host, is_registered: bool) -> Result<Option<Unfinished>> {
 
 async fn within<T>(timeout: Duration, answer: impl Future<Output = Result<T>>) -> Result<T> {
     let answer = tokio::time::timeout(timeout, answer).await;
-    answer.map_err(|_| anyhow!("no answer within {}s", timeout.as_secs_f64()))?
+    answer.with_context(|| format!("no answer within {}s", timeout.as_secs_f64()))?
 }

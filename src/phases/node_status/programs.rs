@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::join_all;
+use tokio::time::error::Elapsed;
 
 use super::result::Program;
 use super::within;
@@ -65,9 +66,12 @@ async fn problem_of(host: &Host, component: Component) -> Result<Option<String>>
     Ok(own.map(|(_, fault)| format!("{component} {fault}")))
 }
 
-/// Not being able to ask is a problem too.
-fn program(name: &str, version: Option<String>, problem: Result<Option<String>>) -> Program {
-    let problem =
-        problem.unwrap_or_else(|error| Some(format!("{name}: {}", Report::from(&error).message)));
-    Program { name: name.to_owned(), version, healthy: Some(problem.is_none()), problem }
+/// Not being able to ask is a problem too. A program that is only slow may be healthy.
+fn program(name: &str, version: Option<String>, answer: Result<Option<String>>) -> Program {
+    let (healthy, problem) = match answer {
+        Ok(problem) => (Some(problem.is_none()), problem),
+        Err(error) if error.is::<Elapsed>() => (None, Some(format!("{name}: {error}"))),
+        Err(error) => (Some(false), Some(format!("{name}: {}", Report::from(&error).message))),
+    };
+    Program { name: name.to_owned(), version, healthy, problem }
 }

@@ -78,7 +78,7 @@ pub struct Program {
     pub name: String,
     /// Null if it is not installed, or does not tell.
     pub version: Option<String>,
-    /// Null for the kubelet of a host that is no node, which is not meant to run.
+    /// Null if it did not answer in time, and for the kubelet of a host that is no node.
     pub healthy: Option<bool>,
     pub problem: Option<String>,
 }
@@ -132,7 +132,7 @@ impl CommandResult for NodeStatus {
         }
         lines.push((
             "Unfinished",
-            self.unfinished.as_ref().map_or("nothing".to_owned(), Unfinished::line),
+            self.unfinished.as_ref().map_or("none".to_owned(), Unfinished::line),
         ));
         let mut text = labelled_lines(&lines);
         for problem in &self.problems {
@@ -165,12 +165,13 @@ impl ClusterStatus {
 
 impl Program {
     fn line(&self) -> String {
-        let version = self.version.as_deref().unwrap_or("not found");
-        match self.healthy {
-            Some(true) => format!("{version}, healthy"),
-            Some(false) if self.version.is_some() => format!("{version}, not healthy"),
-            _ => version.to_owned(),
-        }
+        let health = match (self.healthy, &self.problem) {
+            (Some(true), _) => Some("healthy"),
+            (Some(false), _) => Some("not healthy"),
+            (None, Some(_)) => Some("no answer"),
+            (None, None) => self.version.is_none().then_some("not found"),
+        };
+        Vec::from_iter(self.version.as_deref().into_iter().chain(health)).join(", ")
     }
 }
 

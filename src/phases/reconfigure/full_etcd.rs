@@ -27,21 +27,17 @@ pub async fn check(context: &Context, plan: &Plan) -> Result<()> {
 /// The alarm would return at once while any member has no room.
 pub async fn disarm(context: &Context) -> Result<()> {
     let Some(etcd) = Etcd::on_this_node(&context.host)? else { return Ok(()) };
-    let action = "disarm etcd's NOSPACE alarm, if every member then has room";
-    context.host.perform(action, disarm_if_all_have_room(context, &etcd)).await
-}
-
-async fn disarm_if_all_have_room(context: &Context, etcd: &Etcd) -> Result<()> {
     let membership = etcd.observe_until(&context.events, "etcd", Membership::has_quorum).await?;
     let full = etcd.full_members(&membership).await;
-    if !full.is_empty() {
+    // A dry run has made no room.
+    if !full.is_empty() && !context.host.is_dry_run() {
         bail!(Failure::new(Code::Failed, still_full(&full)).next_step(
             "run this command with the same file on each of them, one at a time, with a quota above the database's size; \
              the last one disarms the alarm and stores the configuration. Then run it here again"
         ));
     }
-    etcd.disarm_no_space().await?;
-    context.events.step("every etcd member has room again, so the NOSPACE alarm is disarmed");
+    context.host.perform("disarm etcd's NOSPACE alarm", etcd.disarm_no_space()).await?;
+    context.events.done("every etcd member has room again, so the NOSPACE alarm is disarmed");
     Ok(())
 }
 

@@ -155,12 +155,13 @@ impl CommandInput for Reconfigure {
 
     async fn end(context: &Context, outcome: Result<()>) -> Result<()> {
         outcome?;
-        context.note_done(|result| {
-            result.backup = context.input.rollout.saved_backup();
-            result.is_finished = true;
-        });
+        if context.host.is_dry_run() {
+            return Ok(());
+        }
+        context.result().backup = context.input.rollout.saved_backup();
+        context.result().is_finished = true;
         let other_nodes = store::nodes_to_follow(context).await?;
-        context.note_done(|result| result.other_nodes = other_nodes);
+        context.result().other_nodes = other_nodes;
         Ok(())
     }
 }

@@ -10,7 +10,9 @@ use crate::node::preflight::Checks;
 
 pub async fn run(context: &Context) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
-    Checks::require_root(host, &config.ignore_preflight_errors)?;
+    let mut checks = Checks::new(host, &config.ignore_preflight_errors);
+    checks.root();
+    checks.finish()?;
 
     // Whatever a later phase would refuse is refused now, before the first one deletes anything.
     if context.selection.runs(CLEANUP_NODE) {

@@ -41,7 +41,7 @@ pub async fn run(context: &Context) -> Result<()> {
     }));
     // The kubelet would start etcd again on half of its data.
     let kubelet = host.service_state("kubelet").await?.unwrap_or_default();
-    if kubelet.installed {
+    if kubelet.installed || kubelet.running {
         host.stop_service("kubelet").await?;
     }
     let outcome = clear(context, &directory, decision).await;
