@@ -34,7 +34,7 @@ pub fn parse(root: Command, (names, rest): (Vec<OsString>, Vec<OsString>)) -> Re
             }
             let text = error.render().to_string();
             let text = match text.strip_prefix("error: ") {
-                Some(complaint) => complaint.to_owned(),
+                Some(error) => error.to_owned(),
                 None => format!("a subcommand is needed\n\n{text}"),
             };
             Err(Failure::new(Code::Usage, without_secrets(&text)).into())

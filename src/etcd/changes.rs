@@ -55,7 +55,7 @@ impl Etcd {
             }
             Ok(PollResult::retry_on_error(self.remove(host, &membership, member).await))
         };
-        Wait::new(host.events(), "etcd to let the member go", limit).until(poll).await?;
+        Wait::new(host.events(), "etcd to remove the member", limit).until(poll).await?;
         host.events().done(format!("removed etcd member {member}"));
         Ok(())
     }

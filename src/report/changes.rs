@@ -33,11 +33,6 @@ impl Changes {
         self.is_work_begun.set(true);
     }
 
-    /// Whether another [`Self::note`] would make no difference.
-    pub fn is_noted(&self) -> bool {
-        self.has_effects.get() && self.is_work_begun.get()
-    }
-
     /// A change that is no part of the node's state, such as an archive for the operator.
     pub fn note_outside_node(&self) {
         self.has_effects.set(true);

@@ -154,7 +154,7 @@ fn command_line() -> Option<String> {
 
 fn refusal(in_progress: &InProgress) -> Failure {
     let message = format!("`{}` has not finished on this node", in_progress.command());
-    Failure::new(Code::NodeInUse, message).next_step(in_progress.way_out())
+    Failure::new(Code::NodeInUse, message).next_step(in_progress.next_step())
 }
 
 impl Command {

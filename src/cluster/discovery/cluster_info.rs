@@ -18,7 +18,7 @@ const KUBECONFIG: &str = "kubeconfig";
 const SIGNATURE_PREFIX: &str = "jws-kubeconfig-";
 
 pub async fn exists(cluster: &Cluster) -> Result<bool> {
-    Ok(cluster.read(PATH).await?.is_some())
+    Ok(cluster.get::<ConfigMap>(PUBLIC, NAME).await?.is_some())
 }
 
 /// Publishes the server and CA for anyone to read.

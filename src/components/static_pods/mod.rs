@@ -88,6 +88,12 @@ impl Component {
     }
 }
 
+/// A control-plane node stays one while some of its manifests are missing. etcd's alone may be an
+/// operator's own.
+pub fn has_any_kubernetes_manifest(host: &Host) -> bool {
+    Component::ALL[1..].iter().any(|it| host.exists(it.manifest_path()))
+}
+
 /// A tree, not a `Pod`, because patches may add fields newer than our Kubernetes types.
 pub fn render(
     component: Component,

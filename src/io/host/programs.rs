@@ -29,8 +29,8 @@ pub(super) async fn output_with_input(
         result => result.with_context(|| format!("cannot run `{}`", line()))?,
     };
     if !output.status.success() {
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        bail!("`{}` failed ({}): {}", line(), output.status, complaint.trim());
+        let error = String::from_utf8_lossy(&output.stderr);
+        bail!("`{}` failed ({}): {}", line(), output.status, error.trim());
     }
     Ok(Some(String::from_utf8_lossy(&output.stdout).into_owned()))
 }
@@ -42,8 +42,8 @@ impl Host {
         let words: Vec<_> = flags.iter().map(ToString::to_string).collect();
         let words: Vec<_> =
             ["--version"].into_iter().chain(words.iter().map(String::as_str)).collect();
-        let complaint = output_of("kubelet", &words).await.err()?.to_string();
-        let (_, rest) = complaint.split_once("unknown flag: ")?;
+        let error = output_of("kubelet", &words).await.err()?.to_string();
+        let (_, rest) = error.split_once("unknown flag: ")?;
         Some(format!("unknown flag {}", rest.split(['"', ' ', '\n']).next()?))
     }
 

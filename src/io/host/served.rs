@@ -13,12 +13,12 @@ use rustls::{
 
 use super::{Host, blocking};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Host {
     /// In DER. The handshake is broken off once it has been seen, so nothing is trusted or sent.
     pub async fn served_certificate(&self, server: SocketAddr) -> Result<Vec<u8>> {
-        let shown = blocking::within(PATIENCE, move || begin_handshake(server)).await;
+        let shown = blocking::within(TIMEOUT, move || begin_handshake(server)).await;
         shown
             .unwrap_or_else(|| Err(anyhow!("no answer")))
             .with_context(|| format!("TLS with {server}"))
@@ -33,8 +33,8 @@ fn begin_handshake(server: SocketAddr) -> Result<Vec<u8>> {
     let config = config.dangerous().with_custom_certificate_verifier(recorder.clone());
     let mut connection =
         ClientConnection::new(config.with_no_client_auth().into(), server.ip().into())?;
-    let mut stream = TcpStream::connect_timeout(&server, PATIENCE)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    let mut stream = TcpStream::connect_timeout(&server, TIMEOUT)?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
     let ending = connection.complete_io(&mut stream);
     match recorder.0.get() {
         Some(der) => Ok(der.clone()),

@@ -74,9 +74,8 @@ impl Cluster {
     async fn apply_at(&self, place: &Place, object: &Value) -> Result<Value> {
         let params = PatchParams::apply("kubestrap").force();
         let request = place.collection.patch(&place.name, &params, &Patch::Apply(object))?;
-        // The read only tells whether this is the run's first change.
-        let before =
-            if self.events.changes().is_noted() { None } else { self.fetch(place).await? };
+        // The read tells whether the write changes anything.
+        let before = self.fetch(place).await?;
         self.call(request, before.as_ref()).await
     }
 

@@ -195,7 +195,7 @@ impl Cluster {
             let outcome = attempt().await?;
             Ok(outcome.map_or(PollResult::pending("others keep changing it"), PollResult::Ready))
         };
-        let what = format!("a chance to write {}", place.label);
+        let what = format!("the API server to accept the change to {}", place.label);
         // Longer than one call, whose own error says more than this wait's would.
         Wait::new(&self.events, what, self.timeout * 3).until(poll).await
     }

@@ -21,9 +21,6 @@ const UNAUTHORIZED_GRACE: Duration = Duration::from_secs(3);
 impl Cluster {
     /// The JSON document at `path`, such as `/version`, or `None` for 404.
     pub async fn read(&self, path: &str) -> Result<Option<Value>> {
-        if let Some(object) = self.planned.as_ref().and_then(|planned| planned.get(path)) {
-            return Ok(object);
-        }
         self.find(http::Request::get(path).body(Vec::new())?).await
     }
 

@@ -3,7 +3,7 @@
 use crate::report::text::quote_log;
 
 pub const REMOVED_FROM_ETCD: &str = "permanently removed from the cluster";
-/// Complaints about the command line or the configuration: starting again cannot change them.
+/// Errors in the command line or the configuration: starting again cannot change them.
 const FINAL: [&str; 15] = [
     REMOVED_FROM_ETCD,
     "unknown flag",

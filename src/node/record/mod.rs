@@ -95,7 +95,7 @@ impl InProgress {
         matches!(self, Self::Init(init) if !init.is_whole_run)
     }
 
-    pub fn way_out(&self) -> String {
+    pub fn next_step(&self) -> String {
         let other = match self {
             Self::Init(_) | Self::Join => "`kubestrap reset` to start over",
             _ => "`kubestrap abandon` to give it up",

@@ -52,13 +52,9 @@ async fn units(context: &Context) -> Result<()> {
 async fn kubelet_flags_and_swap(context: &Context) -> Result<()> {
     let host = &context.host;
     let flags = [kubelet::read_flags(host)?.0, host.kubelet_unit_flags().await].concat();
-    if let Some(complaint) = host.kubelet_rejects(&flags).await {
+    if let Some(error) = host.kubelet_rejects(&flags).await {
         let step = "take it out of the files that `systemctl cat kubelet` names";
-        context.fails(
-            "KubeletFlags",
-            format!("the kubelet will not start again: {complaint}"),
-            step,
-        );
+        context.fails("KubeletFlags", format!("the kubelet will not start again: {error}"), step);
     }
     let allows_swap = match flags.iter().rfind(|flag| flag.name == "fail-swap-on") {
         Some(flag) => flag.value == "false",

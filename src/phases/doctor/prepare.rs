@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::Doctor;
 use crate::cluster::live_config::LiveConfig;
-use crate::components::static_pods::Component;
+use crate::components::static_pods;
 use crate::config::{InitConfig, Kind, Sources};
 use crate::io::host::{Host, paths};
 use crate::node::preflight::Checks;
@@ -14,7 +14,7 @@ use crate::report::error::{Code, Failure};
 
 pub async fn prepare(host: &Host, fails_on_drift: bool) -> Result<Doctor> {
     Checks::require_root(host)?;
-    let is_control_plane = Component::ALL[1..].iter().any(|it| host.exists(it.manifest_path()));
+    let is_control_plane = static_pods::has_any_kubernetes_manifest(host);
     let is_begun = Record::load(host).map_or(true, |it| it.in_progress.is_some());
     if !(is_control_plane || is_begun || host.exists(paths::KUBELET_KUBECONFIG)) {
         let step = "`kubestrap init phase preflight` checks whether it is fit to be";

@@ -77,7 +77,7 @@ fn unfinished_operation(context: &Context) {
     }
     if !(in_progress.is_made_of_single_phases() && context.input.cluster.is_ok()) {
         let message = format!("`{command}` has not finished on this node");
-        context.fails("Unfinished", message, in_progress.way_out());
+        context.fails("Unfinished", message, in_progress.next_step());
     }
 }
 

@@ -72,9 +72,8 @@ pub async fn observe(host: &Host, timeout: Duration) -> Result<NodeStatus> {
     Ok(status)
 }
 
-/// A control-plane node stays one while some of its manifests are missing.
 fn role(host: &Host) -> Option<Role> {
-    let is_control_plane = Component::ALL[1..].iter().any(|it| host.exists(it.manifest_path()));
+    let is_control_plane = static_pods::has_any_kubernetes_manifest(host);
     let is_node = is_control_plane || host.exists(paths::KUBELET_KUBECONFIG);
     is_node.then_some(Role::of(is_control_plane))
 }
@@ -105,7 +104,7 @@ fn unfinished(host: &Host, is_registered: bool) -> Result<Option<Unfinished>> {
     Ok(in_progress.map(|it: InProgress| Unfinished {
         command: it.command().to_owned(),
         running: host.is_locked(paths::LOCK.as_ref()),
-        next_step: it.way_out(),
+        next_step: it.next_step(),
     }))
 }
 

@@ -23,8 +23,8 @@ impl TextSink {
 
     fn progress(&self, message: &str) {
         let phase = self.phase.borrow().as_ref().map(|phase| format!("[{phase}] "));
-        let pretence = if self.dry_run.get() { "(dry run) " } else { "" };
-        say(&format!("{}{pretence}{}", phase.unwrap_or_default(), indent(message)));
+        let prefix = if self.dry_run.get() { "(dry run) " } else { "" };
+        say(&format!("{}{prefix}{}", phase.unwrap_or_default(), indent(message)));
     }
 }
 
