@@ -68,7 +68,7 @@ impl Http {
         Self::from_config(config, url, None, ANONYMOUS_BODY_LIMIT)
     }
 
-    fn trusting(url: &str, trust: Trust) -> Result<kube::Config> {
+    pub(in crate::io) fn trusting(url: &str, trust: Trust) -> Result<kube::Config> {
         let mut config = kube::Config::new(url.parse().with_context(|| format!("bad URL {url}"))?);
         match trust {
             Trust::Anyone => {
