@@ -11,8 +11,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::messages::{
-    ById, ContainerFilter, ContainerList, ContainerStatusResponse, ListContainersRequest,
-    StopContainerRequest,
+    ById, ContainerFilter, ContainerStatus, List, ListedContainer, One, StopContainerRequest,
 };
 use super::{QUICK, Runtime, unless_gone};
 
@@ -42,19 +41,18 @@ impl Runtime<'_> {
     /// The containers that carry all these labels, newest first.
     pub async fn containers(&self, labels: &[(&str, &str)]) -> Result<Vec<Container>> {
         let labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string()));
-        let filter = Some(ContainerFilter { labels: labels.collect() });
-        let request = ListContainersRequest { filter };
-        let mut list: ContainerList =
+        let request = One { item: Some(ContainerFilter { labels: labels.collect() }) };
+        let mut list: List<ListedContainer> =
             self.call("RuntimeService/ListContainers", request, QUICK).await?;
-        list.containers.sort_by_key(|container| Reverse(container.created_at));
+        list.items.sort_by_key(|container| Reverse(container.created_at));
         let sandboxes = self.list_sandboxes().await?.items;
 
         let mut containers = Vec::new();
-        for listed in list.containers {
+        for listed in list.items {
             let request = ById { id: listed.id.clone() };
-            let answer: Option<ContainerStatusResponse> =
+            let answer: Option<One<ContainerStatus>> =
                 unless_gone(self.call("RuntimeService/ContainerStatus", request, QUICK).await)?;
-            let Some(status) = answer.and_then(|answer| answer.status) else { continue };
+            let Some(status) = answer.and_then(|answer| answer.item) else { continue };
             let sandbox = sandboxes.iter().find(|sandbox| sandbox.id == listed.sandbox_id);
             containers.push(Container {
                 id: listed.id,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::messages::{AboutImage, Downloads, ImageSpec, ImageStatusResponse};
+use super::messages::{ById, Download, ImageSpec, List, One};
 use super::{PullFault, QUICK, Refusal, Runtime};
 use crate::report::events::Event;
 
@@ -16,15 +16,14 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 const ATTEMPTS: u32 = 3;
 const PAUSE_BETWEEN_ATTEMPTS: Duration = Duration::from_secs(1);
 
-fn about(image: &str) -> AboutImage {
-    AboutImage { image: Some(ImageSpec::named(image)) }
+fn about(image: &str) -> One<ImageSpec> {
+    One { item: Some(ImageSpec::named(image)) }
 }
 
 impl Runtime<'_> {
     pub async fn has_image(&self, image: &str) -> Result<bool> {
-        let answer: ImageStatusResponse =
-            self.call("ImageService/ImageStatus", about(image), QUICK).await?;
-        Ok(answer.image.is_some())
+        let answer: One<ById> = self.call("ImageService/ImageStatus", about(image), QUICK).await?;
+        Ok(answer.item.is_some())
     }
 
     pub async fn pull_image(&self, image: &str) -> Result<()> {
@@ -60,8 +59,8 @@ impl Runtime<'_> {
 
     async fn progress(&self) -> String {
         let path = "/containerd.services.content.v1.Content/ListStatuses".to_owned();
-        let downloads = self.call_path::<Downloads>(path, (), PROGRESS_INTERVAL).await;
-        let layers = downloads.unwrap_or_default().layers;
+        let downloads = self.call_path::<List<Download>>(path, (), PROGRESS_INTERVAL).await;
+        let layers = downloads.unwrap_or_default().items;
         let received: f64 = layers.iter().map(|layer| layer.received as f64 / 1e6).sum();
         let total: f64 = layers.iter().map(|layer| layer.total as f64 / 1e6).sum();
         if total > 0.0 {

@@ -6,7 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use prost::Message;
 
-use super::messages::{ById, ImageSpec, Labels, NODE_NAMESPACE, NamespaceOptions, SandboxMetadata};
+use super::messages::{
+    ById, ImageSpec, Labels, NODE_NAMESPACE, NamespaceOptions, One, SandboxMetadata,
+};
 use super::{CgroupDriver, ContainerState, Runtime};
 use crate::io::wait::{PollResult, Wait};
 
@@ -55,7 +57,7 @@ impl Runtime<'_> {
     }
 
     async fn start_and_await(&self, job: &Job<'_>) -> Result<JobEnd> {
-        let request = RunSandboxRequest { config: Some(sandbox(job)) };
+        let request = One { item: Some(sandbox(job)) };
         let pod: ById = self.call("RuntimeService/RunPodSandbox", request, LONGEST_START).await?;
         let request = CreateRequest {
             sandbox_id: pod.id,
@@ -108,7 +110,7 @@ fn sandbox(job: &Job<'_>) -> SandboxConfig {
         log_directory: job.directory.display().to_string(),
         linux: Some(LinuxSandbox {
             cgroup_parent: cgroup_parent.into(),
-            security: Some(SandboxSecurity { namespaces: namespaces() }),
+            security: Some(One { item: namespaces() }),
         }),
     }
 }
@@ -132,12 +134,6 @@ fn container(job: &Job<'_>) -> ContainerConfig {
 }
 
 #[derive(Message)]
-struct RunSandboxRequest {
-    #[prost(message, optional, tag = "1")]
-    config: Option<SandboxConfig>,
-}
-
-#[derive(Message)]
 struct SandboxConfig {
     #[prost(message, optional, tag = "1")]
     metadata: Option<SandboxMetadata>,
@@ -152,13 +148,7 @@ struct LinuxSandbox {
     #[prost(string, tag = "1")]
     cgroup_parent: String,
     #[prost(message, optional, tag = "2")]
-    security: Option<SandboxSecurity>,
-}
-
-#[derive(Message)]
-struct SandboxSecurity {
-    #[prost(message, optional, tag = "1")]
-    namespaces: Option<NamespaceOptions>,
+    security: Option<One<NamespaceOptions>>,
 }
 
 #[derive(Message)]

@@ -1,11 +1,26 @@
 //! The few fields of CRI v1 (`runtime.v1`) that we read or send. Protobuf skips the rest, and
-//! only the tags matter, so requests of the same shape share a type.
+//! only the tags matter, so messages of the same shape share a type.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 
 use prost::Message;
 
 pub type Labels = BTreeMap<String, String>;
+
+/// A message of which we use only the first field, which is another message.
+#[derive(Message)]
+pub struct One<T: Message + Default + Debug> {
+    #[prost(message, optional, tag = "1")]
+    pub item: Option<T>,
+}
+
+/// The same where that field is repeated.
+#[derive(Message)]
+pub struct List<T: Message + Default + Debug> {
+    #[prost(message, repeated, tag = "1")]
+    pub items: Vec<T>,
+}
 
 #[derive(Message)]
 pub struct ById {
@@ -30,15 +45,9 @@ pub struct StatusRequest {
 #[derive(Message)]
 pub struct StatusResponse {
     #[prost(message, optional, tag = "1")]
-    pub status: Option<Conditions>,
+    pub status: Option<List<Condition>>,
     #[prost(btree_map = "string, string", tag = "2")]
     pub info: Labels,
-}
-
-#[derive(Message)]
-pub struct Conditions {
-    #[prost(message, repeated, tag = "1")]
-    pub conditions: Vec<Condition>,
 }
 
 #[derive(Message)]
@@ -51,12 +60,6 @@ pub struct Condition {
     pub reason: String,
     #[prost(string, tag = "4")]
     pub message: String,
-}
-
-#[derive(Message)]
-pub struct RuntimeConfigResponse {
-    #[prost(message, optional, tag = "1")]
-    pub linux: Option<LinuxRuntimeConfig>,
 }
 
 #[derive(Message)]
@@ -81,27 +84,8 @@ impl ImageSpec {
     }
 }
 
-/// ImageStatusRequest and PullImageRequest.
 #[derive(Message)]
-pub struct AboutImage {
-    #[prost(message, optional, tag = "1")]
-    pub image: Option<ImageSpec>,
-}
-
-#[derive(Message)]
-pub struct ImageStatusResponse {
-    #[prost(message, optional, tag = "1")]
-    pub image: Option<ById>,
-}
-
-#[derive(Message)]
-pub struct SandboxList {
-    #[prost(message, repeated, tag = "1")]
-    pub items: Vec<Sandbox>,
-}
-
-#[derive(Message)]
-pub struct Sandbox {
+pub struct ListedSandbox {
     #[prost(string, tag = "1")]
     pub id: String,
     #[prost(message, optional, tag = "2")]
@@ -121,21 +105,9 @@ pub struct SandboxMetadata {
 }
 
 #[derive(Message)]
-pub struct SandboxStatusResponse {
-    #[prost(message, optional, tag = "1")]
-    pub status: Option<SandboxStatus>,
-}
-
-#[derive(Message)]
 pub struct SandboxStatus {
     #[prost(message, optional, tag = "6")]
-    pub linux: Option<LinuxSandboxStatus>,
-}
-
-#[derive(Message)]
-pub struct LinuxSandboxStatus {
-    #[prost(message, optional, tag = "1")]
-    pub namespaces: Option<Namespaces>,
+    pub linux: Option<One<Namespaces>>,
 }
 
 #[derive(Message)]
@@ -153,21 +125,9 @@ pub struct NamespaceOptions {
 pub const NODE_NAMESPACE: i32 = 2;
 
 #[derive(Message)]
-pub struct ListContainersRequest {
-    #[prost(message, optional, tag = "1")]
-    pub filter: Option<ContainerFilter>,
-}
-
-#[derive(Message)]
 pub struct ContainerFilter {
     #[prost(btree_map = "string, string", tag = "4")]
     pub labels: Labels,
-}
-
-#[derive(Message)]
-pub struct ContainerList {
-    #[prost(message, repeated, tag = "1")]
-    pub containers: Vec<ListedContainer>,
 }
 
 #[derive(Message)]
@@ -178,12 +138,6 @@ pub struct ListedContainer {
     pub sandbox_id: String,
     #[prost(int64, tag = "7")]
     pub created_at: i64,
-}
-
-#[derive(Message)]
-pub struct ContainerStatusResponse {
-    #[prost(message, optional, tag = "1")]
-    pub status: Option<ContainerStatus>,
 }
 
 #[derive(Message)]
@@ -209,13 +163,7 @@ pub struct StopContainerRequest {
     pub grace_seconds: i64,
 }
 
-/// containerd's own `content.v1.ListStatusesResponse`: CRI itself reports no progress.
-#[derive(Message)]
-pub struct Downloads {
-    #[prost(message, repeated, tag = "1")]
-    pub layers: Vec<Download>,
-}
-
+/// A layer in containerd's own `content.v1.ListStatusesResponse`: CRI itself reports no progress.
 #[derive(Message)]
 pub struct Download {
     #[prost(int64, tag = "4")]

@@ -5,7 +5,6 @@ mod images;
 mod job;
 mod messages;
 mod pull_fault;
-mod sandbox_image;
 mod sandboxes;
 mod socket;
 mod status;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::messages::{ById, NODE_NAMESPACE, SandboxList, SandboxStatusResponse};
+use super::messages::{ById, List, ListedSandbox, NODE_NAMESPACE, One, SandboxStatus};
 use super::{QUICK, Runtime, unless_gone};
 use crate::io::wait::{PollResult, Wait};
 
@@ -25,9 +25,9 @@ impl Runtime<'_> {
         for listed in self.list_sandboxes().await?.items {
             let request = ById { id: listed.id.clone() };
             // One whose status cannot be read is still listed, so that it can be removed.
-            let answer: Option<SandboxStatusResponse> =
+            let answer: Option<One<SandboxStatus>> =
                 self.call("RuntimeService/PodSandboxStatus", request, QUICK).await.ok();
-            let options = answer.and_then(|answer| answer.status?.linux?.namespaces?.options);
+            let options = answer.and_then(|answer| answer.item?.linux?.item?.options);
             let metadata = listed.metadata.unwrap_or_default();
             sandboxes.push(Sandbox {
                 id: listed.id,
@@ -38,7 +38,7 @@ impl Runtime<'_> {
         Ok(sandboxes)
     }
 
-    pub(super) async fn list_sandboxes(&self) -> Result<SandboxList> {
+    pub(super) async fn list_sandboxes(&self) -> Result<List<ListedSandbox>> {
         self.call("RuntimeService/ListPodSandbox", (), QUICK).await
     }
 

@@ -3,9 +3,11 @@
 use anyhow::Result;
 use derive_more::Display;
 use serde_json::Value;
+use tokio::net::UnixStream;
 
-use super::messages::{RuntimeConfigResponse, StatusRequest, StatusResponse};
+use super::messages::{LinuxRuntimeConfig, One, StatusRequest, StatusResponse};
 use super::{QUICK, Runtime, answered};
+use crate::io::host::programs::output_of;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 #[display(rename_all = "lowercase")]
@@ -53,7 +55,7 @@ impl Runtime<'_> {
         let announced = self.announced_driver().await?;
         let config = answer.info.get("config").and_then(|text| serde_json::from_str(text).ok());
         let config: Value = config.unwrap_or_default();
-        let conditions = answer.status.unwrap_or_default().conditions;
+        let conditions = answer.status.unwrap_or_default().items;
         let failing = |kind: &str| {
             let condition = conditions.iter().find(|it| it.kind == kind && !it.holds)?;
             Some(format!("{}: {}", condition.reason, condition.message))
@@ -73,10 +75,26 @@ impl Runtime<'_> {
         })
     }
 
+    /// containerd 2 no longer tells it over CRI. This asks the daemon's own program, about the file
+    /// that the daemon was started with.
+    async fn pinned_sandbox_image(&self) -> Option<String> {
+        let pid = UnixStream::connect(self.socket.path()).await.ok()?.peer_cred().ok()?.pid()?;
+        let command_line = self.host.read_text(format!("/proc/{pid}/cmdline")).ok()??;
+        let mut words: Vec<_> = command_line.split_terminator('\0').collect();
+        // systemd may hold the socket instead.
+        if !words.first()?.ends_with("containerd") {
+            return None;
+        }
+        words.extend(["config", "dump"]);
+        let dump = output_of(&format!("/proc/{pid}/exe"), &words[1..]).await.ok()??;
+        sandbox_in(&dump).map(String::from)
+    }
+
     async fn announced_driver(&self) -> Result<Option<CgroupDriver>> {
-        match self.call::<RuntimeConfigResponse>("RuntimeService/RuntimeConfig", (), QUICK).await {
+        match self.call::<One<LinuxRuntimeConfig>>("RuntimeService/RuntimeConfig", (), QUICK).await
+        {
             Err(error) if answered(&error, tonic::Code::Unimplemented) => Ok(None),
-            answer => Ok(answer?.linux.map(|linux| match linux.cgroup_driver {
+            answer => Ok(answer?.item.map(|linux| match linux.cgroup_driver {
                 0 => CgroupDriver::Systemd,
                 _ => CgroupDriver::Cgroupfs,
             })),
@@ -94,6 +112,12 @@ fn configured_driver(config: &Value) -> Option<CgroupDriver> {
     let mut options = handler["options"].as_object().into_iter().flatten();
     let systemd = options.any(|(key, on)| key.eq_ignore_ascii_case("SystemdCgroup") && on == true);
     Some(if systemd { CgroupDriver::Systemd } else { CgroupDriver::Cgroupfs })
+}
+
+fn sandbox_in(dump: &str) -> Option<&str> {
+    let table = dump.split_once(".pinned_images]")?.1.split('[').next()?;
+    let value = table.lines().find_map(|line| line.trim().strip_prefix("sandbox = "))?;
+    Some(value.trim_matches(['\'', '"']))
 }
 
 #[cfg(test)]
@@ -116,5 +140,12 @@ mod tests {
         assert_eq!(driver(runc, Value::Null), Some(CgroupDriver::Cgroupfs));
         assert_eq!(driver("io.containerd.kata.v2", Value::Null), None);
         assert_eq!(configured_driver(&Value::Null), None);
+    }
+
+    #[test]
+    fn the_image_is_the_sandbox_entry_of_the_pinned_images() {
+        let dump = "sandbox = 'no'\n  [plugins.'x'.pinned_images]\n    other = 'a'\n    sandbox = 'r/pause:1'\n";
+        assert_eq!(sandbox_in(dump), Some("r/pause:1"));
+        assert_eq!(sandbox_in("[plugins.'x'.pinned_images]\n[next]\nsandbox = 'no'"), None);
     }
 }
