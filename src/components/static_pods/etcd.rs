@@ -9,7 +9,7 @@ use super::etcd_flags::is_other_spelling;
 use super::pod::Blueprint;
 use super::probes::Probes;
 use super::volumes::Mount;
-use super::{Component, NodeFacts, certificate_path};
+use super::{Component, NodeFacts, certificate_path, host_path};
 use crate::config::release::{Minor, Version};
 use crate::config::{Arg, ClusterConfiguration, LocalEtcd};
 
@@ -53,8 +53,7 @@ pub fn blueprint<'a>(
 /// Where on the host the member keeps its data, if this is etcd's manifest.
 pub fn data_directory(manifest: &Value) -> Option<&str> {
     let is_etcd = manifest["metadata"]["name"] == Component::Etcd.name();
-    let mut volumes = manifest["spec"]["volumes"].as_array().filter(|_| is_etcd)?.iter();
-    volumes.find(|volume| volume["name"] == DATA_VOLUME)?["hostPath"]["path"].as_str()
+    host_path(manifest, DATA_VOLUME).filter(|_| is_etcd)?.to_str()
 }
 
 fn default_args(config: &ClusterConfiguration, local: &LocalEtcd, node: &NodeFacts) -> Vec<Arg> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{
-    ENCRYPTION_FLAG, command_line, flag_value, main_container, main_container_mut, path_on_host,
+    ENCRYPTION_FLAG, command_line, flag_value, main_container_mut, path_on_host, volume_mounts,
 };
 
 pub const AUDIT_LOG_FLAG: &str = "audit-log-path";
@@ -50,10 +50,8 @@ pub fn files_read_at_start(manifest: &Value) -> Vec<PathBuf> {
     let mut inside: Vec<_> =
         named.iter().filter(|(flag, _)| is_read_once(flag)).map(|(_, path)| *path).collect();
     // A file that another names, as an admission configuration does, shows only as a volume.
-    let mounts =
-        main_container(manifest).and_then(|it| it["volumeMounts"].as_array()).into_iter().flatten();
-    let read_only =
-        mounts.filter(|mount| mount["readOnly"] == true).filter_map(|it| it["mountPath"].as_str());
+    let read_only = volume_mounts(manifest).filter(|mount| mount["readOnly"] == true);
+    let read_only = read_only.filter_map(|mount| mount["mountPath"].as_str());
     let is_unnamed = |at: &&str| named.iter().all(|(_, path)| path != at);
     inside.extend(read_only.filter(|at| is_document(at.as_ref())).filter(is_unnamed));
     let is_credential = |path: &PathBuf| {
@@ -73,11 +71,7 @@ pub fn is_mounted(manifest: &Value, path: &str) -> bool {
     covering_volume(manifest, path).is_some()
 }
 
-pub fn has_audit_log_volume(manifest: &Value) -> bool {
-    audit_log_volume(manifest).is_some()
-}
-
-fn audit_log_volume(manifest: &Value) -> Option<&str> {
+pub fn audit_log_volume(manifest: &Value) -> Option<&str> {
     covering_volume(manifest, flag_value(manifest, AUDIT_LOG_FLAG)?)
 }
 
@@ -85,7 +79,7 @@ fn covering_volume<'a>(manifest: &'a Value, path: &str) -> Option<&'a str> {
     let covers = |mount: &&Value| {
         mount["mountPath"].as_str().is_some_and(|at| Path::new(path).starts_with(at))
     };
-    main_container(manifest)?["volumeMounts"].as_array()?.iter().find(covers)?["name"].as_str()
+    volume_mounts(manifest).find(covers)?["name"].as_str()
 }
 
 /// Without a volume, the audit log goes with its container. Returns a line for the operator if it has added one.

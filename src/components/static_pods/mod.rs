@@ -25,8 +25,8 @@ pub use etcd::{CLIENT_URLS_ANNOTATION, data_directory, peer_url};
 pub use etcd_flags::check_etcd_flags;
 pub use facts::{NodeFacts, OPTIONAL_CA_DIRECTORIES};
 pub use flag_files::{
-    AUDIT_LOG_FLAG, files_of_flags, files_read_at_start, has_audit_log_volume, is_document,
-    is_mounted, mount_audit_log,
+    AUDIT_LOG_FLAG, audit_log_volume, files_of_flags, files_read_at_start, is_document, is_mounted,
+    mount_audit_log,
 };
 pub use probes::{health_url, time_to_start};
 
@@ -110,7 +110,7 @@ pub fn render(
     };
     let time_to_start =
         node.time_to_start.unwrap_or(Timeouts::default().control_plane_component_health_check);
-    let pod = blueprint.into_pod(component, &config.kubernetes_version, time_to_start);
+    let pod = blueprint.pod(component, &config.kubernetes_version, time_to_start)?;
     let mut manifest = serde_json::to_value(pod)?;
     patches.apply(component.patch_target(), &mut manifest)?;
     Ok(manifest)
@@ -173,10 +173,14 @@ pub fn flag_value<'a>(manifest: &'a Value, name: &str) -> Option<&'a str> {
 }
 
 /// The words that the component is started with.
-fn command_line(manifest: &Value) -> impl DoubleEndedIterator<Item = &str> {
+pub fn command_line(manifest: &Value) -> impl DoubleEndedIterator<Item = &str> {
     let container = main_container(manifest).unwrap_or(&Value::Null);
     let lists = ["command", "args"].into_iter().filter_map(|list| container[list].as_array());
     lists.flatten().filter_map(Value::as_str)
+}
+
+fn volume_mounts(manifest: &Value) -> impl Iterator<Item = &Value> {
+    main_container(manifest).and_then(|it| it["volumeMounts"].as_array()).into_iter().flatten()
 }
 
 /// The place on the host that the manifest's volume of this name shows.
@@ -191,8 +195,7 @@ pub fn path_on_host(manifest: &Value, inside: &str) -> Option<PathBuf> {
         let rest = Path::new(inside).strip_prefix(mount["mountPath"].as_str()?).ok()?;
         Some((rest.components().count(), host_path(manifest, mount["name"].as_str()?)?.join(rest)))
     };
-    let (_, path) =
-        main_container(manifest)?["volumeMounts"].as_array()?.iter().filter_map(through).min()?;
+    let (_, path) = volume_mounts(manifest).filter_map(through).min()?;
     Some(path.components().collect())
 }
 

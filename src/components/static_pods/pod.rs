@@ -2,12 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{
-    Container, EnvVar, Pod, PodSecurityContext, PodSpec, PodStatus, ResourceRequirements,
-    SeccompProfile,
-};
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::api::core::v1::{EnvVar, Pod};
+use serde_json::{Value, json};
 
 use super::Component;
 use super::probes::Probes;
@@ -15,7 +11,7 @@ use super::volumes::Mount;
 use crate::components::component_config::merge_args;
 use crate::config::release::Version;
 use crate::config::{Arg, Duration, ExtraArgs};
-use crate::io::kube::{SYSTEM, meta};
+use crate::io::kube::SYSTEM;
 
 /// The value of the priority class `system-node-critical`, which a kubelet cannot look up.
 const NODE_CRITICAL_PRIORITY: i32 = 2_000_001_000;
@@ -34,57 +30,48 @@ pub struct Blueprint<'a> {
 }
 
 impl Blueprint<'_> {
-    pub fn into_pod(self, component: Component, version: &Version, time_to_start: Duration) -> Pod {
-        let container = self.container(component, version, time_to_start);
-        let mut volumes: Vec<_> = self.mounts.iter().map(Mount::volume).collect();
-        volumes.sort_by(|a, b| a.name.cmp(&b.name));
-        let labels = [("component", component.name()), ("tier", "control-plane")];
-        let seccomp = SeccompProfile { type_: "RuntimeDefault".into(), ..Default::default() };
-        Pod {
-            metadata: ObjectMeta {
-                labels: Some(labels.map(|(key, value)| (key.into(), value.into())).into()),
-                annotations: self.annotation.map(|(key, value)| [(key.into(), value)].into()),
-                ..meta(SYSTEM, component.name())
-            },
-            spec: Some(PodSpec {
-                containers: vec![container],
-                host_network: Some(true),
-                priority: Some(NODE_CRITICAL_PRIORITY),
-                priority_class_name: Some("system-node-critical".into()),
-                security_context: Some(PodSecurityContext {
-                    seccomp_profile: Some(seccomp),
-                    ..Default::default()
-                }),
-                volumes: Some(volumes),
-                ..Default::default()
-            }),
-            status: Some(PodStatus::default()),
-        }
-    }
-
-    fn container(
+    /// Reading it as a `Pod` drops the nulls, which stand for fields that are left out.
+    pub fn pod(
         &self,
         component: Component,
         version: &Version,
         time_to_start: Duration,
-    ) -> Container {
+    ) -> serde_json::Result<Pod> {
+        let mut volumes: Vec<_> = self.mounts.iter().map(Mount::volume).collect();
+        volumes.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
+        serde_json::from_value(json!({
+            "metadata": {
+                "name": component,
+                "namespace": SYSTEM,
+                "labels": {"component": component, "tier": "control-plane"},
+                "annotations": self.annotation.as_ref().map(|(key, value)| json!({*key: value})),
+            },
+            "spec": {
+                "containers": [self.container(component, version, time_to_start)],
+                "hostNetwork": true,
+                "priority": NODE_CRITICAL_PRIORITY,
+                "priorityClassName": "system-node-critical",
+                "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
+                "volumes": volumes,
+            },
+            "status": {},
+        }))
+    }
+
+    fn container(&self, component: Component, version: &Version, time_to_start: Duration) -> Value {
         let args = merge_args(self.default_args.clone(), self.extra_args, version);
         let command = std::iter::once(component.to_string()).chain(args.iter().map(Arg::to_string));
-        let requests = self.requests.iter();
-        let requests = requests.map(|&(name, amount)| (name.into(), Quantity(amount.into())));
-        Container {
-            name: component.to_string(),
-            image: Some(self.image.clone()),
-            image_pull_policy: Some("IfNotPresent".into()),
-            command: Some(command.collect()),
-            env: Some(self.environment()).filter(|variables| !variables.is_empty()),
-            resources: Some(ResourceRequirements {
-                requests: Some(requests.collect()),
-                ..Default::default()
-            }),
-            volume_mounts: Some(self.mounts.iter().map(Mount::volume_mount).collect()),
-            ..self.probes.container(version.release(), time_to_start)
-        }
+        let mut container = json!({
+            "name": component,
+            "image": self.image,
+            "imagePullPolicy": "IfNotPresent",
+            "command": command.collect::<Vec<_>>(),
+            "env": Some(self.environment()).filter(|variables| !variables.is_empty()),
+            "resources": {"requests": Value::from_iter(self.requests.iter().copied())},
+            "volumeMounts": self.mounts.iter().map(Mount::volume_mount).collect::<Vec<_>>(),
+        });
+        self.probes.add_to(&mut container, version.release(), time_to_start);
+        container
     }
 
     /// In name order; the configuration wins over what was inherited.

@@ -3,9 +3,7 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::{Container, ContainerPort, HTTPGetAction, Probe};
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::main_container;
 use crate::config::release::Release;
@@ -37,48 +35,32 @@ pub fn secure_port(args: &ExtraArgs, default: u16) -> u16 {
 }
 
 impl Probes {
-    /// A container with nothing but these probes and their port.
-    pub fn container(&self, release: &Release, time_to_start: Duration) -> Container {
+    pub fn add_to(&self, container: &mut Value, release: &Release, time_to_start: Duration) {
         let periods = time_to_start.to_std().as_secs_f64() / f64::from(PERIOD_SECONDS);
-        let port = ContainerPort {
-            container_port: self.port.into(),
-            name: Some(PORT_NAME.into()),
-            protocol: Some("TCP".into()),
-            ..Default::default()
-        };
-        let eager = |path| Probe {
-            period_seconds: Some(1),
-            initial_delay_seconds: None,
-            ..self.probe(path, 3, release)
-        };
-        Container {
-            liveness_probe: Some(self.probe(self.liveness, 8, release)),
-            readiness_probe: self.readiness.map(eager),
-            startup_probe: Some(self.probe(self.startup, (periods.ceil() as i32).max(1), release)),
-            ports: release.named_probe_port.then(|| vec![port]),
-            ..Default::default()
+        container["livenessProbe"] = self.probe(self.liveness, 8, release);
+        container["startupProbe"] =
+            self.probe(self.startup, (periods.ceil() as i32).max(1), release);
+        if let Some(path) = self.readiness {
+            container["readinessProbe"] = self.probe(path, 3, release);
+            container["readinessProbe"]["periodSeconds"] = 1.into();
+            container["readinessProbe"]["initialDelaySeconds"] = Value::Null;
+        }
+        if release.named_probe_port {
+            container["ports"] =
+                json!([{"containerPort": self.port, "name": PORT_NAME, "protocol": "TCP"}]);
         }
     }
 
-    fn probe(&self, path: &str, failure_threshold: i32, release: &Release) -> Probe {
-        let port = match release.named_probe_port {
-            true => IntOrString::String(PORT_NAME.into()),
-            false => IntOrString::Int(self.port.into()),
-        };
-        Probe {
-            http_get: Some(HTTPGetAction {
-                host: self.host.clone(),
-                path: Some(path.into()),
-                port,
-                scheme: Some(if self.https { "HTTPS" } else { "HTTP" }.into()),
-                ..Default::default()
-            }),
-            failure_threshold: Some(failure_threshold),
-            initial_delay_seconds: Some(10),
-            period_seconds: Some(PERIOD_SECONDS),
-            timeout_seconds: Some(15),
-            ..Default::default()
-        }
+    fn probe(&self, path: &str, failure_threshold: i32, release: &Release) -> Value {
+        let port = if release.named_probe_port { json!(PORT_NAME) } else { json!(self.port) };
+        let scheme = if self.https { "HTTPS" } else { "HTTP" };
+        json!({
+            "httpGet": {"host": self.host, "path": path, "port": port, "scheme": scheme},
+            "failureThreshold": failure_threshold,
+            "initialDelaySeconds": 10,
+            "periodSeconds": PERIOD_SECONDS,
+            "timeoutSeconds": 15,
+        })
     }
 }
 

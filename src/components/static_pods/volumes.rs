@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use k8s_openapi::api::core::v1::{HostPathVolumeSource, Volume, VolumeMount};
+use serde_json::{Value, json};
 
-use super::NodeFacts;
-use super::facts::OPTIONAL_CA_DIRECTORIES;
+use super::{NodeFacts, OPTIONAL_CA_DIRECTORIES};
 use crate::config::{ClusterConfiguration, ExternalEtcd, HostPathMount};
 
 const CA_DIRECTORY: &str = "/etc/ssl/certs";
@@ -35,22 +34,14 @@ impl Mount {
         Self(HostPathMount { read_only: false, ..self.0 })
     }
 
-    pub fn volume(&self) -> Volume {
-        let type_ = Some(self.0.path_type.clone().unwrap_or_default());
-        Volume {
-            name: self.0.name.clone(),
-            host_path: Some(HostPathVolumeSource { path: self.0.host_path.clone(), type_ }),
-            ..Default::default()
-        }
+    pub fn volume(&self) -> Value {
+        let path_type = self.0.path_type.as_deref().unwrap_or_default();
+        json!({"name": self.0.name, "hostPath": {"path": self.0.host_path, "type": path_type}})
     }
 
-    pub fn volume_mount(&self) -> VolumeMount {
-        VolumeMount {
-            name: self.0.name.clone(),
-            mount_path: self.0.mount_path.clone(),
-            read_only: self.0.read_only.then_some(true),
-            ..Default::default()
-        }
+    pub fn volume_mount(&self) -> Value {
+        let read_only = self.0.read_only.then_some(true);
+        json!({"name": self.0.name, "mountPath": self.0.mount_path, "readOnly": read_only})
     }
 }
 

@@ -8,8 +8,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::MOST_SMALL_BYTES;
-use crate::components::kubelet;
-use crate::components::static_pods;
+use crate::components::{kubelet, static_pods};
 use crate::config::yaml::{self, Limits};
 use crate::io::host::{Host, paths};
 use crate::pki::KubeconfigFile;
@@ -85,10 +84,7 @@ struct Mounted<'a> {
 
 impl<'a> Mounted<'a> {
     fn of(host: &'a Host, manifest: &Value, files: &mut BTreeSet<PathBuf>) -> Result<()> {
-        let container = static_pods::main_container(manifest).unwrap_or(&Value::Null);
-        let words =
-            ["command", "args"].into_iter().filter_map(|list| container[list].as_array()).flatten();
-        let values = words.filter_map(|word| word.as_str()?.rsplit('=').next());
+        let values = static_pods::command_line(manifest).filter_map(|word| word.rsplit('=').next());
         let on_host = |value| static_pods::path_on_host(manifest, value);
         let audit_log = static_pods::flag_value(manifest, "audit-log-path").and_then(on_host);
         let mounted = Self { host, named: values.filter_map(on_host).collect(), audit_log };

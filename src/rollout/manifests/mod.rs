@@ -60,7 +60,7 @@ impl Change {
             next,
             rendered,
             intermediate: None,
-            mount_note: mount_note.filter(|_| !static_pods::has_audit_log_volume(live)),
+            mount_note: mount_note.filter(|_| static_pods::audit_log_volume(live).is_none()),
             edits: outcome.edits,
             conflicts: outcome.conflicts,
         }
