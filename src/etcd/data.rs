@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use prost::Message;
 use serde::Deserialize;
 
+use super::messages::KeyValue;
 use super::{Member, Peer, bolt};
 use crate::io::host::Host;
 
@@ -134,12 +135,6 @@ struct Metadata {
     member_id: u64,
     #[prost(uint64, tag = "2")]
     cluster_id: u64,
-}
-
-#[derive(Message)]
-struct KeyValue {
-    #[prost(bytes = "vec", tag = "1")]
-    key: Vec<u8>,
 }
 
 #[cfg(test)]

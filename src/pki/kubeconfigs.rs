@@ -1,16 +1,23 @@
-//! The kubeconfigs of administrators and of the node's components.
+//! The kubeconfigs of the node's components, of administrators and of other users.
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use jiff::Timestamp;
 
 use super::ca::Ca;
 use super::files::{certificates_in, foreign, key_in, must_be_supplied};
 use super::profile::Profile;
 use super::{Authority, KubeconfigFile, Pki};
-use crate::config::ApiEndpoint;
+use crate::config::{ApiEndpoint, Duration};
 use crate::io::host::FileMode;
 use crate::io::kube::{Credentials, Kubeconfig};
+
+/// How a user authenticates.
+pub enum Proof {
+    Token(String),
+    Certificate { groups: Vec<String>, validity: Duration },
+}
 
 impl Pki<'_> {
     pub async fn ensure_kubeconfig(
@@ -23,6 +30,7 @@ impl Pki<'_> {
         let directory = directory.as_ref();
         let ca = self.authority(Authority::Cluster)?;
         let (path, wanted) = (file.path(directory), file.profile(node));
+        let validity = self.cluster.certificate_validity_period;
         let (shown, server) = (path.display(), file.server(self.cluster, local));
 
         let Some(mut kubeconfig) = self.host.kubeconfig_as_written(&path)? else {
@@ -30,7 +38,7 @@ impl Pki<'_> {
                 bail!(must_be_supplied(&ca, &path, "is missing"));
             }
             let (cluster, user) = (&self.cluster.cluster_name, &wanted.common_name);
-            let credentials = self.credentials(&ca, &wanted).await?;
+            let credentials = self.credentials(&ca, &wanted, validity).await?;
             let kubeconfig = Kubeconfig::new(cluster, &server, &ca.pem, user, credentials);
             self.host.write(&path, kubeconfig.to_yaml()?, FileMode::Private)?;
             self.host.events().step(format!("created {shown}"));
@@ -55,7 +63,7 @@ impl Pki<'_> {
         let is_rotated =
             file == KubeconfigFile::Kubelet && referred.is_some_and(|it| self.host.exists(it));
         if !is_rotated && let Some(fault) = self.credentials_fault(&ca, &path, &content, &wanted)? {
-            kubeconfig.set_credentials(self.credentials(&ca, &wanted).await?);
+            kubeconfig.set_credentials(self.credentials(&ca, &wanted, validity).await?);
             corrections.push(fault);
         }
         if kubeconfig.server().ok() != Some(&server) {
@@ -70,6 +78,23 @@ impl Pki<'_> {
             self.host.events().step(format!("corrected {shown}: {}", corrections.join("; ")));
         }
         Ok(())
+    }
+
+    pub async fn user_kubeconfig(
+        &self,
+        name: &str,
+        proof: Proof,
+        server: &str,
+    ) -> Result<Kubeconfig> {
+        let ca = self.authority(Authority::Cluster)?;
+        let credentials = match proof {
+            Proof::Token(token) => Credentials::Token(token),
+            Proof::Certificate { groups, validity } => {
+                let profile = Profile { organizations: groups, ..Profile::client(name, None) };
+                self.credentials(&ca, &profile, validity).await?
+            }
+        };
+        Ok(Kubeconfig::new(&self.cluster.cluster_name, server, &ca.pem, name, credentials))
     }
 
     fn credentials_fault(
@@ -90,9 +115,14 @@ impl Pki<'_> {
         Ok(fault.map(|fault| format!("the old certificate {fault}")))
     }
 
-    async fn credentials(&self, ca: &Ca, profile: &Profile) -> Result<Credentials> {
+    async fn credentials(
+        &self,
+        ca: &Ca,
+        profile: &Profile,
+        validity: Duration,
+    ) -> Result<Credentials> {
         let key = self.keys.take().await?;
-        let certificate = self.issue(ca, profile, &key)?.into_bytes();
+        let certificate = ca.issue(profile, &key, Timestamp::now(), validity)?.into_bytes();
         Ok(Credentials::Certificate { certificate, key: key.pem().to_owned() })
     }
 }

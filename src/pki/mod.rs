@@ -18,16 +18,15 @@ mod renewal;
 mod requests;
 #[cfg(test)]
 mod tests;
-mod users;
 
 pub use catalog::{Authority, KubeconfigFile, Leaf};
 pub use certificate::Certificate;
 pub use expiry::{Expiry, NOTICE_DAYS};
 pub use key_pool::KeyPool;
+pub use kubeconfigs::Proof;
 pub use names::NameChange;
 pub use renewal::{Renewable, Renewal};
 pub use requests::Requester;
-pub use users::Proof;
 
 use crate::config::ClusterConfiguration;
 use crate::io::host::Host;

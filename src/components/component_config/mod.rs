@@ -2,13 +2,11 @@
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
-use serde_json::json;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::config::Kind;
 use crate::config::release::Version;
 use crate::config::yaml::{self, Limits};
-use crate::config::{Arg, ExtraArgs};
+use crate::config::{Arg, ExtraArgs, Kind};
 
 /// `extra` replaces the defaults of the same name. The order is that of the release's kubeadm,
 /// except that repeats always stay as given: the first `service-account-issuer` is the one that signs.

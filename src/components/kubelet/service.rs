@@ -7,8 +7,7 @@ use jiff::Timestamp;
 
 use super::node_files::{live_document, read_flags};
 use crate::config::ExtraArgs;
-use crate::io::host::FileMode;
-use crate::io::host::{Host, paths};
+use crate::io::host::{FileMode, Host, paths};
 
 pub const UNIT: &str = "kubelet";
 pub const CURRENT_CERTIFICATE: &str = "kubelet-client-current.pem";

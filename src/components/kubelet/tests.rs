@@ -2,8 +2,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::node_files::StoredNode;
-use super::node_files::{Resolver, flags, local_document};
+use super::node_files::{Resolver, StoredNode, flags, local_document};
 use super::*;
 use crate::components::patches::Patches;
 use crate::config::kubeadm_fixtures as fixtures;

@@ -8,7 +8,6 @@ mod shape;
 mod strategic;
 #[cfg(test)]
 mod tests;
-mod unknown_fields;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -110,7 +109,7 @@ impl Patches {
             let patch = Patch { file: file.clone(), target, format, body };
             patch.check().map_err(|error| invalid(&file, error))?;
             if format != Format::Json
-                && let [first, more @ ..] = &unknown_fields::of(target, &patch.body)[..]
+                && let [first, more @ ..] = &shape::unknown_fields(target, &patch.body)[..]
             {
                 let more = if more.is_empty() {
                     String::new()

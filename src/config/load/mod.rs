@@ -10,10 +10,9 @@ mod suggest;
 
 use serde_json::{Value, json};
 
-use super::Addon;
 use super::problems::{Place, Problem, Report};
 use super::yaml::Node;
-use super::{Kind, path};
+use super::{Addon, Kind, path};
 use documents::{Layer, Written};
 
 /// The inputs of one command. Adding one never fails: its problems are reported with all the

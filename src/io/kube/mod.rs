@@ -6,7 +6,6 @@ mod changes;
 mod download;
 mod dry_run;
 mod http;
-mod json;
 mod kubeconfig;
 mod objects;
 mod place;

@@ -5,8 +5,7 @@ use std::cell::RefCell;
 use anyhow::Result;
 use futures::{FutureExt, StreamExt};
 
-use super::Checks;
-use super::finding::Finding;
+use super::{Checks, Finding};
 use crate::config::{CriSocket, NodeRegistration, PullPolicy};
 use crate::io::host::Host;
 use crate::io::host::cri::{PullFault, Runtime};

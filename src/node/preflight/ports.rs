@@ -2,9 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use super::ExpectedState;
 use super::facts::Facts;
-use super::finding::Finding;
+use super::{ExpectedState, Finding};
 use crate::config::{ApiEndpoint, ClusterConfiguration, ExtraArgs};
 use crate::io::host::{Host, Process};
 
