@@ -1,7 +1,7 @@
 //! Bootstrap tokens: the Secrets that hold them, what they allow, and the command that uses one.
 
 mod access;
-mod head_start;
+mod controller_accounts;
 mod join_command;
 mod secret;
 mod store;
@@ -14,7 +14,7 @@ pub use access::{
     allow_cluster_admins, allow_joins, allow_kubelet_client, await_admin_rights, join_permissions,
     kubelet_client_binding,
 };
-pub use head_start::create_controller_accounts;
+pub use controller_accounts::create_controller_accounts;
 pub use join_command::JoinCommand;
 pub use secret::{StoredToken, secret_name};
 pub use store::{create, delete, ensure, id_of, list};
