@@ -15,7 +15,7 @@ use super::help::Examples;
 use super::phase_commands::{PhasedCommand, named_phase};
 use crate::config::{Kind, Sources};
 use crate::io::host::paths;
-use crate::phases::join::{self, prepare::Situation};
+use crate::phases::join::{self, prepare::JoinState};
 use crate::report::error::{Code, Failure};
 use crate::workflow::{self, Context, Session};
 
@@ -144,9 +144,9 @@ async fn run_phases(
     only: Option<String>,
 ) -> Result<()> {
     let reader = invocation.reader();
-    let situation = Situation::of(&reader, only.is_some())?;
-    let is_control_plane = settle_role(invocation, &mut sources, situation.implies_control_plane)?;
-    situation.add_settings(&reader, &mut sources)?;
+    let state = JoinState::of(&reader, only.is_some())?;
+    let is_control_plane = settle_role(invocation, &mut sources, state.implies_control_plane)?;
+    state.add_settings(&reader, &mut sources)?;
     let detected = if is_control_plane {
         let endpoint = sources.get(Kind::Join, "discovery.bootstrapToken.apiServerEndpoint");
         let ipv6 = endpoint.is_some_and(|endpoint| endpoint.starts_with('[')).then_some(true);
@@ -154,7 +154,7 @@ async fn run_phases(
     } else {
         Ok(())
     };
-    let loaded = match situation.has_credentials(&reader, is_control_plane) {
+    let loaded = match state.has_credentials(&reader, is_control_plane) {
         true => sources.join_with_credentials()?,
         false => sources.join()?,
     };
@@ -168,7 +168,7 @@ async fn run_phases(
         "KUBEADM_JOIN_DRYRUN_DIR",
         Path::new(paths::PKI),
     )?;
-    let input = situation.input(&host, config, &sources)?;
+    let input = state.input(&host, config, &sources)?;
     join::workflow().run(&Context::with_selection(&host, selection, input)).await
 }
 

@@ -15,8 +15,8 @@ const CONTAINERS: [&str; 4] =
 pub struct Removal {
     pub entry: StoredAddon,
     /// In the order of deletion, as they are in the cluster.
-    pub goes: Vec<(ObjectId, Value)>,
-    pub stays: Vec<ObjectId>,
+    pub to_delete: Vec<(ObjectId, Value)>,
+    pub kept: Vec<ObjectId>,
 }
 
 impl Removal {
@@ -27,21 +27,21 @@ impl Removal {
         config: &InitConfig,
         in_use: &[ObjectId],
     ) -> Result<Self> {
-        let (mut goes, mut stays) = (Vec::new(), Vec::new());
+        let (mut to_delete, mut kept) = (Vec::new(), Vec::new());
         for id in objects_of(entry, config)?.into_iter().rev() {
             match cluster.get_any(&id).await? {
                 Some(live) if holds_data(&live) || in_use.iter().any(|it| is_same(it, &id)) => {
-                    stays.push(id)
+                    kept.push(id)
                 }
-                Some(live) => goes.push((id, live)),
+                Some(live) => to_delete.push((id, live)),
                 None => {}
             }
         }
-        Ok(Self { entry: entry.clone(), goes, stays })
+        Ok(Self { entry: entry.clone(), to_delete, kept })
     }
 
     pub async fn apply(&self, cluster: &Cluster) -> Result<()> {
-        for (id, _) in &self.goes {
+        for (id, _) in &self.to_delete {
             cluster.delete_any(id).await?;
         }
         Ok(())

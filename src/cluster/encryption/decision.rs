@@ -13,7 +13,7 @@ const SAFE_ORDER: &str = "first give the new key to every API server, in second 
     Then put it first, and restart each again; see \"Encryption at rest\" in docs/reconfiguring.md";
 
 #[derive(Default)]
-pub struct Situation {
+pub struct KeyState {
     /// Of the API server that runs here.
     pub live: Option<Keys>,
     /// For each resource that was looked up in etcd: its values' prefixes, each with an example.
@@ -22,7 +22,7 @@ pub struct Situation {
     pub peers: BTreeMap<String, Option<Keys>>,
 }
 
-impl Situation {
+impl KeyState {
     pub fn permit(&self, next: &Keys) -> Result<(), Failure> {
         let all = self.live.iter().chain(self.peers.values().flatten()).chain([next]);
         let resources: BTreeSet<_> =
@@ -137,7 +137,7 @@ mod tests {
                 .map(|letter| (prefix(letter), "example".to_owned()))
                 .collect::<BTreeMap<_, _>>()
         };
-        let situation = Situation {
+        let state = KeyState {
             live: Some(keys(live)),
             stored: stored
                 .iter()
@@ -145,7 +145,7 @@ mod tests {
                 .collect(),
             peers: peer.map(|it| ("cp2".to_owned(), it.map(keys))).into_iter().collect(),
         };
-        situation.permit(&keys(next)).is_ok()
+        state.permit(&keys(next)).is_ok()
     }
 
     #[test]

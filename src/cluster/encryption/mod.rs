@@ -18,7 +18,7 @@ use crate::io::host::{Host, paths};
 use crate::io::kube::{Cluster, ResourceExt, SYSTEM};
 use crate::node::health;
 use crate::report::error::{Code, Failure, Report};
-use decision::Situation;
+use decision::KeyState;
 use keys::Keys;
 
 /// On a Node: the keys that its API server was last started with by kubestrap.
@@ -70,7 +70,7 @@ async fn check(host: &Host, live: Option<&Value>, next: &Value, scope: Scope) ->
         host.events().detail(format!("cannot ask etcd which keys its data needs: {error:#}"));
         BTreeMap::new()
     });
-    let Err(refusal) = (Situation { live, stored, peers }).permit(&next_keys) else {
+    let Err(refusal) = (KeyState { live, stored, peers }).permit(&next_keys) else {
         return Ok(());
     };
     if !relies_on_annotation {

@@ -7,15 +7,17 @@ use super::Context;
 use crate::cluster::{addons, stored_config};
 use crate::config::Addon;
 use crate::io::kube::Cluster;
-use crate::phases::init::objects::Maker;
+use crate::phases::init::objects::ObjectGroup;
 use crate::report::text::some_of;
 
 const AT_ONCE: usize = 16;
 
 pub async fn of_init(context: &Context) -> Result<()> {
     let Ok(cluster) = &context.input.cluster else { return Ok(()) };
-    for maker in [Maker::ClusterSettings, Maker::KubeletSettings, Maker::BootstrapToken] {
-        report_missing(context, cluster, maker).await?;
+    for group in
+        [ObjectGroup::ClusterSettings, ObjectGroup::KubeletSettings, ObjectGroup::BootstrapToken]
+    {
+        report_missing(context, cluster, group).await?;
     }
     if stored_config::has_public_history(cluster).await? {
         let message =
@@ -29,12 +31,16 @@ pub async fn of_init(context: &Context) -> Result<()> {
     Ok(())
 }
 
-async fn report_missing(context: &Context, cluster: &Cluster, maker: Maker<'_>) -> Result<()> {
-    let step = match maker {
-        Maker::KubeletSettings => format!("run {}", context.phase_command(&maker.phase())),
-        _ => format!("run `kubestrap init phase {}`", maker.phase()),
+async fn report_missing(
+    context: &Context,
+    cluster: &Cluster,
+    group: ObjectGroup<'_>,
+) -> Result<()> {
+    let step = match group {
+        ObjectGroup::KubeletSettings => format!("run {}", context.phase_command(&group.phase())),
+        _ => format!("run `kubestrap init phase {}`", group.phase()),
     };
-    for missing in maker.missing(cluster, &context.input.config).await? {
+    for missing in group.missing(cluster, &context.input.config).await? {
         match missing.may_be_deleted() {
             true => context.warns(
                 "Object",
@@ -58,7 +64,7 @@ pub async fn addons(context: &Context) -> Result<()> {
                 format!("run `kubestrap init phase addon {addon}`, or take it off the list with `kubestrap reconfigure --config FILE`"),
             ),
             (false, true) => context.drifts("Addon", format!("{addon} is installed but not listed, so upgrades leave it behind"), format!("if it is not another tool's, run `kubestrap init phase addon {addon}`")),
-            (true, true) => report_missing(context, cluster, Maker::Addon(addon)).await?,
+            (true, true) => report_missing(context, cluster, ObjectGroup::Addon(addon)).await?,
             (false, false) if addons::has_workload(cluster, addon).await? => context.warns(
                 "Addon",
                 format!("{addon} runs without ConfigMap kube-system/{addon}, so its next Pods may not start"),

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::Init;
-use super::objects::Maker;
+use super::objects::ObjectGroup;
 use crate::cluster::addons::{self, StoredAddon, coredns, kube_proxy, manifests};
 use crate::cluster::stored_config;
 use crate::config::{Addon, yaml};
@@ -58,7 +58,7 @@ async fn install(context: &Context<Init>, addon: &Addon) -> Result<()> {
     }
     let cluster = context.cluster().await?;
     // Filling a gap is no reason to undo what someone has edited in the rest.
-    if context.input.is_finished() && Maker::Addon(addon).restore(cluster, config).await? {
+    if context.input.is_finished() && ObjectGroup::Addon(addon).restore(cluster, config).await? {
         context.events.step(format!("the rest of {addon} is left as it is"));
         return record(context, addon.into()).await;
     }

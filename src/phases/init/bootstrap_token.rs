@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
 use super::Init;
-use super::objects::Maker;
+use super::objects::ObjectGroup;
 use crate::cluster::discovery::cluster_info;
 use crate::cluster::tokens::{self, StoredToken};
 use crate::components::static_pods::{self, Component};
@@ -32,7 +32,7 @@ pub async fn run(context: &Context<Init>) -> Result<()> {
         let (server, ca) = public_identity(context)?;
         cluster_info::publish(cluster, &server, &ca).await?;
     } else {
-        Maker::BootstrapToken.restore(cluster, config).await?;
+        ObjectGroup::BootstrapToken.restore(cluster, config).await?;
     }
     let live = tokens::list(cluster).await?;
     for (index, request) in config.init.bootstrap_tokens.iter().enumerate() {
@@ -51,7 +51,8 @@ pub async fn run(context: &Context<Init>) -> Result<()> {
 }
 
 async fn lacks_an_object(context: &Context<Init>) -> Result<bool> {
-    let missing = Maker::BootstrapToken.missing(context.cluster().await?, &context.input.config);
+    let missing =
+        ObjectGroup::BootstrapToken.missing(context.cluster().await?, &context.input.config);
     Ok(missing.await?.iter().any(|it| !it.may_be_deleted()))
 }
 

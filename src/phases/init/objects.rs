@@ -19,7 +19,7 @@ const MAY_BE_DELETED: [&str; 2] =
     ["kubeadm:node-autoapprove-bootstrap", "kubeadm:bootstrap-signer-clusterinfo"];
 
 #[derive(Clone, Copy)]
-pub enum Maker<'a> {
+pub enum ObjectGroup<'a> {
     ClusterSettings,
     KubeletSettings,
     BootstrapToken,
@@ -37,7 +37,7 @@ impl Missing {
     }
 }
 
-impl Maker<'_> {
+impl ObjectGroup<'_> {
     /// As it is typed after `init phase`.
     pub fn phase(self) -> String {
         match self {

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::Init;
-use super::objects::Maker;
+use super::objects::ObjectGroup;
 use crate::cluster::kubelets;
 use crate::cluster::stored_config;
 use crate::components::kubelet;
@@ -26,7 +26,10 @@ pub fn phase() -> Phase<Init> {
 async fn upload_cluster(context: &Context<Init>) -> Result<()> {
     let cluster = context.cluster().await?;
     if context.keeps_what_exists() && stored_config::fetch(cluster).await?.is_some() {
-        return Maker::ClusterSettings.restore(cluster, &context.input.config).await.map(drop);
+        return ObjectGroup::ClusterSettings
+            .restore(cluster, &context.input.config)
+            .await
+            .map(drop);
     }
     stored_config::upload(cluster, &context.input.config, context.input.options.list_source)
         .await?;
@@ -76,7 +79,7 @@ async fn refuse_to_guess(context: &Context<Init>) -> Result<()> {
 async fn upload_kubelet(context: &Context<Init>) -> Result<()> {
     let (cluster, config) = (context.cluster().await?, &context.input.config);
     if context.keeps_what_exists() && kubelets::stored_text(cluster).await?.is_some() {
-        return Maker::KubeletSettings.restore(cluster, config).await.map(drop);
+        return ObjectGroup::KubeletSettings.restore(cluster, config).await.map(drop);
     }
     refuse_to_guess(context).await?;
     kubelets::upload(cluster, &kubelet::cluster_configuration(config)).await?;

@@ -13,14 +13,14 @@ use crate::pki::KeyPool;
 use crate::rollout::Backup;
 
 /// What the node's files say about this join.
-pub struct Situation {
+pub struct JoinState {
     stage: Stage,
     is_single_phase: bool,
     /// Some of kubeadm's phases have no --control-plane, so there the node's files tell the role.
     pub implies_control_plane: bool,
 }
 
-impl Situation {
+impl JoinState {
     pub fn of(host: &Host, is_single_phase: bool) -> Result<Self> {
         let implies_control_plane = is_single_phase && node::is_control_plane(host);
         Ok(Self { stage: Stage::of_join(host)?, is_single_phase, implies_control_plane })

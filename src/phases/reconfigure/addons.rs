@@ -48,15 +48,15 @@ impl Changes {
         let names = |ids: Vec<&ObjectId>| {
             ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
         };
-        for Removal { entry, goes, stays } in &self.removals {
-            let objects = names(goes.iter().map(|(id, _)| id).collect());
+        for Removal { entry, to_delete, kept } in &self.removals {
+            let objects = names(to_delete.iter().map(|(id, _)| id).collect());
             lines.push(format!(
                 "addon {}: remove {}",
                 entry.name,
-                if goes.is_empty() { "it from the list" } else { &objects }
+                if to_delete.is_empty() { "it from the list" } else { &objects }
             ));
-            if !stays.is_empty() {
-                lines.push(format!("addon {}: keep {}", entry.name, names(stays.iter().collect())));
+            if !kept.is_empty() {
+                lines.push(format!("addon {}: keep {}", entry.name, names(kept.iter().collect())));
             }
         }
         lines
@@ -154,7 +154,7 @@ async fn remove(context: &Context, removal: &Removal) -> Result<()> {
     // They may hold what someone has edited, such as a Corefile.
     let copy = backup.directory().join(format!("addon-{name}.yaml"));
     if !host.exists(&copy) {
-        let documents = removal.goes.iter().rev().map(|(_, live)| yaml::to_string(live));
+        let documents = removal.to_delete.iter().rev().map(|(_, live)| yaml::to_string(live));
         let text = documents.collect::<Result<Vec<_>, _>>()?.join("---\n");
         backup.make(host, || host.write(&copy, text, FileMode::Private).map(drop))?;
     }
