@@ -81,7 +81,7 @@ fn control_plane_section(command: &JoinCommand) -> String {
             ),
         ),
         None => (
-            "by copying certificate authorities\nand sa.key and sa.pub to each, and then running this there as root:",
+            "by copying certificate\nauthorities, sa.key and sa.pub to each, and then running this there as root:",
             format!("To spare the copying, {upload}\nprints a key with which a node fetches them."),
         ),
     };

@@ -70,7 +70,7 @@ impl CommandResult for UpgradeResult {
             // Scripts look for the word SUCCESS.
             Finished::Apply { program } => format!(
                 "SUCCESS! This control-plane node and the cluster's configuration are at {version}.\n\
-                 Next, run `{program} upgrade node` on each other node, control planes first, and upgrade the kubelets; \
+                 Next, run `{program} upgrade node` on each other node, control-plane nodes first, and upgrade the kubelets; \
                  `{program} upgrade plan {version}` prints the commands."
             ),
             Finished::Node => format!(
