@@ -31,7 +31,8 @@ impl SettingsChange {
     ) -> Result<Self> {
         let live = read_document(host, paths::KUBELET_CONFIG)?;
         let resolver = Resolver::of(host, cluster_wide).await?;
-        let rendered = local_document(cluster_wide, config, "", resolver, patches)?;
+        let socket = live[SOCKET_FIELD].as_str().unwrap_or_default();
+        let rendered = local_document(cluster_wide, config, socket, resolver, patches)?;
         let (next, edits) = baseline.carry(&live, &rendered);
         let mut next: Map<String, Value> = serde_json::from_value(next)?;
         let live = live.as_object().cloned().unwrap_or_default();

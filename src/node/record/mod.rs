@@ -130,6 +130,8 @@ impl Record {
         }
         let mut record = own.unwrap_or_default();
         change(&mut record);
+        // Their keys come in the order of their source, and another order is no change.
+        record.manifests.values_mut().for_each(Value::sort_all_objects);
         record.format_version = FORMAT_VERSION;
         record.tie_to(host)?;
         host.create_directory(paths::STATE, FileMode::Private)?;

@@ -17,7 +17,8 @@ pub async fn prepare(host: &Host, fails_on_drift: bool) -> Result<Doctor> {
     let is_control_plane = static_pods::has_any_kubernetes_manifest(host);
     let is_begun = Record::load(host).map_or(true, |it| it.in_progress.is_some());
     if !(is_control_plane || is_begun || host.exists(paths::KUBELET_KUBECONFIG)) {
-        let step = "run `kubestrap init phase preflight` to check whether this host can become a node";
+        let step =
+            "run `kubestrap init phase preflight` to check whether this host can become a node";
         bail!(Failure::new(Code::Unhealthy, "this host is not part of a cluster").next_step(step));
     }
     let (config, cluster) = match LiveConfig::ask_briefly(host).await {

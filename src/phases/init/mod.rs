@@ -108,7 +108,8 @@ async fn mark(context: &Context<Init>) -> Result<()> {
     let earlier = recorded.as_ref().map(nodes::control_plane_taints).unwrap_or_default();
     nodes::mark_control_plane(context.cluster().await?, registration, &earlier).await?;
     // A repeated init compares its taints with the recorded ones.
-    if recorded.is_some() && context.input.is_finished() && !context.selection.is_whole() {
+    let has_new_taints = recorded.is_some_and(|it| it.taints != registration.taints);
+    if has_new_taints && context.input.is_finished() && !context.selection.is_whole() {
         context.save_state(|_| ())?;
     }
     Ok(())

@@ -7,7 +7,7 @@ use crate::cluster::addons::kube_proxy;
 use crate::components::component_config::without_fillers;
 use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};
-use crate::config::{Document, InitConfig, Kind};
+use crate::config::{Addon, Document, InitConfig, Kind};
 use crate::report::difference::{self, Difference};
 use crate::report::error::{Code, Failure};
 use crate::rollout::manifests::Change;
@@ -67,6 +67,14 @@ pub fn differences(stored: &InitConfig, wanted: &InitConfig) -> Result<Vec<Diffe
         anyhow::Ok(settings)
     };
     Ok(difference::between("", &settings(stored)?, &settings(wanted)?))
+}
+
+/// The cluster's documents spell out defaults that init's do not, and list only built-in addons.
+pub fn mean_the_same(one: &InitConfig, other: &InitConfig) -> Result<bool> {
+    let agree_on = |addon: &Addon| one.cluster.lists(addon) == other.cluster.lists(addon);
+    Ok(agree_on(&Addon::CoreDns)
+        && agree_on(&Addon::KubeProxy)
+        && differences(one, other)?.is_empty())
 }
 
 /// Whether `reconfigure` refuses to change the field at this path.
@@ -140,6 +148,21 @@ mod tests {
             let refusal = check_fields(&stored, &wanted, &differences(&stored, &wanted).unwrap())
                 .unwrap_err();
             assert!(refusal.to_string().contains(reason), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn what_init_has_stored_means_the_same_as_what_it_was_given() {
+        let given = config("addons: [coredns]", "");
+        let kubelet = crate::config::yaml::to_string(&kubelet::cluster_configuration(&given));
+        let stored = config(
+            "addons: [coredns]\nproxy: {disabled: true}",
+            &format!("---\n{}", kubelet.unwrap()),
+        );
+        assert_ne!(given.to_yaml().unwrap(), stored.to_yaml().unwrap());
+        assert!(mean_the_same(&given, &stored).unwrap());
+        for other in ["addons: []", "addons: [coredns]\nclusterName: other"] {
+            assert!(!mean_the_same(&given, &config(other, "")).unwrap(), "{other}");
         }
     }
 

@@ -83,7 +83,7 @@ fn settings(context: &Context, plan: &Plan) -> Result<Settings> {
     Ok(Settings {
         manifests,
         patches: Some(context.input.patches.clone()),
-        configuration: configuration_to_record(context)?,
+        configuration: configuration_to_record(context, plan)?,
     })
 }
 
@@ -162,10 +162,15 @@ pub async fn commit(context: &Context) -> Result<()> {
 }
 
 /// What commands fall back on while the API is down. Only a node that init set up has that.
-fn configuration_to_record(context: &Context) -> Result<Option<String>> {
+/// `None` leaves the record's as it is.
+fn configuration_to_record(context: &Context, plan: &Plan) -> Result<Option<String>> {
     let Some(text) = Record::load(&context.host)?.configuration else { return Ok(None) };
     let Ok(recorded) = Sources::new().stored("the node's record", &text).init() else {
         return Ok(None);
     };
-    Ok(Some(InitConfig { init: recorded.value.init, ..context.target().clone() }.to_yaml()?))
+    let (recorded, target) = (recorded.value, context.target());
+    if plan.addons.summary().is_empty() && rules::mean_the_same(&recorded, target)? {
+        return Ok(None);
+    }
+    Ok(Some(InitConfig { init: recorded.init, ..target.clone() }.to_yaml()?))
 }

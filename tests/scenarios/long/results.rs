@@ -46,6 +46,15 @@ fn results_keep_their_fields_and_say_what_changed() {
     let init = changes_once(&cp, "init", INIT);
     changes_once(&worker, "join", init["workerJoinCommand"].as_str().unwrap());
     cp.await_ready(&[&cp, &worker]);
+    for (host, command) in [
+        (&cp, "init phase mark-control-plane"),
+        (&cp, "reconfigure --yes"),
+        (&worker, "reconfigure --yes"),
+        (&worker, "upgrade node"),
+    ] {
+        let outcome = host.run(&format!("kubestrap {command} -o json -v 1")).succeeds();
+        assert!(outcome.stdout.contains(r#""changed": false"#), "{outcome}");
+    }
     cp.kubectl("-n kube-system delete daemonset kube-proxy");
     changes_nothing(&cp, "doctor", "kubestrap doctor");
     changes_once(&cp, "init-phase", "kubestrap init phase addon kube-proxy");
