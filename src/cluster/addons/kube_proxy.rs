@@ -1,17 +1,14 @@
 //! The `kube-proxy` addon.
 
 use anyhow::Result;
-use k8s_openapi::api::apps::v1::{DaemonSet, DaemonSetSpec, DaemonSetUpdateStrategy};
-use k8s_openapi::api::core::v1::{
-    ConfigMap, ConfigMapVolumeSource, Container, EnvVar, EnvVarSource, HostPathVolumeSource,
-    ObjectFieldSelector, PodSpec, SecurityContext, Toleration, Volume,
-};
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, Role, RoleBinding};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
-use serde_json::{Map, Value, json, to_value};
+use serde_json::{Map, Value, from_value, json, to_value};
 
-use super::workload::{self, mount, read_only, text_map};
+use super::workload::{self, text_map};
 use crate::cluster::{config_maps, rbac};
 use crate::components::component_config;
 use crate::components::patches::{Patches, Target};
@@ -142,65 +139,12 @@ pub(super) fn daemon_set(
     proxy_variables: Vec<(String, String)>,
     patches: &Patches,
 ) -> Result<DaemonSet> {
-    let volume = |name: &str| Volume { name: name.into(), ..Default::default() };
-    let host_path = |name, path: &str, type_: Option<&str>| Volume {
-        host_path: Some(HostPathVolumeSource { path: path.into(), type_: type_.map(String::from) }),
-        ..volume(name)
-    };
-    let settings = ConfigMapVolumeSource { name: NAME.into(), ..Default::default() };
-    let any_taint = Toleration { operator: Some("Exists".into()), ..Default::default() };
-    let pod = PodSpec {
-        containers: vec![container(config, proxy_variables)],
-        host_network: Some(true),
-        priority_class_name: Some("system-node-critical".into()),
-        service_account_name: Some(NAME.into()),
-        tolerations: Some(vec![any_taint]),
-        volumes: Some(vec![
-            Volume { config_map: Some(settings), ..volume(NAME) },
-            host_path("xtables-lock", "/run/xtables.lock", Some("FileOrCreate")),
-            host_path("lib-modules", "/lib/modules", None),
-        ]),
-        ..Default::default()
-    };
-    let spec = DaemonSetSpec {
-        selector: workload::selector(NAME),
-        template: workload::template(NAME, pod),
-        update_strategy: Some(DaemonSetUpdateStrategy {
-            type_: Some("RollingUpdate".into()),
-            rolling_update: None,
-        }),
-        ..Default::default()
-    };
-    let stock =
-        DaemonSet { metadata: workload::labelled(NAME, NAME), spec: Some(spec), status: None };
-    workload::patched(stock, Target::KubeProxyDaemonSet, patches)
-}
-
-fn container(config: &ClusterConfiguration, proxy_variables: Vec<(String, String)>) -> Container {
-    let field = ObjectFieldSelector { field_path: "spec.nodeName".into(), api_version: None };
-    let node_name = EnvVar {
-        name: "NODE_NAME".into(),
-        value: None,
-        value_from: Some(EnvVarSource { field_ref: Some(field), ..Default::default() }),
-    };
-    let variable = |(name, value)| EnvVar { name, value: Some(value), value_from: None };
-    let inherited = proxy_variables.into_iter().map(variable);
-    Container {
-        name: NAME.into(),
-        image: Some(config.kubernetes_image(NAME)),
-        image_pull_policy: Some("IfNotPresent".into()),
-        command: Some(vec![
-            "/usr/local/bin/kube-proxy".into(),
-            format!("--config={DIR}/{CONFIG_KEY}"),
-            "--hostname-override=$(NODE_NAME)".into(),
-        ]),
-        env: Some(std::iter::once(node_name).chain(inherited).collect()),
-        security_context: Some(SecurityContext { privileged: Some(true), ..Default::default() }),
-        volume_mounts: Some(vec![
-            mount(NAME, DIR),
-            mount("xtables-lock", "/run/xtables.lock"),
-            read_only(mount("lib-modules", "/lib/modules")),
-        ]),
-        ..Default::default()
+    let mut daemon_set = workload::parse(include_str!("kube-proxy-daemonset.yaml"))?;
+    let container = workload::container(&mut daemon_set);
+    container["image"] = config.kubernetes_image(NAME).into();
+    for (name, value) in proxy_variables {
+        workload::append(&mut container["env"], json!({"name": name, "value": value}));
     }
+    patches.apply(Target::KubeProxyDaemonSet, &mut daemon_set)?;
+    Ok(from_value(daemon_set)?)
 }
