@@ -6,8 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use super::Invocation;
-use super::flag::Binding;
-use super::flag::Flag;
+use super::flag::{Binding, Flag};
 use super::flags::{
     ADDONS, ALLOW_UNKNOWN_FIELDS, CERT_DIR, CONFIG, FEATURE_GATES, KUBECONFIG, NODE_IP,
 };

@@ -7,15 +7,14 @@ use clap::Command;
 use serde_json::json;
 
 use super::Invocation;
-use super::flag::Binding;
-use super::flag::bound_and;
-use super::flag::{Flag, operands};
+use super::flag::{Binding, Flag, bound_and, operands};
 use super::flags::*;
 use super::help::Examples;
 use super::phase_commands::{PhasedCommand, named_phase};
 use crate::config::{Kind, Sources};
 use crate::io::host::paths;
-use crate::phases::join::{self, prepare::JoinState};
+use crate::phases::join;
+use crate::phases::join::prepare::JoinState;
 use crate::report::error::{Code, Failure};
 use crate::workflow::{self, Context, Session};
 

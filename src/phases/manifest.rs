@@ -8,8 +8,7 @@ use crate::components::static_pods::{self, Component, NodeFacts};
 use crate::config::ClusterConfiguration;
 use crate::io::host::Host;
 use crate::node::record::Record;
-use crate::rollout::Backup;
-use crate::rollout::manifests;
+use crate::rollout::{Backup, manifests};
 
 pub struct Manifest {
     component: Component,

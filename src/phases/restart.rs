@@ -1,10 +1,10 @@
 //! `restart`: the smallest transaction. It changes no setting, so it has nothing to undo.
 
-use std::fmt;
 use std::rc::Rc;
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -21,8 +21,9 @@ use crate::workflow::{CommandInput, Phase, Workflow};
 const PHASE: &str = "restart";
 
 /// In the order in which they restart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Target {
+    #[display("{}", kubelet::UNIT)]
     Kubelet,
     Component(Component),
 }
@@ -125,15 +126,6 @@ fn names(targets: &[Target]) -> Vec<String> {
 impl Target {
     fn all() -> Vec<Self> {
         Component::ALL.map(Self::Component).into_iter().chain([Self::Kubelet]).collect()
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Kubelet => out.write_str(kubelet::UNIT),
-            Self::Component(component) => component.fmt(out),
-        }
     }
 }
 

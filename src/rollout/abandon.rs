@@ -5,8 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Backup, data};
-use crate::components::kubelet;
-use crate::components::static_pods;
+use crate::components::{kubelet, static_pods};
 use crate::etcd::{self, MEMBER_DIRECTORY};
 use crate::io::host::{Host, paths};
 use crate::node::record::{Action, Direction, Settings, Step, StepState, Transaction};

@@ -6,7 +6,6 @@ mod data;
 mod effects;
 pub mod etcd_guard;
 mod executor;
-mod inputs;
 mod lease;
 pub mod manifests;
 mod rollback;

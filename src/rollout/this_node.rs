@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
+use super::backup::replaced_files;
 use super::effects::Effects;
 use super::static_pod_replacer::{StaticPodReplacer, await_runtime};
 use super::{Backup, Executor, LeaseHolder, data};
@@ -22,6 +23,7 @@ use crate::node::health::{self, KubeletWatch};
 use crate::node::record::{
     Action, Direction, InProgress, Record, Settings, Step, StepState, Transaction,
 };
+use crate::report::error::{Code, Failure};
 use crate::report::events::Events;
 
 /// In timeouts of one step: there are four components.
@@ -218,7 +220,26 @@ impl Effects for ThisNode {
     }
 
     async fn require_usable_files(&self, plan: &Transaction) -> Result<()> {
-        super::inputs::require_usable(&self.host, plan).await
+        let host = &self.host;
+        let written: Vec<_> = plan.steps.iter().flat_map(replaced_files).collect();
+        for step in &plan.steps {
+            let Action::ReplaceComponent { component, manifest, .. } = &step.action else {
+                continue;
+            };
+            let live = static_pods::read(host, *component)?;
+            // A file that only the new manifest names may be made by its own Pod.
+            let in_use = live.as_ref().map(health::inputs_of).unwrap_or_default();
+            let mut files = health::inputs_of(manifest);
+            files.retain(|file| in_use.contains(file) && !written.contains(file));
+            if let Some(fault) = health::unusable_input(host, &files) {
+                let message = format!("{component} would not start again: {fault}");
+                bail!(Failure::new(Code::Preflight, message).next_step(health::PUT_BACK));
+            }
+            if *component == Component::ApiServer {
+                encryption::require_readable_data(host, live.as_ref(), manifest).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn observe_etcd(&self) -> Result<Membership> {

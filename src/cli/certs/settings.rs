@@ -5,8 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::cli::Invocation;
-use crate::cli::flags::CONFIG;
-use crate::cli::flags::{CERT_DIR, KUBECONFIG};
+use crate::cli::flags::{CERT_DIR, CONFIG, KUBECONFIG};
 use crate::cluster::access;
 use crate::config::{InitConfig, Kind, Sources};
 use crate::node::record::Record;

@@ -3,8 +3,7 @@
 use anyhow::Result;
 use clap::Command;
 
-use crate::cli::flag::Binding;
-use crate::cli::flag::{self, group};
+use crate::cli::flag::{self, Binding, group};
 use crate::cli::flags::{
     ADDONS, ALLOW_UNKNOWN_FIELDS, CONFIG, CRI_SOCKET, FEATURE_GATES, IMAGE_REPOSITORY,
     KUBERNETES_VERSION,

@@ -6,8 +6,7 @@ use anyhow::Result;
 use clap::Command;
 
 use super::Invocation;
-use super::flag::Binding;
-use super::flag::Flag;
+use super::flag::{Binding, Flag};
 use super::flags::*;
 use super::help::Examples;
 use super::phase_commands::{PhasedCommand, named_phase};

@@ -1,9 +1,11 @@
 //! `-o`: printing kubeadm's output documents as text, JSON or YAML, or through a template.
 
-mod go_template;
 mod json_path;
 
-use anyhow::Result;
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use gotmpl::{MissingKey, Template, ToValue};
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::ser::{PrettyFormatter, Serializer};
@@ -14,7 +16,6 @@ use crate::config::yaml;
 use crate::io::input;
 use crate::report::error::{Code, Failure};
 use crate::report::result::CommandResult;
-use go_template::GoTemplate;
 use json_path::JsonPathTemplate;
 
 const OUTPUT: Flag = Flag::one(
@@ -38,7 +39,7 @@ pub enum Format {
     Yaml,
     JsonPath(JsonPathTemplate),
     JsonPathAsJson(JsonPathTemplate),
-    Go(Box<GoTemplate>),
+    Go(Box<Template>),
 }
 
 impl Invocation {
@@ -63,7 +64,9 @@ impl Invocation {
             ("jsonpath" | "jsonpath-file", _) => Format::JsonPath(json_path()?),
             ("jsonpath-as-json", _) => Format::JsonPathAsJson(json_path()?),
             ("go-template" | "template" | "go-template-file" | "templatefile", _) => {
-                Format::Go(GoTemplate::parse(&template()?, strict).map_err(malformed)?.into())
+                let missing = if strict { MissingKey::Error } else { MissingKey::Invalid };
+                let parsed = Template::new("output").missing_key(missing).parse(&template()?);
+                Format::Go(parsed.map_err(|error| malformed(error.into()))?.into())
             }
             _ => {
                 let failure = refuse("there is no such format".to_owned());
@@ -87,7 +90,11 @@ impl Invocation {
             Format::Yaml => each("---\n", &|value| Ok(yaml::to_string(value)?))?,
             Format::JsonPath(template) => each("", &|value| template.to_text(value))?,
             Format::JsonPathAsJson(template) => each("", &|value| template.to_json(value))?,
-            Format::Go(template) => each("", &|value| template.render(value))?,
+            Format::Go(template) => each("", &|value| {
+                template
+                    .execute_to_string(&to_go_value(value))
+                    .context("cannot fill in the template")
+            })?,
         };
         if !printed.is_empty() {
             self.events.output(printed);
@@ -101,4 +108,20 @@ fn indented_json(value: &Value) -> Result<String> {
     let formatter = PrettyFormatter::with_indent(b"    ");
     value.serialize(&mut Serializer::with_formatter(&mut bytes, formatter))?;
     Ok(String::from_utf8(bytes)? + "\n")
+}
+
+fn to_go_value(value: &Value) -> gotmpl::Value {
+    match value {
+        Value::Null => gotmpl::Value::Nil,
+        Value::Bool(state) => state.to_value(),
+        Value::Number(number) => {
+            number.as_i64().map_or_else(|| number.as_f64().to_value(), gotmpl::Value::Int)
+        }
+        Value::String(text) => text.to_value(),
+        Value::Array(items) => items.iter().map(to_go_value).collect::<Vec<_>>().to_value(),
+        Value::Object(fields) => {
+            let fields = fields.iter().map(|(name, value)| (name.clone(), to_go_value(value)));
+            fields.collect::<BTreeMap<_, _>>().to_value()
+        }
+    }
 }

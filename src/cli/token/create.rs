@@ -5,8 +5,7 @@ use clap::Command;
 
 use super::{DRY_RUN, KUBECONFIG, connect};
 use crate::cli::Invocation;
-use crate::cli::flag::Binding;
-use crate::cli::flag::{self, Flag, operands};
+use crate::cli::flag::{self, Binding, Flag, operands};
 use crate::cli::flags::{ALLOW_UNKNOWN_FIELDS, CERTIFICATE_KEY, CONFIG, IGNORE_PREFLIGHT_ERRORS};
 use crate::cli::help::Examples;
 use crate::config::{CertificateKey, Kind};

@@ -3,15 +3,12 @@
 use anyhow::{Result, bail};
 use clap::Command;
 
-use super::run::{self, RENEWAL, flags_of_phase};
 use super::{
-    ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, configuration,
-    version_operand,
+    ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, RENEWAL, configuration,
+    flags_of_phase, run_phases, version_operand,
 };
 use crate::cli::Invocation;
-use crate::cli::flag::Binding;
-use crate::cli::flag::Flag;
-use crate::cli::flag::bound_and;
+use crate::cli::flag::{Binding, Flag, bound_and};
 use crate::cli::flags::{DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, SKIP_PHASES, YES};
 use crate::cli::help::Examples;
 use crate::cli::phase_commands::{PhasedCommand, named_phase};
@@ -96,6 +93,6 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         patches_directory: apply.patches.directory,
         timeouts: settings.timeouts,
     };
-    run::phases(invocation, upgrade::apply_workflow(), &apply.skip_phases, apply.dry_run, options)
+    run_phases(invocation, upgrade::apply_workflow(), &apply.skip_phases, apply.dry_run, options)
         .await
 }

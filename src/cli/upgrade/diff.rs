@@ -3,16 +3,14 @@
 use anyhow::Result;
 use clap::Command;
 
-use super::configuration;
-use super::version_operand;
+use super::{configuration, version_operand};
 use crate::cli::Invocation;
 use crate::cli::flag::{self, Flag};
 use crate::cli::flags::{ALLOW_UNKNOWN_FIELDS, CONFIG, KUBECONFIG, PATCHES};
 use crate::cli::help::Examples;
 use crate::cluster::live_config::LiveConfig;
 use crate::config::Kind;
-use crate::node::requested_version;
-use crate::node::settings;
+use crate::node::{requested_version, settings};
 use crate::phases::upgrade::diff;
 
 const CONTEXT_LINES: Flag =

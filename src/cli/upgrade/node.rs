@@ -3,11 +3,9 @@
 use anyhow::Result;
 use clap::Command;
 
-use super::run::{self, RENEWAL, flags_of_phase};
-use super::{ETCD_UPGRADE, configuration};
+use super::{ETCD_UPGRADE, RENEWAL, configuration, flags_of_phase, run_phases};
 use crate::cli::Invocation;
-use crate::cli::flag::Binding;
-use crate::cli::flag::bound_and;
+use crate::cli::flag::{Binding, bound_and};
 use crate::cli::flags::{DRY_RUN, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, SKIP_PHASES};
 use crate::cli::help::Examples;
 use crate::cli::phase_commands::PhasedCommand;
@@ -58,6 +56,5 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         patches_directory: node.patches.directory,
         timeouts: settings.timeouts,
     };
-    run::phases(invocation, upgrade::node_workflow(), &node.skip_phases, node.dry_run, options)
-        .await
+    run_phases(invocation, upgrade::node_workflow(), &node.skip_phases, node.dry_run, options).await
 }

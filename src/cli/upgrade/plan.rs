@@ -3,15 +3,17 @@
 use anyhow::Result;
 use clap::Command;
 
-use super::configuration;
-use super::{ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, version_operand};
-use crate::cli::flag::Binding;
+use super::{
+    ALLOW_CANDIDATES, ALLOW_EXPERIMENTAL, ETCD_UPGRADE, PRINT_CONFIG, configuration,
+    version_operand,
+};
+use crate::cli::Invocation;
+use crate::cli::flag::{self, Binding};
 use crate::cli::flags::{
     ALLOW_UNKNOWN_FIELDS, CONFIG, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES,
 };
 use crate::cli::help::Examples;
 use crate::cli::output::{self, Format};
-use crate::cli::{Invocation, flag};
 use crate::cluster::live_config::LiveConfig;
 use crate::config::Kind;
 use crate::node::{requested_version, settings};

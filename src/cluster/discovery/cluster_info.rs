@@ -49,9 +49,7 @@ pub async fn publish(cluster: &Cluster, server: &str, ca_pem: &[u8]) -> Result<(
 }
 
 pub async fn allow_reading(cluster: &Cluster) -> Result<()> {
-    let (role, binding) = permissions();
-    futures::try_join!(cluster.ensure(&role), cluster.ensure(&binding))?;
-    Ok(())
+    rbac::grant(cluster, permissions()).await
 }
 
 pub fn permissions() -> (Role, RoleBinding) {

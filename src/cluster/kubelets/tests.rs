@@ -31,7 +31,7 @@ async fn an_upgrade_moves_the_socket_and_keeps_the_operators_flags() {
     let (scratch, (events, said)) = (tempfile::tempdir().unwrap(), Recorder::start());
     let overlay = Overlay::new(Some(scratch.path().to_owned()), Path::new(paths::PKI)).unwrap();
     let (host, cluster) = (Host::dry_run(&events, overlay), Cluster::in_memory(&events));
-    let annotations = json!({config_map::CRI_SOCKET_ANNOTATION: "unix:///stale"});
+    let annotations = json!({CRI_SOCKET_ANNOTATION: "unix:///stale"});
     let node = json!({"metadata": {"name": "n", "annotations": annotations}});
     cluster.create(&serde_json::from_value::<Node>(node).unwrap()).await.unwrap();
     upload(&cluster, &serde_json::from_value(json!({"maxPods": 5})).unwrap()).await.unwrap();

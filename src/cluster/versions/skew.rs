@@ -1,7 +1,6 @@
 //! Which versions a cluster may move to.
 
 use anyhow::{Result, bail};
-use serde::Serialize;
 
 use super::Survey;
 use crate::components::static_pods::Component;
@@ -20,8 +19,7 @@ pub struct Allowed {
     pub skew: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub message: String,
     pub next_step: String,

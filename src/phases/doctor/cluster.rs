@@ -6,10 +6,8 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 
 use super::Context;
-use crate::cluster::kubelets;
-use crate::cluster::nodes;
-use crate::cluster::stored_config;
 use crate::cluster::versions::{Survey, skew};
+use crate::cluster::{kubelets, nodes, stored_config};
 use crate::components::static_pods::Component;
 use crate::config::release::Release;
 use crate::etcd::Etcd;

@@ -5,7 +5,6 @@ mod cluster;
 mod etcd;
 mod next_start;
 mod objects;
-mod prepare;
 mod this_node;
 
 use std::fmt::Display;
@@ -14,12 +13,14 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use prepare::prepare;
-
-use crate::config::InitConfig;
+use crate::cluster::live_config::LiveConfig;
+use crate::components::static_pods;
+use crate::config::{InitConfig, Kind, Sources};
+use crate::io::host::{Host, paths};
 use crate::io::kube::Cluster;
-use crate::node::preflight::{Finding, Severity};
+use crate::node::preflight::{Checks, Finding, Severity};
 use crate::node::record::Record;
+use crate::node::settings;
 use crate::report::error::{Code, Failure, Report};
 use crate::report::result::CommandResult;
 use crate::workflow::{CommandInput, Phase, Workflow};
@@ -195,4 +196,33 @@ impl CommandInput for Doctor {
         };
         bail!(Failure::new(Code::Unhealthy, message))
     }
+}
+
+/// The configuration to check against is the cluster's, or else what the node's files tell.
+pub async fn prepare(host: &Host, fails_on_drift: bool) -> Result<Doctor> {
+    Checks::require_root(host)?;
+    let is_control_plane = static_pods::has_any_kubernetes_manifest(host);
+    let is_begun = Record::load(host).map_or(true, |it| it.in_progress.is_some());
+    if !(is_control_plane || is_begun || host.exists(paths::KUBELET_KUBECONFIG)) {
+        let step =
+            "run `kubestrap init phase preflight` to check whether this host can become a node";
+        bail!(Failure::new(Code::Unhealthy, "this host is not part of a cluster").next_step(step));
+    }
+    let (config, cluster) = match LiveConfig::ask_briefly(host).await {
+        Ok(current) => (current.config, Ok(current.cluster)),
+        Err(error) => (from_files(host).await.unwrap_or_default(), Err(format!("{error:#}"))),
+    };
+    Ok(Doctor { config, cluster, is_control_plane, fails_on_drift })
+}
+
+async fn from_files(host: &Host) -> Result<InitConfig> {
+    // An unusable record is a finding, not a reason to stop.
+    let record = settings::current(host, Record::load(host).unwrap_or_default())?;
+    let mut sources = Sources::new();
+    sources.accept_any_release();
+    settings::add_documents(&mut sources, &Vec::new(), &record);
+    settings::add_from_manifest(&mut sources, host, false).await?;
+    settings::add_registration(&mut sources, host, Kind::Init)?;
+    settings::detect_registration(&mut sources, host, Kind::Init)?;
+    Ok(sources.init()?.value)
 }

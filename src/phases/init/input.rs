@@ -9,9 +9,8 @@ use tokio::sync::OnceCell;
 
 use crate::cluster::addons::manifests::Manifests;
 use crate::cluster::addons::{coredns, kube_proxy};
-use crate::cluster::nodes;
 use crate::cluster::stored_config::ListSource;
-use crate::cluster::tokens;
+use crate::cluster::{nodes, tokens};
 use crate::components::kubelet;
 use crate::components::patches::Patches;
 use crate::components::static_pods::{self, NodeFacts};

@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use crate::cluster::addons::{self, coredns, kube_proxy};
 use crate::cluster::discovery::cluster_info;
-use crate::cluster::kubelets;
-use crate::cluster::{stored_config, tokens};
+use crate::cluster::{kubelets, stored_config, tokens};
 use crate::components::patches::Patches;
 use crate::config::{Addon, InitConfig};
 use crate::io::kube::{Cluster, ObjectId, PUBLIC, SYSTEM, meta};

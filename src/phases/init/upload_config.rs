@@ -4,10 +4,8 @@ use anyhow::{Result, bail};
 
 use super::Init;
 use super::objects::ObjectGroup;
-use crate::cluster::kubelets;
-use crate::cluster::stored_config;
-use crate::components::kubelet;
-use crate::components::kubelet::SettingsChange;
+use crate::cluster::{kubelets, stored_config};
+use crate::components::kubelet::{self, SettingsChange};
 use crate::io::host::paths;
 use crate::node::record::Record;
 use crate::phases::Stage;

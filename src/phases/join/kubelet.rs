@@ -7,8 +7,7 @@ use k8s_openapi::api::core::v1::Node;
 
 use super::input::Settings;
 use super::{Join, control_plane, name, preflight};
-use crate::cluster::kubelets;
-use crate::cluster::nodes;
+use crate::cluster::{kubelets, nodes};
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
 use crate::io::host::{FileMode, paths};

@@ -4,10 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::cluster::kubelets;
-use crate::cluster::stored_config;
-use crate::components::kubelet;
-use crate::components::kubelet::SettingsChange;
+use crate::cluster::{kubelets, stored_config};
+use crate::components::kubelet::{self, SettingsChange};
 use crate::components::patches::Patches;
 use crate::components::static_pods::Component;
 use crate::config::InitConfig;

@@ -11,8 +11,7 @@ use crate::node::health;
 use crate::node::record::{Action, ChangeKind, Record, Settings, Step, Transaction};
 use crate::pki::{KeyPool, Pki};
 use crate::report::error::{Code, Failure};
-use crate::rollout::Backup;
-use crate::rollout::manifests;
+use crate::rollout::{Backup, manifests};
 
 const KUBELET: &str = "kubelet";
 const CERTIFICATES: &str = "certificates";

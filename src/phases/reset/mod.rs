@@ -7,7 +7,6 @@ mod disposable;
 mod leftovers;
 mod membership;
 mod pods;
-mod preflight;
 mod remove_etcd_member;
 pub mod stored_settings;
 
@@ -21,7 +20,9 @@ use serde::Serialize;
 use tokio::sync::OnceCell;
 
 use crate::config::ResetConfiguration;
+use crate::etcd::Leaving;
 use crate::io::kube::Cluster;
+use crate::node::preflight::Checks;
 use crate::node::record::{InProgress, Record, ResetProgress, Transaction};
 use crate::report::error::{Code, Failure, Report};
 use crate::report::result::CommandResult;
@@ -111,27 +112,24 @@ impl CommandResult for ResetResult {}
 impl CommandInput for Reset {
     type Result = ResetResult;
 
+    /// Adds the failures that were postponed.
     async fn end(context: &Context, outcome: Result<()>) -> Result<()> {
-        add_postponed_failures(context, outcome)
+        let (mut left, mut steps): (Vec<_>, Vec<_>) = context.input.left.take().into_iter().unzip();
+        if left.is_empty() {
+            return outcome;
+        }
+        if let Err(error) = outcome {
+            let Report { message, next_step, .. } = Report::from(&error);
+            left.push(message);
+            steps.extend(next_step);
+        }
+        bail!(Failure::new(Code::Failed, left.join("\n")).next_step(steps.join("\n")))
     }
-}
-
-fn add_postponed_failures(context: &Context, result: Result<()>) -> Result<()> {
-    let (mut left, mut steps): (Vec<_>, Vec<_>) = context.input.left.take().into_iter().unzip();
-    if left.is_empty() {
-        return result;
-    }
-    if let Err(error) = result {
-        let Report { message, next_step, .. } = Report::from(&error);
-        left.push(message);
-        steps.extend(next_step);
-    }
-    bail!(Failure::new(Code::Failed, left.join("\n")).next_step(steps.join("\n")))
 }
 
 pub fn workflow() -> Workflow<Reset> {
     Workflow::new(vec![
-        Phase::new("preflight", "Check for root, and ask for confirmation", preflight::run),
+        Phase::new("preflight", "Check for root, and ask for confirmation", preflight),
         Phase::new(
             REMOVE_ETCD_MEMBER,
             "Take this node's member out of etcd, and delete its data",
@@ -143,4 +141,31 @@ pub fn workflow() -> Workflow<Reset> {
             cleanup_node::run,
         ),
     ])
+}
+
+/// The last moment at which nothing has been touched.
+async fn preflight(context: &Context) -> Result<()> {
+    let (host, config) = (&context.host, &context.input.config);
+    let mut checks = Checks::new(host, &config.ignore_preflight_errors);
+    checks.root();
+    checks.finish()?;
+
+    // Whatever a later phase would refuse is refused now, before the first one deletes anything.
+    if context.selection.runs(CLEANUP_NODE) {
+        cleanup_node::directories_to_empty(context)?;
+    }
+    let mut question = format!("Take Kubernetes off {}", host.hostname());
+    if context.selection.runs(REMOVE_ETCD_MEMBER)
+        && let Some(directory) = remove_etcd_member::data_directory(context).await?
+        && remove_etcd_member::is_in_use(host, &directory)
+    {
+        question += &match membership::decide(context, &directory).await?.leaving {
+            Leaving::RemoveMember(_) | Leaving::DeleteData => {
+                format!(" and delete its etcd data in {}", directory.display())
+            }
+            Leaving::KeepData(_) | Leaving::StaysListed(_) => ", keeping any etcd data".to_owned(),
+            Leaving::Refused(_) => ", although etcd may lose its quorum for good".to_owned(),
+        };
+    }
+    context.confirm_unless_forced(&question)
 }

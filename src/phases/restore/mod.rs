@@ -3,32 +3,32 @@
 mod from_directory;
 mod plan;
 mod preflight;
-mod prepare;
 mod result;
 
 use std::os::unix::fs::MetadataExt;
-
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
-
-pub use plan::RestorePlan;
-pub use prepare::{open, prepare};
-pub use result::RestoreResult;
 
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
 use crate::config::{CriSocket, Timeouts};
 use crate::etcd::{self, Rebuild, STAGING_DIRECTORY};
 use crate::io::host::cri::CgroupDriver;
-use crate::io::host::{FileMode, PlannedFile, paths};
+use crate::io::host::{FileMode, Host, PlannedFile, paths};
 use crate::node;
 use crate::node::archive::Archive;
 use crate::node::health::{ComponentWatch, KubeletWatch};
 use crate::node::record::{Action, ChangeKind, Direction, Record, Step, Transaction};
 use crate::pki::{KeyPool, Pki, Renewable};
+use crate::report::error::{Code, Failure};
 use crate::rollout::{Backup, RAISE_QUOTA, Rollout};
-use crate::workflow::{CommandInput, Phase, Workflow};
+use crate::workflow::{CommandInput, Phase, Session, Workflow};
+use from_directory::archive_from_directory;
+
+pub use plan::RestorePlan;
+pub use result::RestoreResult;
 
 pub struct Options {
     pub socket: Option<CriSocket>,
@@ -237,4 +237,32 @@ async fn start(context: &Context) -> Result<()> {
         others_in_archive: others.map(|it| it.name.clone()).collect(),
     });
     Ok(())
+}
+
+/// `path` is an archive, an upgrade's backup or etcd's data directory.
+pub fn open(host: &Host, path: &Path) -> Result<Archive> {
+    if host.is_directory(path) {
+        return archive_from_directory(host, path);
+    }
+    let file = host.open(path).map_err(|error| Failure::new(Code::Usage, format!("{error:#}")))?;
+    Archive::verify(file, path)
+}
+
+pub fn prepare(
+    host: &Host,
+    session: &Session,
+    archive: Archive,
+    options: Options,
+) -> Result<Restore> {
+    let attempt = session.found_transaction().filter(|it| it.data_swap().is_some());
+    let backup = attempt.map_or_else(|| Backup::new(ChangeKind::Restore), Backup::of);
+    Ok(Restore {
+        plan: RestorePlan::survey(host, &archive, &backup)?,
+        archive,
+        socket: options.socket.clone().map_or_else(|| node::cri_socket(host), Ok)?,
+        options,
+        backup,
+        interrupted_attempt: attempt.cloned(),
+        rollout: session.rollout.clone(),
+    })
 }

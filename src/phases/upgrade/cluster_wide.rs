@@ -4,9 +4,8 @@ use anyhow::Result;
 
 use super::{Context, Upgrade};
 use crate::cluster::discovery::cluster_info;
-use crate::cluster::kubelets;
 use crate::cluster::versions::Survey;
-use crate::cluster::{addons, stored_config, tokens};
+use crate::cluster::{addons, kubelets, stored_config, tokens};
 use crate::config::Addon;
 use crate::node;
 use crate::workflow::Phase;

@@ -7,14 +7,12 @@ mod input;
 mod node;
 pub mod plan;
 mod preflight;
-mod prepare;
 
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use input::{Options, Upgrade};
-pub use prepare::prepare;
+pub use input::{Options, Upgrade, prepare};
 
 use crate::config::release::Version;
 use crate::node::Role;

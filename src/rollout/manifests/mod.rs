@@ -1,6 +1,5 @@
 //! What each static Pod manifest becomes in an upgrade, with the operator's edits carried along.
 
-mod diff;
 mod extras;
 mod flags;
 mod image;
@@ -16,17 +15,18 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde_json::Value;
-
-pub use diff::unified_diff;
+use similar::TextDiff;
 
 use self::meaning::Meaning;
 use self::node::LiveNode;
 use crate::components::patches::Patches;
 use crate::components::static_pods::{self, Component, NodeFacts};
-use crate::config::ClusterConfiguration;
+use crate::config::{ClusterConfiguration, yaml};
 use crate::io::host::Host;
 use crate::report::error::{Code, Failure};
 use crate::report::events::Events;
+use crate::report::redaction::Redaction;
+use meaning::without_bookkeeping;
 
 #[derive(Clone, Debug)]
 pub struct Change {
@@ -204,4 +204,22 @@ fn base_of(
             static_pods::render(component, &running, &facts, &Patches::default())?
         }
     })
+}
+
+/// The live manifest against the next, credentials hidden. Empty if the manifest is to stay.
+pub fn unified_diff(change: &Change, context_lines: usize) -> Result<String> {
+    if !change.is_needed() {
+        return Ok(String::new());
+    }
+    let mut redaction = Redaction::default();
+    let [live, next] = [&change.live, &change.next].map(|manifest| {
+        let mut manifest = without_bookkeeping(manifest);
+        redaction.apply(&mut manifest);
+        yaml::to_string(&manifest)
+    });
+    let (live, next) = (live?, next?);
+    let file = change.component.manifest_path().display().to_string();
+    let diff = TextDiff::from_lines(&live, &next);
+    let mut diff = diff.unified_diff();
+    Ok(diff.context_radius(context_lines).header(&file, &format!("{file} (new)")).to_string())
 }

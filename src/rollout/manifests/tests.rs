@@ -5,9 +5,8 @@ use serde_json::json;
 
 use super::*;
 use crate::components::static_pods::NodeFacts;
-use crate::config::ApiEndpoint;
 use crate::config::kubeadm_fixtures::{self as fixtures, assert_same};
-use crate::config::{Arg, Etcd};
+use crate::config::{ApiEndpoint, Arg, Etcd};
 use crate::io::host::{Overlay, paths};
 use crate::report::events::Recorder;
 

@@ -46,7 +46,7 @@ pub struct UpgradeTarget {
     pub version: Version,
     pub reason: &'static str,
     pub components: Vec<Move>,
-    pub addons: Vec<AddonPlan>,
+    pub addons: Vec<(String, AddonUpgradeStatus)>,
     /// Of this node's manifests.
     pub hand_edits: Vec<String>,
     pub warnings: Vec<String>,
@@ -67,12 +67,6 @@ pub struct Move {
     pub component: &'static str,
     pub current: String,
     pub target: String,
-}
-
-#[derive(Debug)]
-pub struct AddonPlan {
-    pub name: String,
-    pub status: AddonUpgradeStatus,
 }
 
 /// The cluster as it is, and what the operator asked for.
@@ -202,7 +196,7 @@ impl Planner<'_> {
             .map(|it| Addon::Manifests { name: it.name.clone(), paths: Vec::new() });
         for addon in [Addon::CoreDns, Addon::KubeProxy].into_iter().chain(own_manifests) {
             let status = addon_upgrade::status(cluster, &addon, addons, &target, patches).await?;
-            offer.addons.push(AddonPlan { name: addon.name().to_owned(), status });
+            offer.addons.push((addon.name().to_owned(), status));
         }
         if host.exists(Component::ApiServer.manifest_path()) {
             for change in manifests::plan(host, &target, &input.own_node, recorded, patches)? {

@@ -116,10 +116,10 @@ fn available(offer: &UpgradeTarget) -> AvailableUpgrade {
         new_version: it.target.clone(),
         node_name: Some(it.node.clone()),
     });
-    let addons = offer.addons.iter().filter_map(|addon| {
-        let AddonUpgradeStatus::Upgrade { from, to, .. } = &addon.status else { return None };
+    let addons = offer.addons.iter().filter_map(|(name, status)| {
+        let AddonUpgradeStatus::Upgrade { from, to, .. } = status else { return None };
         Some(ComponentUpgrade {
-            name: if addon.name == "coredns" { "CoreDNS" } else { &addon.name }.to_owned(),
+            name: if name == "coredns" { "CoreDNS" } else { name }.to_owned(),
             current_version: tag(from).to_owned(),
             new_version: tag(to).to_owned(),
             node_name: None,

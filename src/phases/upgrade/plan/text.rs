@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::commands::{Group, SMALLEST_GROUP, Step};
-use super::{AddonPlan, Move, Plan, UpgradeTarget, tag};
+use super::{Move, Plan, UpgradeTarget, tag};
 use crate::cluster::addons::upgrade::AddonUpgradeStatus;
 use crate::cluster::versions::SurveyedNode;
 
@@ -54,7 +54,7 @@ fn section(title: &str, lines: impl Iterator<Item = String>) -> String {
     if body.is_empty() { body } else { format!("{title}\n{body}") }
 }
 
-fn addon(AddonPlan { name, status }: &AddonPlan) -> String {
+fn addon((name, status): &(String, AddonUpgradeStatus)) -> String {
     match status {
         AddonUpgradeStatus::Leave { reason } => format!("{name}: left alone, since {reason}"),
         AddonUpgradeStatus::Missing { warning } => format!("{name}: {warning}"),
