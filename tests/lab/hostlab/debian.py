@@ -1,5 +1,6 @@
 """The Debian system that every host starts from, and the tools this machine needs to make it."""
 
+import hashlib
 import inspect
 import os
 import shutil
@@ -12,7 +13,10 @@ MIRROR = os.environ.get("LAB_DEBIAN_MIRROR", "http://deb.debian.org/debian")
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 HOST_PACKAGES = """systemd systemd-sysv dbus containerd runc containernetworking-plugins iptables nftables
 conntrack iproute2 procps kmod mount util-linux ethtool socat curl openssl ca-certificates etcd-server
-etcd-client busybox-static haproxy jq strace time docker-registry"""
+etcd-client busybox-static haproxy jq strace time docker-registry openssh-server openssh-client sudo"""
+# Not installed, but in the hosts' own apt repository, with what they depend on.
+REPOSITORY_PACKAGES = "keepalived"
+REPOSITORY = "srv/packages"
 # Newer releases than the suite's, whose programs run on it all the same.
 TESTING_SUITE = "forky"
 TESTING_PACKAGES = "containerd etcd-server etcd-client"
@@ -44,15 +48,36 @@ def install_tools():
 def bootstrap(directory):
     packages = ",".join(HOST_PACKAGES.split())
     options = ["--variant=minbase", f"--keyring={KEYRING}", f"--include={packages}"]
+    (directory / REPOSITORY).mkdir(parents=True)
+    download = f'--download-only -o Dir::Cache::archives="$1/{REPOSITORY}" {REPOSITORY_PACKAGES}'
+    options.append(f'--customize-hook=APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" apt-get install --yes {download}')
+    options.append("--skip=check/empty")
     # In a mount namespace of its own, an interrupted run leaves no /dev or /proc mounted in the cache.
     run("unshare", "--mount", "mmdebstrap", *options, SUITE, directory, MIRROR)
     remove(directory / "var/lib/etcd")
-    for service in ("etcd", "haproxy", "docker-registry"):
+    for service in ("etcd", "haproxy", "docker-registry", "ssh"):
         (directory / f"etc/systemd/system/multi-user.target.wants/{service}.service").unlink()
+    # Each host makes its own when its sshd is started.
+    for key in directory.glob("etc/ssh/ssh_host_*"):
+        key.unlink()
+    index_repository(directory)
+
+
+def index_repository(root):
+    entries = []
+    for package in sorted((root / REPOSITORY).glob("*.deb")):
+        # apt writes a version's colon as %3a, and would read that back as a colon.
+        package = package.rename(package.with_name(package.name.replace("%", "")))
+        fields = attempt("dpkg-deb", "--field", package).stdout.strip()
+        size, digest = package.stat().st_size, hashlib.sha256(package.read_bytes()).hexdigest()
+        entries.append(f"{fields}\nFilename: ./{package.name}\nSize: {size}\nSHA256: {digest}\n")
+    (root / REPOSITORY / "Packages").write_text("\n".join(entries))
+    (root / "etc/apt/sources.list").write_text(f"deb [trusted=yes] file:/{REPOSITORY} ./\n")
 
 
 def root_filesystem():
-    return cached("debian", (SUITE, HOST_PACKAGES, inspect.getsource(bootstrap)), bootstrap)
+    code = [inspect.getsource(function) for function in (bootstrap, index_repository)]
+    return cached("debian", (SUITE, HOST_PACKAGES, REPOSITORY_PACKAGES, code), bootstrap)
 
 
 def extract_testing(directory):
