@@ -5,6 +5,7 @@ mod cluster;
 mod components;
 mod config;
 mod etcd;
+mod fleet;
 mod io;
 mod node;
 mod phases;

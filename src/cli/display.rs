@@ -56,7 +56,7 @@ fn is_workflow(words: &[&str]) -> bool {
     matches!(
         words,
         ["init" | "join" | "reset" | "reconfigure" | "doctor" | "etcd" | "node", ..]
-            | ["restart" | "abandon", ..]
+            | ["restart" | "abandon" | "apply" | "status" | "lease" | "virtual-ip", ..]
             | ["config", "validate", ..]
             | ["upgrade", "apply" | "node", ..]
             | ["certs" | "certificates", "renew", ..]

@@ -100,3 +100,5 @@ pub const FAIL_ON_DRIFT: Flag = Flag::switch(
     "fail-on-drift",
     "Exit with status 1 if anything differs from the cluster's stored configuration",
 );
+pub const CLUSTER_FILE: Flag =
+    Flag::one("config", "FILE", "The cluster's file, with an Inventory and a ClusterConfiguration");

@@ -2,6 +2,7 @@
 //! hands it to a workflow or a lower layer.
 
 mod abandon;
+mod apply;
 mod certs;
 mod command_line;
 mod config;
@@ -17,6 +18,7 @@ mod hosts;
 mod init;
 mod join;
 mod kubeconfig;
+mod lease;
 mod manuals;
 mod node;
 mod output;
@@ -27,15 +29,18 @@ mod reset;
 mod restart;
 #[cfg(test)]
 mod schemas;
+mod status;
 mod token;
 mod upgrade;
 mod version;
+mod virtual_ip;
 
 use std::ffi::OsString;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use clap::Command;
+use futures::future::{FutureExt, LocalBoxFuture, ready};
 
 use crate::config::Problems;
 use crate::io::host::Host;
@@ -61,6 +66,8 @@ fn root(program: &'static str) -> Command {
         init::command(),
         join::command(),
         upgrade::command(),
+        apply::command(),
+        status::command(),
         reconfigure::command(),
         restart::command(),
         reset::command(),
@@ -72,6 +79,8 @@ fn root(program: &'static str) -> Command {
         kubeconfig::command(),
         certs::command().alias("certificates"),
         config::command(),
+        lease::command(),
+        virtual_ip::command(),
         version::command(),
     ];
     flag::group(program, about, commands)
@@ -124,46 +133,60 @@ async fn dispatch(invocation: &Invocation) -> Result<()> {
         let command = invocation.arguments.words.join(" ");
         invocation.events.warn("flag-not-used", format!("--{name} has no effect on `{command}`"));
     }
+    start(invocation).await
+}
+
+/// Boxed, so that the stack never holds room for every command's future at once.
+fn start(invocation: &Invocation) -> LocalBoxFuture<'_, Result<()>> {
     match invocation.arguments.words()[..] {
-        ["init", ..] => init::run(invocation).await,
-        ["join", ..] => join::run(invocation).await,
-        ["upgrade", "plan"] => upgrade::plan::run(invocation).await,
-        ["upgrade", "diff"] => upgrade::diff::run(invocation).await,
-        ["upgrade", "apply", ..] => upgrade::apply::run(invocation).await,
-        ["upgrade", "node", ..] => upgrade::node::run(invocation).await,
-        ["reset", ..] => reset::run(invocation).await,
-        ["reconfigure"] => reconfigure::run(invocation).await,
-        ["restart"] => restart::run(invocation).await,
-        ["abandon"] => abandon::run(invocation).await,
-        ["node", "status"] => node::status::run(invocation).await,
-        ["node", "drain"] => node::drain::run(invocation).await,
-        ["node", "uncordon"] => node::uncordon::run(invocation).await,
-        ["node", "remove"] => node::remove::run(invocation).await,
-        ["etcd", "members"] => etcd::members::run(invocation).await,
-        ["etcd", "snapshot"] => etcd::snapshot::run(invocation).await,
-        ["etcd", "restore"] => etcd::restore::run(invocation).await,
-        ["doctor"] => doctor::run(invocation).await,
-        ["token", "create"] => token::create::run(invocation).await,
-        ["token", "list"] => token::list::run(invocation).await,
-        ["token", "delete"] => token::delete::run(invocation).await,
-        ["token", "generate"] => token::generate::run(invocation),
-        ["kubeconfig", "user"] => kubeconfig::user::run(invocation).await,
-        ["kubeconfig", "discovery"] => kubeconfig::discovery::run(invocation).await,
-        ["certs", "certificate-key"] => certs::certificate_key::run(invocation),
-        ["certs", "check-expiration"] => certs::check_expiration::run(invocation).await,
-        ["certs", "generate-csr"] => certs::generate_csr::run(invocation).await,
-        ["certs", "renew", name] => certs::renew::run(invocation, name).await,
-        ["config", "print", name] => config::print::run(invocation, name).await,
-        ["config", "validate"] => config::validate::run(invocation),
-        ["config", "migrate"] => config::migrate::run(invocation),
-        ["config", "view"] => config::view::run(invocation).await,
-        ["config", "schema"] => config::schema::run(invocation),
-        ["config", "images", "list"] => config::images::list(invocation).await,
-        ["config", "images", "pull"] => config::images::pull(invocation).await,
-        ["version"] => version::run(invocation).await,
-        ["completion"] => manuals::completion(invocation),
-        ["manpages"] => manuals::man_pages(invocation),
-        ref other => bail!("no handler for `{}`", other.join(" ")),
+        ["init", ..] => init::run(invocation).boxed_local(),
+        ["join", ..] => join::run(invocation).boxed_local(),
+        ["upgrade", "plan"] => upgrade::plan::run(invocation).boxed_local(),
+        ["upgrade", "diff"] => upgrade::diff::run(invocation).boxed_local(),
+        ["upgrade", "apply", ..] => upgrade::apply::run(invocation).boxed_local(),
+        ["upgrade", "node", ..] => upgrade::node::run(invocation).boxed_local(),
+        ["apply"] => apply::run(invocation).boxed_local(),
+        ["status"] => status::run(invocation).boxed_local(),
+        ["lease", "hold"] => lease::hold(invocation).boxed_local(),
+        ["virtual-ip", "check-api"] => virtual_ip::check_api(invocation).boxed_local(),
+        ["virtual-ip", "check-free"] => virtual_ip::check_free(invocation).boxed_local(),
+        ["node", "prepare", ..] => node::prepare::run(invocation).boxed_local(),
+        ["node", "label"] => node::label::run(invocation).boxed_local(),
+        ["reset", ..] => reset::run(invocation).boxed_local(),
+        ["reconfigure"] => reconfigure::run(invocation).boxed_local(),
+        ["restart"] => restart::run(invocation).boxed_local(),
+        ["abandon"] => abandon::run(invocation).boxed_local(),
+        ["node", "status"] => node::status::run(invocation).boxed_local(),
+        ["node", "drain"] => node::drain::run(invocation).boxed_local(),
+        ["node", "uncordon"] => node::uncordon::run(invocation).boxed_local(),
+        ["node", "remove"] => node::remove::run(invocation).boxed_local(),
+        ["etcd", "members"] => etcd::members::run(invocation).boxed_local(),
+        ["etcd", "snapshot"] => etcd::snapshot::run(invocation).boxed_local(),
+        ["etcd", "restore"] => etcd::restore::run(invocation).boxed_local(),
+        ["doctor"] => doctor::run(invocation).boxed_local(),
+        ["token", "create"] => token::create::run(invocation).boxed_local(),
+        ["token", "list"] => token::list::run(invocation).boxed_local(),
+        ["token", "delete"] => token::delete::run(invocation).boxed_local(),
+        ["token", "generate"] => ready(token::generate::run(invocation)).boxed_local(),
+        ["kubeconfig", "user"] => kubeconfig::user::run(invocation).boxed_local(),
+        ["kubeconfig", "discovery"] => kubeconfig::discovery::run(invocation).boxed_local(),
+        ["certs", "certificate-key"] => {
+            ready(certs::certificate_key::run(invocation)).boxed_local()
+        }
+        ["certs", "check-expiration"] => certs::check_expiration::run(invocation).boxed_local(),
+        ["certs", "generate-csr"] => certs::generate_csr::run(invocation).boxed_local(),
+        ["certs", "renew", name] => certs::renew::run(invocation, name).boxed_local(),
+        ["config", "print", name] => config::print::run(invocation, name).boxed_local(),
+        ["config", "validate"] => ready(config::validate::run(invocation)).boxed_local(),
+        ["config", "migrate"] => ready(config::migrate::run(invocation)).boxed_local(),
+        ["config", "view"] => config::view::run(invocation).boxed_local(),
+        ["config", "schema"] => ready(config::schema::run(invocation)).boxed_local(),
+        ["config", "images", "list"] => config::images::list(invocation).boxed_local(),
+        ["config", "images", "pull"] => config::images::pull(invocation).boxed_local(),
+        ["version"] => version::run(invocation).boxed_local(),
+        ["completion"] => ready(manuals::completion(invocation)).boxed_local(),
+        ["manpages"] => ready(manuals::man_pages(invocation)).boxed_local(),
+        ref other => ready(Err(anyhow!("no handler for `{}`", other.join(" ")))).boxed_local(),
     }
 }
 

@@ -19,6 +19,7 @@ const DIRECTORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/schemas");
 fn schemas() -> Vec<(&'static str, Schema)> {
     vec![
         ("abandon", of_workflow::<abandon::Abandon>()),
+        ("apply", of_workflow::<crate::fleet::apply::Apply>()),
         ("certs check-expiration", of::<certificate_expiry::CertificateExpiry>()),
         ("certs renew", of_workflow::<renew::Renew>()),
         ("config images list", of::<images::Images>()),
@@ -29,18 +30,23 @@ fn schemas() -> Vec<(&'static str, Schema)> {
         ("etcd snapshot", of_workflow::<snapshot::Snapshot>()),
         ("init", of_workflow::<init::Init>()),
         ("join", of_workflow::<join::Join>()),
+        ("lease hold", of_workflow::<lease::Hold>()),
         ("node drain", of_workflow::<maintenance::Maintenance>()),
+        ("node label", of_workflow::<label::Label>()),
+        ("node prepare", of_workflow::<prepare::Prepare>()),
         ("node remove", of_workflow::<remove_node::RemoveNode>()),
         ("node status", of::<ResultDocument<node_status::NodeStatus>>()),
         ("node uncordon", of_workflow::<maintenance::Maintenance>()),
         ("reconfigure", of_workflow::<reconfigure::Reconfigure>()),
         ("reset", of_workflow::<reset::Reset>()),
         ("restart", of_workflow::<restart::Restart>()),
+        ("status", of::<ResultDocument<crate::fleet::status::ClusterStatus>>()),
         ("token list", of::<token::ListedToken>()),
         ("upgrade apply", of_workflow::<upgrade::Upgrade>()),
         ("upgrade node", of_workflow::<upgrade::Upgrade>()),
         ("upgrade plan", of::<upgrade::plan::UpgradePlan>()),
         ("version", of::<VersionInfo>()),
+        ("virtual-ip check-free", of::<ResultDocument<lease::HoldResult>>()),
     ]
 }
 

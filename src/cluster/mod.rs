@@ -9,6 +9,7 @@ pub mod kubelets;
 mod lease;
 pub mod live_config;
 pub mod nodes;
+pub mod operation_lease;
 pub mod rbac;
 pub mod shared_certificates;
 pub mod stored_config;

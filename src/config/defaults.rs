@@ -4,8 +4,8 @@ use serde_json::{Map, json};
 
 use super::values::EXAMPLE_TOKEN;
 use super::{
-    Addon, BootstrapToken, ClusterConfiguration, Document, InitConfiguration, JoinConfiguration,
-    Kind, ResetConfiguration, Token, UpgradeConfiguration, yaml,
+    Addon, BootstrapToken, ClusterConfiguration, Document, InitConfiguration, Inventory,
+    JoinConfiguration, Kind, ResetConfiguration, Token, UpgradeConfiguration, yaml,
 };
 use crate::config::release::Version;
 
@@ -47,6 +47,7 @@ pub fn defaults(kind: Kind, version: &Version) -> serde_json::Result<String> {
         }
         Kind::Reset => ResetConfiguration::default().to_yaml(),
         Kind::Upgrade => UpgradeConfiguration::default().to_yaml(),
+        Kind::Inventory => Inventory::default().to_yaml(),
         // Their defaults are added when they are rendered for a cluster.
         Kind::Kubelet | Kind::KubeProxy => yaml::to_string(&kind.document(Map::new())),
     }

@@ -8,6 +8,9 @@ use anyhow::Result;
 use crate::config::yaml::Limits;
 use crate::report::error::{Code, Failure};
 
+/// What messages call a configuration that has no path.
+pub const PIPED: &str = "the piped configuration";
+
 /// A file or pipe that the user named, or standard input for `-`. Reading stops just past the
 /// size that the parser refuses, so that an endless input ends.
 pub fn read(name: &str) -> Result<Vec<u8>> {
@@ -26,6 +29,18 @@ pub fn origin(name: &str) -> String {
     let is_file = name != "-" && Path::new(name).is_file() && !name.starts_with("/dev/");
     match std::path::absolute(name) {
         Ok(path) if is_file => path.display().to_string(),
-        _ => "the piped configuration".to_owned(),
+        _ => PIPED.to_owned(),
     }
+}
+
+/// A message for each line of standard input. The channel closes at its end.
+pub fn lines() -> tokio::sync::mpsc::Receiver<()> {
+    let (sender, receiver) = tokio::sync::mpsc::channel(1);
+    std::thread::spawn(move || {
+        // One that is still waiting says as much as a second would.
+        for _ in std::io::stdin().lines().map_while(Result::ok) {
+            let _ = sender.try_send(());
+        }
+    });
+    receiver
 }

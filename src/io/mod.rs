@@ -6,5 +6,6 @@ pub mod host;
 pub mod input;
 mod interfaces;
 pub mod kube;
+pub mod ssh;
 pub mod tls;
 pub mod wait;

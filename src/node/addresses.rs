@@ -34,7 +34,14 @@ impl NodeAddresses {
         let defaults = [false, true].map(|ipv6| host.default_address(Some(ipv6)).ok());
         let preferred: Vec<_> =
             cluster_side.into_iter().chain(defaults.into_iter().flatten()).collect();
-        Ok(choose(&host.lasting_addresses()?, &preferred, &families))
+        let virtual_ip = cluster.virtual_ip().map(|it| it.ip());
+        let mut own = host.lasting_addresses()?;
+        own.retain(|it| Some(it.address) != virtual_ip);
+        Ok(match (choose(&own, &preferred, &families), virtual_ip.and(cluster_side)) {
+            // The kubelet might take the virtual IP for its own.
+            (Self::Unchanged, Some(address)) => Self::Chosen(vec![address]),
+            (choice, _) => choice,
+        })
     }
 }
 
@@ -46,7 +53,7 @@ pub async fn with_node_ip(
     cluster_side: Option<IpAddr>,
 ) -> Result<NodeRegistration> {
     let mut registration = registration.clone();
-    if cluster.networking.ranges().all(|it| it.addr().is_ipv4()) {
+    if cluster.networking.ranges().all(|it| it.addr().is_ipv4()) && cluster.virtual_ip().is_none() {
         return Ok(registration);
     }
     let flags =

@@ -1,11 +1,8 @@
 //! Who this node is, going by the files that kubeadm or we left on it.
 
-use std::fmt;
 use std::net::SocketAddr;
 
 use anyhow::Result;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::components::kubelet;
@@ -16,26 +13,6 @@ use crate::io::host::{Host, paths};
 use crate::io::kube::Kubeconfig;
 use crate::pki::Certificate;
 use crate::report::error::{Code, Failure};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Role {
-    ControlPlane,
-    #[default]
-    Worker,
-}
-
-impl Role {
-    pub fn of(is_control_plane: bool) -> Self {
-        if is_control_plane { Self::ControlPlane } else { Self::Worker }
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(out)
-    }
-}
 
 pub fn is_control_plane(host: &Host) -> bool {
     host.exists(Component::ApiServer.manifest_path())

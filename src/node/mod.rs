@@ -7,14 +7,16 @@ pub mod health;
 mod identity;
 mod own_address;
 pub mod preflight;
+pub mod prepare;
 pub mod record;
 pub mod requested_version;
 pub mod settings;
+pub mod virtual_ip;
 
 pub use addresses::{NodeAddresses, with_node_ip};
 pub use boot::{enable_units, units};
 pub use identity::{
-    Role, admin_kubeconfig, api_endpoint, cri_socket, endpoint_in, has_joined, is_control_plane,
+    admin_kubeconfig, api_endpoint, cri_socket, endpoint_in, has_joined, is_control_plane,
     is_in_use, name, name_in, no_control_plane, own_name, require_control_plane, version,
 };
 pub use own_address::{require_address_of_etcd, require_address_of_kubelet};

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Node;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::cluster::{access, nodes};
+use crate::cluster::{access, nodes, operation_lease};
 use crate::config::Timeouts;
 use crate::config::release::Version;
 use crate::io::host::Host;
@@ -26,6 +26,8 @@ pub struct Maintenance {
     pub allowed_losses: nodes::Losses,
     /// The node goes back into service only with this kubelet.
     pub kubelet: Option<Version>,
+    /// A drain marks its cordon with it, and only a cordon with that mark is lifted.
+    pub owner: Option<String>,
 }
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -34,6 +36,8 @@ pub struct MaintenanceResult {
     node: String,
     /// Whether the node is cordoned now. Null if the command did not get that far.
     cordoned: Option<bool>,
+    /// What a drain loses, because it was allowed to, as lines for people.
+    losses: Vec<String>,
 }
 
 impl CommandResult for MaintenanceResult {
@@ -73,10 +77,11 @@ async fn find(context: &Context) -> Result<Node> {
 }
 
 async fn drain(context: &Context) -> Result<()> {
-    let Maintenance { name, cluster, limit, allowed_losses, .. } = &context.input;
+    let Maintenance { name, cluster, limit, allowed_losses, owner, .. } = &context.input;
     find(context).await?;
-    nodes::refuse_losses(cluster, name, *allowed_losses).await?;
-    if !nodes::drain(cluster, name, *allowed_losses, *limit).await? {
+    let losses = nodes::refuse_losses(cluster, name, *allowed_losses).await?;
+    context.result().losses = losses;
+    if !nodes::drain(cluster, name, owner.as_deref(), *allowed_losses, *limit).await? {
         let message = format!("the kubelet of {name} is not alive, so its Pods may still run");
         bail!(Failure::new(Code::Failed, message).next_step("run `kubestrap doctor` there"));
     }
@@ -85,7 +90,7 @@ async fn drain(context: &Context) -> Result<()> {
 }
 
 async fn uncordon(context: &Context) -> Result<()> {
-    let Maintenance { name, cluster, limit, kubelet, .. } = &context.input;
+    let Maintenance { name, cluster, limit, kubelet, owner, .. } = &context.input;
     find(context).await?;
     let poll = async || {
         let node = find(context).await?;
@@ -106,7 +111,16 @@ async fn uncordon(context: &Context) -> Result<()> {
         .next_step("check its kubelet with `kubestrap doctor` there, and run this again")
         .until_in_effect(poll)
         .await?;
-    nodes::set_cordon(cluster, name, false).await?;
+    let node = find(context).await?;
+    if owner.is_some()
+        && nodes::Cordon::of(&node).is_some()
+        && nodes::cordon_owner(&node) != owner.as_deref()
+    {
+        context.events.note(format!("{name} stays cordoned, since someone else has cordoned it"));
+        context.result().cordoned = Some(true);
+        return Ok(());
+    }
+    nodes::uncordon(cluster, name).await?;
     context.note_done(|result| result.cordoned = Some(false));
     Ok(())
 }
@@ -116,5 +130,6 @@ pub async fn connect(host: &Host, given: Option<&Path>) -> Result<Cluster> {
     if given.is_none() {
         node::require_control_plane(host, "run this as root on one, or pass --kubeconfig")?;
     }
+    operation_lease::refuse_if_anothers(host).await?;
     host.connect(&access::kubeconfig(host, given)?, Timeouts::default().kubernetes_api_call).await
 }

@@ -272,8 +272,8 @@ async fn check_endpoint(context: &Context) -> Result<()> {
 async fn drain(context: &Context) -> Result<()> {
     let RemoveNode { name, cluster, drain_limit, allowed_losses, .. } = &context.input;
     let Some(node) = &context.found().await?.node else { return Ok(()) };
-    let is_drained =
-        !nodes::is_lost(node) && nodes::drain(cluster, name, *allowed_losses, *drain_limit).await?;
+    let is_drained = !nodes::is_lost(node)
+        && nodes::drain(cluster, name, None, *allowed_losses, *drain_limit).await?;
     context.events.step(match is_drained {
         true => format!("{name} is cordoned, and has no Pods left to move"),
         false => format!("the kubelet of {name} is not alive, so its Pods are not waited for"),

@@ -104,8 +104,15 @@ impl StaticPodReplacer<'_> {
             self.restart_kubelet_without(&components, write).await?;
             return KubeletWatch::new(self.host).until_proven(self.limit).await;
         }
+        self.hand_over_before_stopping(changed.iter().map(|(component, _)| component)).await;
         let swaps = changed.iter().map(|(component, text)| self.swap(*component, text));
         join_all(swaps).await.into_iter().collect()
+    }
+
+    async fn hand_over_before_stopping(&self, components: impl IntoIterator<Item = &Component>) {
+        if components.into_iter().any(|it| matches!(it, Component::Etcd | Component::ApiServer)) {
+            node::virtual_ip::hand_over(self.host).await;
+        }
     }
 
     fn write(&self, component: Component, text: &[u8]) -> Result<()> {
@@ -132,6 +139,7 @@ impl StaticPodReplacer<'_> {
         meanwhile: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let node = node::own_name(self.host)?;
+        self.hand_over_before_stopping(components).await;
         self.host.stop_service(kubelet::UNIT).await?;
         let stopped = stop_pods(self.host, &self.socket, &node, components).await;
         let done = stopped.and_then(|()| meanwhile());

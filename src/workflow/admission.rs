@@ -17,6 +17,7 @@ pub enum Command {
     RenewFiles,
     Snapshot,
     RemoveNode,
+    Prepare,
     Abandon,
 }
 
@@ -73,6 +74,11 @@ pub fn admit(command: Command, unfinished: Unfinished) -> Admission {
         (_, Unfinished::Unknown) => Refuse,
         (Change(Restore), _) => Supersede,
         (InitClusterPhase, _) => Proceed,
+        // What is missing from the host may be why these have not finished.
+        (
+            Command::Prepare,
+            Unfinished::Init { .. } | Unfinished::Join { .. } | Unfinished::Reset | Committed(_),
+        ) => Proceed,
 
         (_, Unfinished::Reset | Open(Restore)) => Refuse,
         // It may be what lets a rollback go on.
@@ -111,7 +117,7 @@ mod tests {
 
     /// `r` resumes, `f` recovers first, `s` supersedes, `.` proceeds, and `X` refuses. The columns:
     /// init and join, each not usable and usable; reset; open, then committed, each kind; unknown.
-    const TABLE: [(Command, &str); 14] = [
+    const TABLE: [(Command, &str); 15] = [
         (Command::Init, "rr Xs X XXffX .Xfff X"),
         (Command::InitNodePhase, "rr .. X XXffX .Xfff X"),
         (Command::InitClusterPhase, ".. .. . ..... ..... X"),
@@ -125,6 +131,7 @@ mod tests {
         (Command::RenewFiles, ".. .. X XXffX ..fff ."),
         (Command::Snapshot, ".. .. . ..... ..... ."),
         (Command::RemoveNode, ".. .. X ....X ..... ."),
+        (Command::Prepare, ".. .. . XXffX ..... X"),
         (Command::Abandon, "ss ss s sssss sssss s"),
     ];
 

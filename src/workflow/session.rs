@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 
 use super::admission::{Admission, Command, Unfinished, admit};
-use crate::cluster::access;
+use crate::cluster::{access, operation_lease};
 use crate::components::static_pods::{self, Component};
 use crate::io::host::Host;
 use crate::node;
@@ -34,6 +34,9 @@ impl Session {
         let kubeconfig = kubeconfig.map(|it| access::kubeconfig(host, Some(it))).transpose()?;
         let _lock = host.lock(command.name())?;
         events.interrupt().listen()?;
+        if command != Command::Snapshot {
+            operation_lease::refuse_if_anothers(host).await?;
+        }
         let rollout = Rc::new(Executor::new(ThisNode::new(host, kubeconfig), command_line()));
         let (mut found, record_is_unusable) = Self::load(events, command)?;
         if !host.is_dry_run() && found.is_some() {
@@ -167,6 +170,7 @@ impl Command {
             Self::RenewFiles => "certs renew",
             Self::Snapshot => "etcd snapshot",
             Self::RemoveNode => "node remove",
+            Self::Prepare => "node prepare",
             Self::Abandon => "abandon",
         }
     }

@@ -8,7 +8,7 @@ use crate::sandbox::{Sandbox, documents};
 const DIR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 
 /// Each with the one warning it is meant to get, if any.
-const CONFIGURATIONS: [(&str, Option<&str>); 9] = [
+const CONFIGURATIONS: [(&str, Option<&str>); 10] = [
     ("air-gapped.yaml", None),
     ("dual-stack.yaml", None),
     ("external-etcd.yaml", None),
@@ -18,6 +18,7 @@ const CONFIGURATIONS: [(&str, Option<&str>); 9] = [
     ("lab-cluster.yaml", Some("the Corefile is written without")),
     ("minimal.yaml", None),
     ("no-kube-proxy.yaml", Some("must implement Services")),
+    ("whole-cluster.yaml", None),
 ];
 const NO_CONFIGURATIONS: [&str; 5] =
     ["10-kubestrap.conf", "build-packages.sh", "provision.sh", "sign-requests.sh", "try-it.sh"];

@@ -20,3 +20,4 @@ mod precedence;
 mod sandbox;
 mod skip_phases;
 mod token;
+mod whole_cluster;

@@ -7,8 +7,9 @@ use std::collections::BTreeSet;
 use source::{Module, Source};
 
 /// Each may import only from those after it.
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 13] = [
     "cli",
+    "fleet",
     "phases",
     "workflow",
     "rollout",

@@ -22,3 +22,4 @@ mod surface;
 mod sweep;
 mod tokens;
 mod upgrade;
+mod whole_cluster;

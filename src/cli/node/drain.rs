@@ -24,6 +24,7 @@ pub fn command() -> Command {
         DELETE_UNMANAGED_PODS,
         IGNORE_DAEMON_SETS,
         KEEP_LOCAL_PODS,
+        super::OWNER,
         TIMEOUT,
         DRY_RUN,
         KUBECONFIG,

@@ -1,6 +1,8 @@
 //! `node`.
 
 pub mod drain;
+pub mod label;
+pub mod prepare;
 pub mod remove;
 pub mod status;
 pub mod uncordon;
@@ -30,12 +32,24 @@ const KEEP_LOCAL_PODS: Flag = Flag::switch(
 );
 const KUBELET_VERSION: Flag =
     Flag::one("kubelet-version", "VERSION", "First wait until the node's kubelet has this version");
+const OWNER: Flag = Flag::one(
+    "owner",
+    "NAME",
+    "Whose cordon it is. With this, uncordon lifts only one that a drain of the same owner has set",
+);
 const TIMEOUT: Flag = Flag::one("timeout", "DURATION", "How long to wait [default: 5m]");
 const USUAL_LIMIT: Duration = Duration::from_mins(5);
 
 pub fn command() -> Command {
-    let members = [status::command(), drain::command(), uncordon::command(), remove::command()];
-    group("node", "Inspect, drain, uncordon and remove nodes", members)
+    let members = [
+        status::command(),
+        prepare::command(),
+        label::command(),
+        drain::command(),
+        uncordon::command(),
+        remove::command(),
+    ];
+    group("node", "Inspect, prepare, label, drain, uncordon and remove nodes", members)
 }
 
 /// Draining and uncordoning change nothing on this node, so they need no session.
@@ -50,6 +64,7 @@ async fn maintain(invocation: &Invocation, workflow: Workflow<Maintenance>) -> R
         limit: limit.into(),
         allowed_losses: allowed_losses(invocation),
         kubelet,
+        owner: invocation.arguments.text(OWNER).map(String::from),
     };
     workflow.run(&Context::new(&host, input)).await
 }

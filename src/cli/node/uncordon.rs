@@ -13,7 +13,7 @@ use crate::phases::maintenance;
 
 pub fn command() -> Command {
     let about = "Let a node take Pods again, once it is Ready";
-    let flags = [KUBELET_VERSION, TIMEOUT, DRY_RUN, KUBECONFIG];
+    let flags = [KUBELET_VERSION, super::OWNER, TIMEOUT, DRY_RUN, KUBECONFIG];
     whole_command("uncordon", about, &flags, &maintenance::uncordon_workflow())
         .arg(operands("NAME", "The node's name, as `kubectl get nodes` shows it").required(true))
         .example("Put a node back into service", "node uncordon worker-1")

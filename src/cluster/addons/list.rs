@@ -36,7 +36,7 @@ struct Versioned<T> {
 impl StoredAddon {
     /// `None` for a `manifests` addon.
     pub fn built_in(&self) -> Option<Addon> {
-        self.name.parse().ok()
+        self.name.parse().ok().filter(|_| self.objects.is_empty())
     }
 }
 

@@ -35,7 +35,7 @@ pub async fn has_workload(cluster: &Cluster, addon: &Addon) -> Result<bool> {
     Ok(match addon {
         Addon::CoreDns => cluster.get::<Deployment>(SYSTEM, name).await?.is_some(),
         Addon::KubeProxy => cluster.get::<DaemonSet>(SYSTEM, name).await?.is_some(),
-        Addon::Manifests { .. } => false,
+        Addon::VirtualIp | Addon::Manifests { .. } => false,
     })
 }
 

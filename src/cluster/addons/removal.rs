@@ -52,8 +52,8 @@ impl Removal {
 pub fn objects_of(entry: &StoredAddon, config: &InitConfig) -> Result<Vec<ObjectId>> {
     let objects = match entry.built_in() {
         Some(Addon::CoreDns) => coredns::objects(&config.cluster, &Patches::default())?,
-        Some(_) => kube_proxy::objects(config, &Patches::default())?,
-        None => return Ok(entry.objects.clone()),
+        Some(Addon::KubeProxy) => kube_proxy::objects(config, &Patches::default())?,
+        _ => return Ok(entry.objects.clone()),
     };
     objects.iter().map(ObjectId::of).collect()
 }

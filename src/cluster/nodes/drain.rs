@@ -9,6 +9,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use tokio::time::Instant;
 
+use super::marks::taints_of;
 use crate::components::static_pods::MIRROR_ANNOTATION;
 use crate::io::kube::{Cluster, ResourceExt};
 use crate::io::wait::{PollResult, Wait};
@@ -16,6 +17,9 @@ use crate::report::error::{Code, Failure};
 
 /// A kubelet renews its Lease four times in the Lease's duration, which is this unless it says so.
 const USUAL_LEASE_SECONDS: i32 = 40;
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// After that, a drain goes on without the controller manager.
+const LONGEST_ELECTION: Duration = Duration::from_secs(45);
 const OWN_CORDON: &str = "kubestrap.io/cordoned";
 
 /// A Pod that a drain evicts.
@@ -29,7 +33,7 @@ struct EvictablePod {
 }
 
 /// What the operator allows to be lost with a node's Pods.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Losses {
     pub empty_dir_data: bool,
     pub unmanaged_pods: bool,
@@ -79,7 +83,8 @@ impl fmt::Display for EvictablePod {
     }
 }
 
-pub async fn refuse_losses(cluster: &Cluster, node: &str, allowed: Losses) -> Result<()> {
+/// Returns a line for each loss that is allowed.
+pub async fn refuse_losses(cluster: &Cluster, node: &str, allowed: Losses) -> Result<Vec<String>> {
     let pods = pods_to_evict(cluster, node).await?;
     let staying = pods.iter().filter(|pod| pod.stays(allowed)).map(|pod| format!("\n{pod}"));
     let lines: String = staying.collect();
@@ -89,7 +94,12 @@ pub async fn refuse_losses(cluster: &Cluster, node: &str, allowed: Losses) -> Re
         );
         cluster.events().warn("pods-kept", message);
     }
-    Ok(check_losses(&pods, node, allowed)?)
+    check_losses(&pods, node, allowed)?;
+    let mut losses = Vec::new();
+    for pod in pods.iter().filter(|pod| !pod.is_leaving && !pod.stays(allowed)) {
+        losses.extend(pod.losses(Losses::default()).map(|(reason, _)| format!("{pod} {reason}")));
+    }
+    Ok(losses)
 }
 
 /// Who has cordoned a node.
@@ -107,20 +117,45 @@ impl Cordon {
     }
 }
 
-pub async fn set_cordon(cluster: &Cluster, node: &str, is_cordoned: bool) -> Result<()> {
+/// The `--owner` of the drain that has cordoned the node, or `true` if it had none.
+pub fn cordon_owner(node: &Node) -> Option<&str> {
+    Cordon::of(node).and(node.annotations().get(OWN_CORDON)).map(String::as_str)
+}
+
+/// A cordon that is there already stays whoever's it is.
+async fn cordon(cluster: &Cluster, node: &str, owner: Option<&str>) -> Result<()> {
+    change_cordon(cluster, node, "cordon", |node| {
+        if Cordon::of(node).is_none() {
+            node.spec.get_or_insert_default().unschedulable = Some(true);
+            node.annotations_mut()
+                .insert(OWN_CORDON.to_owned(), owner.unwrap_or("true").to_owned());
+        }
+    })
+    .await
+}
+
+pub async fn uncordon(cluster: &Cluster, node: &str) -> Result<()> {
+    change_cordon(cluster, node, "uncordon", |node| {
+        node.spec.get_or_insert_default().unschedulable = None;
+        if let Some(annotations) = &mut node.metadata.annotations {
+            annotations.remove(OWN_CORDON);
+        }
+    })
+    .await
+}
+
+async fn change_cordon(
+    cluster: &Cluster,
+    node: &str,
+    verb: &str,
+    change: impl Fn(&mut Node),
+) -> Result<()> {
     if cluster.is_dry_run() {
-        let verb = if is_cordoned { "cordon" } else { "uncordon" };
         cluster.events().step(format!("would {verb} {node}"));
         return Ok(());
     }
     let edit = |node: &mut Node| {
-        let before = &mut node.spec.get_or_insert_default().unschedulable;
-        let was_cordoned = std::mem::replace(before, is_cordoned.then_some(true)) == Some(true);
-        if is_cordoned && !was_cordoned {
-            node.annotations_mut().insert(OWN_CORDON.to_owned(), "true".to_owned());
-        } else if let (false, Some(annotations)) = (is_cordoned, &mut node.metadata.annotations) {
-            annotations.remove(OWN_CORDON);
-        }
+        change(node);
         Ok(())
     };
     cluster.modify("", node, edit).await.map(drop)
@@ -158,10 +193,12 @@ pub fn is_lost(node: &Node) -> bool {
 pub async fn drain(
     cluster: &Cluster,
     node: &str,
+    owner: Option<&str>,
     allowed: Losses,
     limit: Duration,
 ) -> Result<bool> {
-    set_cordon(cluster, node, true).await?;
+    cordon(cluster, node, owner).await?;
+    await_controllers(cluster, node).await?;
     let mut heartbeat = Heartbeat { renewed: None, seen: Instant::now() };
     let poll = async || {
         let mut blocked = Vec::new();
@@ -191,6 +228,22 @@ pub async fn drain(
              To use the node as before, run `kubestrap node uncordon {node}`"
         ))
         .until(poll)
+        .await
+}
+
+/// A Pod that is evicted while the controller manager restarts stays in its Services after it has
+/// ended. The taint that follows a cordon shows that the controllers are at work.
+async fn await_controllers(cluster: &Cluster, node: &str) -> Result<()> {
+    let started = Instant::now();
+    let poll = async || {
+        let node = cluster.get::<Node>("", node).await?;
+        let is_tainted =
+            node.is_none_or(|it| taints_of(&it).iter().any(|it| it.key == CORDON_TAINT));
+        let has_waited = started.elapsed() > LONGEST_ELECTION;
+        Ok(PollResult::ready_if(is_tainted || has_waited, "it has not yet noticed the cordon"))
+    };
+    Wait::new(cluster.events(), "the controller manager", LONGEST_ELECTION + cluster.timeout())
+        .until_in_effect(poll)
         .await
 }
 

@@ -2,10 +2,14 @@
 
 mod claim;
 mod drain;
+mod inventory;
+mod marks;
 pub(super) mod registration;
 
 pub use claim::{claim, claim_on};
-pub use drain::{Cordon, Losses, drain, is_lost, refuse_losses, set_cordon};
+pub use drain::{Cordon, Losses, cordon_owner, drain, is_lost, refuse_losses, uncordon};
+pub use inventory::inventory;
+pub use marks::{LiveMarks, Marks, parse_label, parse_taint};
 pub use registration::{
     await_registration, control_plane_taints, internal_addresses, is_marked, is_ready,
     is_this_machine, mark_control_plane, whereabouts,

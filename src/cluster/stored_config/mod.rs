@@ -123,6 +123,15 @@ pub async fn load(cluster: &Cluster) -> Result<ClusterConfiguration> {
     load_under(cluster, &mut Sources::new()).await
 }
 
+/// Like [`load`], with the one addon that concerns a joining node.
+pub async fn load_for_join(cluster: &Cluster) -> Result<ClusterConfiguration> {
+    let (mut config, stored) = futures::try_join!(load(cluster), require(cluster))?;
+    let listed =
+        stored.addons.iter().flat_map(|list| &list.addons).filter_map(StoredAddon::built_in);
+    config.addons = Some(listed.filter(|addon| *addon == Addon::VirtualIp).collect());
+    Ok(config)
+}
+
 /// Like [`load`], for a command that renders no manifest.
 pub async fn load_of_any_release(cluster: &Cluster) -> Result<ClusterConfiguration> {
     load_under(cluster, Sources::new().accept_any_release()).await

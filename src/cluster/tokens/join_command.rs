@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 
+use crate::config::Role;
 use crate::config::{CaPin, CertificateKey, Endpoint, Token};
 use crate::io::kube::Kubeconfig;
-use crate::node::Role;
 use crate::pki::Certificate;
 
 const WITHHELD: &str = "<value withheld>";

@@ -5,9 +5,9 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 
 use super::*;
+use crate::config::Role;
 use crate::config::{BootstrapToken, Duration};
 use crate::io::kube::{Cluster, SYSTEM};
-use crate::node::Role;
 use crate::report::error::{Code, Report};
 use crate::report::events::Recorder;
 

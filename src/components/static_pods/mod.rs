@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use api_server::ENDPOINT_ANNOTATION;
-pub use etcd::{CLIENT_URLS_ANNOTATION, data_directory, peer_url};
+pub use etcd::{CLIENT_URLS_ANNOTATION, client_url, data_directory, peer_url};
 pub use etcd_flags::check_etcd_flags;
 pub use facts::{NodeFacts, OPTIONAL_CA_DIRECTORIES};
 pub use flag_files::{

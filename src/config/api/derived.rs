@@ -1,6 +1,6 @@
 //! What follows from a ClusterConfiguration.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use ipnet::IpNet;
 
@@ -67,6 +67,13 @@ impl ClusterConfiguration {
             Some(shared) => shared.or_port(local.bind_port),
             None => local.endpoint(),
         }
+    }
+
+    /// What the addon `virtual-ip` holds, if it is listed.
+    pub fn virtual_ip(&self) -> Option<SocketAddr> {
+        let endpoint =
+            self.control_plane_endpoint.as_ref().filter(|_| self.lists(&Addon::VirtualIp))?;
+        endpoint.or_port(ApiEndpoint::default().bind_port).to_string().parse().ok()
     }
 
     pub fn lists(&self, addon: &Addon) -> bool {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    ClusterConfiguration, InitConfiguration, JoinConfiguration, ResetConfiguration,
+    ClusterConfiguration, InitConfiguration, Inventory, JoinConfiguration, ResetConfiguration,
     UpgradeConfiguration,
 };
 use crate::config::yaml;
@@ -20,10 +20,11 @@ pub enum Kind {
     Upgrade,
     Kubelet,
     KubeProxy,
+    Inventory,
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Init,
         Self::Cluster,
         Self::Join,
@@ -31,6 +32,7 @@ impl Kind {
         Self::Upgrade,
         Self::Kubelet,
         Self::KubeProxy,
+        Self::Inventory,
     ];
 
     pub fn name(self) -> &'static str {
@@ -42,6 +44,7 @@ impl Kind {
             Self::Upgrade => "UpgradeConfiguration",
             Self::Kubelet => "KubeletConfiguration",
             Self::KubeProxy => "KubeProxyConfiguration",
+            Self::Inventory => "Inventory",
         }
     }
 
@@ -55,6 +58,7 @@ impl Kind {
         match self {
             Self::Kubelet => "kubelet.config.k8s.io/v1beta1",
             Self::KubeProxy => "kubeproxy.config.k8s.io/v1alpha1",
+            Self::Inventory => "kubestrap.io/v1",
             _ => "kubeadm.k8s.io/v1beta4",
         }
     }
@@ -67,7 +71,7 @@ impl Kind {
     }
 }
 
-/// One of kubeadm's documents.
+/// One of kubeadm's documents, or our own.
 pub trait Document: Serialize {
     const KIND: Kind;
 
@@ -100,6 +104,10 @@ impl Document for ResetConfiguration {
 
 impl Document for UpgradeConfiguration {
     const KIND: Kind = Kind::Upgrade;
+}
+
+impl Document for Inventory {
+    const KIND: Kind = Kind::Inventory;
 }
 
 /// A field of a stored document that this version does not know.
@@ -140,7 +148,12 @@ pub struct InitConfig {
 impl InitConfig {
     /// All the documents, as a file that loads back to the same value.
     pub fn to_yaml(&self) -> serde_json::Result<String> {
-        let mut documents = vec![self.init.to_yaml()?, self.cluster.to_yaml()?];
+        Ok(format!("{}---\n{}", self.init.to_yaml()?, self.cluster_documents()?))
+    }
+
+    /// The same without the InitConfiguration, which concerns one node.
+    pub fn cluster_documents(&self) -> serde_json::Result<String> {
+        let mut documents = vec![self.cluster.to_yaml()?];
         if !self.kubelet.is_empty() {
             documents.push(yaml::to_string(&Kind::Kubelet.document(self.kubelet.clone()))?);
         }

@@ -99,7 +99,10 @@ impl Decoder<'_> {
         }
         let mut fields = Map::new();
         for (name, child) in entries {
+            // A label counts with an empty value too.
+            let is_label = self.kind == Kind::Inventory && field.ends_with(".labels");
             let value = match named.get(&**name).or(others) {
+                Some(_) if is_label && child.is_unset() => Some("".into()),
                 Some(described) if self.counts_as_absent(child, described) => None,
                 Some(described) => self
                     .value(child, described, &path::join(field, name))

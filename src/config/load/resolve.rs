@@ -1,6 +1,6 @@
 //! Turns the layers into the typed, checked configuration of each command.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -13,8 +13,8 @@ use crate::config::problems::{Place, Problem, Report};
 use crate::config::release::{RELEASES, Release};
 use crate::config::validate::{self, Checks, Validate};
 use crate::config::{
-    Addon, ClusterConfiguration, InitConfig, InitConfiguration, JoinConfiguration, Kind, Loaded,
-    Problems, ResetConfiguration, UpgradeConfiguration, VersionRequest, yaml,
+    Addon, ClusterConfiguration, InitConfig, InitConfiguration, Inventory, JoinConfiguration, Kind,
+    Loaded, Problems, ResetConfiguration, UpgradeConfiguration, VersionRequest, yaml,
 };
 
 const INIT_KINDS: [Kind; 4] = [Kind::Init, Kind::Cluster, Kind::Kubelet, Kind::KubeProxy];
@@ -55,12 +55,29 @@ impl Sources {
         self.resolve(Purpose::Run, &[Kind::Upgrade], |resolver| resolver.typed())
     }
 
+    pub fn inventory(&self) -> Result<Loaded<Inventory>, Problems> {
+        self.resolve(Purpose::Run, &Kind::ALL, |resolver| resolver.inventory())
+    }
+
+    /// The file of `apply`. No script of kubeadm's has it, so every unknown field is refused.
+    pub fn whole_cluster(&self) -> Result<Loaded<(Inventory, InitConfig)>, Problems> {
+        let used = [&INIT_KINDS[..], &[Kind::Inventory]].concat();
+        self.resolve(Purpose::RunStrictly, &used, |resolver| {
+            let (inventory, mut config) = (resolver.inventory(), resolver.init()?);
+            if let Some(init) = self.document(Kind::Init) {
+                locate(config.init.patches.directory.iter_mut(), &init.fields.place);
+            }
+            Some((inventory?, config))
+        })
+    }
+
     /// Checks every document without the network or facts of the host. The value is the file's kinds.
     pub fn validate_all(&self) -> Result<Loaded<Vec<Kind>>, Problems> {
         self.resolve(Purpose::Validate, &Kind::ALL, |resolver| {
             resolver.init();
             resolver.typed::<ResetConfiguration>();
             resolver.typed::<UpgradeConfiguration>();
+            resolver.inventory();
             if self.has(Kind::Join) {
                 resolver.join();
             }
@@ -139,6 +156,7 @@ impl Sources {
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     Run,
+    RunStrictly,
     Validate,
     Migrate,
 }
@@ -163,7 +181,7 @@ impl Resolver<'_> {
         let refused = match self.purpose {
             _ if self.sources.allow_unknown_fields => RefusedFields::None,
             Purpose::Run => RefusedFields::NearMisses,
-            Purpose::Validate | Purpose::Migrate => RefusedFields::All,
+            Purpose::RunStrictly | Purpose::Validate | Purpose::Migrate => RefusedFields::All,
         };
         decode::decode(kind, self.sources.tree(kind), stored, refused, &mut self.report)
     }
@@ -191,6 +209,16 @@ impl Resolver<'_> {
         let join: JoinConfiguration = self.checked(&decoded)?;
         validate::discovery_is_given(&join.discovery, &mut Checks::new(&decoded, &mut self.report));
         Some(join)
+    }
+
+    fn inventory(&mut self) -> Option<Inventory> {
+        let decoded = self.decode(Kind::Inventory);
+        let mut inventory: Inventory = self.checked(&decoded)?;
+        let keys = inventory.hosts.iter_mut().filter_map(|host| host.identity_file.as_mut());
+        // ssh expands a leading tilde.
+        let paths = keys.filter(|key| !key.starts_with("~")).chain(inventory.binaries.values_mut());
+        locate(paths, decoded.locate("hosts").1);
+        Some(inventory)
     }
 
     fn cluster(&mut self) -> Option<(ClusterConfiguration, Decoded)> {
@@ -234,7 +262,7 @@ impl Resolver<'_> {
                 RELEASES[0].minor,
                 Release::newest().minor
             )),
-            Some(_) if self.purpose == Purpose::Run => {
+            Some(_) if matches!(self.purpose, Purpose::Run | Purpose::RunStrictly) => {
                 Some(format!("this command cannot look up {label}; give a full version"))
             }
             Some(_) => None,
@@ -288,19 +316,23 @@ impl Resolver<'_> {
     }
 }
 
-/// Joins relative paths to the directory of the file that lists them. A pipe has none of its own.
 fn locate_addon_manifests(cluster: &mut ClusterConfiguration, decoded: &Decoded) {
-    let (_, place) = decoded.locate("addons");
+    for addon in cluster.addons.iter_mut().flatten().filter(|_| !decoded.is_stored("addons")) {
+        if let Addon::Manifests { paths, .. } = addon {
+            locate(paths.iter_mut(), decoded.locate("addons").1);
+        }
+    }
+}
+
+/// Joins relative paths to the directory of the file that names them. A pipe has none of its own.
+fn locate<'a>(paths: impl Iterator<Item = &'a mut PathBuf>, place: &Place) {
     let file = Path::new(&*place.origin);
-    if place.line.is_none() || decoded.is_stored("addons") || is_pipe(file) {
+    if place.line.is_none() || is_pipe(file) {
         return;
     }
     let directory = file.parent().unwrap_or(Path::new(""));
-    for addon in cluster.addons.iter_mut().flatten() {
-        let Addon::Manifests { paths, .. } = addon else { continue };
-        for path in paths {
-            *path = directory.join(&path).components().collect();
-        }
+    for path in paths {
+        *path = directory.join(&path).components().collect();
     }
 }
 

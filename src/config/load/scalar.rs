@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
+use crate::config::release::Version;
 use crate::config::yaml::{self, Node};
 use crate::config::{
     CaPin, CertificateKey, CriSocket, Duration, Endpoint, Subnets, Token, VersionRequest, nearest,
@@ -91,6 +92,7 @@ fn formatted(text: &str, format: &str) -> Result<Value, String> {
         "date-time" => check::<jiff::Timestamp>(trimmed)
             .map_err(|_| format!("{text:?} is not a time such as 2030-01-31T12:00:00Z")),
         "endpoint" => check::<Endpoint>(trimmed),
+        "exact-version" => check::<Version>(trimmed),
         "go-duration" => check::<Duration>(trimmed),
         "ip" => check::<IpAddr>(trimmed).map_err(|_| format!("{text:?} is not an IP address")),
         "kubernetes-version" => check::<VersionRequest>(trimmed),

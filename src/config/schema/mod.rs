@@ -9,8 +9,8 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::{
-    ClusterConfiguration, InitConfiguration, JoinConfiguration, Kind, ResetConfiguration,
-    UpgradeConfiguration,
+    ClusterConfiguration, InitConfiguration, Inventory, JoinConfiguration, Kind,
+    ResetConfiguration, UpgradeConfiguration,
 };
 
 /// The fields of `kind` other than `apiVersion` and `kind`, with no references.
@@ -22,6 +22,7 @@ pub(super) fn of(kind: Kind) -> &'static Value {
             Kind::Join => derived::<JoinConfiguration>(),
             Kind::Reset => derived::<ResetConfiguration>(),
             Kind::Upgrade => derived::<UpgradeConfiguration>(),
+            Kind::Inventory => derived::<Inventory>(),
             Kind::Kubelet => components::kubelet(),
             Kind::KubeProxy => components::kube_proxy(),
         })

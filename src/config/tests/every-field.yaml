@@ -125,3 +125,23 @@ plan:
   ignorePreflightErrors: [Swap]
   printConfig: true
 timeouts: {controlPlaneComponentHealthCheck: 1s, discovery: 2s, etcdAPICall: 3s, kubeletHealthCheck: 4s, kubernetesAPICall: 5s, tlsBootstrap: 6s, upgradeManifests: 7s}
+---
+apiVersion: kubestrap.io/v1
+kind: Inventory
+kubernetesDownloads: http://mirror.example
+installPackages: false
+binaries: {arm64: /opt/kubestrap-arm64}
+upgrade: {workersAtOnce: 3, intermediateVersions: [v1.33.4]}
+drain: {timeout: 1m0s, deleteEmptyDirData: true, deleteUnmanagedPods: true, keepLocalPods: true}
+hosts:
+- address: first.example
+  role: control-plane
+  state: absent
+  name: first
+  nodeIP: 192.0.2.10
+  user: operator
+  port: 2222
+  identityFile: /keys/first
+  jumpHost: bastion.example
+  labels: {disk: ssd, node-role.kubernetes.io/worker: ""}
+  taints: [{key: team, value: db, effect: NoSchedule, timeAdded: "2030-01-31T12:00:00Z"}]

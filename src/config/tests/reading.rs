@@ -15,6 +15,7 @@ fn every_field_is_read_and_printed_as_written() {
         sources.join().unwrap().value.to_yaml(),
         sources.reset().unwrap().value.to_yaml(),
         sources.upgrade().unwrap().value.to_yaml(),
+        sources.inventory().unwrap().value.to_yaml(),
     ]
     .map(Result::unwrap)
     .join("---\n");

@@ -57,6 +57,12 @@ pub fn check(cluster: &mut ClusterConfiguration, checks: &mut Checks<'_>) {
     if checks.written.refused("addons") {
         return;
     }
+    if cluster.lists(&Addon::VirtualIp) && cluster.virtual_ip().is_none() {
+        checks.error(
+            "controlPlaneEndpoint",
+            "must be an IP address, since the addon `virtual-ip` is to hold it",
+        );
+    }
     if coredns && !kube_proxy {
         checks.warn("addons", "`coredns` is listed without `kube-proxy`, so something else, such as the network plugin, must implement Services");
     }

@@ -3,6 +3,7 @@
 mod addons;
 mod cluster;
 mod components;
+mod inventory;
 mod networking;
 mod node;
 

@@ -17,6 +17,8 @@ use crate::config::nearest;
 pub enum Addon {
     CoreDns,
     KubeProxy,
+    /// It runs on the control-plane nodes, and has no objects in the cluster.
+    VirtualIp,
     /// Files or directories of Kubernetes objects, applied in order.
     Manifests {
         name: String,
@@ -28,7 +30,7 @@ impl Addon {
     /// Each built-in addon, and the field of ClusterConfiguration with which kubeadm leaves it out.
     pub const WITH_SWITCH: &[(Self, &str)] =
         &[(Self::CoreDns, "dns.disabled"), (Self::KubeProxy, "proxy.disabled")];
-    pub const BUILT_IN: [&str; 2] = ["coredns", "kube-proxy"];
+    pub const BUILT_IN: [&str; 3] = ["coredns", "kube-proxy", "virtual-ip"];
 
     /// False for a built-in addon, and for an entry that only keeps what is installed.
     pub fn names_files(&self) -> bool {
@@ -39,6 +41,7 @@ impl Addon {
         match self {
             Self::CoreDns => "coredns",
             Self::KubeProxy => "kube-proxy",
+            Self::VirtualIp => "virtual-ip",
             Self::Manifests { name, .. } => name,
         }
     }
@@ -52,9 +55,10 @@ impl FromStr for Addon {
         match (name, nearest(name, Self::BUILT_IN)) {
             ("coredns", _) => Ok(Self::CoreDns),
             ("kube-proxy", _) => Ok(Self::KubeProxy),
+            ("virtual-ip", _) => Ok(Self::VirtualIp),
             (_, Some(meant)) => Err(invalid!("unknown addon {name:?}; did you mean `{meant}`?")),
             (_, None) => Err(invalid!(
-                "unknown addon {name:?}: `coredns` and `kube-proxy` are built in, and any other needs `name` and `manifests`"
+                "unknown addon {name:?}: `coredns`, `kube-proxy` and `virtual-ip` are built in, and any other needs `name` and `manifests`"
             )),
         }
     }
@@ -75,19 +79,19 @@ impl TryFrom<Written> for Addon {
     type Error = InvalidValue;
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
+        // Its objects would clash with those of the user's own.
+        let has_objects = |name: &str| Self::WITH_SWITCH.iter().any(|(it, _)| it.name() == name);
         match written {
             Written::Name(name) => name.parse(),
             Written::Entry { name, manifests: None } => name.parse(),
             Written::Entry { name, manifests: Some(paths) }
-                if paths.is_empty() && Self::BUILT_IN.contains(&name.as_str()) =>
+                if paths.is_empty() && has_objects(&name) =>
             {
                 name.parse()
             }
-            Written::Entry { name, .. } if Self::BUILT_IN.contains(&name.as_str()) => {
-                Err(invalid!(
-                    "`{name}` is built in and takes no `manifests`; give your own addon another name"
-                ))
-            }
+            Written::Entry { name, .. } if has_objects(&name) => Err(invalid!(
+                "`{name}` is built in and takes no `manifests`; give your own addon another name"
+            )),
             Written::Entry { name, manifests: Some(paths) } => Ok(Self::Manifests { name, paths }),
         }
     }

@@ -1,11 +1,13 @@
 //! Reading and writing files. A write is whole or absent, even across a power cut.
 
 use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::BufRead;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use aws_lc_rs::digest;
 use serde::{Deserialize, Serialize};
 
 use super::{Host, bounded};
@@ -106,6 +108,20 @@ impl Host {
     /// For a file too large to read whole.
     pub fn open(&self, path: &Path) -> Result<File> {
         File::open(path).with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// In hexadecimal, of a file of any size.
+    pub fn sha256(&self, path: &Path) -> Result<String> {
+        let (mut file, mut hash) =
+            (io::BufReader::new(self.open(path)?), digest::Context::new(&digest::SHA256));
+        while let part @ [_, ..] =
+            file.fill_buf().with_context(|| format!("cannot read {}", path.display()))?
+        {
+            hash.update(part);
+            let length = part.len();
+            file.consume(length);
+        }
+        Ok(hex::encode(hash.finish()))
     }
 
     /// Of what `path` leads to. `None` if that is nothing.

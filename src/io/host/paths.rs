@@ -20,3 +20,5 @@ pub const STATE: &str = "/var/lib/kubestrap";
 /// Ties the record to this node. `kubeadm reset` deletes it, and a change of CA does not.
 pub const NODE_ID: &str = "/var/lib/kubelet/kubestrap-node-id";
 pub const LOCK: &str = "/run/kubestrap.lock";
+/// Held on one control-plane node for as long as an operation on the whole cluster runs.
+pub const OPERATION_LOCK: &str = "/run/kubestrap-operation.lock";

@@ -87,6 +87,10 @@ impl Host {
         self.control_service("restart", unit).await
     }
 
+    pub async fn reload_service(&self, unit: &str) -> Result<()> {
+        self.control_service("reload", unit).await
+    }
+
     /// A swap area that /etc/fstab has turned on at boot.
     pub async fn swap_at_boot(&self) -> Result<Option<String>> {
         let table = self.read_text("/etc/fstab")?.unwrap_or_default();

@@ -49,6 +49,21 @@ impl Host {
         staged.commit()
     }
 
+    /// Makes an executable file of what `fill` writes. If that fails, nothing is left.
+    pub async fn install_program(
+        &self,
+        path: &Path,
+        fill: impl AsyncFnOnce(&mut File) -> Result<()>,
+    ) -> Result<()> {
+        if self.only_reports(format_args!("write {}", path.display())) {
+            return Ok(());
+        }
+        let mut staged = self.stage(path, FileMode::Public)?;
+        fill(&mut staged.file).await?;
+        staged.file.set_permissions(Permissions::from_mode(0o755))?;
+        staged.commit()
+    }
+
     /// Whoever owns a link decides where the file goes.
     pub fn refuse_foreign_links(&self, path: &Path) -> Result<()> {
         let (caller, mut paths) = (rustix::process::geteuid().as_raw(), vec![path.to_owned()]);

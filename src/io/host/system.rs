@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::path::PathBuf;
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -108,10 +109,14 @@ impl Host {
     }
 
     pub fn has_program(&self, name: &str) -> bool {
+        self.find_program(name).is_some()
+    }
+
+    pub fn find_program(&self, name: &str) -> Option<PathBuf> {
         let is_program =
             |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
         let path = std::env::var_os("PATH").unwrap_or_default();
-        std::env::split_paths(&path)
-            .any(|directory| fs::metadata(directory.join(name)).is_ok_and(is_program))
+        let mut places = std::env::split_paths(&path).map(|directory| directory.join(name));
+        places.find(|place| fs::metadata(place).is_ok_and(is_program))
     }
 }

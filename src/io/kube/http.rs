@@ -16,7 +16,7 @@ use super::unreachable::{Unreachable, UnreachableKind};
 use crate::io::tls::require_pair;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(20);
+pub(super) const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(20);
 const SLOW_ANSWER: Duration = Duration::from_secs(2);
 /// Far above any object we read from a server that we have no credentials for.
 const ANONYMOUS_BODY_LIMIT: usize = 4 << 20;
@@ -24,6 +24,8 @@ const AUTHENTICATED_BODY_LIMIT: usize = 256 << 20;
 const USER_AGENT: &str = concat!("kubestrap/", env!("CARGO_PKG_VERSION"));
 
 pub(super) type Request = http::Request<Vec<u8>>;
+type Response = http::Response<kube::client::Body>;
+type AnyError = Box<dyn Error + Send + Sync>;
 
 /// Whose certificate an anonymous client accepts.
 pub enum Trust {
@@ -37,7 +39,6 @@ pub enum Trust {
 pub struct Answer {
     pub status: u16,
     pub body: Vec<u8>,
-    pub(super) location: Option<String>,
 }
 
 #[derive(Clone)]
@@ -161,12 +162,29 @@ impl Http {
     }
 
     pub(super) async fn send(&self, request: Request) -> Result<Answer, Unreachable> {
-        let mut unreachable =
-            match tokio::time::timeout(EXCHANGE_TIMEOUT, self.exchange(request)).await {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(error)) => self.unreachable(error.as_ref()),
-                Err(_) => self.unreachable(&io::Error::from(ErrorKind::TimedOut)),
-            };
+        let exchange = async {
+            let (head, body) = self.begin(request).await?.into_parts();
+            let body = Limited::new(body, self.body_limit).collect().await?.to_bytes().into();
+            Ok(Answer { status: head.status.as_u16(), body })
+        };
+        // Unboxed, it would enlarge the future of every caller, and overflow a debug build's stack.
+        Box::pin(self.in_time(exchange)).await
+    }
+
+    /// For an answer that is too large to hold in memory.
+    pub(super) async fn open(&self, path: &str) -> Result<Response, Unreachable> {
+        self.in_time(async { self.begin(http::Request::get(path).body(Vec::new())?).await }).await
+    }
+
+    async fn in_time<T>(
+        &self,
+        exchange: impl Future<Output = Result<T, AnyError>>,
+    ) -> Result<T, Unreachable> {
+        let mut unreachable = match tokio::time::timeout(EXCHANGE_TIMEOUT, exchange).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) => self.unreachable(error.as_ref()),
+            Err(_) => self.unreachable(&io::Error::from(ErrorKind::TimedOut)),
+        };
         // A silent name server runs into the same timeout as a silent host.
         if unreachable.kind == UnreachableKind::Silent && !self.proxied && !self.resolves().await {
             unreachable.kind = UnreachableKind::Unresolvable;
@@ -181,15 +199,9 @@ impl Http {
         matches!(lookup, Ok(Ok(_)))
     }
 
-    async fn exchange(&self, mut request: Request) -> Result<Answer, Box<dyn Error + Send + Sync>> {
+    async fn begin(&self, mut request: Request) -> Result<Response, AnyError> {
         request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-        let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
-        let location = head.headers.get(header::LOCATION).and_then(|value| value.to_str().ok());
-        Ok(Answer {
-            status: head.status.as_u16(),
-            location: location.map(str::to_owned),
-            body: Limited::new(body, self.body_limit).collect().await?.to_bytes().into(),
-        })
+        Ok(self.client.send(request.map(Into::into)).await?)
     }
 
     fn unreachable(&self, error: &(dyn Error + 'static)) -> Unreachable {

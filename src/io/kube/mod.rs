@@ -24,7 +24,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 pub use self::http::{Answer, Http, Trust};
 pub use apply::ObjectId;
-pub use download::download;
+pub use download::{download, download_to};
 pub use kube::ResourceExt;
 pub use kubeconfig::{Credentials, Kubeconfig};
 pub use proxy::{is_this_machine, proxy_environment, proxy_for};

@@ -39,13 +39,16 @@ impl Cluster {
 
 fn eviction_outcome(answer: &Answer) -> Result<Option<String>, Rejection> {
     let rejection = Rejection::from(answer);
-    let mut causes = rejection.0.details.iter().flat_map(|details| &details.causes);
+    let causes = || rejection.0.details.iter().flat_map(|details| &details.causes);
     // The namespace's controller is about to delete the Pod.
-    let is_ending = causes.any(|cause| cause.reason == "NamespaceTerminating");
+    let is_ending = causes().any(|cause| cause.reason == "NamespaceTerminating");
+    // Only this names the budget.
+    let budget =
+        causes().find(|cause| cause.reason == "DisruptionBudget").map(|it| it.message.clone());
     match answer.status {
         200..300 | 404 => Ok(None),
         403 if is_ending => Ok(Some(rejection.0.message)),
-        409 | 429 | 500.. => Ok(Some(rejection.0.message)),
+        409 | 429 | 500.. => Ok(budget.or(Some(rejection.0.message))),
         _ => Err(rejection),
     }
 }
@@ -60,11 +63,7 @@ mod tests {
     fn an_eviction_in_a_namespace_that_is_being_deleted_is_tried_again() {
         let forbidden = |reason: &str| {
             let status = json!({"message": "no", "details": {"causes": [{"reason": reason}]}});
-            eviction_outcome(&Answer {
-                status: 403,
-                body: status.to_string().into(),
-                location: None,
-            })
+            eviction_outcome(&Answer { status: 403, body: status.to_string().into() })
         };
         assert_eq!(forbidden("NamespaceTerminating").unwrap().as_deref(), Some("no"));
         assert!(forbidden("Other").is_err());

@@ -29,12 +29,27 @@ pub async fn host(context: &Context) -> Result<()> {
         .await;
     findings.into_iter().for_each(|finding| context.adopt(finding));
     disks(context)?;
+    keepalived(context).await?;
     if let Some(fault) = KubeletWatch::new(host).fault().await? {
         context.fails(
             "Kubelet",
             fault,
             "fix any cause that `journalctl -u kubelet` shows, and run `systemctl restart kubelet`",
         );
+    }
+    Ok(())
+}
+
+async fn keepalived(context: &Context) -> Result<()> {
+    let (host, unit) = (&context.host, node::virtual_ip::UNIT);
+    let Some(endpoint) = context.input.config.cluster.virtual_ip() else { return Ok(()) };
+    if context.input.is_control_plane
+        && !host.service_state(unit).await?.is_some_and(|it| it.running)
+    {
+        let message = format!("{unit} is not running, so this node cannot hold {}", endpoint.ip());
+        let step =
+            format!("see `journalctl -u {unit}`, and run `kubestrap init phase addon virtual-ip`");
+        context.fails("VirtualIP", message, step);
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use super::objects::ObjectGroup;
 use crate::cluster::addons::{self, StoredAddon, coredns, kube_proxy, manifests};
 use crate::cluster::stored_config;
 use crate::config::{Addon, yaml};
+use crate::node::virtual_ip::{self, VirtualIp};
 use crate::workflow::{Context, Phase};
 
 pub fn phase() -> Phase<Init> {
@@ -18,7 +19,13 @@ pub fn phase() -> Phase<Init> {
     )
     .unless(|context| context.input.manifests.is_empty().then_some("no listed addon has manifests"))
     .unless(|context| context.keeps_what_exists().then_some("the node is already set up"));
+    let about = "Start keepalived for the virtual IP, if it is listed or this phase is run alone";
+    let virtual_ip =
+        Phase::new(Addon::VirtualIp.name(), about, hold_virtual_ip).unless(|context| {
+            context.input.config.cluster.virtual_ip().is_none().then_some("it is not listed")
+        });
     let phases = vec![
+        virtual_ip,
         built_in(&Addon::CoreDns, "Install CoreDNS, if it is listed or this phase is run alone"),
         built_in(
             &Addon::KubeProxy,
@@ -66,6 +73,22 @@ async fn install(context: &Context<Init>, addon: &Addon) -> Result<()> {
         return addons::warn_if_missing(cluster, addon, options.program).await.map(drop);
     }
     record(context, addons::install_built_in(cluster, addon, config, patches).await?).await
+}
+
+async fn hold_virtual_ip(context: &Context<Init>) -> Result<()> {
+    let (host, Init { config, options, .. }) = (&context.host, &context.input);
+    let Some(endpoint) = config.cluster.virtual_ip().filter(|_| !options.print_manifest) else {
+        return Ok(());
+    };
+    let planned = VirtualIp::plan(host, endpoint, &config.init.local_api_endpoint)?;
+    let limit = config.init.timeouts.kubernetes_api_call.into();
+    if context.selection.is_whole() && !context.input.is_finished() {
+        planned.install_on_only_node(host, limit).await?;
+    } else {
+        planned.install(host).await?;
+        virtual_ip::await_answer(host, endpoint, limit).await?;
+    }
+    record(context, (&Addon::VirtualIp).into()).await
 }
 
 async fn apply_manifests(context: &Context<Init>) -> Result<()> {

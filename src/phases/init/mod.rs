@@ -25,7 +25,7 @@ pub use result::InitResult;
 
 use crate::cluster::encryption;
 use crate::cluster::nodes;
-use crate::node::Role;
+use crate::config::Role;
 use crate::node::record::Record;
 use crate::workflow::{CommandInput, Context, Phase, Workflow};
 

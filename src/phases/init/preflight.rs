@@ -8,6 +8,7 @@ use super::{Init, certs};
 use crate::components::{kubelet, static_pods};
 use crate::config::InitConfig;
 use crate::node::preflight::{self, Checks};
+use crate::node::virtual_ip::{self, VirtualIp};
 use crate::pki::KubeconfigFile;
 use crate::workflow::Context;
 
@@ -50,6 +51,12 @@ pub async fn run(context: &Context<Init>) -> Result<()> {
     }
     checks.certificate_key(init.certificate_key.as_ref().filter(|_| options.upload_certs));
     checks.finish()?;
+    if let Some(endpoint) = cluster.virtual_ip() {
+        VirtualIp::plan(host, endpoint, &init.local_api_endpoint)?;
+        if virtual_ip::configured(host).is_none() {
+            virtual_ip::require_free(host, endpoint).await?;
+        }
+    }
     context.events.step("checked this host");
 
     if context.keeps_what_exists() {

@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::cluster::tokens::JoinCommand;
+use crate::config::Role;
 use crate::config::release::Version;
 use crate::config::{CaPin, Endpoint};
-use crate::node::Role;
 use crate::report::result::CommandResult;
 
 // Playbooks search for these words, and count the lines from there to a command.

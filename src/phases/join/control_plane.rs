@@ -9,6 +9,7 @@ use crate::cluster::nodes;
 use crate::cluster::tokens;
 use crate::components::static_pods::{self, Component, NodeFacts};
 use crate::node::health::ComponentWatch;
+use crate::node::virtual_ip::VirtualIp;
 use crate::phases::Stage;
 use crate::phases::manifest::Manifest;
 use crate::workflow::Context;
@@ -94,4 +95,17 @@ pub async fn watch<'a>(
 pub async fn await_health(context: &Context<Join>, components: &[Component]) -> Result<()> {
     let limit = context.input.config.timeouts.control_plane_component_health_check;
     watch(context, components).await?.until_healthy(limit).await
+}
+
+/// `None` unless the cluster lists that addon. Fails if this node could not hold the address.
+pub async fn virtual_ip(context: &Context<Join>) -> Result<Option<VirtualIp>> {
+    let Some(endpoint) = context.settings().await?.cluster.virtual_ip() else { return Ok(None) };
+    VirtualIp::plan(&context.host, endpoint, context.local_endpoint()?).map(Some)
+}
+
+pub async fn start_keepalived(context: &Context<Join>) -> Result<()> {
+    match virtual_ip(context).await? {
+        Some(virtual_ip) => virtual_ip.install(&context.host).await,
+        None => Ok(()),
+    }
 }

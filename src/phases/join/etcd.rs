@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
+use k8s_openapi::api::core::v1::Node;
 
 use super::{Join, control_plane};
+use crate::cluster::nodes;
 use crate::components::static_pods::{self, Component};
 use crate::etcd::{self, Etcd, MEMBER_DIRECTORY, Member, MemberState, Membership, SHORT_OUTAGE};
+use crate::io::kube::Cluster;
 use crate::io::wait::{PollResult, Wait};
 use crate::phases::Stage;
 use crate::phases::manifest::Manifest;
@@ -73,6 +76,19 @@ fn members(membership: &Membership) -> Vec<Member> {
     membership.members.iter().map(|it| it.member.clone()).collect()
 }
 
+/// Where the control-plane nodes' members are, unless their settings say otherwise.
+async fn usual_urls(api: &Cluster) -> Result<Vec<String>> {
+    let address =
+        |node: Node| nodes::internal_addresses(&node).next().filter(|_| nodes::is_marked(&node));
+    Ok(api
+        .list_as("", &[], address)
+        .await?
+        .into_iter()
+        .flatten()
+        .map(static_pods::client_url)
+        .collect())
+}
+
 impl<'a> Joiner<'a> {
     /// `None` where etcd is external.
     async fn new(context: &'a Context<Join>) -> Result<Option<Self>> {
@@ -96,21 +112,29 @@ impl<'a> Joiner<'a> {
             static_pods::data_directory(&manifest).map_or(local.data_dir.clone(), PathBuf::from);
 
         let (api, limit) = (context.admin().await?, context.input.config.timeouts.etcd_api_call);
-        let seeds = Wait::new(&context.events, "the addresses of etcd's members", limit)
-            .next_step("check that the control-plane nodes' kubelets run: they publish those Pods")
-            .until(async || {
-                let urls = etcd::announced_urls(&api).await?;
-                let none = "no etcd Pod in kube-system announces one";
-                Ok(if urls.is_empty() {
-                    PollResult::pending(none)
-                } else {
-                    PollResult::Ready(urls)
-                })
+        let at = |seeds| {
+            anyhow::Ok(
+                Etcd::stacked(host, &cluster.certificates_dir)?
+                    .also_at(seeds)
+                    .with_peer_url(peer_url.clone()),
+            )
+        };
+        let find = async || {
+            let announced = etcd::announced_urls(&api).await?;
+            if !announced.is_empty() {
+                return Ok(PollResult::Ready(at(announced)?));
+            }
+            // A new cluster's kubelet publishes that Pod only some seconds after init has ended.
+            let usual = at(usual_urls(&api).await?)?;
+            Ok(match usual.observe().await.if_answered() {
+                Ok(_) => PollResult::Ready(usual),
+                Err(_) => PollResult::pending("no etcd Pod in kube-system announces one"),
             })
+        };
+        let etcd = Wait::new(&context.events, "the addresses of etcd's members", limit)
+            .next_step("check that the control-plane nodes' kubelets run: they publish those Pods")
+            .until(find)
             .await?;
-        let etcd = Etcd::stacked(host, &cluster.certificates_dir)?
-            .also_at(seeds)
-            .with_peer_url(peer_url.clone());
         Ok(Some(Self { context, etcd, name, peer_url, directory }))
     }
 

@@ -11,11 +11,11 @@ use tokio::sync::OnceCell;
 use crate::cluster::kubelets;
 use crate::cluster::{discovery, stored_config};
 use crate::components::patches::Patches;
+use crate::config::Role;
 use crate::config::release::FeatureGate;
 use crate::config::{ApiEndpoint, ClusterConfiguration, JoinConfiguration};
 use crate::io::host::paths;
 use crate::io::kube::{Cluster, Kubeconfig};
-use crate::node::Role;
 use crate::node::record::{InProgress, Record};
 use crate::phases::Stage;
 use crate::pki::{Certificate, KeyPool};
@@ -123,7 +123,7 @@ impl Context<Join> {
         let fetch = async || {
             let api = &self.access().await?.cluster;
             let (cluster, kubelet) =
-                futures::try_join!(stored_config::load(api), kubelets::download(api))?;
+                futures::try_join!(stored_config::load_for_join(api), kubelets::download(api))?;
             if self.is_control_plane() && cluster.control_plane_endpoint.is_none() {
                 let message = "this cluster has no controlPlaneEndpoint, so its nodes know only the first control-plane node";
                 let step = "give it one first: add controlPlaneEndpoint to its configuration, then follow \

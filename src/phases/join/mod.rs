@@ -17,7 +17,7 @@ pub use input::Join;
 
 use super::Stage;
 use crate::components::static_pods::Component;
-use crate::node::Role;
+use crate::config::Role;
 use crate::node::record::Record;
 use crate::report::result::CommandResult;
 use crate::workflow::{CommandInput, Context, Phase, Workflow};
@@ -89,6 +89,12 @@ pub fn workflow() -> Workflow<Join> {
         )
         .unless(on_a_worker)
         .unless_dry_run(),
+        Phase::new(
+            "virtual-ip",
+            "Start keepalived, if the cluster lists the addon virtual-ip",
+            control_plane::start_keepalived,
+        )
+        .unless(on_a_worker),
     ])
 }
 

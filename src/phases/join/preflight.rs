@@ -6,15 +6,15 @@ use anyhow::Result;
 
 use super::input::role_in_words;
 use super::input::{Access, Settings};
-use super::{Join, certificates, name};
+use super::{Join, certificates, control_plane, name};
 use crate::cluster::addons::kube_proxy;
 use crate::cluster::stored_config;
 use crate::components::kubelet;
 use crate::components::static_pods::{self, NodeFacts};
 use crate::config::Arg;
+use crate::config::Role;
 use crate::io::host::paths;
 use crate::node;
-use crate::node::Role;
 use crate::node::preflight::{self, Checks, ExpectedState};
 use crate::node::record::Record;
 use crate::phases::Stage;
@@ -63,6 +63,7 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
             .control_plane(registration, cluster, &role.local_api_endpoint, stage.expected_state())
             .await;
         certificates::check(context, &mut checks).await?;
+        control_plane::virtual_ip(context).await?;
     } else if !access.is_member && !stored_config::signs_certificates(&access.cluster).await? {
         let message =
             "the cluster's CA is external, so nothing will sign this kubelet's certificate";

@@ -77,6 +77,7 @@ fn registration(node: Node) -> Registration {
         cordoned: nodes::Cordon::of(&node).is_some(),
         kubelet_version: info.and_then(|info| info.kubelet_version.parse().ok()),
         addresses: nodes::internal_addresses(&node).collect(),
-        labels: node.metadata.labels.unwrap_or_default(),
+        cordon_owner: nodes::cordon_owner(&node).map(String::from),
+        marks: nodes::LiveMarks::of(&node),
     }
 }

@@ -16,10 +16,11 @@ pub use result::NodeStatus;
 
 use crate::components::static_pods::{self, Component};
 use crate::config::ClusterConfiguration;
+use crate::config::Role;
 use crate::io::host::{Host, paths};
+use crate::node;
 use crate::node::preflight::Checks;
 use crate::node::record::{InProgress, Record};
-use crate::node::{self, Role};
 use crate::pki::{KeyPool, Pki, Renewable};
 use crate::report::error::Report;
 use result::{CertificateExpiry, Unfinished};
@@ -34,14 +35,16 @@ pub async fn observe(host: &Host, timeout: Duration) -> Result<NodeStatus> {
         node: node::own_name(host).unwrap_or_else(|_| host.hostname().to_lowercase()),
         role: role(host),
         architecture: host.architecture(),
+        busy: host.is_locked(paths::LOCK.as_ref()),
         time: Timestamp::now(),
         ..NodeStatus::default()
     };
     let own = host.interface_addresses()?.into_iter().filter(|it| it.is_routable());
-    status.addresses = own.map(|it| it.address).collect();
+    let virtual_ip = node::virtual_ip::configured(host).map(|it| it.ip());
     // Some CNIs give each Pod's interface the same one.
-    let mut seen = HashSet::new();
-    status.addresses.retain(|address| seen.insert(*address));
+    let mut left_out: HashSet<_> = virtual_ip.into_iter().collect();
+    status.addresses = own.map(|it| it.address).filter(|it| left_out.insert(*it)).collect();
+    status.default_address = host.default_address(None).ok().filter(|it| Some(*it) != virtual_ip);
 
     let is_node = status.role.is_some();
     (status.runtime, status.kubelet, status.components, ()) = tokio::join!(
@@ -65,7 +68,7 @@ pub async fn observe(host: &Host, timeout: Duration) -> Result<NodeStatus> {
     for expired in status.certificates.iter().filter(|it| it.expires < status.time) {
         status.problems.push(format!("the certificate {} has expired", expired.name));
     }
-    if let Some(Unfinished { command, running: false, next_step }) = &status.unfinished {
+    if let Some(Unfinished { command, running: false, next_step, .. }) = &status.unfinished {
         status.problems.push(format!("`{command}` has not finished; {next_step}"));
     }
     status.healthy = status.problems.is_empty();
@@ -105,6 +108,10 @@ fn unfinished(host: &Host, is_registered: bool) -> Result<Option<Unfinished>> {
         command: it.command().to_owned(),
         running: host.is_locked(paths::LOCK.as_ref()),
         next_step: it.next_step(),
+        kubernetes_version: it
+            .transaction()
+            .and_then(|it| it.manifests_of(Component::ApiServer).last())
+            .and_then(static_pods::image_version),
     }))
 }
 

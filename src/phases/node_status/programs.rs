@@ -10,6 +10,7 @@ use super::result::Program;
 use super::within;
 use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};
+use crate::config::Role;
 use crate::io::host::Host;
 use crate::node;
 use crate::node::health::{ComponentWatch, KubeletWatch};
@@ -51,7 +52,7 @@ pub async fn components(host: &Host, timeout: Duration) -> Vec<Program> {
     let is_expected = |component: &Component| match component {
         _ if host.exists(component.manifest_path()) => true,
         Component::Etcd => api_server.as_ref().is_some_and(static_pods::uses_local_etcd),
-        _ => super::role(host) == Some(node::Role::ControlPlane),
+        _ => super::role(host) == Some(Role::ControlPlane),
     };
     join_all(Component::ALL.into_iter().filter(is_expected).map(observe)).await
 }

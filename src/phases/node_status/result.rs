@@ -1,15 +1,15 @@
 //! What `node status` returns.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::nodes::LiveMarks;
 use crate::config::CaPin;
+use crate::config::Role;
 use crate::config::release::Version;
-use crate::node::Role;
 use crate::report::result::CommandResult;
 use crate::report::text::labelled_lines;
 
@@ -26,8 +26,12 @@ pub struct NodeStatus {
     pub problems: Vec<String>,
     /// As Kubernetes names it, such as `amd64`.
     pub architecture: String,
-    /// The host's own, without loopback and link-local ones.
+    /// The host's own, without loopback and link-local ones, and without the virtual IP.
     pub addresses: Vec<IpAddr>,
+    /// The one that init and join would choose.
+    pub default_address: Option<IpAddr>,
+    /// Whether a command is changing the host right now.
+    pub busy: bool,
     /// By the host's clock.
     #[schemars(with = "String")]
     pub time: Timestamp,
@@ -70,7 +74,10 @@ pub struct Registration {
     #[schemars(with = "Option<String>")]
     pub kubelet_version: Option<Version>,
     pub addresses: Vec<IpAddr>,
-    pub labels: BTreeMap<String, String>,
+    /// The `--owner` of the `node drain` that has cordoned it.
+    pub cordon_owner: Option<String>,
+    #[serde(flatten)]
+    pub marks: LiveMarks,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -108,6 +115,9 @@ pub struct Unfinished {
     /// Whether it is still at work.
     pub running: bool,
     pub next_step: String,
+    /// The version that it takes this node's API server to, if it replaces that.
+    #[schemars(with = "Option<String>")]
+    pub kubernetes_version: Option<Version>,
 }
 
 impl CommandResult for NodeStatus {

@@ -69,6 +69,10 @@ pub async fn plan(context: &Context, settings: &[Difference]) -> Result<Changes>
         return Ok(Changes::default());
     };
     let list = stored_config::addon_list(cluster).await?;
+    if wanted.cluster.lists(&Addon::VirtualIp) != stored.cluster.lists(&Addon::VirtualIp) {
+        let message = "the addon virtual-ip holds the way into the cluster, so it is not added or removed here";
+        bail!(Failure::new(Code::Preflight, message).next_step("keep it as `kubestrap config view` has it; docs/high-availability.md says how to change that"));
+    }
     let is_resumed = context.input.is_resumed;
     let (mut changes, mut in_use) = (Changes::default(), Vec::new());
     for addon in wanted.cluster.addons.iter().flatten() {
@@ -87,7 +91,7 @@ pub async fn plan(context: &Context, settings: &[Difference]) -> Result<Changes>
             (_, Some(entry), Some(files)) if entry.digest != Some(files.digest()) => {
                 changes.installs.push(addon.clone())
             }
-            (Addon::Manifests { .. }, ..) => {}
+            (Addon::VirtualIp | Addon::Manifests { .. }, ..) => {}
             _ if addons::warn_if_missing(cluster, addon, "kubestrap").await? => {}
             _ => {
                 let differs = |field: &str| settings.iter().any(|it| it.path.starts_with(field));

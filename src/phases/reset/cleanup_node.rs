@@ -28,6 +28,7 @@ pub async fn run(context: &Context) -> Result<()> {
     if is_node {
         context.note_progress(Some(ResetProgress::default()));
     }
+    node::virtual_ip::remove(host).await?;
     host.stop_service("kubelet").await?;
     if is_node {
         await_runtime(context).await;

@@ -23,6 +23,7 @@ pub async fn run(context: &Context) -> Result<()> {
         context.events.detail("this node has no etcd of its own");
         return Ok(());
     };
+    node::virtual_ip::hand_over(host).await;
     let decision = membership::remove_member(context, &directory).await?;
     let was_only_voter =
         decision.leaving == Leaving::DeleteData && decision.membership.is_only_voter();

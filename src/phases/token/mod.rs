@@ -12,11 +12,11 @@ pub use result::TokenList;
 
 use crate::cluster::discovery::cluster_info;
 use crate::cluster::tokens::{self, JoinCommand};
+use crate::config::Role;
 use crate::config::{BootstrapToken, CertificateKey, InitConfiguration, Timeouts, Token};
 use crate::etcd;
 use crate::io::host::{Host, paths};
 use crate::io::kube::{Cluster, Kubeconfig};
-use crate::node::Role;
 use crate::node::preflight::Checks;
 use crate::report::error::{Code, Failure};
 

@@ -14,8 +14,8 @@ use serde::Serialize;
 
 pub use input::{Options, Upgrade, prepare};
 
+use crate::config::Role;
 use crate::config::release::Version;
-use crate::node::Role;
 use crate::report::result::CommandResult;
 use crate::workflow::{CommandInput, Workflow};
 

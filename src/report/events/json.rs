@@ -77,7 +77,10 @@ impl Sink for JsonSink {
                     json!({"for": what, "message": seen, "seconds": elapsed.as_secs()}),
                 );
             }
-            Event::Detail(_) | Event::Waiting { .. } => {}
+            Event::FromHost { host, line } => {
+                self.line("host", json!({"host": host, "line": line}))
+            }
+            Event::Detail(_) | Event::Waiting { .. } | Event::HostDone(_) => {}
             Event::Note(message) => self.line("note", json!({"message": message})),
             Event::Warning { code, message } => {
                 let warning = Warning { code, message };

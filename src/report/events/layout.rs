@@ -89,6 +89,21 @@ pub fn phase_line(mark: &str, time: Duration, phase: &str, step: &str, width: us
     lines.join("\n").trim_end().to_owned()
 }
 
+/// The lines below a live phase: one for each of the first hosts, cut to `width`.
+pub fn host_lines(hosts: &std::collections::BTreeMap<String, String>, width: usize) -> String {
+    const MOST_HOSTS: usize = 12;
+    let room = hosts.keys().take(MOST_HOSTS).map(String::len).max().unwrap_or_default();
+    let mut text = String::new();
+    for (host, message) in hosts.iter().take(MOST_HOSTS) {
+        let line = format!("    {host:room$}  {}", message.lines().next().unwrap_or_default());
+        text += &format!("\n{}", console::truncate_str(&line, width, "…"));
+    }
+    if hosts.len() > MOST_HOSTS {
+        text += &format!("\n    and {} more", hosts.len() - MOST_HOSTS);
+    }
+    text
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -48,6 +48,13 @@ pub enum Event {
         seen: String,
         elapsed: Duration,
     },
+    /// One of the JSON lines of a command that runs on another host.
+    FromHost {
+        host: String,
+        line: serde_json::Value,
+    },
+    /// Nothing runs on that host any more.
+    HostDone(String),
     Note(String),
     Warning {
         code: String,
@@ -76,15 +83,28 @@ impl Event {
             Self::Waiting { what, seen, .. } => {
                 [what, seen].into_iter().for_each(|it| secrets.hide_in(it))
             }
-            Self::Result(fields) => secrets.hide_in_all(fields),
+            Self::Result(fields) | Self::FromHost { line: fields, .. } => {
+                secrets.hide_in_all(fields)
+            }
             Self::Ended { failure: Some(Report { message, next_step, .. }), .. } => {
                 next_step.iter_mut().chain([message]).for_each(|it| secrets.hide_in(it));
             }
             Self::DryRunStarted { .. }
+            | Self::HostDone(_)
             | Self::PhaseStarted { .. }
             | Self::PhaseFinished { .. }
             | Self::Ended { failure: None, .. } => {}
         }
+    }
+}
+
+/// What a JSON line tells people, if anything.
+fn message_in(line: &serde_json::Value) -> Option<String> {
+    let message = line["message"].as_str()?;
+    match line["event"].as_str()? {
+        "step" | "note" => Some(message.to_owned()),
+        "waiting" => Some(format!("waiting for {}: {message}", line["for"].as_str()?)),
+        _ => None,
     }
 }
 
@@ -158,6 +178,10 @@ impl Events {
 
     pub fn detail(&self, message: impl Display) {
         self.emit(Event::Detail(message.to_string()));
+    }
+
+    pub fn host_done(&self, host: &str) {
+        self.emit(Event::HostDone(host.to_owned()));
     }
 
     pub fn note(&self, message: impl Display) {

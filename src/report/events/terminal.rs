@@ -1,6 +1,7 @@
 //! Events on a terminal: a line for each phase, which is live while the phase runs.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use ::console::{Style, Term};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use super::console::{self, indent};
-use super::{Event, Sink, layout};
+use super::{Event, Sink, layout, message_in};
 use crate::report::interrupt::Interrupt;
 
 const DIM: Style = Style::new().dim();
@@ -38,6 +39,8 @@ pub struct TerminalSink {
     /// The final line of a phase that printed a result. It waits for another phase, so that the
     /// command that init ends with stays last on the screen.
     postponed: RefCell<Option<String>>,
+    /// What each host that is at work has said last.
+    hosts: RefCell<BTreeMap<String, String>>,
 }
 
 impl TerminalSink {
@@ -53,23 +56,35 @@ impl TerminalSink {
         text.replacen(part, &style.force_styling(self.colour).apply_to(part).to_string(), 1)
     }
 
-    fn live_line(&self, name: &str) -> ProgressBar {
-        let template = self.paint("› {seconds} {prefix}{wide_msg}", "›", CYAN);
+    /// `message` is indicatif's key: `wide_msg` cuts the one line to fit, and `msg` may have several.
+    fn live_style(&self, message: &str) -> ProgressStyle {
+        let template = self.paint(&format!("› {{seconds}} {{prefix}}{{{message}}}"), "›", CYAN);
         let seconds = |state: &ProgressState, out: &mut dyn fmt::Write| {
             let _ = out.write_str(&layout::seconds(state.elapsed()));
         };
         let style = ProgressStyle::with_template(&template).expect("the template is constant");
+        style.with_key("seconds", seconds)
+    }
+
+    fn live_line(&self, name: &str) -> ProgressBar {
         let line = ProgressBar::new_spinner()
-            .with_style(style.with_key("seconds", seconds))
+            .with_style(self.live_style("wide_msg"))
             .with_prefix(name.to_owned());
         line.enable_steady_tick(TICK);
         line
     }
 
+    /// Shows `text`, or else a line for each host that is at work.
     fn show(&self, text: &str) {
-        let mut live = self.live.borrow_mut();
-        let first_line = text.lines().next().unwrap_or_default();
-        live.get_or_insert_with(|| self.live_line("")).set_message(first_line.to_owned());
+        let (mut live, hosts) = (self.live.borrow_mut(), self.hosts.borrow());
+        let line = live.get_or_insert_with(|| self.live_line(""));
+        if hosts.is_empty() {
+            line.set_message(text.lines().next().unwrap_or_default().to_owned());
+            line.set_style(self.live_style("wide_msg"));
+        } else {
+            line.set_style(self.live_style("msg"));
+            line.set_message(layout::host_lines(&hosts, width()));
+        }
     }
 
     /// Takes the live line off the screen while `write` runs.
@@ -186,6 +201,14 @@ impl Sink for TerminalSink {
             Event::PhaseFinished { .. } => self.end_phase("✓", GREEN),
             Event::Step(message) => self.step(&message),
             Event::Waiting { what, seen, .. } => self.show(&brief(&what, &seen)),
+            Event::FromHost { host, line } => {
+                self.hosts.borrow_mut().extend(message_in(&line).map(|message| (host, message)));
+                self.show("");
+            }
+            Event::HostDone(host) => {
+                self.hosts.borrow_mut().remove(&host);
+                self.show("");
+            }
             Event::Note(message) => self.remark("note:", CYAN, &message),
             Event::Warning { message, .. } => self.remark("warning:", YELLOW, &message),
             Event::Output(text) => self.output(&text),

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use super::console::{self, indent, say};
 use super::pace::Pace;
-use super::{Event, Sink};
+use super::{Event, Sink, message_in};
 use crate::report::interrupt::Interrupt;
 
 #[derive(Default)]
@@ -47,6 +47,9 @@ impl Sink for TextSink {
             Event::Waiting { what, seen, elapsed } if self.pace.is_due(&seen, elapsed) => {
                 self.progress(&format!("waiting for {what}: {seen} ({}s)", elapsed.as_secs()));
             }
+            Event::FromHost { host, line } => {
+                message_in(&line).inspect(|message| self.progress(&format!("{host}: {message}")));
+            }
             Event::Note(message) => say(&format!("note: {}", indent(&message))),
             Event::Warning { message, .. } => say(&format!("warning: {}", indent(&message))),
             Event::Output(text) => self.stdout.print(&text),
@@ -60,6 +63,7 @@ impl Sink for TextSink {
             Event::PhaseSkipped { .. }
             | Event::Detail(_)
             | Event::Waiting { .. }
+            | Event::HostDone(_)
             | Event::Result(_)
             | Event::Ended { failure: None, .. } => {}
         }

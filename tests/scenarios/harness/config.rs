@@ -60,6 +60,11 @@ impl ClusterConfig {
         self
     }
 
+    /// The documents that concern all nodes.
+    pub(super) fn shared_documents(&self) -> [&Value; 2] {
+        [&self.cluster, &self.kube_proxy]
+    }
+
     /// Writes the file to /root/init.yaml.
     pub fn write_to(&self, host: &Host) {
         let documents = [&self.init, &self.cluster, &self.kube_proxy]

@@ -7,6 +7,7 @@ mod cluster;
 mod config;
 mod doctor;
 mod faults;
+mod fleet;
 mod host;
 mod job;
 mod lab;
@@ -18,6 +19,7 @@ mod upgrade;
 mod wait;
 
 pub use config::ClusterConfig;
+pub use fleet::{Fleet, VIRTUAL_IP};
 pub use host::Host;
 pub use lab::Lab;
 pub use spec::{HostSpec, Kubernetes, Network};

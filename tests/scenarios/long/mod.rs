@@ -18,3 +18,4 @@ mod safety;
 mod stored;
 mod sweep;
 mod upgrade;
+mod whole_cluster;

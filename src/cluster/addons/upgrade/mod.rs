@@ -41,6 +41,7 @@ pub async fn status(
     let leave = |reason: &str| Ok(AddonUpgradeStatus::Leave { reason: reason.to_owned() });
     let (kind, workload) = match addon {
         Addon::Manifests { .. } => return leave("it comes from your own manifests"),
+        Addon::VirtualIp => return leave("keepalived comes from your distribution"),
         Addon::CoreDns if !is_listed => return leave("it is not among the cluster's addons"),
         Addon::CoreDns => (Deployment::KIND, read::<Deployment>(cluster, name).await?),
         Addon::KubeProxy => (DaemonSet::KIND, read::<DaemonSet>(cluster, name).await?),

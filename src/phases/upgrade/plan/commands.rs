@@ -112,10 +112,14 @@ fn add_kubelet_steps(
     if needs_kubelet {
         steps.add(leader, [format!("{program} node drain {word} --keep-local-pods")]);
         let installed = input.installed_kubelet.as_ref().filter(|_| node.name == input.own_node);
-        if installed.is_none_or(|installed| installed.upstream() != target) {
-            steps.add(host, packages::install(&node.os_image, node.kubelet.as_ref(), &target));
+        if input.has_prepared_kubelet {
+            steps.add(host, [format!("{program} node prepare --kubernetes-version {target}")]);
+        } else {
+            if installed.is_none_or(|installed| installed.upstream() != target) {
+                steps.add(host, packages::install(&node.os_image, node.kubelet.as_ref(), &target));
+            }
+            steps.add(host, ["systemctl daemon-reload && systemctl restart kubelet".to_owned()]);
         }
-        steps.add(host, ["systemctl daemon-reload && systemctl restart kubelet".to_owned()]);
     }
     if needs_kubelet || node.cordon == Some(Cordon::Kubestrap) {
         let remark = if node.cordon == Some(Cordon::SomeoneElse) {

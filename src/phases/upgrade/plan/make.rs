@@ -43,6 +43,7 @@ pub async fn make(host: &Host, current: LiveConfig, request: PlanRequest) -> Res
         stored: config.cluster,
         own_node: config.init.node_registration.name,
         installed_kubelet: host.kubelet_version().await?,
+        has_prepared_kubelet: crate::node::prepare::kubelet::is_ours(host),
         allowed: Allowed {
             experimental: asked.allow_experimental_upgrades,
             release_candidates: asked.allow_rc_upgrades,

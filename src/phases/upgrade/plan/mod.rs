@@ -76,6 +76,8 @@ pub struct PlanInput {
     pub stored: ClusterConfiguration,
     pub own_node: String,
     pub installed_kubelet: Option<Version>,
+    /// This node's came from `node prepare`, so a package would not replace it.
+    pub has_prepared_kubelet: bool,
     pub allowed: Allowed,
     pub upgrade_etcd: bool,
     pub ignored_checks: Vec<String>,

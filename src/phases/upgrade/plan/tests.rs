@@ -2,7 +2,7 @@ use super::*;
 use crate::cluster::nodes::Cordon;
 use crate::config::kubeadm_fixtures as fixtures;
 
-/// PollResult from `cp2`.
+/// As seen from `cp2`.
 fn input(stored: &str, nodes: &[(&str, &str, &str)]) -> PlanInput {
     PlanInput {
         program: "kubestrap",
@@ -10,6 +10,7 @@ fn input(stored: &str, nodes: &[(&str, &str, &str)]) -> PlanInput {
         stored: fixtures::config("plain", stored).cluster,
         own_node: "cp2".into(),
         installed_kubelet: None,
+        has_prepared_kubelet: false,
         allowed: Allowed::default(),
         upgrade_etcd: true,
         ignored_checks: Vec::new(),

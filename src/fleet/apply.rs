@@ -1,0 +1,335 @@
+//! `apply`: brings the hosts in line with the file.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+
+use super::checks;
+use super::file::ClusterFile;
+use super::hold::Hold;
+use super::plan::{self, Plan};
+use super::remote::{Remote, script};
+use super::result::{ApplyResult, FailedHost, PlannedStep};
+use super::run::{self, Failures, Runner};
+use super::steps::Steps;
+use super::survey::{State, Survey, Surveyed};
+use crate::io::host::{Host, paths};
+use crate::io::wait::{PollResult, Wait};
+use crate::report::error::{Code, Failure, Report};
+use crate::report::text::some_of;
+use crate::workflow::{CommandInput, Phase, Workflow};
+
+/// For a command that an interrupted run has left at work on a host.
+const LONGEST_COMMAND: Duration = Duration::from_secs(10 * 60);
+
+pub struct Apply {
+    file: ClusterFile,
+    options: Options,
+    remote: Rc<Remote>,
+    hold: RefCell<Option<Hold>>,
+    survey: OnceCell<Survey>,
+    plan: OnceCell<Plan>,
+    installed: RefCell<BTreeSet<usize>>,
+    failures: RefCell<Failures>,
+}
+
+pub struct Options {
+    pub is_confirmed: bool,
+    pub kubeconfig: Option<PathBuf>,
+    pub overwrites_kubeconfig: bool,
+}
+
+impl Apply {
+    pub fn new(host: &Host, file: ClusterFile, options: Options) -> Result<Self> {
+        Ok(Self {
+            remote: Rc::new(Remote::new(host, &file.inventory)?),
+            file,
+            options,
+            hold: RefCell::default(),
+            survey: OnceCell::new(),
+            plan: OnceCell::new(),
+            installed: RefCell::default(),
+            failures: RefCell::default(),
+        })
+    }
+}
+
+impl CommandInput for Apply {
+    type Result = ApplyResult;
+
+    fn begin(context: &Context) -> Result<()> {
+        context.events.interrupt().listen()
+    }
+
+    async fn end(context: &Context, outcome: Result<()>) -> Result<()> {
+        if let Some(hold) = context.input.hold.take() {
+            hold.release().await;
+        }
+        let (Some(survey), failures) = (context.input.survey.get(), context.input.failures.take())
+        else {
+            return outcome;
+        };
+        let failed = |(index, error): (&usize, &Report)| FailedHost {
+            host: survey.hosts[*index].host.address.clone(),
+            error: error.clone(),
+        };
+        context.result().failed_hosts = failures.iter().map(failed).collect();
+        outcome?;
+        if let Some(failure) = run::failure(survey, &failures) {
+            bail!(failure);
+        }
+        let mut result = context.result();
+        result.is_finished =
+            !context.host.is_dry_run() || result.plan.as_ref().is_some_and(Vec::is_empty);
+        Ok(())
+    }
+}
+
+type Context = crate::workflow::Context<Apply>;
+
+pub fn workflow() -> Workflow<Apply> {
+    use plan::Phase::*;
+    Workflow::new(vec![
+        cancellable("survey", "Ask every host what it is, and acquire the cluster's Lease", survey),
+        cancellable("plan", "Work out the steps, refuse what is unsafe, and ask", make_plan),
+        planned(Prepare, "Install kubestrap, prepare new hosts, and download kubelets"),
+        planned(Init, "Set up the first control-plane node of a new cluster"),
+        planned(RemoveLost, "Remove what is left of hosts that are dead or were installed anew"),
+        planned(Reconfigure, "Apply changed settings and addons, node by node"),
+        planned(Upgrade, "Upgrade the control-plane nodes singly, then the workers in batches"),
+        planned(Join, "Join the new hosts"),
+        planned(Label, "Set labels and taints"),
+        planned(Certificates, "Renew certificates that expire within 30 days"),
+        planned(Remove, "Drain, reset and remove the hosts marked `state: absent`"),
+        cancellable("kubeconfig", "Fetch the admin kubeconfig", fetch_kubeconfig)
+            .unless(|context| {
+                context.input.options.kubeconfig.is_none().then_some("there is no --kubeconfig-out")
+            })
+            .unless_dry_run(),
+    ])
+}
+
+/// Runs the plan's stages of that phase, if it has any.
+fn planned(phase: plan::Phase, about: &str) -> Phase<Apply> {
+    let is_empty = move |context: &Context| {
+        context.stages_of(phase).next().is_none().then_some("there is nothing to do")
+    };
+    Phase::new(phase.name(), about, async move |context: &Context| run_phase(context, phase).await)
+        .unless(is_empty)
+        .unless_dry_run()
+}
+
+/// A signal only closes the connections. What runs on a host goes on to its end there.
+fn cancellable(
+    name: &'static str,
+    about: &str,
+    work: impl AsyncFn(&Context) -> Result<()> + 'static,
+) -> Phase<Apply> {
+    Phase::new(name, about, async move |context: &Context| {
+        context.events.interrupt().or_cancel(work(context)).await
+    })
+}
+
+impl Context {
+    fn steps<'a>(&'a self, survey: &'a Survey) -> Result<Steps<'a>> {
+        Steps::new(&self.input.remote, &self.input.file, survey, &self.input.installed)
+    }
+
+    fn stages_of(&self, phase: plan::Phase) -> impl Iterator<Item = &plan::Stage> {
+        let stages = self.input.plan.get().into_iter().flat_map(|plan| &plan.stages);
+        stages.filter(move |stage| stage.phase == phase)
+    }
+
+    fn survey(&self) -> Result<&Survey> {
+        self.input.survey.get().context("the hosts were not surveyed")
+    }
+}
+
+async fn survey(context: &Context) -> Result<()> {
+    let Apply { remote, file, .. } = &context.input;
+    let mut first = Some(Survey::take(remote, &file.inventory.hosts).await);
+    if let Some(survey) = first.as_ref().filter(|_| !context.host.is_dry_run())
+        && let Some(coordinator) = survey.coordinator()
+    {
+        let hold = Hold::acquire(remote, &survey.hosts[coordinator]).await?;
+        // Another run may have ended since. What decides on a join or a removal is seen under the hold.
+        let is_settled =
+            survey.hosts.iter().all(|it| it.state() == State::Member && it.host.is_present());
+        first = first.filter(|_| is_settled && !hold.has_waited);
+        context.input.hold.replace(Some(hold));
+    }
+    let mut survey = once_idle(context, first).await?;
+    survey.ask_cluster(remote).await?;
+    context.events.step(format!(
+        "{} of {} hosts answer",
+        survey.hosts.iter().filter(|it| it.answer.is_ok()).count(),
+        survey.hosts.len()
+    ));
+    context.input.survey.get_or_init(|| survey);
+    Ok(())
+}
+
+/// What a host says while a command changes it is out of date at once.
+async fn once_idle(context: &Context, mut first: Option<Survey>) -> Result<Survey> {
+    let Apply { remote, file, .. } = &context.input;
+    let poll = async || {
+        let survey = match first.take() {
+            Some(survey) => survey,
+            None => Survey::take(remote, &file.inventory.hosts).await,
+        };
+        let busy = survey.hosts.iter().filter(|it| it.status().is_some_and(|status| status.busy));
+        let Some(names) = some_of(busy.map(|it| it.host.address.as_str())) else {
+            return Ok(PollResult::Ready(survey));
+        };
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        Ok(PollResult::Pending(format!("a kubestrap command is at work on {names}")))
+    };
+    Wait::new(&context.events, "the hosts", LONGEST_COMMAND).until(poll).await
+}
+
+async fn make_plan(context: &Context) -> Result<()> {
+    let (file, mut survey) = (&context.input.file, context.survey()?.clone());
+    let mut refusals = Vec::new();
+    if let Some(cluster) = survey.cluster.clone() {
+        let compared =
+            checks::compare_settings(&context.steps(&survey)?, file, &survey, cluster).await;
+        match compared {
+            Ok(cluster) => survey.cluster = Some(cluster),
+            Err(error) => {
+                let Report { message, next_step, .. } = Report::from(&error);
+                refusals.push(format!("{message}; {}", next_step.unwrap_or("fix that".to_owned())));
+            }
+        }
+    }
+    let mut plan = plan::make(file, &survey);
+    plan.refusals.extend(refusals);
+    let losses = match context.steps(&survey) {
+        Ok(steps) => checks::try_plan(&steps, &survey, &mut plan).await,
+        Err(_) => Vec::new(),
+    };
+    plan.warnings.iter().for_each(|(code, message)| context.events.warn(code, message));
+    if !plan.refusals.is_empty() {
+        context.result().refusals.clone_from(&plan.refusals);
+        let lines: String = plan
+            .refusals
+            .iter()
+            .map(|line| format!("\n- {}", line.replace('\n', "\n  ")))
+            .collect();
+        bail!(Failure::new(
+            Code::Preflight,
+            format!("nothing was changed, because of this:{lines}")
+        ));
+    }
+    leave_out_silent_workers(context, &survey);
+    show(context, &survey, &plan, losses);
+    let has_steps = !context.input.plan.get_or_init(|| plan).stages.is_empty();
+    Ok(context.confirm(
+        "Apply this plan",
+        "--yes",
+        context.input.options.is_confirmed || !has_steps,
+    )?)
+}
+
+fn leave_out_silent_workers(context: &Context, survey: &Survey) {
+    for (index, Surveyed { host, answer }) in survey.hosts.iter().enumerate() {
+        if let (true, Err(no_answer)) = (host.is_present(), answer) {
+            context.events.warn(
+                "host-left-out",
+                format!("{} is left out: {}", host.address, no_answer.report.message),
+            );
+            context.input.failures.borrow_mut().insert(index, no_answer.report.clone());
+        }
+    }
+}
+
+fn show(context: &Context, survey: &Survey, plan: &Plan, losses: Vec<String>) {
+    let changes = survey.cluster.as_ref().map(|it| it.changes.clone()).unwrap_or_default();
+    for (title, lines) in [
+        ("Settings", &changes),
+        ("Found on hosts", &plan::node_changes(survey)),
+        ("Plan", &plan.lines(survey)),
+        ("Lost in the drains", &losses),
+    ] {
+        if !lines.is_empty() {
+            context.events.output(format!("{title}:\n  {}", lines.join("\n  ")));
+        }
+    }
+    let mut planned = Vec::new();
+    for stage in &plan.stages {
+        for task in &stage.tasks {
+            let host = &survey.hosts[task.host].host.address;
+            planned.extend(task.steps.iter().map(|step| PlannedStep {
+                phase: stage.phase.name(),
+                host: host.clone(),
+                step: step.to_string(),
+            }));
+        }
+    }
+    let mut result = context.result();
+    (result.plan, result.cluster_changes, result.losses) = (Some(planned), changes, losses);
+}
+
+async fn run_phase(context: &Context, phase: plan::Phase) -> Result<()> {
+    let (survey, Apply { plan, hold, failures, .. }) = (context.survey()?, &context.input);
+    let has_failed = |host: &usize| failures.borrow().contains_key(host);
+    if phase == plan::Phase::Remove
+        && plan.get().is_some_and(|it| it.newcomers.iter().any(has_failed))
+    {
+        context
+            .events
+            .warn("removal-postponed", "no node is removed until the new ones have joined");
+        return Ok(());
+    }
+    let steps = context.steps(survey)?;
+    let runner = Runner { steps: &steps, survey, events: &context.events, hold, failures };
+    let run_stages = async {
+        for stage in context.stages_of(phase) {
+            runner.run(stage).await?;
+        }
+        Ok(())
+    };
+    let outcome = context.events.interrupt().or_cancel(run_stages).await;
+    if context.events.interrupt().is_received() && outcome.is_err() {
+        context.events.changes().note();
+        context.events.note("a command that has begun on a host runs to its end there");
+        return outcome;
+    }
+    // A join whose connection was lost is still at work, and needs its token.
+    if !steps.has_lost_a_connection() {
+        steps.delete_token().await;
+    }
+    outcome
+}
+
+async fn fetch_kubeconfig(context: &Context) -> Result<()> {
+    let (host, survey, Apply { remote, options, .. }) =
+        (&context.host, context.survey()?, &context.input);
+    let (Some(path), Some(coordinator)) = (&options.kubeconfig, survey.coordinator()) else {
+        return Ok(());
+    };
+    let read = script(r#"cat "$1""#, &[paths::ADMIN_KUBECONFIG]);
+    let text = remote.text(&survey.hosts[coordinator].host, &read, Vec::new()).await?;
+    match host.read(path)? {
+        Some(old) if old == text.as_bytes() => {}
+        Some(_) if !options.overwrites_kubeconfig => {
+            let message = format!(
+                "{} exists, and is kept; --overwrite-kubeconfig replaces it",
+                path.display()
+            );
+            context.events.warn("kubeconfig-kept", message);
+            return Ok(());
+        }
+        _ => {
+            let mut staged = host.stage_for_caller(path)?;
+            std::io::Write::write_all(&mut staged.file, text.as_bytes())?;
+            host.commit_for_caller(staged)?;
+            context.events.step(format!("wrote {}", path.display()));
+        }
+    }
+    context.result().kubeconfig = Some(path.display().to_string());
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! What only the hosts can tell of a plan, found by dry runs before anything changes.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use futures::StreamExt;
+use serde_json::Value;
+
+use super::file::ClusterFile;
+use super::plan::{Plan, Step};
+use super::steps::Steps;
+use super::survey::{ClusterView, HOSTS_AT_ONCE, State, Survey, Surveyed};
+use crate::report::error::Report;
+
+/// `cluster`, with what the file's settings would change in it.
+pub async fn compare_settings(
+    steps: &Steps<'_>,
+    file: &ClusterFile,
+    survey: &Survey,
+    mut cluster: ClusterView,
+) -> Result<ClusterView> {
+    let Some(coordinator) = survey.coordinator().filter(|_| !survey.is_upgrading()) else {
+        return Ok(cluster);
+    };
+    let compared =
+        steps.try_out(coordinator, &Step::ReconfigureCluster(cluster.version.clone())).await;
+    let mut result = compared.with_context(|| survey.hosts[coordinator].host.address.clone())?;
+    cluster.changes = serde_json::from_value(result["clusterChanges"].take())?;
+    // Only the patches can differ from what a host's own status has compared.
+    let is_asked = |(index, it): &(usize, &Surveyed)| {
+        *index != coordinator
+            && it.state() == State::Member
+            && it.host.is_present()
+            && file.patches().is_some()
+    };
+    let others = survey
+        .hosts
+        .iter()
+        .enumerate()
+        .filter(is_asked)
+        .map(|(index, _)| (index, Step::Reconfigure));
+    for (index, result) in
+        try_all(steps, others).await.into_iter().chain([(coordinator, Ok(result))])
+    {
+        let lines: Vec<String> = match result {
+            Ok(mut result) => serde_json::from_value(result["nodeChanges"].take())?,
+            // It is refused when it is that host's turn, and until then holds up no other.
+            Err(error) => vec![format!("cannot be compared: {error:#}")],
+        };
+        cluster.node_changes.extend((!lines.is_empty()).then_some((index, lines)));
+    }
+    Ok(cluster)
+}
+
+/// Adds to the plan's refusals, and returns a line for each Pod that would lose data.
+pub async fn try_plan(steps: &Steps<'_>, survey: &Survey, plan: &mut Plan) -> Vec<String> {
+    let mut trials = BTreeSet::new();
+    for task in plan.stages.iter().flat_map(|stage| &stage.tasks) {
+        // The address of a cluster whose init is resumed is its own.
+        let is_blank = survey.hosts[task.host].state() == State::Blank;
+        let can_be_refused = |step: &&Step| {
+            matches!(step, Step::Prepare(_) | Step::Drain | Step::Remove(_))
+                || **step == Step::Init && is_blank
+        };
+        trials
+            .extend(task.steps.iter().filter(can_be_refused).map(|step| (task.host, step.clone())));
+    }
+    let mut losses = Vec::new();
+    for (index, result) in try_all(steps, trials).await {
+        let address = &survey.hosts[index].host.address;
+        match result {
+            Ok(result) => {
+                let lines =
+                    result["losses"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                losses.extend(lines.map(|line| format!("{address}: {line}")));
+            }
+            Err(error) => plan.refusals.push(refusal(address, &error)),
+        }
+    }
+    plan.refusals.dedup();
+    losses
+}
+
+async fn try_all(
+    steps: &Steps<'_>,
+    trials: impl IntoIterator<Item = (usize, Step)>,
+) -> Vec<(usize, Result<Value>)> {
+    let try_one = async |(index, step): (usize, Step)| (index, steps.try_out(index, &step).await);
+    futures::stream::iter(trials).map(try_one).buffered(HOSTS_AT_ONCE).collect().await
+}
+
+fn refusal(address: &str, error: &anyhow::Error) -> String {
+    let Report { message, next_step, .. } = Report::from(error);
+    let step = match next_step.as_deref() {
+        // A drain's advice names flags, which the file has fields for.
+        Some(step) if step.contains("--delete-") => {
+            "save what you need, and set `drain.deleteEmptyDirData` or `drain.deleteUnmanagedPods` in the Inventory; for an upgrade, `drain.keepLocalPods` leaves them running"
+        }
+        step => step.unwrap_or("fix that"),
+    };
+    format!("{address}: {message}; {step}")
+}

@@ -1,0 +1,16 @@
+//! Many hosts from one file: survey, plan, run. Every step is a documented command on one node, so
+//! nothing here knows of manifests or certificates, and this machine keeps no state.
+
+pub mod apply;
+mod checks;
+mod file;
+mod hold;
+mod plan;
+mod remote;
+mod result;
+mod run;
+pub mod status;
+mod steps;
+mod survey;
+
+pub use file::ClusterFile;

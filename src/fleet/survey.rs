@@ -1,0 +1,243 @@
+//! Asking every host what it is, and one control-plane node what the cluster is.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use futures::StreamExt;
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+
+use super::file::Identity;
+use super::remote::{INSTALLED, Remote, Unreachable};
+use crate::components::static_pods::Component;
+use crate::config::release::Version;
+use crate::config::{InventoryHost, Sources};
+use crate::phases::node_status::NodeStatus;
+use crate::report::error::Report;
+
+/// sshd on a jump host starts to drop connections at ten that have yet to log in.
+pub const HOSTS_AT_ONCE: usize = 30;
+const THROUGH_JUMP_HOST: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct Survey {
+    /// In the file's order.
+    pub hosts: Vec<Surveyed>,
+    /// `None` until there is a cluster whose API answers.
+    pub cluster: Option<ClusterView>,
+}
+
+#[derive(Clone)]
+pub struct Surveyed {
+    pub host: InventoryHost,
+    pub answer: Result<Answer, NoAnswer>,
+}
+
+#[derive(Clone)]
+pub struct Answer {
+    /// Where our kubestrap is on that host.
+    pub program: String,
+    pub status: NodeStatus,
+    /// How far its clock is ahead of this machine's, at the least.
+    pub clock_offset: SignedDuration,
+}
+
+#[derive(Clone)]
+pub struct NoAnswer {
+    pub report: Report,
+    pub is_unreachable: bool,
+}
+
+#[derive(Clone)]
+pub struct ClusterView {
+    pub version: Version,
+    /// Every Node, with its name and address.
+    pub nodes: Vec<InventoryHost>,
+    /// Empty where etcd is external.
+    pub members: Vec<Member>,
+    /// What `reconfigure` with the file would change in the cluster.
+    pub changes: Vec<String>,
+    /// What it would change on the hosts that were asked, by their place in the survey.
+    pub node_changes: BTreeMap<usize, Vec<String>>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Member {
+    pub name: String,
+    pub id: String,
+    #[serde(rename = "peerURLs")]
+    pub peer_urls: Vec<String>,
+    pub learner: bool,
+    pub healthy: Option<bool>,
+    pub version: Option<Version>,
+}
+
+/// How far a host is in the cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    Member,
+    Initialising,
+    Blank,
+    Joining,
+    Resetting,
+    Unknown,
+}
+
+impl Member {
+    /// A member has no name until it has started.
+    pub fn handle(&self) -> &str {
+        if self.name.is_empty() { &self.id } else { &self.name }
+    }
+}
+
+impl Survey {
+    pub async fn take(remote: &Remote, hosts: &[InventoryHost]) -> Self {
+        let ask = async |host: &InventoryHost| {
+            let answer = ask(remote, host).await;
+            remote.events.host_done(&host.address);
+            let no_answer = |error: anyhow::Error| NoAnswer {
+                is_unreachable: error.is::<Unreachable>(),
+                report: Report::from(&error),
+            };
+            Surveyed { host: host.clone(), answer: answer.map_err(no_answer) }
+        };
+        let at_once = if hosts.iter().any(|it| it.jump_host.is_some()) {
+            THROUGH_JUMP_HOST
+        } else {
+            HOSTS_AT_ONCE
+        };
+        let mut answers: Vec<_> = futures::stream::iter(hosts.iter().enumerate())
+            .map(async |(index, host)| (index, ask(host).await))
+            .buffer_unordered(at_once)
+            .collect()
+            .await;
+        answers.sort_by_key(|(index, _)| *index);
+        Self { hosts: answers.into_iter().map(|(_, it)| it).collect(), cluster: None }
+    }
+
+    /// The control-plane host that holds the Lease and runs the steps that concern the cluster. For
+    /// a new cluster, it is the one that runs init.
+    pub fn coordinator(&self) -> Option<usize> {
+        let stays = |(_, it): &(usize, &Surveyed)| {
+            it.host.is_present() && it.host.is_control_plane() && it.answer.is_ok()
+        };
+        let candidates = self.hosts.iter().enumerate().filter(stays);
+        candidates.min_by_key(|(_, it)| (it.state(), !it.has_api())).map(|(index, _)| index)
+    }
+
+    pub async fn ask_cluster(&mut self, remote: &Remote) -> Result<()> {
+        let Some(coordinator) = self.coordinator().map(|index| &self.hosts[index]) else {
+            return Ok(());
+        };
+        if coordinator.state() != State::Member || !coordinator.has_api() {
+            return Ok(());
+        }
+        let words = |arguments: &[&str]| remote.words(coordinator.program(), arguments);
+        let view_words = words(&["config", "view", "--inventory"]);
+        let view = remote.text(&coordinator.host, &view_words, Vec::new());
+        let members = async {
+            if coordinator.component_version(Component::Etcd).is_none() {
+                return Ok(Vec::new());
+            }
+            let mut result = remote
+                .json(&coordinator.host, words(&["etcd", "members"]), String::new(), None)
+                .await?;
+            Ok(serde_json::from_value(result["members"].take())?)
+        };
+        let (view, members) =
+            tokio::try_join!(view, members).with_context(|| coordinator.host.address.clone())?;
+        let mut sources = Sources::new();
+        sources.accept_any_release().stored("the cluster's configuration", &view);
+        self.cluster = Some(ClusterView {
+            version: sources.cluster()?.value.kubernetes_version,
+            nodes: sources.inventory()?.value.hosts,
+            members,
+            changes: Vec::new(),
+            node_changes: BTreeMap::new(),
+        });
+        Ok(())
+    }
+
+    /// Whether a control-plane node has begun an upgrade that the others have yet to finish.
+    pub fn is_upgrading(&self) -> bool {
+        let Some(cluster) = &self.cluster else { return false };
+        let is_apart = |it: &Surveyed| {
+            let version = it.component_version(Component::ApiServer);
+            version.is_some_and(|own| {
+                own != cluster.version.upstream() || it.unfinished() == Some("upgrade")
+            })
+        };
+        self.hosts
+            .iter()
+            .filter(|it| it.state() == State::Member && it.host.is_present())
+            .any(is_apart)
+    }
+}
+
+async fn ask(remote: &Remote, host: &InventoryHost) -> Result<Answer> {
+    let asked = Timestamp::now();
+    let (program, status): (_, NodeStatus) = remote.status(host).await?;
+    let clock_offset =
+        status.time.duration_since(status.time.clamp(asked, Timestamp::now().max(asked)));
+    Ok(Answer { program, status, clock_offset })
+}
+
+impl Surveyed {
+    pub fn status(&self) -> Option<&NodeStatus> {
+        self.answer.as_ref().ok().map(|it| &it.status)
+    }
+
+    pub fn program(&self) -> &str {
+        self.answer.as_ref().map_or(INSTALLED, |it| &it.program)
+    }
+
+    pub fn state(&self) -> State {
+        match (self.status(), self.unfinished()) {
+            (None, _) => State::Unknown,
+            (_, Some("init")) => State::Initialising,
+            (_, Some("join")) => State::Joining,
+            (_, Some("reset")) => State::Resetting,
+            (Some(status), _) if status.role.is_some() => State::Member,
+            _ => State::Blank,
+        }
+    }
+
+    pub fn unfinished(&self) -> Option<&str> {
+        Some(&self.status()?.unfinished.as_ref()?.command)
+    }
+
+    pub fn has_api(&self) -> bool {
+        self.status().and_then(|it| it.cluster.as_ref()).is_some_and(|it| it.answers)
+    }
+
+    pub fn component_version(&self, component: Component) -> Option<Version> {
+        let found = self.status()?.components.iter().find(|it| it.name == component.name())?;
+        found.version.as_ref()?.parse().ok()
+    }
+
+    /// The older of the installed kubelet and the one that runs.
+    pub fn kubelet_version(&self) -> Option<Version> {
+        let status = self.status()?;
+        let installed = status.kubelet.version.as_ref().and_then(|it| it.parse().ok());
+        let running = status.registration.as_ref().and_then(|it| it.kubelet_version.clone());
+        installed.into_iter().chain(running).map(|it: Version| it.upstream()).min()
+    }
+
+    /// `None` for a host that does not answer, or has no address to choose.
+    pub fn identity(&self) -> Option<Identity> {
+        let status = self.status()?;
+        let registered = status.registration.as_ref().and_then(|it| it.addresses.first().copied());
+        let reached_at = self.host.address.parse().ok().filter(|it| status.addresses.contains(it));
+        let address = self.host.node_ip.or(registered).or(reached_at).or(status.default_address)?;
+        Some(Identity {
+            name: self.host.name.clone().unwrap_or(status.node.clone()),
+            address,
+            of_other_family: status
+                .addresses
+                .iter()
+                .copied()
+                .filter(|it| it.is_ipv6() != address.is_ipv6())
+                .collect(),
+        })
+    }
+}
