@@ -7,11 +7,15 @@ mod large;
 mod round;
 mod table;
 mod timeline;
+mod whole_cluster;
 
 use round::{Round, Tool};
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
+    if arguments == ["apply"] {
+        return println!("{}", whole_cluster::table());
+    }
     let [picture, count] = &arguments[..] else { panic!("start this with tests/benchmark/run") };
     let (mut theirs, mut ours) = (Vec::new(), Vec::new());
     for number in 0..count.parse().expect("a number of rounds") {

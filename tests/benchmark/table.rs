@@ -18,7 +18,7 @@ pub fn of(theirs: &[Round], ours: &[Round]) -> String {
 }
 
 /// The median, and that with the range as text.
-fn summary(mut values: Vec<f64>) -> (f64, String) {
+pub fn summary(mut values: Vec<f64>) -> (f64, String) {
     values.sort_by(f64::total_cmp);
     let (least, most) = (values[0], values[values.len() - 1]);
     let median = (values[values.len() / 2] + values[(values.len() - 1) / 2]) / 2.0;
