@@ -28,5 +28,8 @@ pub async fn stop(host: &Host, socket: &CriSocket, directory: &Path) -> Result<(
 }
 
 async fn stop_containers(host: &Host, socket: &CriSocket) -> Result<()> {
-    host.runtime(socket).await?.stop_component(Component::Etcd.name(), Duration::ZERO).await
+    let runtime = host.runtime(socket).await?;
+    // One that the kubelet asked for just before it was stopped would start on an emptied directory.
+    runtime.remove_unstarted(Component::Etcd.name()).await?;
+    runtime.stop_component(Component::Etcd.name(), Duration::ZERO).await
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::ContainerState;
 use super::messages::{ById, List, ListedSandbox, NODE_NAMESPACE, One, SandboxStatus};
 use super::{QUICK, Runtime, unless_gone};
 use crate::io::wait::{PollResult, Wait};
@@ -61,6 +62,31 @@ impl Runtime<'_> {
         };
         let what = format!("the removal of {}", sandbox.pod);
         Wait::new(self.host.events(), what, 2 * LONGEST_TEARDOWN).until(attempt).await
+    }
+
+    /// Removes the component's containers that are made and do not run yet, since they still may.
+    pub async fn remove_unstarted(&self, component: &str) -> Result<()> {
+        let attempt = async || {
+            let mut containers = self.static_pod_containers(component).await?;
+            containers.retain(|container| container.state == ContainerState::Created);
+            for container in containers {
+                if self.host.only_reports(format_args!("remove container {:.12}", container.id)) {
+                    continue;
+                }
+                let request = ById { id: container.id };
+                match unless_gone::<()>(
+                    self.call("RuntimeService/RemoveContainer", request, LONGEST_TEARDOWN).await,
+                ) {
+                    Err(error) if is_in_transition(&error) => {
+                        return Ok(PollResult::pending(error.root_cause()));
+                    }
+                    answer => answer?,
+                };
+            }
+            Ok(PollResult::Ready(()))
+        };
+        let what = format!("the start of {component} to end");
+        Wait::new(self.host.events(), what, LONGEST_TEARDOWN).until(attempt).await
     }
 }
 
