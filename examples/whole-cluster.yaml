@@ -18,5 +18,5 @@ addons:
   - coredns
   - kube-proxy
   - virtual-ip
-  # Nodes become Ready once they have a Pod network:
+  # Nodes become Ready once they have a Pod network, from manifests or from a chart as in flannel.yaml:
   # - {name: flannel, manifests: [./kube-flannel.yml]}

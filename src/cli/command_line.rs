@@ -54,6 +54,10 @@ pub fn split(root: &Command, words: Vec<OsString>) -> (Vec<OsString>, Vec<OsStri
             names.push(word);
             continue;
         }
+        // A custom addon's name is not known before the file is read.
+        if names == ["init", "phase", "addon"] && !text.starts_with('-') && text != "help" {
+            names.push("manifests".into());
+        }
         rest.push(word);
         if text == "--" || !text.starts_with('-') {
             break;

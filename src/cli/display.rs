@@ -57,6 +57,7 @@ fn is_workflow(words: &[&str]) -> bool {
         words,
         ["init" | "join" | "reset" | "reconfigure" | "doctor" | "etcd" | "node", ..]
             | ["restart" | "abandon" | "apply" | "status" | "lease" | "virtual-ip", ..]
+            | ["addon" | "bundle", ..]
             | ["config", "validate", ..]
             | ["upgrade", "apply" | "node", ..]
             | ["certs" | "certificates", "renew", ..]

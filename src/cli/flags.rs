@@ -102,3 +102,7 @@ pub const FAIL_ON_DRIFT: Flag = Flag::switch(
 );
 pub const CLUSTER_FILE: Flag =
     Flag::one("config", "FILE", "The cluster's file, with an Inventory and a ClusterConfiguration");
+pub const DELETE_ADDON_DATA: Flag = Flag::switch(
+    "delete-addon-data",
+    "Also delete the CRDs, Namespaces and volumes that addons drop, with all that is in them",
+);

@@ -2,7 +2,9 @@
 //! hands it to a workflow or a lower layer.
 
 mod abandon;
+mod addon;
 mod apply;
+mod bundle;
 mod certs;
 mod command_line;
 mod config;
@@ -73,6 +75,8 @@ fn root(program: &'static str) -> Command {
         reset::command(),
         abandon::command(),
         node::command(),
+        addon::command(),
+        bundle::command(),
         etcd::command(),
         doctor::command(),
         token::command(),
@@ -147,6 +151,13 @@ fn start(invocation: &Invocation) -> LocalBoxFuture<'_, Result<()>> {
         ["upgrade", "node", ..] => upgrade::node::run(invocation).boxed_local(),
         ["apply"] => apply::run(invocation).boxed_local(),
         ["status"] => status::run(invocation).boxed_local(),
+        ["addon", "list"] => addon::list(invocation).boxed_local(),
+        ["bundle", "create"] => bundle::create::run(invocation).boxed_local(),
+        ["bundle", "list"] => ready(bundle::list::run(invocation)).boxed_local(),
+        ["bundle", "import"] => bundle::import::run(invocation).boxed_local(),
+        ["bundle", "status"] => bundle::on_host::status(invocation).boxed_local(),
+        ["bundle", "pin"] => bundle::on_host::set_pinned(invocation, true).boxed_local(),
+        ["bundle", "unpin"] => bundle::on_host::set_pinned(invocation, false).boxed_local(),
         ["lease", "hold"] => lease::hold(invocation).boxed_local(),
         ["virtual-ip", "check-api"] => virtual_ip::check_api(invocation).boxed_local(),
         ["virtual-ip", "check-free"] => virtual_ip::check_free(invocation).boxed_local(),

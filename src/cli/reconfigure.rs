@@ -7,8 +7,8 @@ use clap::Command;
 
 use super::Invocation;
 use super::flags::{
-    ALLOW_UNKNOWN_FIELDS, CONFIG, DRY_RUN, FAIL_ON_DRIFT, IGNORE_PREFLIGHT_ERRORS, KUBECONFIG,
-    PATCHES, YES,
+    ALLOW_UNKNOWN_FIELDS, CONFIG, DELETE_ADDON_DATA, DRY_RUN, FAIL_ON_DRIFT,
+    IGNORE_PREFLIGHT_ERRORS, KUBECONFIG, PATCHES, YES,
 };
 use super::help::Examples;
 use super::phase_commands::whole_command;
@@ -23,6 +23,7 @@ pub fn command() -> Command {
     let flags = [
         ALLOW_UNKNOWN_FIELDS,
         CONFIG,
+        DELETE_ADDON_DATA,
         DRY_RUN,
         FAIL_ON_DRIFT,
         IGNORE_PREFLIGHT_ERRORS,
@@ -46,6 +47,10 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
     if invocation.arguments.is_on(FAIL_ON_DRIFT) && !invocation.arguments.is_on(DRY_RUN) {
         bail!(Failure::new(Code::Usage, "--fail-on-drift needs --dry-run"));
     }
+    if invocation.arguments.is_on(DELETE_ADDON_DATA) && invocation.arguments.text(CONFIG).is_none()
+    {
+        bail!(Failure::new(Code::Usage, "--delete-addon-data needs --config"));
+    }
     let file = invocation.arguments.text(CONFIG).map(|_| invocation.sources(&[])).transpose()?;
     // What is wrong with the file needs no cluster to be told.
     let own = file.as_ref().map(|it| it.validate_all()).transpose()?;
@@ -67,6 +72,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         patches: invocation.arguments.text(PATCHES).map(Path::new),
         is_confirmed: invocation.arguments.is_on(YES),
         fails_on_drift: invocation.arguments.is_on(FAIL_ON_DRIFT),
+        deletes_addon_data: invocation.arguments.is_on(DELETE_ADDON_DATA),
         ignored_checks: invocation.arguments.list(IGNORE_PREFLIGHT_ERRORS).unwrap_or_default(),
     };
     let work = async |session: &Session| {

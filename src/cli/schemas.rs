@@ -19,7 +19,14 @@ const DIRECTORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/schemas");
 fn schemas() -> Vec<(&'static str, Schema)> {
     vec![
         ("abandon", of_workflow::<abandon::Abandon>()),
+        ("addon list", of::<ResultDocument<addon_list::AddonList>>()),
         ("apply", of_workflow::<crate::fleet::apply::Apply>()),
+        ("bundle create", of::<ResultDocument<bundle::list::BundleContents>>()),
+        ("bundle import", of_workflow::<bundle::import::Import>()),
+        ("bundle list", of::<ResultDocument<bundle::list::BundleContents>>()),
+        ("bundle pin", of::<ResultDocument<bundle::on_host::HostContents>>()),
+        ("bundle status", of::<ResultDocument<bundle::on_host::HostContents>>()),
+        ("bundle unpin", of::<ResultDocument<bundle::on_host::HostContents>>()),
         ("certs check-expiration", of::<certificate_expiry::CertificateExpiry>()),
         ("certs renew", of_workflow::<renew::Renew>()),
         ("config images list", of::<images::Images>()),

@@ -1,6 +1,8 @@
 //! What lives in the API: addons, tokens, stored configuration, Nodes and their versions.
 
 pub mod access;
+pub mod addon_changes;
+pub mod addon_status;
 pub mod addons;
 mod config_maps;
 pub mod discovery;

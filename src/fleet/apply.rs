@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 
+use super::addons::CustomAddons;
+use super::bundle::OpenBundle;
 use super::checks;
-use super::file::ClusterFile;
+use super::file::{Bundled, ClusterFile};
 use super::hold::Hold;
 use super::plan::{self, Plan};
 use super::remote::{Remote, script};
@@ -17,6 +19,7 @@ use super::result::{ApplyResult, FailedHost, PlannedStep};
 use super::run::{self, Failures, Runner};
 use super::steps::Steps;
 use super::survey::{State, Survey, Surveyed};
+use crate::cluster::addons::Source;
 use crate::io::host::{Host, paths};
 use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure, Report};
@@ -28,6 +31,8 @@ const LONGEST_COMMAND: Duration = Duration::from_secs(10 * 60);
 
 pub struct Apply {
     file: ClusterFile,
+    addons: CustomAddons,
+    bundle: Option<OpenBundle>,
     options: Options,
     remote: Rc<Remote>,
     hold: RefCell<Option<Hold>>,
@@ -41,13 +46,26 @@ pub struct Options {
     pub is_confirmed: bool,
     pub kubeconfig: Option<PathBuf>,
     pub overwrites_kubeconfig: bool,
+    pub bundle: Option<PathBuf>,
+    pub deletes_addon_data: bool,
 }
 
 impl Apply {
-    pub fn new(host: &Host, file: ClusterFile, options: Options) -> Result<Self> {
+    pub async fn new(host: &Host, mut file: ClusterFile, options: Options) -> Result<Self> {
+        let bundle =
+            options.bundle.as_ref().map(|path| OpenBundle::open(host, path, &file)).transpose()?;
+        let charts = bundle.as_ref().map(|it| it.charts.path());
+        let addons = CustomAddons::load(host, &file, charts, options.deletes_addon_data).await?;
+        if let Some(bundle) = &bundle {
+            let names = Source::images(&addons.sources, file.version()).await?;
+            let addon_images = names.iter().map(|it| it.parse()).collect::<Result<_, _>>()?;
+            file.bundled = Some(Bundled { contents: bundle.contents().clone(), addon_images });
+        }
         Ok(Self {
             remote: Rc::new(Remote::new(host, &file.inventory)?),
             file,
+            addons,
+            bundle,
             options,
             hold: RefCell::default(),
             survey: OnceCell::new(),
@@ -96,15 +114,26 @@ pub fn workflow() -> Workflow<Apply> {
     Workflow::new(vec![
         cancellable("survey", "Ask every host what it is, and acquire the cluster's Lease", survey),
         cancellable("plan", "Work out the steps, refuse what is unsafe, and ask", make_plan),
-        planned(Prepare, "Install kubestrap, prepare new hosts, and download kubelets"),
-        planned(Init, "Set up the first control-plane node of a new cluster"),
+        planned(
+            Prepare,
+            "Install kubestrap, prepare new hosts, and bring them kubelets and a bundle's images",
+        ),
+        planned(
+            Init,
+            "Set up the first control-plane node of a new cluster, while the other hosts are prepared",
+        ),
         planned(RemoveLost, "Remove what is left of hosts that are dead or were installed anew"),
-        planned(Reconfigure, "Apply changed settings and addons, node by node"),
+        planned(Reconfigure, "Apply changed settings, node by node"),
         planned(Upgrade, "Upgrade the control-plane nodes singly, then the workers in batches"),
         planned(Join, "Join the new hosts"),
         planned(Label, "Set labels and taints"),
+        planned(
+            Addons,
+            "Install and change addons, wait until they are ready, and only then prune and remove",
+        ),
         planned(Certificates, "Renew certificates that expire within 30 days"),
         planned(Remove, "Drain, reset and remove the hosts marked `state: absent`"),
+        planned(Unpin, "Unpin the images of earlier bundles that are no longer needed"),
         cancellable("kubeconfig", "Fetch the admin kubeconfig", fetch_kubeconfig)
             .unless(|context| {
                 context.input.options.kubeconfig.is_none().then_some("there is no --kubeconfig-out")
@@ -136,7 +165,8 @@ fn cancellable(
 
 impl Context {
     fn steps<'a>(&'a self, survey: &'a Survey) -> Result<Steps<'a>> {
-        Steps::new(&self.input.remote, &self.input.file, survey, &self.input.installed)
+        let Apply { remote, file, addons, bundle, installed, .. } = &self.input;
+        Steps::new(remote, file, addons, bundle.as_ref(), survey, installed)
     }
 
     fn stages_of(&self, phase: plan::Phase) -> impl Iterator<Item = &plan::Stage> {
@@ -163,6 +193,9 @@ async fn survey(context: &Context) -> Result<()> {
         context.input.hold.replace(Some(hold));
     }
     let mut survey = once_idle(context, first).await?;
+    if file.bundled.is_some() {
+        survey.ask_contents(remote, file.cri_socket_flag()).await;
+    }
     survey.ask_cluster(remote).await?;
     context.events.step(format!(
         "{} of {} hosts answer",
@@ -204,6 +237,10 @@ async fn make_plan(context: &Context) -> Result<()> {
                 refusals.push(format!("{message}; {}", next_step.unwrap_or("fix that".to_owned())));
             }
         }
+    }
+    if survey.cluster.is_none() {
+        // Nothing could be compared, and a faulty chart must not show only at the end.
+        Source::images(&context.input.addons.sources, file.version()).await?;
     }
     let mut plan = plan::make(file, &survey);
     plan.refusals.extend(refusals);
@@ -247,9 +284,13 @@ fn leave_out_silent_workers(context: &Context, survey: &Survey) {
 }
 
 fn show(context: &Context, survey: &Survey, plan: &Plan, losses: Vec<String>) {
-    let changes = survey.cluster.as_ref().map(|it| it.changes.clone()).unwrap_or_default();
+    let cluster = survey.cluster.as_ref();
+    let (settings, addons) =
+        cluster.map(|it| (it.changes.clone(), it.addon_changes.clone())).unwrap_or_default();
+    let changes = [&settings[..], &addons].concat();
     for (title, lines) in [
-        ("Settings", &changes),
+        ("Settings", &settings),
+        ("Addons", &addons),
         ("Found on hosts", &plan::node_changes(survey)),
         ("Plan", &plan.lines(survey)),
         ("Lost in the drains", &losses),

@@ -10,6 +10,7 @@ use super::file::ClusterFile;
 use super::plan::{Plan, Step};
 use super::steps::Steps;
 use super::survey::{ClusterView, HOSTS_AT_ONCE, State, Survey, Surveyed};
+use crate::config::Addon;
 use crate::report::error::Report;
 
 /// `cluster`, with what the file's settings would change in it.
@@ -22,10 +23,29 @@ pub async fn compare_settings(
     let Some(coordinator) = survey.coordinator().filter(|_| !survey.is_upgrading()) else {
         return Ok(cluster);
     };
-    let compared =
-        steps.try_out(coordinator, &Step::ReconfigureCluster(cluster.version.clone())).await;
-    let mut result = compared.with_context(|| survey.hosts[coordinator].host.address.clone())?;
-    cluster.changes = serde_json::from_value(result["clusterChanges"].take())?;
+    let (address, version) = (&survey.hosts[coordinator].host.address, &cluster.version);
+    let mut result;
+    if steps.involves_helm() {
+        let settings = Step::ReconfigureCluster(version.clone());
+        let settings =
+            async { steps.try_out(coordinator, &settings).await.with_context(|| address.clone()) };
+        (result, cluster.addon_changes) =
+            tokio::try_join!(settings, steps.plan_with_helm(&cluster))?;
+        cluster.changes = serde_json::from_value(result["clusterChanges"].take())?;
+    } else {
+        result = steps
+            .try_out(coordinator, &Step::Addons(version.clone()))
+            .await
+            .with_context(|| address.clone())?;
+        let lines: Vec<String> = serde_json::from_value(result["clusterChanges"].take())?;
+        let is_of = |line: &str, addon: &Addon| {
+            addon.source().is_none() && line.starts_with(&format!("addon {addon}: "))
+        };
+        let is_early = |line: &String| {
+            !line.starts_with("addon ") || file.addons().iter().any(|it| is_of(line, it))
+        };
+        (cluster.changes, cluster.addon_changes) = lines.into_iter().partition(is_early);
+    }
     // Only the patches can differ from what a host's own status has compared.
     let is_asked = |(index, it): &(usize, &Surveyed)| {
         *index != coordinator

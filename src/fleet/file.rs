@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use crate::cluster::addons::manifests;
 use crate::cluster::nodes::{self, Marks};
 use crate::components::patches::Patches;
 use crate::config::release::Version;
 use crate::config::{
-    Addon, Arg, CaPin, CertificateKey, Document, Duration, Endpoint, InitConfig, Inventory,
-    InventoryHost, Kind, Sources, Token, yaml,
+    Addon, Arg, CaPin, CertificateKey, ClusterConfiguration, Document, Duration, Endpoint,
+    ImageName, InitConfig, Inventory, InventoryHost, Kind, Sources, Token, yaml,
 };
 use crate::io::host::Host;
+use crate::node::bundle::Contents;
 use crate::report::error::{Code, Failure};
 
 /// Where hosts get the files that the configuration names. Each run has a directory of its own there.
@@ -34,13 +34,23 @@ const NOT_FOR_MANY: [(&str, &str); 5] = [
 #[derive(Clone, Default)]
 pub struct ClusterFile {
     pub inventory: Inventory,
-    /// Its paths are those on the hosts.
+    /// Its patches' directory is the one on the hosts.
     pub config: InitConfig,
+    pub loaded_patches: Patches,
     /// Otherwise each host finds its own.
     has_cri_socket: bool,
     pub remote_directory: PathBuf,
-    /// Addons' manifests and patches, by their path in `remote_directory`.
+    /// The patches, by their path in `remote_directory`.
     pub uploads: BTreeMap<PathBuf, Vec<u8>>,
+    /// With `--bundle`.
+    pub bundled: Option<Bundled>,
+}
+
+#[derive(Clone, Default)]
+pub struct Bundled {
+    pub contents: Contents,
+    /// Those that the file's custom addons need.
+    pub addon_images: Vec<ImageName>,
 }
 
 /// How one host is known in the cluster.
@@ -88,13 +98,40 @@ impl ClusterFile {
         }
         let remote_directory =
             Path::new(REMOTE_DIRECTORY).join(jiff::Timestamp::now().as_nanosecond().to_string());
-        let uploads = gather_files(host, &mut config, &remote_directory)?;
+        let loaded_patches = Patches::load(host, config.init.patches.directory.as_deref())?;
+        let uploads = gather_patches(host, &mut config, &remote_directory)?;
         let has_cri_socket = sources.get(Kind::Init, "nodeRegistration.criSocket").is_some();
-        Ok(Self { inventory, config, has_cri_socket, remote_directory, uploads })
+        Ok(Self {
+            inventory,
+            config,
+            loaded_patches,
+            has_cri_socket,
+            remote_directory,
+            uploads,
+            bundled: None,
+        })
     }
 
     pub fn version(&self) -> &Version {
         &self.config.cluster.kubernetes_version
+    }
+
+    pub fn addons(&self) -> &[Addon] {
+        self.config.cluster.addons.as_deref().unwrap_or_default()
+    }
+
+    /// The file's built-in addons, and all else of `stored` as it is. It installs no custom addon and
+    /// removes nothing. `None` if the file has no list.
+    pub fn built_in_addons_and(&self, stored: &[Addon]) -> Option<Vec<Addon>> {
+        let mut addons = self.config.cluster.addons.clone()?;
+        addons.retain(|it| it.source().is_none() && !stored.contains(it));
+        Some([stored, &addons].concat())
+    }
+
+    /// For a command that takes no file.
+    pub fn cri_socket_flag(&self) -> Option<String> {
+        self.has_cri_socket
+            .then(|| format!("--cri-socket={}", self.config.init.node_registration.cri_socket))
     }
 
     pub fn patches(&self) -> Option<&Path> {
@@ -106,13 +143,20 @@ impl ClusterFile {
         let inventory =
             Inventory { kubernetes_downloads, install_packages, ..Inventory::default() };
         let init = json!({"nodeRegistration": self.registration()?, "timeouts": self.config.init.timeouts});
-        Ok([inventory.to_yaml()?, document(Kind::Init, init)?, self.for_reconfigure(version)?]
-            .join("---\n"))
+        Ok([
+            inventory.to_yaml()?,
+            document(Kind::Init, init)?,
+            self.for_reconfigure(version, self.built_in_addons_and(&[]))?,
+        ]
+        .join("---\n"))
     }
 
     /// `version` is the cluster's, since only an upgrade changes that.
-    pub fn for_reconfigure(&self, version: &Version) -> Result<String> {
+    pub fn for_reconfigure(&self, version: &Version, addons: Option<Vec<Addon>>) -> Result<String> {
         let mut config = self.config.clone();
+        if addons.is_some() {
+            config.cluster = ClusterConfiguration { addons, ..config.cluster.without_addon_list() };
+        }
         config.cluster.kubernetes_version = version.clone();
         Ok(config.cluster_documents()?)
     }
@@ -121,7 +165,11 @@ impl ClusterFile {
         let mut init = self.config.init.to_value()?;
         init["nodeRegistration"] = self.registration_of(host, identity)?;
         init["localAPIEndpoint"]["advertiseAddress"] = json!(identity.address);
-        Ok([yaml::to_string(&init)?, self.for_reconfigure(self.version())?].join("---\n"))
+        Ok([
+            yaml::to_string(&init)?,
+            self.for_reconfigure(self.version(), self.built_in_addons_and(&[]))?,
+        ]
+        .join("---\n"))
     }
 
     /// With `key`, as a control-plane node.
@@ -197,23 +245,14 @@ fn document(kind: Kind, fields: Value) -> Result<String> {
     Ok(yaml::to_string(&kind.document(serde_json::from_value(fields)?))?)
 }
 
-/// Reads and checks the files that `config` names, and points it at their places on the hosts.
-fn gather_files(
+/// Reads the patches, and points `config` at their place on the hosts.
+fn gather_patches(
     host: &Host,
     config: &mut InitConfig,
     remote: &Path,
 ) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
     let mut uploads = BTreeMap::new();
-    for addon in config.cluster.addons.iter_mut().flatten().filter(|it| it.names_files()) {
-        // As JSON, which keeps the order of fields, and with it the addon's digest.
-        let objects: Vec<_> =
-            manifests::load(host, addon)?.objects().map(|it| format!("{it:#}\n")).collect();
-        let path = PathBuf::from(format!("addons/{addon}.yaml"));
-        uploads.insert(path.clone(), objects.join("---\n").into_bytes());
-        *addon = Addon::Manifests { name: addon.name().to_owned(), paths: vec![remote.join(path)] };
-    }
     if let Some(directory) = &mut config.init.patches.directory {
-        Patches::load(host, Some(directory))?;
         for file in host.list(&*directory)?.into_iter().filter(|it| !host.is_directory(it)) {
             uploads.insert(
                 Path::new(PATCHES).join(file.file_name().unwrap_or_default()),

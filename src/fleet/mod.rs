@@ -1,7 +1,10 @@
 //! Many hosts from one file: survey, plan, run. Every step is a documented command on one node, so
-//! nothing here knows of manifests or certificates, and this machine keeps no state.
+//! nothing here knows of manifests or certificates, and this machine keeps no state. Only charts are
+//! installed from here, where `helm` is.
 
+pub mod addons;
 pub mod apply;
+mod bundle;
 mod checks;
 mod file;
 mod hold;

@@ -50,7 +50,7 @@ pub struct Remote {
     local: Host,
     /// With their SHA-256, by architecture.
     programs: BTreeMap<String, (PathBuf, String)>,
-    uploads: Semaphore,
+    pub uploads: Semaphore,
 }
 
 /// A host that could not be reached, as opposed to one that refused.
@@ -154,8 +154,18 @@ impl Remote {
     pub async fn json(
         &self,
         host: &InventoryHost,
-        mut words: Vec<String>,
+        words: Vec<String>,
         input: String,
+        shown_as: Option<&InventoryHost>,
+    ) -> Result<Value> {
+        self.json_from(host, words, Input::Bytes(input.into_bytes()), shown_as).await
+    }
+
+    pub async fn json_from(
+        &self,
+        host: &InventoryHost,
+        mut words: Vec<String>,
+        input: Input,
         shown_as: Option<&InventoryHost>,
     ) -> Result<Value> {
         words.push("--output=json".to_owned());
@@ -166,7 +176,7 @@ impl Remote {
             }
             event.is_some()
         };
-        let output = self.ssh.run(host, &words, Input::Bytes(input.into_bytes()), take).await?;
+        let output = self.ssh.run(host, &words, input, take).await?;
         // After a lost connection, nobody knows.
         let document: Value = serde_json::from_str(&output.stdout).unwrap_or_default();
         if shown_as.is_some() && document["changed"] != false {

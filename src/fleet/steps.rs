@@ -7,11 +7,14 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use tokio::sync::{OnceCell, Semaphore};
 
+use super::addons::CustomAddons;
+use super::bundle::OpenBundle;
 use super::file::{ClusterFile, JoinCredentials, PATCHES, marks};
 use super::plan::{CORDON_OWNER, Step};
 use super::remote::{INSTALLED, Remote, UPLOADED, Unreachable, script};
-use super::survey::{Survey, Surveyed};
+use super::survey::{ClusterView, Survey, Surveyed};
 use crate::config::{CertificateKey, Drain};
+use crate::node::bundle::BundledImage;
 
 /// sshd allows ten commands on one connection, and one holds the Lease.
 const ON_COORDINATOR_AT_ONCE: usize = 8;
@@ -19,6 +22,8 @@ const ON_COORDINATOR_AT_ONCE: usize = 8;
 pub struct Steps<'a> {
     remote: &'a Remote,
     file: &'a ClusterFile,
+    addons: &'a CustomAddons,
+    bundle: Option<&'a OpenBundle>,
     survey: &'a Survey,
     coordinator: usize,
     coordinator_sessions: Semaphore,
@@ -40,12 +45,16 @@ impl<'a> Steps<'a> {
     pub fn new(
         remote: &'a Remote,
         file: &'a ClusterFile,
+        addons: &'a CustomAddons,
+        bundle: Option<&'a OpenBundle>,
         survey: &'a Survey,
         installed: &'a RefCell<BTreeSet<usize>>,
     ) -> Result<Self> {
         Ok(Self {
             remote,
             file,
+            addons,
+            bundle,
             survey,
             coordinator: survey.coordinator().context("no control-plane host answers")?,
             coordinator_sessions: Semaphore::new(ON_COORDINATOR_AT_ONCE),
@@ -57,10 +66,47 @@ impl<'a> Steps<'a> {
     }
 
     pub async fn run(&self, index: usize, step: &Step) -> Result<()> {
-        if *step != Step::InstallKubestrap {
-            let command = self.command(index, step).await?;
-            return self.with_files(index, step, self.send(index, command, true)).await.map(drop);
+        match step {
+            Step::InstallKubestrap => self.install_kubestrap(index).await,
+            Step::SendKubelet(_) | Step::SendImages(_) => self.send_from_bundle(index, step).await,
+            Step::Addons(_) if self.involves_helm() => {
+                self.addons
+                    .run(self.remote, self.file, &self.survey.hosts[index], self.program(index))
+                    .await
+            }
+            _ => {
+                let command = self.command(index, step).await?;
+                self.with_files(index, step, self.send(index, command, true)).await.map(drop)
+            }
         }
+    }
+
+    pub fn involves_helm(&self) -> bool {
+        self.file.config.cluster.addons.is_some()
+            && self.addons.involve_helm(self.survey.cluster.as_ref())
+    }
+
+    pub async fn plan_with_helm(&self, cluster: &ClusterView) -> Result<Vec<String>> {
+        self.addons
+            .plan(self.remote, self.file, &self.survey.hosts[self.coordinator], cluster)
+            .await
+    }
+
+    async fn send_from_bundle(&self, index: usize, step: &Step) -> Result<()> {
+        let (bundle, surveyed) =
+            (self.bundle.context("there is no bundle")?, &self.survey.hosts[index]);
+        let architecture = &surveyed.status().context("its architecture is unknown")?.architecture;
+        let is_sent = |image: &BundledImage| matches!(step, Step::SendImages(names) if names.contains(&image.name.to_string()));
+        let mut part = bundle.contents().images_for(architecture, is_sent);
+        if let Step::SendKubelet(version) = step {
+            part.kubelets.extend(bundle.contents().kubelet(version, architecture).cloned());
+        }
+        let import =
+            self.remote.words(self.program(index), &self.command(index, step).await?.arguments);
+        bundle.send(self.remote, &surveyed.host, &import, part).await
+    }
+
+    async fn install_kubestrap(&self, index: usize) -> Result<()> {
         // The Lease's holder may be running from it, so it is renamed and not copied.
         let words = script(r#"mv -f "$1" "$2""#, &[UPLOADED, INSTALLED]);
         self.remote.events.changes().note();
@@ -74,6 +120,7 @@ impl<'a> Steps<'a> {
         let command = match step {
             Step::Prepare(version) => Command::on_host(&["node", "prepare", "phase", "preflight"])
                 .with_role(&self.survey.hosts[index])
+                .with(self.bundle.map(|_| "--offline"))
                 .with_file(self.file.for_prepare(version)?),
             Step::Init => match self.file.config.cluster.virtual_ip() {
                 Some(endpoint) => {
@@ -116,7 +163,17 @@ impl<'a> Steps<'a> {
                 .with_file(file.for_prepare(version)?),
             Step::Prepare(version) => Command::on_host(&["node", "prepare"])
                 .with_role(surveyed)
+                .with(self.bundle.map(|_| "--offline"))
                 .with_file(file.for_prepare(version)?),
+            Step::SendKubelet(_) | Step::SendImages(_) => {
+                Command::on_host(&["bundle", "import"]).with(file.cri_socket_flag())
+            }
+            Step::PinImages(names) => {
+                Command::on_host(&["bundle", "pin"]).with(file.cri_socket_flag()).with(names)
+            }
+            Step::UnpinImages(names) => {
+                Command::on_host(&["bundle", "unpin"]).with(file.cri_socket_flag()).with(names)
+            }
             Step::Init => Command::on_host(&["init"]).with_file(file.for_init(host, &identity()?)?),
             Step::Join => {
                 let key = if host.is_control_plane() {
@@ -131,9 +188,20 @@ impl<'a> Steps<'a> {
                     key,
                 )?)
             }
-            Step::ReconfigureCluster(version) => Command::on_host(&["reconfigure", "--yes"])
-                .with(patches)
-                .with_file(file.for_reconfigure(version)?),
+            Step::ReconfigureCluster(version) => {
+                let stored = self.survey.cluster.as_ref().map_or(&[][..], |it| &it.addons);
+                Command::on_host(&["reconfigure", "--yes"])
+                    .with(patches)
+                    .with_file(file.for_reconfigure(version, file.built_in_addons_and(stored))?)
+            }
+            Step::Addons(version) => {
+                let list =
+                    file.config.cluster.addons.as_ref().map(|_| CustomAddons::list_for_host(file));
+                Command::on_host(&["reconfigure", "--yes"])
+                    .with(patches)
+                    .with(self.addons.deletes_data.then_some("--delete-addon-data"))
+                    .with_file(file.for_reconfigure(version, list)?)
+            }
             Step::Reconfigure => Command::on_host(&["reconfigure", "--yes"]).with(patches),
             Step::UpgradeApply(version) => {
                 Command::on_host(&["upgrade", "apply", &version.to_string(), "--yes"])
@@ -222,19 +290,23 @@ impl<'a> Steps<'a> {
         step: &Step,
         run: impl Future<Output = Result<Value>>,
     ) -> Result<Value> {
-        let reads_addons = matches!(step, Step::Init | Step::ReconfigureCluster(_))
-            && !self.file.uploads.is_empty();
-        let reads_patches = matches!(
+        let mut uploads = self.file.uploads.clone();
+        if matches!(step, Step::Addons(_)) {
+            uploads.extend(self.addons.uploads());
+        }
+        let reads_files = matches!(
             step,
-            Step::Init | Step::ReconfigureCluster(_) | Step::Join | Step::Reconfigure
-        ) && self.file.patches().is_some();
-        if !reads_addons && !reads_patches {
+            Step::Init
+                | Step::ReconfigureCluster(_)
+                | Step::Addons(_)
+                | Step::Join
+                | Step::Reconfigure
+        );
+        if !reads_files || uploads.is_empty() && self.file.patches().is_none() {
             return run.await;
         }
         let mut archive = tar::Builder::new(Vec::new());
-        for (path, content) in
-            self.file.uploads.iter().filter(|(path, _)| reads_addons || path.starts_with(PATCHES))
-        {
+        for (path, content) in uploads {
             let mut header = tar::Header::new_gnu();
             header.set_size(content.len().try_into()?);
             header.set_mode(0o600);

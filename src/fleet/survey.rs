@@ -11,7 +11,8 @@ use super::file::Identity;
 use super::remote::{INSTALLED, Remote, Unreachable};
 use crate::components::static_pods::Component;
 use crate::config::release::Version;
-use crate::config::{InventoryHost, Sources};
+use crate::config::{Addon, InventoryHost, Sources};
+use crate::phases::bundle::on_host::HostContents;
 use crate::phases::node_status::NodeStatus;
 use crate::report::error::Report;
 
@@ -25,6 +26,8 @@ pub struct Survey {
     pub hosts: Vec<Surveyed>,
     /// `None` until there is a cluster whose API answers.
     pub cluster: Option<ClusterView>,
+    /// With `--bundle`, what the hosts have already, by their place in the survey.
+    pub contents: BTreeMap<usize, HostContents>,
 }
 
 #[derive(Clone)]
@@ -55,8 +58,12 @@ pub struct ClusterView {
     pub nodes: Vec<InventoryHost>,
     /// Empty where etcd is external.
     pub members: Vec<Member>,
-    /// What `reconfigure` with the file would change in the cluster.
+    /// The stored list.
+    pub addons: Vec<Addon>,
+    /// What `reconfigure` with the file would change in the cluster, but for the next.
     pub changes: Vec<String>,
+    /// What would change in custom addons, and which addons would be removed.
+    pub addon_changes: Vec<String>,
     /// What it would change on the hosts that were asked, by their place in the survey.
     pub node_changes: BTreeMap<usize, Vec<String>>,
 }
@@ -83,6 +90,12 @@ pub enum State {
     Unknown,
 }
 
+impl From<anyhow::Error> for NoAnswer {
+    fn from(error: anyhow::Error) -> Self {
+        Self { is_unreachable: error.is::<Unreachable>(), report: Report::from(&error) }
+    }
+}
+
 impl Member {
     /// A member has no name until it has started.
     pub fn handle(&self) -> &str {
@@ -95,11 +108,7 @@ impl Survey {
         let ask = async |host: &InventoryHost| {
             let answer = ask(remote, host).await;
             remote.events.host_done(&host.address);
-            let no_answer = |error: anyhow::Error| NoAnswer {
-                is_unreachable: error.is::<Unreachable>(),
-                report: Report::from(&error),
-            };
-            Surveyed { host: host.clone(), answer: answer.map_err(no_answer) }
+            Surveyed { host: host.clone(), answer: answer.map_err(NoAnswer::from) }
         };
         let at_once = if hosts.iter().any(|it| it.jump_host.is_some()) {
             THROUGH_JUMP_HOST
@@ -112,7 +121,7 @@ impl Survey {
             .collect()
             .await;
         answers.sort_by_key(|(index, _)| *index);
-        Self { hosts: answers.into_iter().map(|(_, it)| it).collect(), cluster: None }
+        Self { hosts: answers.into_iter().map(|(_, it)| it).collect(), ..Self::default() }
     }
 
     /// The control-plane host that holds the Lease and runs the steps that concern the cluster. For
@@ -148,14 +157,42 @@ impl Survey {
             tokio::try_join!(view, members).with_context(|| coordinator.host.address.clone())?;
         let mut sources = Sources::new();
         sources.accept_any_release().stored("the cluster's configuration", &view);
+        let stored = sources.cluster()?.value;
         self.cluster = Some(ClusterView {
-            version: sources.cluster()?.value.kubernetes_version,
+            version: stored.kubernetes_version,
+            addons: stored.addons.unwrap_or_default(),
+            addon_changes: Vec::new(),
             nodes: sources.inventory()?.value.hosts,
             members,
             changes: Vec::new(),
             node_changes: BTreeMap::new(),
         });
         Ok(())
+    }
+
+    /// A host that cannot tell counts as not having answered.
+    pub async fn ask_contents(&mut self, remote: &Remote, cri_socket: Option<String>) {
+        let arguments: Vec<_> =
+            ["bundle", "status"].map(String::from).into_iter().chain(cri_socket).collect();
+        let ask = async |(index, it): (usize, &Surveyed)| {
+            let result = remote
+                .json(&it.host, remote.words(it.program(), &arguments), String::new(), None)
+                .await;
+            (index, result.and_then(|result| Ok(serde_json::from_value(result)?)))
+        };
+        let hosts = self
+            .hosts
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.host.is_present() && it.answer.is_ok());
+        let answers: Vec<_> =
+            futures::stream::iter(hosts).map(ask).buffered(HOSTS_AT_ONCE).collect().await;
+        for (index, answer) in answers {
+            match answer {
+                Ok(contents) => drop(self.contents.insert(index, contents)),
+                Err(error) => self.hosts[index].answer = Err(NoAnswer::from(error)),
+            }
+        }
     }
 
     /// Whether a control-plane node has begun an upgrade that the others have yet to finish.

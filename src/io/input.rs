@@ -1,6 +1,8 @@
-//! Files and pipes that the user names on the command line.
+//! Files and pipes that the user names on the command line, and pipes to other programs.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use anyhow::Result;
@@ -18,7 +20,7 @@ pub fn read(name: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let result = match name {
         "-" => std::io::stdin().take(limit).read_to_end(&mut bytes),
-        _ => std::fs::File::open(name).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
+        _ => File::open(name).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
     };
     result.map_err(|error| Failure::new(Code::Usage, format!("cannot read {name}: {error}")))?;
     Ok(bytes)
@@ -43,4 +45,25 @@ pub fn lines() -> tokio::sync::mpsc::Receiver<()> {
         }
     });
     receiver
+}
+
+/// A thread that fills another program's standard input.
+pub struct Producer(tokio::sync::oneshot::Receiver<Result<()>>);
+
+impl Producer {
+    /// Returns the end to read from. The thread ends when that is closed.
+    pub fn start(
+        write: impl FnOnce(&mut dyn Write) -> Result<()> + Send + 'static,
+    ) -> Result<(File, Self)> {
+        let (reader, mut writer) = std::io::pipe()?;
+        // The usual 64 KiB would have the two sides take turns. Any user may have this much.
+        let _ = rustix::pipe::fcntl_setpipe_size(&writer, 1 << 20);
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || drop(sender.send(write(&mut writer))));
+        Ok((OwnedFd::from(reader).into(), Self(receiver)))
+    }
+
+    pub async fn finish(self) -> Result<()> {
+        self.0.await?
+    }
 }

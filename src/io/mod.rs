@@ -2,10 +2,12 @@
 //! decided here, so that no caller can forget it.
 
 pub mod grpc;
+pub mod helm;
 pub mod host;
 pub mod input;
 mod interfaces;
 pub mod kube;
+pub mod registry;
 pub mod ssh;
 pub mod tls;
 pub mod wait;

@@ -36,6 +36,12 @@ pub struct Ssh {
     sockets: TempDir,
 }
 
+/// It ends when it is dropped, or when this process does.
+pub struct Tunnel {
+    pub port: u16,
+    _ssh: Child,
+}
+
 pub enum Input {
     Bytes(Vec<u8>),
     File(File),
@@ -114,8 +120,44 @@ impl Ssh {
         output.await
     }
 
+    /// Forwards a port on this machine's loopback to `target`, as `host` reaches it. That has a
+    /// connection of its own, since a shared one would keep the port open after this process.
+    pub async fn forward(&self, host: &InventoryHost, target: &str) -> Result<Tunnel> {
+        let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let options = [
+            "-oControlPath=none",
+            "-oExitOnForwardFailure=yes",
+            "-L",
+            &format!("127.0.0.1:{port}:{target}"),
+        ];
+        let mut child = self.spawn_with(&options, host, &["cat".to_owned()], Stdio::piped())?;
+        let mut lines =
+            BufReader::new(child.stdout.as_mut().context("ssh has no standard output")?).lines();
+        while let Some(line) = lines.next_line().await? {
+            if line == START.trim_end() {
+                return Ok(Tunnel { port, _ssh: child });
+            }
+        }
+        anyhow::bail!(
+            "ssh cannot forward a port: {}",
+            finish(child, |_| false).await?.stderr.join(" ")
+        )
+    }
+
     fn spawn(&self, host: &InventoryHost, words: &[String], stdin: Stdio) -> Result<Child> {
+        self.spawn_with(&[], host, words, stdin)
+    }
+
+    /// Of two values for one option, ssh takes the first.
+    fn spawn_with(
+        &self,
+        options: &[&str],
+        host: &InventoryHost,
+        words: &[String],
+        stdin: Stdio,
+    ) -> Result<Child> {
         let mut command = Command::new("ssh");
+        command.args(options);
         command.args(arguments(host, &self.sockets.path().to_string_lossy(), words)?);
         command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         match command.spawn() {

@@ -3,6 +3,7 @@
 mod addresses;
 pub mod archive;
 mod boot;
+pub mod bundle;
 pub mod health;
 mod identity;
 mod own_address;

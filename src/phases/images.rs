@@ -1,9 +1,10 @@
-//! `config images`: the images that a control-plane node needs.
+//! `config images`: the images that a control-plane node and the addons need.
 
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::cluster::addons::Source;
 use crate::config::{ClusterConfiguration, CriSocket, PullPolicy};
 use crate::io::host::Host;
 use crate::node::preflight;
@@ -26,8 +27,13 @@ impl CommandResult for Images {
 }
 
 impl Images {
-    pub fn of(cluster: &ClusterConfiguration) -> Self {
-        Self { output_type: OutputType::new("Images"), images: cluster.images() }
+    pub async fn of(host: &Host, cluster: &ClusterConfiguration) -> Result<Self> {
+        let (mut images, sources) =
+            (cluster.images(), Source::load_all(host, cluster.addons.iter().flatten(), None)?);
+        let mut of_addons = Source::images(&sources, &cluster.kubernetes_version).await?;
+        of_addons.retain(|it| !images.contains(it));
+        images.extend(of_addons);
+        Ok(Self { output_type: OutputType::new("Images"), images })
     }
 
     pub async fn pull(

@@ -1,6 +1,8 @@
 //! The ordered phases of each command.
 
 pub mod abandon;
+pub mod addon_list;
+pub mod bundle;
 pub mod certificate_expiry;
 pub mod doctor;
 pub mod images;

@@ -27,6 +27,7 @@ pub struct Prepare {
     /// Only its downloads and `installPackages` are used.
     pub inventory: Inventory,
     pub is_control_plane: bool,
+    pub is_offline: bool,
 }
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -79,11 +80,11 @@ pub fn workflow() -> Workflow<Prepare> {
 
 impl Context {
     fn kubelet(&self) -> Kubelet<'_> {
-        let Prepare { config, inventory, .. } = &self.input;
+        let Prepare { config, inventory, is_offline, .. } = &self.input;
         Kubelet {
             host: &self.host,
             version: &config.cluster.kubernetes_version,
-            downloads: &inventory.kubernetes_downloads,
+            downloads: Some(&*inventory.kubernetes_downloads).filter(|_| !is_offline),
         }
     }
 

@@ -47,8 +47,8 @@ fn warn_of_addons(host: &Host, sources: &Sources) {
     };
     addons::warn_if_not_chosen(host.events(), &loaded.value);
     // Only a warning: the manifests may be put beside the file on its way to the node.
-    for addon in loaded.value.addons.iter().flatten().filter(|addon| addon.names_files()) {
-        if let Err(error) = addons::manifests::load(host, addon) {
+    for addon in loaded.value.addons.iter().flatten() {
+        if let Err(error) = addons::Source::load_all(host, [addon], None) {
             host.events().warn("configuration", format!("{error:#}\ninit would refuse that."));
         }
     }

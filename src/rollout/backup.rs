@@ -145,6 +145,15 @@ impl Backup {
         self.complete(host)
     }
 
+    /// Keeps objects that are about to be deleted, and returns where. An interrupted run's copy is the more complete one.
+    pub fn save_addon(&self, host: &Host, name: &str, text: &str) -> Result<String> {
+        let copy = self.directory.join(format!("addon-{name}.yaml"));
+        if !host.exists(&copy) {
+            self.make(host, || host.write(&copy, text, FileMode::Private).map(drop))?;
+        }
+        Ok(copy.display().to_string())
+    }
+
     fn create(&self, host: &Host) -> Result<()> {
         host.create_directory(&self.directory, FileMode::Private)
     }

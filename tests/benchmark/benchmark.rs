@@ -1,5 +1,6 @@
 //! kubestrap beside kubeadm, in turns on fresh lab hosts. `tests/benchmark/run` starts it.
 
+mod bundle;
 #[allow(dead_code, unused_imports, reason = "the scenarios use the rest")]
 #[path = "../scenarios/harness/mod.rs"]
 mod harness;
@@ -15,6 +16,9 @@ fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     if arguments == ["apply"] {
         return println!("{}", whole_cluster::table());
+    }
+    if arguments == ["bundle"] {
+        return println!("{}", bundle::table());
     }
     let [picture, count] = &arguments[..] else { panic!("start this with tests/benchmark/run") };
     let (mut theirs, mut ours) = (Vec::new(), Vec::new());

@@ -133,3 +133,35 @@ fn manifests_are_found_beside_the_file_and_namespaces_go_first() {
     let list = outcome.stored("kubeadm-config", "addons").to_string();
     assert!(list.contains("Namespace") && !list.contains("site"), "{list}");
 }
+
+const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: agent}, spec: {
+  initContainers: [{name: a, image: 'example.com/first:1'}], containers: [{name: b, image: 'second:2'}]}}";
+
+#[test]
+fn the_images_of_an_addon_are_listed() {
+    let addons = "addons: [{name: cni, manifests: [cni.yaml], images: ['example.com/third:3']}]";
+    let sandbox = Sandbox::with_cluster(addons).file("cni.yaml", POD);
+    let listed = sandbox.run("config images list --config cluster.yaml").succeeds();
+    listed.prints("example.com/first:1\n").prints("second:2\n").prints("example.com/third:3\n");
+}
+
+#[test]
+fn the_phase_of_a_custom_addon_applies_only_that() {
+    let addons = "addons: [{name: one, manifests: [one.yaml]}, {name: two, manifests: [two.yaml]}]";
+    let sandbox = Sandbox::with_cluster(addons)
+        .file("one.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: first}}")
+        .file("two.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: second}}");
+    let outcome = sandbox.dry_run("phase addon two").succeeds();
+    assert!(outcome.object("Namespace", "second").is_some());
+    assert_eq!(outcome.object("Namespace", "first"), None);
+    sandbox.dry_run("phase addon three").exits(3).says("three");
+}
+
+#[test]
+fn a_chart_without_helm_is_refused_and_its_values_are_not_shown() {
+    let addons = "addons: [{name: hello, chart: ./hello, values: {login: correct-horse}}]";
+    let sandbox = Sandbox::with_cluster(addons);
+    sandbox.dry_run("").exits(3).says("hello does not exist");
+    let sandbox = sandbox.file("hello/Chart.yaml", "{apiVersion: v2, name: hello, version: 1.0.0}");
+    sandbox.dry_run("").exits(2).says("no `helm`").never_shows("correct-horse");
+}

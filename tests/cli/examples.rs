@@ -8,10 +8,11 @@ use crate::sandbox::{Sandbox, documents};
 const DIR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 
 /// Each with the one warning it is meant to get, if any.
-const CONFIGURATIONS: [(&str, Option<&str>); 10] = [
+const CONFIGURATIONS: [(&str, Option<&str>); 11] = [
     ("air-gapped.yaml", None),
     ("dual-stack.yaml", None),
     ("external-etcd.yaml", None),
+    ("flannel.yaml", None),
     ("ha-init.yaml", None),
     ("ha-join.yaml", None),
     ("ipv6-only.yaml", None),
@@ -37,8 +38,7 @@ fn no_example_is_left_untested() {
 #[test]
 fn every_example_loads_with_only_its_expected_warning() {
     for (name, warning) in CONFIGURATIONS {
-        let plugin = "{apiVersion: v1, kind: Namespace, metadata: {name: cilium}}";
-        let sandbox = Sandbox::new().file(name, example(name)).file("cilium.yaml", plugin);
+        let sandbox = Sandbox::new().file(name, example(name));
         let outcome = sandbox.run(&format!("config validate --config {name}")).succeeds();
         let said = outcome.says(warning.unwrap_or_default()).stderr;
         assert_eq!(said.lines().count(), warning.iter().count(), "{name}: {said}");

@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod addon_life_cycle;
 mod addons;
 mod bring_up;
 mod differential;

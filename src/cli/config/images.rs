@@ -32,7 +32,11 @@ pub fn command() -> Command {
     let pull = flag::command("pull", "Pull the images through the container runtime", &flags)
         .arg(CRI_SOCKET)
         .example("Pull them ahead of init", "config images pull --config cluster.yaml");
-    group("images", "List or pull the images that a control-plane node needs", [list, pull])
+    group(
+        "images",
+        "List or pull the images that a control-plane node and the addons need",
+        [list, pull],
+    )
 }
 
 pub async fn list(invocation: &Invocation) -> Result<()> {
@@ -55,5 +59,5 @@ async fn images(invocation: &Invocation, sources: &mut Sources) -> Result<Images
     requested_version::settle(&invocation.host, sources, None).await?;
     let cluster = sources.cluster()?.accept(&invocation.events);
     addons::warn_if_not_chosen(&invocation.events, &cluster);
-    Ok(Images::of(&cluster))
+    Images::of(&invocation.host, &cluster).await
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Command;
 
 use super::Invocation;
-use super::flag::{Binding, Flag};
+use super::flag::{Binding, Flag, operands};
 use super::flags::*;
 use super::help::Examples;
 use super::phase_commands::{PhasedCommand, named_phase};
@@ -95,6 +95,7 @@ pub fn command() -> Command {
         operands: None,
     }
     .build(&init::workflow())
+    .mut_subcommand("phase", |phase| phase.mut_subcommand("addon", accept_custom_addon))
     .example(
         "Create a cluster with CoreDNS and kube-proxy",
         "init --pod-network-cidr 10.244.0.0/16 --addons coredns,kube-proxy",
@@ -107,6 +108,15 @@ pub fn command() -> Command {
         "See what a configuration file would do, without changing anything",
         "init --config cluster.yaml --dry-run",
     )
+}
+
+/// `command_line::split` reads `addon NAME` as `addon manifests NAME`.
+fn accept_custom_addon(group: Command) -> Command {
+    let name = operands("NAME", "Install only this addon. `init phase addon NAME` does the same");
+    let example = "init phase addon flannel --config cluster.yaml";
+    group
+        .mut_subcommand("manifests", |it| it.arg(name))
+        .example("Install one of your own addons", example)
 }
 
 fn flags_of_phase(path: &str) -> Vec<Flag> {
@@ -205,6 +215,7 @@ async fn run_phases(
         upload_certs: arguments.is_on(UPLOAD_CERTS),
         withhold_certificate_key: arguments.is_on(SKIP_KEY_PRINT),
         print_manifest: arguments.is_on(PRINT_MANIFEST),
+        only_addon: arguments.operands().pop(),
         config_source,
         list_source,
     };

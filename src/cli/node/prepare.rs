@@ -26,6 +26,8 @@ const CONTROL_PLANE: Flag = Flag::switch(
     "Also install what a control-plane node needs: keepalived, if the addon virtual-ip is listed",
 );
 
+const OFFLINE: Flag = Flag::switch("offline", "Download no kubelet; it comes from `bundle import`");
+
 const BINDINGS: &[Binding] = &[
     (CRI_SOCKET, Kind::Init, "nodeRegistration.criSocket"),
     (DOWNLOADS, Kind::Inventory, "kubernetesDownloads"),
@@ -38,13 +40,13 @@ pub fn command() -> Command {
     PhasedCommand {
         path: "node prepare",
         about: "Make this host ready to be a node: packages, kernel settings, containerd and the kubelet",
-        flags: BINDINGS.iter().map(|binding| binding.0).chain([CONTROL_PLANE]).collect(),
+        flags: BINDINGS.iter().map(|binding| binding.0).chain([CONTROL_PLANE, OFFLINE]).collect(),
         flags_of_phase: |path| match path {
-            "preflight" => vec![CONTROL_PLANE, DOWNLOADS, IGNORE_PREFLIGHT_ERRORS, INSTALL_PACKAGES, KUBERNETES_VERSION],
+            "preflight" => vec![CONTROL_PLANE, DOWNLOADS, IGNORE_PREFLIGHT_ERRORS, INSTALL_PACKAGES, KUBERNETES_VERSION, OFFLINE],
             "packages" => vec![CONTROL_PLANE, INSTALL_PACKAGES],
             "kernel" => vec![],
             "containerd" => vec![CRI_SOCKET, KUBERNETES_VERSION],
-            _ => vec![DOWNLOADS, KUBERNETES_VERSION],
+            _ => vec![DOWNLOADS, KUBERNETES_VERSION, OFFLINE],
         },
         example_of_phase: |_| "--config cluster.yaml",
         operands: None,
@@ -61,8 +63,12 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         sources.fallback(Kind::Init, "nodeRegistration.criSocket", socket.to_string());
     }
     let (inventory, config) = sources.whole_cluster()?.accept(&invocation.events);
-    let input =
-        Prepare { config, inventory, is_control_plane: invocation.arguments.is_on(CONTROL_PLANE) };
+    let input = Prepare {
+        config,
+        inventory,
+        is_control_plane: invocation.arguments.is_on(CONTROL_PLANE),
+        is_offline: invocation.arguments.is_on(OFFLINE),
+    };
     let (phases, only) = (prepare::workflow(), named_phase(&invocation.arguments));
     let selection = phases
         .select(only.as_deref(), &invocation.arguments.list(SKIP_PHASES).unwrap_or_default())?;

@@ -81,8 +81,8 @@ async fn await_first_pod(cluster: &Cluster, mark: &str, limit: Duration) -> Resu
             it.restart_count > 0
                 || it.state.as_ref().is_some_and(|state| state.terminated.is_some())
         };
-        if let Some((name, _)) = pods.iter().find(|(_, status)| has_exited(status)) {
-            let log = quote_log(&cluster.log_tail(SYSTEM, name, LOG_LINES).await);
+        if let Some((name, status)) = pods.iter().find(|(_, status)| has_exited(status)) {
+            let log = quote_log(&cluster.log_tail(SYSTEM, name, &status.name, LOG_LINES).await);
             bail!("kube-proxy exits with the new settings:{log}");
         }
         let runs = pods.iter().any(|(_, status)| status.ready);

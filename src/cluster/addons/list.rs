@@ -3,12 +3,13 @@
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Addon, ClusterConfiguration};
+use crate::config::{Addon, AddonSource, ClusterConfiguration};
 use crate::io::kube::ObjectId;
 use crate::report::error::{Code, Failure};
 use crate::report::events::Events;
 
-const FORMAT_VERSION: u64 = 1;
+/// A list is written in format 1 unless it has a chart, which a reader of that would take for manifests.
+const FORMAT_VERSION: u64 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StoredList {
@@ -16,13 +17,18 @@ pub struct StoredList {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct StoredAddon {
     pub name: String,
-    /// What a `manifests` addon applied. Its paths would mean nothing on another machine.
+    /// What a custom addon has applied and not pruned. Its paths would mean nothing on another machine.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<ObjectId>,
+    /// Of its manifests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    /// Only a chart has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release_namespace: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,7 +40,12 @@ struct Versioned<T> {
 }
 
 impl StoredAddon {
-    /// `None` for a `manifests` addon.
+    /// Its name and namespace, if it is a chart.
+    pub fn release(&self) -> Option<(&str, &str)> {
+        Some((&self.name, self.release_namespace.as_deref()?))
+    }
+
+    /// `None` for a custom addon.
     pub fn built_in(&self) -> Option<Addon> {
         self.name.parse().ok().filter(|_| self.objects.is_empty())
     }
@@ -43,15 +54,17 @@ impl StoredAddon {
 impl From<&StoredAddon> for Addon {
     /// The entry of `addons` that keeps it as it is.
     fn from(stored: &StoredAddon) -> Self {
+        let release_namespace = stored.release_namespace.clone();
         stored
             .built_in()
-            .unwrap_or(Self::Manifests { name: stored.name.clone(), paths: Vec::new() })
+            .unwrap_or(Self::custom(&stored.name, AddonSource::Installed { release_namespace }))
     }
 }
 
 impl From<&Addon> for StoredAddon {
     fn from(addon: &Addon) -> Self {
-        Self { name: addon.name().to_owned(), objects: Vec::new(), digest: None }
+        let release_namespace = addon.release_namespace().map(String::from);
+        Self { name: addon.name().to_owned(), objects: Vec::new(), digest: None, release_namespace }
     }
 }
 
@@ -81,7 +94,9 @@ impl StoredList {
     }
 
     pub fn to_json(&self) -> Result<String> {
-        Ok(serde_json::to_string(&Versioned { format_version: FORMAT_VERSION, content: self })?)
+        let has_chart = self.addons.iter().any(|it| it.release_namespace.is_some());
+        let format_version = if has_chart { FORMAT_VERSION } else { 1 };
+        Ok(serde_json::to_string(&Versioned { format_version, content: self })?)
     }
 
     pub fn get(&self, name: &str) -> Option<&StoredAddon> {
@@ -91,12 +106,7 @@ impl StoredList {
     /// Replaces the entry of the same name, or adds one at the end.
     pub fn put(&mut self, entry: StoredAddon) {
         match self.addons.iter_mut().find(|addon| addon.name == entry.name) {
-            Some(listed) => {
-                // An object that has left the manifests is still in the cluster, and still the addon's.
-                let mut left = std::mem::replace(listed, entry).objects;
-                left.retain(|id| !listed.objects.contains(id));
-                listed.objects.extend(left);
-            }
+            Some(listed) => *listed = entry,
             None => self.addons.push(entry),
         }
     }

@@ -1,15 +1,13 @@
 //! Addons made of the operator's own files.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::StoredAddon;
 use crate::config::yaml::{self, Limits};
-use crate::config::{Addon, Problem, Problems};
+use crate::config::{Problem, Problems};
 use crate::io::host::Host;
 use crate::io::kube::{Cluster, ObjectId};
 use crate::io::wait::{PollResult, Wait};
@@ -18,8 +16,8 @@ use crate::report::error::{Code, Failure};
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// One addon's objects, in the order they are applied.
+#[derive(Default)]
 pub struct Manifests {
-    name: String,
     entries: Vec<Entry>,
 }
 
@@ -39,8 +37,29 @@ enum Stage {
 }
 
 impl Manifests {
-    pub fn name(&self) -> &str {
-        &self.name
+    /// `origin` names the text in messages.
+    pub fn parse(origin: &str, text: &[u8]) -> Result<Self, Problems> {
+        let mut reader = Reader::default();
+        reader.parse(Path::new(origin), text);
+        reader.finish()
+    }
+
+    pub fn retain(&mut self, mut is_kept: impl FnMut(&Value) -> bool) {
+        self.entries.retain(|entry| is_kept(&entry.object));
+    }
+
+    /// For the objects that name none. The server ignores it for a kind that has no namespaces.
+    pub fn set_namespace(&mut self, namespace: &str) {
+        for Entry { object, .. } in &mut self.entries {
+            if object["metadata"]["namespace"].as_str().is_none_or(str::is_empty) {
+                object["metadata"]["namespace"] = namespace.into();
+            }
+        }
+    }
+
+    /// Each object, after its file and line.
+    pub fn with_sources(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.entries.iter().map(|entry| (entry.source.as_str(), &entry.object))
     }
 
     /// Tells whether these are the objects that were applied.
@@ -56,43 +75,38 @@ impl Manifests {
 }
 
 /// Reads and checks every file, reporting all problems together.
-pub fn load(host: &Host, addon: &Addon) -> Result<Manifests> {
-    let Addon::Manifests { name, paths } = addon else { bail!("{addon} has no manifests") };
-    if paths.is_empty() {
-        let message =
-            format!("addon {name} lists no manifests, which only keeps one that is installed");
-        bail!(Failure::new(Code::InvalidConfiguration, message));
-    }
-    let mut reader = Reader { host, entries: Vec::new(), problems: Vec::new() };
+pub fn load(host: &Host, name: &str, paths: &[PathBuf]) -> Result<Manifests> {
+    let mut reader = Reader::default();
     for path in paths {
         let found_before = (reader.entries.len(), reader.problems.len());
         for file in files_at(host, path, paths)? {
-            reader.read(&file);
+            reader.read(host, &file);
         }
         if found_before == (reader.entries.len(), reader.problems.len()) {
             reader.refuse(path, None, "it holds no Kubernetes object".to_owned());
         }
     }
-    let Reader { mut entries, problems, .. } = reader;
-    if !problems.is_empty() {
-        let message = format!("addon {name}: {}", Problems(problems));
-        bail!(Failure::new(Code::InvalidConfiguration, message));
-    }
-    entries.sort_by_key(|entry| entry.stage);
-    Ok(Manifests { name: name.clone(), entries })
+    let invalid =
+        |problems| Failure::new(Code::InvalidConfiguration, format!("addon {name}: {problems}"));
+    Ok(reader.finish().map_err(invalid)?)
 }
 
-/// Returns the addon's entry for the stored list.
-pub async fn install(cluster: &Cluster, manifests: &Manifests) -> Result<StoredAddon> {
-    let mut objects: Vec<ObjectId> = Vec::new();
-    let mut listed = HashSet::new();
+/// Applies the objects for which `is_due` holds, and returns each as it is stored.
+pub async fn apply(
+    cluster: &Cluster,
+    manifests: &Manifests,
+    is_due: impl Fn(&Value) -> bool,
+) -> Result<Vec<Value>> {
+    let mut applied = Vec::new();
     for stage in manifests.entries.chunk_by(|a, b| a.stage == b.stage) {
         let mut definitions = Vec::new();
-        for entry in stage {
-            let id = cluster.apply(&entry.object).await.with_context(|| entry.source.clone())?;
+        for entry in stage.iter().filter(|it| is_due(&it.object)) {
+            let stored =
+                cluster.apply(&entry.object).await.with_context(|| entry.source.clone())?;
+            let id = ObjectId::of(&stored)?;
             cluster.events().detail(format!("applied {id}"));
-            definitions.extend((entry.stage == Stage::Definition).then(|| id.clone()));
-            objects.extend(listed.insert(format!("{id:?}")).then_some(id));
+            definitions.extend((entry.stage == Stage::Definition).then_some(id));
+            applied.push(stored);
         }
         for definition in &definitions {
             let what = format!("{definition} to be established");
@@ -100,7 +114,7 @@ pub async fn install(cluster: &Cluster, manifests: &Manifests) -> Result<StoredA
             Wait::new(cluster.events(), what, cluster.timeout()).until_in_effect(poll).await?;
         }
     }
-    Ok(StoredAddon { name: manifests.name.clone(), objects, digest: Some(manifests.digest()) })
+    Ok(applied)
 }
 
 pub(super) fn establishment(id: &ObjectId, live: Option<Value>) -> Result<PollResult<()>> {
@@ -145,19 +159,30 @@ fn has_manifests(host: &Host, directory: &Path) -> Result<bool> {
     Ok(host.list(directory)?.iter().any(|it| is_manifest(host, it) || host.is_directory(it)))
 }
 
-struct Reader<'a> {
-    host: &'a Host,
+#[derive(Default)]
+struct Reader {
     entries: Vec<Entry>,
     problems: Vec<Problem>,
 }
 
-impl Reader<'_> {
-    fn read(&mut self, file: &Path) {
-        let bytes = match self.host.require(file) {
-            Ok(bytes) => bytes,
-            Err(error) => return self.refuse(file, None, error.root_cause().to_string()),
-        };
-        match yaml::documents_with_lines(&file.display().to_string(), &bytes, Limits::MANIFESTS) {
+impl Reader {
+    fn finish(mut self) -> Result<Manifests, Problems> {
+        if !self.problems.is_empty() {
+            return Err(Problems(self.problems));
+        }
+        self.entries.sort_by_key(|entry| entry.stage);
+        Ok(Manifests { entries: self.entries })
+    }
+
+    fn read(&mut self, host: &Host, file: &Path) {
+        match host.require(file) {
+            Ok(bytes) => self.parse(file, &bytes),
+            Err(error) => self.refuse(file, None, error.root_cause().to_string()),
+        }
+    }
+
+    fn parse(&mut self, file: &Path, bytes: &[u8]) {
+        match yaml::documents_with_lines(&file.display().to_string(), bytes, Limits::MANIFESTS) {
             Ok(documents) => {
                 documents.into_iter().for_each(|(line, object)| self.add(file, line, "", object));
             }

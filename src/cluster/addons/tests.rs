@@ -147,9 +147,8 @@ fn load(files: &[(&str, &str)], paths: &[&str]) -> Result<manifests::Manifests> 
     for (name, content) in files {
         std::fs::write(scratch.path().join(name), content)?;
     }
-    let paths = paths.iter().map(|path| scratch.path().join(path)).collect();
-    let addon = Addon::Manifests { name: "mine".into(), paths };
-    manifests::load(&Host::new(&Recorder::start().0), &addon)
+    let paths: Vec<_> = paths.iter().map(|path| scratch.path().join(path)).collect();
+    manifests::load(&Host::new(&Recorder::start().0), "mine", &paths)
 }
 
 #[tokio::test]
@@ -164,8 +163,9 @@ async fn namespaces_and_definitions_go_first_and_the_rest_in_name_order() {
     );
     let files = [("2.json", &*list.to_string()), ("1.yml", &first), ("README.md", "{")];
     let cluster = Cluster::in_memory(&Recorder::start().0);
-    let entry = manifests::install(&cluster, &load(&files, &["."]).unwrap()).await.unwrap();
-    let names: Vec<_> = entry.objects.iter().map(|id| &id.name).collect();
+    let applied =
+        manifests::apply(&cluster, &load(&files, &["."]).unwrap(), |_| true).await.unwrap();
+    let names: Vec<_> = applied.iter().map(|it| &it["metadata"]["name"]).collect();
     assert_eq!(names, ["space", "definition", "a", "b"]);
 }
 
@@ -207,6 +207,9 @@ fn a_definition_whose_names_clash_is_not_waited_for() {
 fn the_stored_list_keeps_its_format_and_refuses_a_newer_one() {
     let text = r#"{"formatVersion":1,"addons":[{"name":"coredns"},{"name":"flannel","objects":[{"apiVersion":"v1","kind":"Namespace","name":"kube-flannel"}]}]}"#;
     assert_eq!(StoredList::parse(text).unwrap().to_json().unwrap(), text);
-    let error = StoredList::parse(r#"{"formatVersion":2,"addons":{}}"#).unwrap_err();
+    let with_chart =
+        r#"{"formatVersion":2,"addons":[{"name":"hello","releaseNamespace":"greet"}]}"#;
+    assert_eq!(StoredList::parse(with_chart).unwrap().to_json().unwrap(), with_chart);
+    let error = StoredList::parse(r#"{"formatVersion":3,"addons":{}}"#).unwrap_err();
     assert_eq!(Report::from(&error).next_step.as_deref(), Some("use a newer kubestrap"));
 }

@@ -18,7 +18,7 @@ fn config(addons: Option<Vec<Addon>>) -> InitConfig {
 }
 
 fn flannel() -> Addon {
-    Addon::Manifests { name: "flannel".into(), paths: vec!["flannel.yaml".into()] }
+    Addon::custom("flannel", crate::config::AddonSource::Manifests(vec!["flannel.yaml".into()]))
 }
 
 async fn list(cluster: &Cluster) -> StoredList {
@@ -78,6 +78,7 @@ async fn a_manifests_addon_stays_until_the_user_unlists_it() {
         name: "flannel".into(),
         objects: vec![ObjectId::of(&object).unwrap()],
         digest: None,
+        release_namespace: None,
     };
     record_addon(&cluster, entry.clone()).await.unwrap();
     for (config, source) in [

@@ -98,6 +98,13 @@ pub fn check(
     Ok(Verdict::Go { warning: Some(warning) })
 }
 
+/// The image that an older etcd may have to pass through on its way to `image`.
+pub fn intermediate_image(image: &str) -> Option<String> {
+    let minor = Version::of_image(image)?.minor();
+    let rule = RULES.iter().find(|rule| rule.minor == minor && rule.fixes_a_fault)?;
+    Some(static_pods::with_tag(image, &tag_of(&rule.advised)))
+}
+
 fn tag_of(version: &Version) -> String {
     format!("{}.{}-0", version.minor(), version.patch())
 }

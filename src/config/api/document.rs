@@ -146,9 +146,16 @@ pub struct InitConfig {
 }
 
 impl InitConfig {
-    /// All the documents, as a file that loads back to the same value.
+    /// All the documents, for the node's record. They load back to the same value, except that a chart
+    /// is only named: its values may hold passwords.
     pub fn to_yaml(&self) -> serde_json::Result<String> {
-        Ok(format!("{}---\n{}", self.init.to_yaml()?, self.cluster_documents()?))
+        let mut config = self.clone();
+        for chart in
+            config.cluster.addons.iter_mut().flatten().filter(|it| it.release_namespace().is_some())
+        {
+            *chart = chart.as_installed();
+        }
+        Ok(format!("{}---\n{}", config.init.to_yaml()?, config.cluster_documents()?))
     }
 
     /// The same without the InitConfiguration, which concerns one node.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{is_empty, kubernetes_types};
 use crate::config::Duration;
-use crate::config::release::Version;
+use crate::config::release::{Minor, Version};
 
 /// The hosts of a cluster, and how `apply` treats them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -57,6 +57,16 @@ pub struct RollingUpgrade {
     #[schemars(extend("items" = {"type": "string", "format": "exact-version"}), with = "Vec<String>")]
     #[serde(skip_serializing_if = "is_empty")]
     pub intermediate_versions: Vec<Version>,
+}
+
+impl RollingUpgrade {
+    /// A version of each minor after `from` and before `to`, or else the first minor that none is known of.
+    pub fn between(&self, from: &Version, to: &Version) -> Result<Vec<Version>, Minor> {
+        let minors = (1..).map(|steps| from.minor().plus(steps)).take_while(|it| *it < to.minor());
+        let chosen =
+            |minor| self.intermediate_versions.iter().find(|it| it.minor() == minor).cloned();
+        minors.map(|minor| chosen(minor).or(minor.newest_known()).ok_or(minor)).collect()
+    }
 }
 
 /// How nodes are drained before an upgrade or a removal.

@@ -13,7 +13,7 @@ use crate::config::problems::{Place, Problem, Report};
 use crate::config::release::{RELEASES, Release};
 use crate::config::validate::{self, Checks, Validate};
 use crate::config::{
-    Addon, ClusterConfiguration, InitConfig, InitConfiguration, Inventory, JoinConfiguration, Kind,
+    ClusterConfiguration, InitConfig, InitConfiguration, Inventory, JoinConfiguration, Kind,
     Loaded, Problems, ResetConfiguration, UpgradeConfiguration, VersionRequest, yaml,
 };
 
@@ -227,7 +227,7 @@ impl Resolver<'_> {
         let mut cluster: ClusterConfiguration = self.checked(&decoded)?;
         self.check_release(&cluster, &decoded);
         cluster.unknown_fields = std::mem::take(&mut decoded.unknown_fields);
-        locate_addon_manifests(&mut cluster, &decoded);
+        locate_addon_files(&mut cluster, &decoded);
         Some((cluster, decoded))
     }
 
@@ -316,11 +316,9 @@ impl Resolver<'_> {
     }
 }
 
-fn locate_addon_manifests(cluster: &mut ClusterConfiguration, decoded: &Decoded) {
+fn locate_addon_files(cluster: &mut ClusterConfiguration, decoded: &Decoded) {
     for addon in cluster.addons.iter_mut().flatten().filter(|_| !decoded.is_stored("addons")) {
-        if let Addon::Manifests { paths, .. } = addon {
-            locate(paths.iter_mut(), decoded.locate("addons").1);
-        }
+        locate(addon.paths_mut().into_iter(), decoded.locate("addons").1);
     }
 }
 

@@ -21,7 +21,11 @@ timeouts: {controlPlaneComponentHealthCheck: 1s, discovery: 2s, etcdAPICall: 3s,
 ---
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
-addons: [kube-proxy, coredns, {name: cni, manifests: [/cni.yaml]}]
+addons:
+- kube-proxy
+- coredns
+- {name: cni, manifests: [/cni.yaml], images: ["example.com/agent:1"], timeout: 10m0s}
+- {name: hello, namespace: greet, chart: hello, repository: "https://example.com", version: 1.2.3, valuesFiles: [/values.yaml], values: {word: "on"}}
 apiServer:
   certSANs: ["*.example.com", "2001:db8::1"]
   extraArgs: [{name: a, value: "on"}, {name: a, value: ""}]

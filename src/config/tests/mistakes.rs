@@ -34,6 +34,22 @@ fn mistakes_are_refused_with_place_and_remedy() {
             "addons[0]: unknown addon \"kubeproxy\"; did you mean `kube-proxy`?",
         ),
         (Cluster, "addons: [{name: flannel}]", "needs `name` and `manifests`"),
+        (Cluster, "addons: [{name: a, chart: ./a, manifests: [b]}]", "only one of"),
+        (Cluster, "addons: [{name: a, manifests: [b], values: {c: d}}]", "`values` is only for"),
+        (Cluster, "addons: [{name: a, manifests: [b], namespace: c}]", "`namespace` is only for"),
+        (
+            Cluster,
+            "addons: [{name: a, chart: 'oci://b/c'}]",
+            "addons[0].version: must be one exact",
+        ),
+        (
+            Cluster,
+            "addons: [{name: a, chart: b, repository: c, version: 1.x}]",
+            "one exact version",
+        ),
+        (Cluster, "addons: [{name: a, chart: 'https://me:pw@b/c.tgz'}]", "helm repo add"),
+        (Cluster, "addons: [{name: a, chart: ./a, namespace: A}]", "addons[0].namespace"),
+        (Cluster, "addons: [{name: coredns, chart: ./a}]", "is built in"),
         (Cluster, "addons: [kube-proxy, kube-proxy]", "listed twice"),
         (
             Cluster,

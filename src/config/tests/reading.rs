@@ -10,8 +10,11 @@ fn with_no_input_the_defaults_apply() {
 #[test]
 fn every_field_is_read_and_printed_as_written() {
     let sources = file(EVERY_FIELD);
+    let config = sources.init().unwrap().value;
+    assert!(!config.to_yaml().unwrap().contains("values"), "the record must not get those");
     let text = [
-        sources.init().unwrap().value.to_yaml(),
+        config.init.to_yaml(),
+        config.cluster_documents(),
         sources.join().unwrap().value.to_yaml(),
         sources.reset().unwrap().value.to_yaml(),
         sources.upgrade().unwrap().value.to_yaml(),
@@ -85,7 +88,10 @@ fn addon_manifests_are_relative_to_the_file() {
         let addons = quiet(Sources::new().file(name, text.as_bytes()).cluster()).addons.unwrap();
         assert_eq!(
             addons,
-            [Addon::Manifests { name: "cni".into(), paths: vec![first.into(), "/b".into()] }]
+            [Addon::custom(
+                "cni",
+                crate::config::AddonSource::Manifests(vec![first.into(), "/b".into()])
+            )]
         );
     }
 }

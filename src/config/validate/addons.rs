@@ -5,7 +5,14 @@ use std::path::PathBuf;
 
 use super::Checks;
 use crate::config::release::CorefileOption;
-use crate::config::{Addon, ClusterConfiguration, is_dns_name};
+use crate::config::{
+    Addon, AddonSource, ChartLocation, ChartSettings, ClusterConfiguration, CustomAddon, Duration,
+    is_dns_name,
+};
+
+/// Helm's limit, and Kubernetes' for a namespace.
+const LONGEST_RELEASE_NAME: usize = 53;
+const LONGEST_NAMESPACE: usize = 63;
 
 pub fn check(cluster: &mut ClusterConfiguration, checks: &mut Checks<'_>) {
     let mut names = HashSet::new();
@@ -14,22 +21,8 @@ pub fn check(cluster: &mut ClusterConfiguration, checks: &mut Checks<'_>) {
         if !names.insert(addon.name()) {
             checks.error(&field, format!("`{addon}` is listed twice"));
         }
-        let Addon::Manifests { name, paths } = addon else {
-            continue;
-        };
-        if !is_dns_name(name) {
-            checks.error(
-                &format!("{field}.name"),
-                "may hold only lower-case letters, digits, `-` and `.`",
-            );
-        }
-        let is_no_path =
-            |path: &PathBuf| path.as_os_str().is_empty() || path.to_string_lossy().contains("://");
-        if paths.iter().any(is_no_path) {
-            checks.error(
-                &format!("{field}.manifests"),
-                "takes paths of files or directories; download a URL first",
-            );
+        if let Addon::Custom(custom) = addon {
+            check_custom(custom, &field, checks);
         }
     }
 
@@ -79,5 +72,58 @@ pub fn check(cluster: &mut ClusterConfiguration, checks: &mut Checks<'_>) {
     if !coredns && (cluster.dns.image_repository.is_some() || cluster.dns.image_tag.is_some()) {
         checks
             .warn("dns", "`coredns` is not in `addons`; these settings are stored for when it is");
+    }
+}
+
+fn check_custom(addon: &CustomAddon, field: &str, checks: &mut Checks<'_>) {
+    let mut refuse = |name: &str, message: &str| checks.error(&format!("{field}.{name}"), message);
+    if !is_dns_name(&addon.name) {
+        refuse("name", "may hold only lower-case letters, digits, `-` and `.`");
+    }
+    if addon.timeout.is_some_and(Duration::is_zero) {
+        refuse("timeout", "must be more than 0");
+    }
+    let is_no_path =
+        |path: &PathBuf| path.as_os_str().is_empty() || path.to_string_lossy().contains("://");
+    match &addon.source {
+        AddonSource::Manifests(paths) if paths.iter().any(is_no_path) => {
+            refuse("manifests", "takes paths of files or directories; download a URL first");
+        }
+        AddonSource::Chart(ChartSettings {
+            location, version, namespace, values_files, ..
+        }) => {
+            if addon.name.len() > LONGEST_RELEASE_NAME {
+                refuse(
+                    "name",
+                    &format!("a release's name has at most {LONGEST_RELEASE_NAME} characters"),
+                );
+            }
+            if !is_dns_name(namespace)
+                || namespace.contains('.')
+                || namespace.len() > LONGEST_NAMESPACE
+            {
+                refuse(
+                    "namespace",
+                    &format!(
+                        "may hold only up to {LONGEST_NAMESPACE} lower-case letters, digits and `-`"
+                    ),
+                );
+            }
+            if values_files.iter().any(is_no_path) {
+                refuse("valuesFiles", "takes paths of files; download a URL first");
+            }
+            let has_versions = matches!(
+                location,
+                ChartLocation::InRepository { .. } | ChartLocation::InRegistry(_)
+            );
+            let is_exact = |it: &String| semver::Version::parse(it.trim_start_matches('v')).is_ok();
+            if has_versions && !version.as_ref().is_some_and(is_exact) {
+                refuse(
+                    "version",
+                    "must be one exact version, such as 1.18.2, so that the same file gives the same cluster",
+                );
+            }
+        }
+        _ => {}
     }
 }

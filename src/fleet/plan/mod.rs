@@ -1,5 +1,6 @@
 //! What it takes to bring the hosts in line with the file: a pure function of the file and the survey.
 
+mod bundle;
 mod directory;
 mod membership;
 mod refusals;
@@ -17,6 +18,7 @@ use super::remote::INSTALLED;
 use super::survey::{HOSTS_AT_ONCE, State, Survey, Surveyed};
 use crate::config::release::Version;
 use crate::pki::NOTICE_DAYS;
+pub use bundle::MAKE_BUNDLE;
 use membership::Membership;
 pub use text::node_changes;
 
@@ -33,8 +35,10 @@ pub enum Phase {
     Upgrade,
     Join,
     Label,
+    Addons,
     Certificates,
     Remove,
+    Unpin,
 }
 
 /// Each is one command.
@@ -42,12 +46,20 @@ pub enum Phase {
 pub enum Step {
     InstallKubestrap,
     Download(Version),
+    /// From the bundle.
+    SendKubelet(Version),
+    SendImages(Vec<String>),
+    /// The host has them already.
+    PinImages(Vec<String>),
+    UnpinImages(Vec<String>),
     Prepare(Version),
     Init,
     Join,
     /// With the file, in a cluster of this version.
     ReconfigureCluster(Version),
     Reconfigure,
+    /// The custom addons and all removals, in a cluster of this version.
+    Addons(Version),
     UpgradeApply(Version),
     UpgradeNode,
     Drain,
@@ -132,9 +144,7 @@ impl<'a> Planner<'a> {
             membership.to_reset_first.clone(),
             &[Step::Reset],
         );
-        let newcomers = membership.first.iter().chain(&membership.joining).copied();
-        self.add(Phase::Prepare, Pace::SideBySide, newcomers, &[Step::Prepare(version.clone())]);
-        self.add(Phase::Init, Pace::Rolling(1), membership.first, &[Step::Init]);
+        self.prepare_and_init(&membership);
         self.add_tasks(Phase::RemoveLost, Pace::Rolling(1), membership.lost.clone());
 
         // Flags that the next version drops have to go first. Half way, though, only the upgrade can go on.
@@ -147,18 +157,57 @@ impl<'a> Planner<'a> {
                     &membership.staying,
                 );
             }
-            upgrade::plan(self, cluster, &membership);
+            let hops = upgrade::plan(self, cluster, &membership);
+            bundle::supply(self, &membership.staying, &hops);
             if self.survey.is_upgrading() {
                 self.reconfigure(Phase::Upgrade, coordinator, &version, &membership.staying);
             }
         }
         self.add(Phase::Join, Pace::SideBySide, membership.joining.clone(), &[Step::Join]);
         self.label(&membership);
+        self.addons(coordinator);
         self.renew(&membership.staying);
         self.warn_of_problems(&membership.staying);
         self.add_tasks(Phase::Remove, Pace::Rolling(1), membership.leaving);
         self.install_kubestrap();
         self.plan.stages.sort_by_key(|stage| stage.phase);
+    }
+
+    /// init mostly waits, so the other hosts are prepared meanwhile.
+    fn prepare_and_init(&mut self, membership: &Membership) {
+        let version = self.file.version().clone();
+        let mut prepare = |host: &usize| {
+            bundle::require_known_addons(self);
+            let mut steps = Vec::from_iter(bundle::kubelet(self, *host, &version));
+            steps.push(Step::Prepare(version.clone()));
+            steps.extend(bundle::images(self, *host, std::slice::from_ref(&version)));
+            Task { host: *host, steps }
+        };
+        let (first, joining) = (
+            membership.first.as_ref().map(&mut prepare),
+            membership.joining.iter().map(prepare).collect(),
+        );
+        let Some(first) = first else {
+            return self.add_tasks(Phase::Prepare, Pace::SideBySide, joining);
+        };
+        let init = Task { host: first.host, steps: vec![Step::Init] };
+        self.add_tasks(Phase::Prepare, Pace::SideBySide, vec![first]);
+        self.add_tasks(Phase::Init, Pace::SideBySide, [vec![init], joining].concat());
+    }
+
+    fn addons(&mut self, coordinator: usize) {
+        let listed = self.file.addons();
+        let is_due = match &self.survey.cluster {
+            Some(cluster) if !self.survey.is_upgrading() => !cluster.addon_changes.is_empty(),
+            // Nothing could be compared.
+            cluster => {
+                let mut stored = cluster.iter().flat_map(|it| &it.addons);
+                listed.iter().any(|it| it.source().is_some())
+                    || stored.any(|it| !listed.contains(it))
+            }
+        };
+        let step = Step::Addons(self.file.version().clone());
+        self.add(Phase::Addons, Pace::Rolling(1), is_due.then_some(coordinator), &[step]);
     }
 
     /// Before all else, unless there is nothing else.
@@ -288,7 +337,8 @@ impl<'a> Planner<'a> {
         self.add_tasks(phase, pace, tasks.collect());
     }
 
-    fn add_tasks(&mut self, phase: Phase, pace: Pace, tasks: Vec<Task>) {
+    fn add_tasks(&mut self, phase: Phase, pace: Pace, mut tasks: Vec<Task>) {
+        tasks.retain(|task| !task.steps.is_empty());
         if !tasks.is_empty() {
             self.plan.stages.push(Stage { phase, tasks, pace });
         }

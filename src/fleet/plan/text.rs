@@ -52,6 +52,8 @@ impl Phase {
             Self::Upgrade => "upgrade",
             Self::Join => "join",
             Self::Label => "label",
+            Self::Addons => "addons",
+            Self::Unpin => "unpin",
             Self::Certificates => "certificates",
             Self::Remove => "remove",
         }
@@ -69,6 +71,11 @@ impl fmt::Display for Step {
         match self {
             Self::InstallKubestrap => write!(out, "install kubestrap"),
             Self::Download(version) => write!(out, "download kubelet {version}"),
+            Self::SendKubelet(version) => write!(out, "receive kubelet {version}"),
+            Self::SendImages(names) => write!(out, "receive {}", images(names)),
+            Self::PinImages(names) => write!(out, "pin {}", images(names)),
+            Self::UnpinImages(names) => write!(out, "unpin {}", images(names)),
+            Self::Addons(_) => write!(out, "apply the addons"),
             Self::Prepare(version) => write!(out, "prepare with kubelet {version}"),
             Self::Init => write!(out, "init a new cluster"),
             Self::Join => write!(out, "join"),
@@ -83,5 +90,12 @@ impl fmt::Display for Step {
             Self::Reset => write!(out, "reset (deleting its data)"),
             Self::Remove(name) => write!(out, "remove {name} from the cluster"),
         }
+    }
+}
+
+fn images(names: &[String]) -> String {
+    match names {
+        [only] => only.clone(),
+        _ => format!("{} images", names.len()),
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::membership::{MARK_ABSENT, Membership};
-use super::{CORDON_OWNER, Pace, Phase, Planner, Step, Task};
+use super::{CORDON_OWNER, Pace, Phase, Planner, Step, Task, bundle};
 use crate::cluster::versions::etcd_rules;
 use crate::cluster::versions::skew::KUBELET_LAG;
 use crate::components::static_pods::{self, Component};
@@ -24,7 +24,12 @@ struct Versions {
     cordoned: Vec<usize>,
 }
 
-pub(super) fn plan(planner: &mut Planner<'_>, cluster: &ClusterView, membership: &Membership) {
+/// Returns the versions that the cluster passes through, the file's last.
+pub(super) fn plan(
+    planner: &mut Planner<'_>,
+    cluster: &ClusterView,
+    membership: &Membership,
+) -> Vec<Version> {
     let mut versions = Versions::of(planner, cluster, &membership.staying);
     let (target, reached) = (
         planner.file.version(),
@@ -34,7 +39,8 @@ pub(super) fn plan(planner: &mut Planner<'_>, cluster: &ClusterView, membership:
         let cause = format!(
             "kubernetesVersion is {target} and the cluster has {reached}, which would be a downgrade"
         );
-        return planner.refuse_cluster(cause, format!("choose {reached} or later"));
+        planner.refuse_cluster(cause, format!("choose {reached} or later"));
+        return Vec::new();
     }
     let hops = hops(planner, &reached);
     if planner.survey.is_upgrading() || target.upstream() > reached.upstream() {
@@ -57,33 +63,35 @@ pub(super) fn plan(planner: &mut Planner<'_>, cluster: &ClusterView, membership:
             let tasks = versions.upgrade_kubelets(hosts, hop);
             for task in tasks.iter().filter(|task| task.steps.contains(&Step::Prepare(hop.clone())))
             {
-                downloads.entry(task.host).or_default().push(Step::Download(hop.clone()));
+                let step = match planner.file.bundled {
+                    Some(_) => bundle::kubelet(planner, task.host, hop),
+                    None => Some(Step::Download(hop.clone())),
+                };
+                downloads.entry(task.host).or_default().extend(step);
             }
             planner.add_tasks(Phase::Upgrade, pace, tasks);
         }
     }
     let downloads = downloads.into_iter().map(|(host, steps)| Task { host, steps });
     planner.add_tasks(Phase::Prepare, Pace::SideBySide, downloads.collect());
+    hops
 }
 
 /// The versions that the cluster passes through, the file's last.
 fn hops(planner: &mut Planner<'_>, reached: &Version) -> Vec<Version> {
-    let (target, chosen) =
-        (planner.file.version(), &planner.file.inventory.upgrade.intermediate_versions);
+    let (target, upgrade) = (planner.file.version(), &planner.file.inventory.upgrade);
     let mut hops = Vec::new();
     if planner.survey.is_upgrading() && reached.upstream() != target.upstream() {
         hops.push(reached.clone());
     }
-    for minor in
-        (1..).map(|steps| reached.minor().plus(steps)).take_while(|it| *it < target.minor())
-    {
-        let Some(version) =
-            chosen.iter().find(|it| it.minor() == minor).cloned().or(minor.newest_known())
-        else {
-            planner.refuse_cluster(format!("the way to {target} leads through {minor}, which this kubestrap does not support"), "upgrade that far with kubeadm");
-            break;
-        };
-        hops.push(version);
+    match upgrade.between(reached, target) {
+        Ok(between) => hops.extend(between),
+        Err(minor) => planner.refuse_cluster(
+            format!(
+                "the way to {target} leads through {minor}, which this kubestrap does not support"
+            ),
+            "upgrade that far with kubeadm",
+        ),
     }
     hops.push(target.clone());
     hops

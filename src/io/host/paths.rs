@@ -17,6 +17,8 @@ pub const KUBELET_INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml
 pub const KUBELET_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
 pub const STATE: &str = "/var/lib/kubestrap";
+/// It outlasts a reset, as imported images do.
+pub const BUNDLED_CHARTS: &str = "/var/cache/kubestrap/charts";
 /// Ties the record to this node. `kubeadm reset` deletes it, and a change of CA does not.
 pub const NODE_ID: &str = "/var/lib/kubelet/kubestrap-node-id";
 pub const LOCK: &str = "/run/kubestrap.lock";

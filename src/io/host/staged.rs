@@ -64,6 +64,17 @@ impl Host {
         staged.commit()
     }
 
+    /// A file without a name, beside `path`, where there is room for what goes into `path`.
+    pub fn scratch_file_beside(&self, path: &Path) -> Result<File> {
+        tempfile::tempfile_in(directory_of(path))
+            .with_context(|| format!("cannot write beside {}", path.display()))
+    }
+
+    /// For a file in a temporary directory. It is no change, and a dry run needs it too.
+    pub fn create_scratch(&self, path: &Path) -> Result<File> {
+        File::create(path).with_context(|| format!("cannot write {}", path.display()))
+    }
+
     /// Whoever owns a link decides where the file goes.
     pub fn refuse_foreign_links(&self, path: &Path) -> Result<()> {
         let (caller, mut paths) = (rustix::process::geteuid().as_raw(), vec![path.to_owned()]);

@@ -126,6 +126,11 @@ impl Kubeconfig {
         self.set(self.cluster_pointer(), "server", server.into());
     }
 
+    /// For a server that is reached at an address which its certificate does not have.
+    pub fn set_server_name(&mut self, name: &str) {
+        self.set(self.cluster_pointer(), "tls-server-name", name.into());
+    }
+
     pub fn cluster_name(&self) -> &str {
         self.cluster_index()
             .and_then(|index| self.tree["clusters"][index]["name"].as_str())

@@ -17,13 +17,15 @@ mod requests;
 mod tests;
 mod unreachable;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, ObjectMeta};
 
 pub use self::http::{Answer, Http, Trust};
-pub use apply::ObjectId;
+pub use apply::{FIELD_MANAGER, ObjectId, Preview};
 pub use download::{download, download_to};
 pub use kube::ResourceExt;
 pub use kubeconfig::{Credentials, Kubeconfig};
@@ -44,6 +46,8 @@ pub struct Cluster {
     /// How long one call may keep trying.
     timeout: Duration,
     planned: Option<Planned>,
+    /// What the server was seen to serve, by API version.
+    kinds: RefCell<HashMap<String, Vec<APIResource>>>,
 }
 
 impl Cluster {
@@ -54,13 +58,16 @@ impl Cluster {
         timeout: impl Into<Duration>,
     ) -> Result<Self> {
         let http = Some(Http::for_kubeconfig(kubeconfig).await?);
-        Ok(Self { events: events.clone(), http, timeout: timeout.into(), planned: None })
+        Ok(Self::new(events, http, timeout.into()))
+    }
+
+    fn new(events: &Events, http: Option<Http>, timeout: Duration) -> Self {
+        Self { events: events.clone(), http, timeout, planned: None, kinds: RefCell::default() }
     }
 
     /// An empty cluster that exists only in a dry run's memory.
     pub fn in_memory(events: &Events) -> Self {
-        Self { events: events.clone(), http: None, timeout: Duration::ZERO, planned: None }
-            .dry_run()
+        Self::new(events, None, Duration::ZERO).dry_run()
     }
 
     /// Reads still reach the server; changes are only shown.

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result, bail};
 use kube::Resource;
-use kube::api::{DeleteParams, GetParams, ListParams, ObjectList, Patch, PatchParams, PostParams};
+use kube::api::{
+    DeleteParams, GetParams, ListParams, ObjectList, Patch, PatchParams, PostParams, Preconditions,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -102,7 +104,7 @@ impl Cluster {
 
     /// Returns whether the object was there.
     pub async fn delete<K: Object>(&self, namespace: &str, name: &str) -> Result<bool> {
-        self.delete_at(&Place::named::<K>(namespace, name)).await
+        self.delete_at(&Place::named::<K>(namespace, name), None).await
     }
 
     pub(super) async fn fetch(&self, place: &Place) -> Result<Option<Value>> {
@@ -149,7 +151,7 @@ impl Cluster {
         .await
     }
 
-    async fn patch(
+    pub(super) async fn patch(
         &self,
         place: &Place,
         difference: &mut dyn FnMut(&Value) -> Result<Option<Value>>,
@@ -171,7 +173,7 @@ impl Cluster {
         .await
     }
 
-    pub(super) async fn delete_at(&self, place: &Place) -> Result<bool> {
+    pub(super) async fn delete_at(&self, place: &Place, uid: Option<&str>) -> Result<bool> {
         if let Some(planned) = &self.planned {
             let exists = self.fetch(place).await?.is_some();
             if exists {
@@ -180,7 +182,10 @@ impl Cluster {
             return Ok(exists);
         }
         let context = || format!("cannot delete {}", place.label);
-        let request = place.collection.delete(&place.name, &DeleteParams::background());
+        let preconditions =
+            uid.map(|uid| Preconditions { uid: Some(uid.to_owned()), resource_version: None });
+        let params = DeleteParams { preconditions, ..DeleteParams::background() };
+        let request = place.collection.delete(&place.name, &params);
         let deleted = unless_status(404, self.call(request.with_context(context)?, None).await);
         Ok(deleted.with_context(context)?.is_some())
     }

@@ -26,9 +26,17 @@ impl Cluster {
         }
     }
 
-    /// What its only container wrote last. Empty if that cannot be had.
-    pub async fn log_tail(&self, namespace: &str, name: &str, lines: usize) -> Vec<String> {
-        let params = LogParams { tail_lines: lines.try_into().ok(), ..LogParams::default() };
+    /// What the container wrote last. Empty if that cannot be had.
+    pub async fn log_tail(
+        &self,
+        namespace: &str,
+        name: &str,
+        container: &str,
+        lines: usize,
+    ) -> Vec<String> {
+        let container = Some(container.to_owned());
+        let params =
+            LogParams { container, tail_lines: lines.try_into().ok(), ..LogParams::default() };
         let request = Place::named::<Pod>(namespace, name).collection.logs(name, &params);
         let (Some(http), Ok(request)) = (&self.http, request) else { return Vec::new() };
         let answer = http.send(request).await;

@@ -40,7 +40,7 @@ fn scripted(script: &[(u16, &'static str)]) -> (Cluster, Receiver<String>) {
     });
     let http = Some(Http::direct(&url, Trust::Anyone).unwrap());
     let timeout = Duration::from_secs(10);
-    (Cluster { events: Recorder::start().0, http, timeout, planned: None }, requests)
+    (Cluster::new(&Recorder::start().0, http, timeout), requests)
 }
 
 fn config_map(namespace: &str) -> ConfigMap {

@@ -1,24 +1,21 @@
 //! The kubelet's program and unit. A packaged one stays where it is: ours goes into /usr/local/bin,
 //! and a drop-in points the unit there.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use aws_lc_rs::digest;
+use anyhow::{Result, bail};
 
+use super::download::KubeletDownload;
 use crate::components::kubelet::UNIT;
 use crate::config::release::Version;
 use crate::io::host::{FileMode, Host, UNIT_DIRECTORY};
-use crate::io::kube::download_to;
 use crate::report::error::{Code, Failure};
 
 const PROGRAM: &str = "/usr/local/bin/kubelet";
 /// It has to sort after kubeadm's `10-kubeadm.conf`.
 const DROP_IN: &str = "kubelet.service.d/90-kubestrap.conf";
 const HEADER: &str = "# Written by `kubestrap node prepare`.\n";
-const LONGEST_CHECKSUM: u64 = 1000;
-const LARGEST_PROGRAM: u64 = 1 << 30;
+const WAITING: &str = ".kubelet-";
 
 const UNIT_FILE: &str = "[Unit]
 Description=The Kubernetes node agent
@@ -45,7 +42,8 @@ const ARGUMENTS: &str = "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubele
 pub struct Kubelet<'a> {
     pub host: &'a Host,
     pub version: &'a Version,
-    pub downloads: &'a str,
+    /// `None` if nothing may be downloaded.
+    pub downloads: Option<&'a str>,
 }
 
 /// Whether the unit starts a kubelet that `node prepare` has installed.
@@ -67,7 +65,10 @@ impl Kubelet<'_> {
             );
         }
         drop_in(&self.host.unit_text(UNIT).await)?;
-        self.checksum().await.map(drop)
+        match self.source() {
+            Some(download) => download.checksum().await.map(drop),
+            None => Ok(()),
+        }
     }
 
     /// Keeps it beside its final place, so that installing it takes no network.
@@ -75,25 +76,18 @@ impl Kubelet<'_> {
         if self.is_at_hand().await {
             return Ok(());
         }
-        let (url, published) = (self.url(), self.checksum().await?);
-        let fetch = async |file: &mut std::fs::File| {
-            let mut hash = digest::Context::new(&digest::SHA256);
-            let store = |part: &[u8]| {
-                hash.update(part);
-                file.write_all(part)
-            };
-            download_to(&url, LARGEST_PROGRAM, store)
-                .await
-                .map_err(|error| self.unavailable(&error))?;
-            let message = format!("{url} does not match its checksum, so it is not installed");
-            ensure!(
-                hex::encode(hash.finish()) == published,
-                Failure::new(Code::Failed, message)
-                    .next_step("repair the mirror, and run this again")
+        let Some(download) = self.source() else {
+            let message = format!(
+                "kubelet {} is not on this host, and --offline downloads nothing",
+                self.version
             );
-            Ok(())
+            bail!(
+                Failure::new(Code::Preflight, message)
+                    .next_step("run `kubestrap bundle import` with a bundle that has it")
+            );
         };
-        self.host.install_program(&self.downloaded(), fetch).await?;
+        let fetch = async |file: &mut std::fs::File| download.write_to(file).await;
+        self.host.install_program(&downloaded(self.version), fetch).await?;
         self.host
             .events()
             .done(format!("downloaded kubelet {}, and verified its checksum", self.version));
@@ -105,7 +99,7 @@ impl Kubelet<'_> {
         let host = self.host;
         if !self.is_installed().await {
             self.download().await?;
-            host.move_into_place(&self.downloaded(), Path::new(PROGRAM))?;
+            host.move_into_place(&downloaded(self.version), Path::new(PROGRAM))?;
             host.events().done(format!("installed kubelet {} as {PROGRAM}", self.version));
         }
         let program = host.find_program(UNIT).unwrap_or(PROGRAM.into());
@@ -148,36 +142,27 @@ impl Kubelet<'_> {
         matches!(self.host.kubelet_version().await, Ok(Some(it)) if it.upstream() == self.version.upstream())
     }
 
-    async fn is_at_hand(&self) -> bool {
-        self.host.exists(self.downloaded()) || self.is_installed().await
+    pub async fn is_at_hand(&self) -> bool {
+        self.host.exists(downloaded(self.version)) || self.is_installed().await
     }
 
-    fn downloaded(&self) -> PathBuf {
-        Path::new(PROGRAM).with_file_name(format!(".kubelet-{}", self.version))
+    fn source(&self) -> Option<KubeletDownload<'_>> {
+        Some(KubeletDownload {
+            root: self.downloads?,
+            version: self.version,
+            architecture: self.host.architecture(),
+        })
     }
+}
 
-    fn url(&self) -> String {
-        let (root, architecture) = (self.downloads.trim_end_matches('/'), self.host.architecture());
-        format!("{root}/release/{}/bin/linux/{architecture}/kubelet", self.version)
-    }
+/// Where a kubelet waits to be installed.
+pub fn downloaded(version: &Version) -> PathBuf {
+    Path::new(PROGRAM).with_file_name(format!("{WAITING}{version}"))
+}
 
-    async fn checksum(&self) -> Result<String> {
-        let (url, mut text) = (format!("{}.sha256", self.url()), Vec::new());
-        download_to(&url, LONGEST_CHECKSUM, |part| text.write_all(part))
-            .await
-            .map_err(|error| self.unavailable(&error))?;
-        let digest =
-            String::from_utf8_lossy(&text).split_whitespace().next().map(str::to_lowercase);
-        digest.filter(|it| it.len() == 64).with_context(|| format!("{url} holds no SHA-256"))
-    }
-
-    fn unavailable(&self, error: &anyhow::Error) -> Failure {
-        Failure::new(
-            Code::Preflight,
-            format!("cannot download kubelet {}: {error:#}", self.version),
-        )
-        .next_step("check the version and kubernetesDownloads, or install that kubelet yourself")
-    }
+pub fn downloaded_versions(host: &Host) -> Result<Vec<Version>> {
+    let version = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix(WAITING)?.parse().ok();
+    Ok(host.list(Path::new(PROGRAM).with_file_name(""))?.iter().filter_map(version).collect())
 }
 
 /// The program and the arguments that count in a unit's text.

@@ -2,6 +2,7 @@
 //! a kubelet. Each part leaves alone what is right already.
 
 pub mod containerd;
+pub mod download;
 pub mod kernel;
 pub mod kubelet;
 pub mod packages;

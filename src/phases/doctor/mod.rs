@@ -1,5 +1,6 @@
 //! `doctor`: what is wrong with this node and its cluster. It changes nothing and takes no lock.
 
+mod addons;
 mod certificates;
 mod cluster;
 mod etcd;
@@ -151,7 +152,7 @@ pub fn workflow() -> Workflow<Doctor> {
         )
         .unless(on_a_worker)
         .unless(without_api),
-        examination("addons", "Compare the listed addons with the installed ones", objects::addons)
+        examination("addons", "Check that the listed addons are installed, ready and unedited", addons::examine)
             .unless(on_a_worker)
             .unless(without_api),
     ])

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::Init;
 use super::objects::ObjectGroup;
-use crate::cluster::addons::{self, StoredAddon, coredns, kube_proxy, manifests};
+use crate::cluster::addon_changes::{Addons, Scope};
+use crate::cluster::addons::{self, Content, StoredAddon, coredns, kube_proxy};
 use crate::cluster::stored_config;
 use crate::config::{Addon, yaml};
 use crate::node::virtual_ip::{self, VirtualIp};
@@ -14,10 +15,12 @@ use crate::workflow::{Context, Phase};
 pub fn phase() -> Phase<Init> {
     let others = Phase::new(
         "manifests",
-        "Install the listed addons that have `manifests`, in order",
-        apply_manifests,
+        "Install the listed addons that have `manifests` or a `chart`, in order",
+        install_custom,
     )
-    .unless(|context| context.input.manifests.is_empty().then_some("no listed addon has manifests"))
+    .unless(|context| {
+        context.input.addons.is_empty().then_some("no listed addon has manifests or a chart")
+    })
     .unless(|context| context.keeps_what_exists().then_some("the node is already set up"));
     let about = "Start keepalived for the virtual IP, if it is listed or this phase is run alone";
     let virtual_ip =
@@ -38,7 +41,7 @@ pub fn phase() -> Phase<Init> {
 
 pub fn phase_of(addon: &Addon) -> String {
     match addon {
-        Addon::Manifests { .. } => "addon/manifests".to_owned(),
+        Addon::Custom(_) => "addon/manifests".to_owned(),
         built_in => format!("addon/{built_in}"),
     }
 }
@@ -91,15 +94,36 @@ async fn hold_virtual_ip(context: &Context<Init>) -> Result<()> {
     record(context, (&Addon::VirtualIp).into()).await
 }
 
-async fn apply_manifests(context: &Context<Init>) -> Result<()> {
-    for addon in &context.input.manifests {
-        if context.input.options.print_manifest {
-            print(context, addon.objects().cloned().collect())?;
-            continue;
-        }
-        record(context, manifests::install(context.cluster().await?, addon).await?).await?;
+async fn install_custom(context: &Context<Init>) -> Result<()> {
+    let (host, Init { config, patches, addons: sources, options, backup, .. }) =
+        (&context.host, &context.input);
+    if options.print_manifest {
+        return sources.iter().try_for_each(|source| match &source.content {
+            Content::Manifests(manifests) => print(context, manifests.objects().cloned().collect()),
+            Content::Chart(_) => {
+                context.events.warn("chart-not-printed", format!("{} is left out, since its values may hold passwords; `helm template` prints it", source.name()));
+                Ok(())
+            }
+        });
     }
-    Ok(())
+    let (cluster, is_whole) = (context.cluster().await?, context.selection.is_whole());
+    let addons = Addons {
+        host,
+        cluster,
+        kubeconfig: &context.kubeconfig_for_helm()?,
+        config,
+        patches,
+        sources,
+        scope: if is_whole { Scope::NewCluster } else { Scope::Sources },
+        deletes_data: false,
+    };
+    let plan = addons.plan().await?;
+    // Scripts take init's join command from its standard output.
+    plan.lines.iter().for_each(|line| context.events.step(line));
+    if plan.lines.is_empty() {
+        context.events.step("nothing differs");
+    }
+    addons.run(&plan, async |name: &str, text: String| backup.save_addon(host, name, &text)).await
 }
 
 async fn record(context: &Context<Init>, entry: StoredAddon) -> Result<()> {

@@ -7,8 +7,7 @@ use anyhow::{Context as _, Result};
 use k8s_openapi::api::core::v1::Node;
 use tokio::sync::OnceCell;
 
-use crate::cluster::addons::manifests::Manifests;
-use crate::cluster::addons::{coredns, kube_proxy};
+use crate::cluster::addons::{Source, coredns, kube_proxy};
 use crate::cluster::stored_config::ListSource;
 use crate::cluster::{nodes, tokens};
 use crate::components::kubelet;
@@ -45,6 +44,8 @@ pub struct Options {
     pub upload_certs: bool,
     pub withhold_certificate_key: bool,
     pub print_manifest: bool,
+    /// The NAME of `init phase addon NAME`, if that is a custom addon.
+    pub only_addon: Option<String>,
     pub config_source: ConfigSource,
     pub list_source: ListSource,
 }
@@ -54,8 +55,8 @@ pub struct Init {
     pub options: Options,
     pub stage: Stage,
     pub patches: Patches,
-    /// The objects of each listed `manifests` addon, read before anything is changed.
-    pub manifests: Vec<Manifests>,
+    /// The custom addons that this run is to install, read before anything is changed.
+    pub addons: Vec<Source>,
     pub(super) keys: KeyPool,
     pub(super) backup: Backup,
     /// The token for the join command, once bootstrap-token has settled it.
@@ -218,14 +219,30 @@ impl Context<Init> {
         Ok(cluster)
     }
 
-    /// Goes to this node's own API server: a load balancer may not be up before the cluster is.
-    async fn connect(&self, mut kubeconfig: Kubeconfig) -> Result<Cluster> {
+    async fn connect(&self, kubeconfig: Kubeconfig) -> Result<Cluster> {
+        let timeout = self.input.config.init.timeouts.kubernetes_api_call;
+        self.host.connect(&self.for_own_api_server(kubeconfig)?, timeout).await
+    }
+
+    /// A dry run runs no helm, and may have no admin.conf.
+    pub(super) fn kubeconfig_for_helm(&self) -> Result<Kubeconfig> {
+        if self.host.is_dry_run() {
+            return Ok(Kubeconfig::cluster_info(
+                &self.input.config.init.local_api_endpoint.endpoint().url(),
+                b"",
+            ));
+        }
+        self.for_own_api_server(self.admin_kubeconfig()?)
+    }
+
+    /// A load balancer may not be up before the cluster is.
+    fn for_own_api_server(&self, mut kubeconfig: Kubeconfig) -> Result<Kubeconfig> {
         if let (None, Some(local)) =
             (&self.input.options.kubeconfig, node::api_endpoint(&self.host)?)
         {
             kubeconfig.set_server(&local.endpoint().url());
         }
-        self.host.connect(&kubeconfig, self.input.config.init.timeouts.kubernetes_api_call).await
+        Ok(kubeconfig)
     }
 
     fn kubeconfig_at(&self, path: &Path) -> Result<Kubeconfig> {

@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use super::addon::phase_of;
 use super::advice::Mismatch;
 use super::{ConfigSource, Init};
-use crate::cluster::addons::manifests::Manifests;
-use crate::cluster::addons::{StoredAddon, kube_proxy};
+use crate::cluster::addons::{Source, State, StoredAddon, kube_proxy};
 use crate::cluster::{access, stored_config};
 use crate::components::component_config::without_fillers;
 use crate::components::kubelet;
@@ -129,7 +128,7 @@ async fn compare_finished(
         };
     }
     let addons = present_addons(host, is_live, present).await?;
-    lines.extend(compare_addons(wanted, &init.manifests, &addons, &mut mismatch));
+    lines.extend(compare_addons(wanted, &init.addons, &addons, &mut mismatch));
     if lines.is_empty() {
         return Ok(());
     }
@@ -175,7 +174,12 @@ async fn present_addons(
     recorded: &Sources,
 ) -> Result<Vec<StoredAddon>> {
     if is_live && let Some(cluster) = access::connect_as_admin(host, None, Duration::ZERO).await? {
-        return Ok(stored_config::addon_list(&cluster).await?.addons);
+        let mut addons = stored_config::addon_list(&cluster).await?.addons;
+        for chart in addons.iter_mut().filter(|it| it.release_namespace.is_some()) {
+            chart.digest =
+                State::read(&cluster, &chart.name).await?.revision.and_then(|it| it.digest);
+        }
+        return Ok(addons);
     }
     Ok(recorded.cluster()?.value.addons.iter().flatten().map(StoredAddon::from).collect())
 }
@@ -184,17 +188,21 @@ async fn present_addons(
 /// since, so an old file must not bring it back.
 fn compare_addons(
     wanted: &InitConfig,
-    manifests: &[Manifests],
+    sources: &[Source],
     present: &[StoredAddon],
     mismatch: &mut Mismatch,
 ) -> Vec<String> {
     let (listed, mut lines) = (wanted.cluster.addons.as_deref().unwrap_or_default(), Vec::new());
     for addon in listed {
-        let digest = manifests.iter().find(|it| it.name() == addon.name()).map(Manifests::digest);
+        let digest = sources.iter().find(|it| it.name() == addon.name()).map(Source::digest);
         let problem = match present.iter().find(|it| it.name == addon.name()) {
             None => "is not among the cluster's",
             Some(entry) if entry.digest.is_some() && digest.is_some() && entry.digest != digest => {
-                "has other manifests"
+                if entry.release_namespace.is_some() {
+                    "has another chart or other values"
+                } else {
+                    "has other manifests"
+                }
             }
             Some(_) => continue,
         };

@@ -21,7 +21,7 @@ pub use prepare::{Request, prepare};
 pub use rules::is_fixed;
 pub use store::view;
 
-use crate::cluster::addons::manifests::Manifests;
+use crate::cluster::addons::Source;
 use crate::components::patches::Patches;
 use crate::config::InitConfig;
 use crate::config::Role;
@@ -36,8 +36,9 @@ pub struct Reconfigure {
     pub stored: InitConfig,
     /// The file over that. Without a file, the stored configuration is the aim, and stays.
     pub wanted: Option<InitConfig>,
-    /// The objects of each addon for which the file names manifests.
-    pub manifests: Vec<Manifests>,
+    /// Those for which the file names manifests or a chart.
+    pub addons: Vec<Source>,
+    pub deletes_addon_data: bool,
     pub patches: Patches,
     pub is_control_plane: bool,
     pub is_confirmed: bool,
@@ -111,8 +112,12 @@ pub fn workflow() -> Workflow<Reconfigure> {
         ),
         Phase::new("upload-config", "Store the configuration in the cluster", store::upload)
             .unless(without_file),
-        Phase::new("addons", "Install, change and remove addons", addons::apply)
-            .unless(without_file),
+        Phase::new(
+            "addons",
+            "Install and change addons, wait until they are ready, and only then prune and remove",
+            addons::apply,
+        )
+        .unless(without_file),
     ])
 }
 

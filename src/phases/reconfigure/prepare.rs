@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::Reconfigure;
-use crate::cluster::addons::manifests;
+use crate::cluster::addons::Source;
 use crate::cluster::live_config::LiveConfig;
 use crate::cluster::stored_config;
 use crate::config::{Addon, InitConfig, InitConfiguration, Kind, Sources, Timeouts};
@@ -26,6 +26,7 @@ pub struct Request<'a> {
     pub patches: Option<&'a Path>,
     pub is_confirmed: bool,
     pub fails_on_drift: bool,
+    pub deletes_addon_data: bool,
     pub ignored_checks: Vec<String>,
 }
 
@@ -38,15 +39,13 @@ pub async fn prepare(host: &Host, session: &Session, request: Request<'_>) -> Re
     let in_file = wanted.as_ref().and_then(|it| it.init.patches.directory.as_deref());
     let patches = settings::patches(host, request.patches.or(in_file))?;
     let listed = wanted.iter().flat_map(|it| it.cluster.addons.iter().flatten());
-    let manifests = listed
-        .filter(|it| it.names_files())
-        .map(|it| manifests::load(host, it))
-        .collect::<Result<_>>()?;
+    let addons = Source::load_all(host, listed, None)?;
     let LiveConfig { kubeconfig, cluster, config: stored, is_control_plane, .. } = current;
     Ok(Reconfigure {
         stored,
         wanted,
-        manifests,
+        addons,
+        deletes_addon_data: request.deletes_addon_data,
         patches,
         is_control_plane,
         is_confirmed: request.is_confirmed,

@@ -151,6 +151,11 @@ impl Events {
         self.secrets.borrow_mut().learn_from(document);
     }
 
+    /// The same for a chart's values.
+    pub fn learn_values(&self, values: &serde_json::Value) {
+        self.secrets.borrow_mut().learn_from_values("", values);
+    }
+
     pub fn secrets(&self) -> Ref<'_, Secrets> {
         self.secrets.borrow()
     }

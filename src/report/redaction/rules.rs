@@ -59,6 +59,14 @@ fn is_secret_flag(name: &str) -> bool {
             || name.contains("password"))
 }
 
+/// `existingSecret` and the like only name one.
+pub fn is_secret_value(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["password", "passphrase", "token", "apikey", "privatekey", "clientsecret"]
+        .iter()
+        .any(|it| name.ends_with(it))
+}
+
 pub fn is_secret_key(field: &str) -> bool {
     FIELDS.contains(&field)
 }

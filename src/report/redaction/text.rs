@@ -9,12 +9,20 @@ use super::{HIDDEN, Redaction};
 
 /// A shorter one would be found in words that have nothing to do with it.
 const SHORTEST: usize = 6;
+/// For a text that is known to quote such values.
+const SHORTEST_VALUE: usize = 4;
 /// Up to this length a password may also be an everyday word, so it counts only standing alone.
 const LONGEST_WORD: usize = 11;
 
 /// The credentials that a run has come across.
 #[derive(Default)]
 pub struct Secrets(BTreeSet<String>);
+
+impl FromIterator<String> for Secrets {
+    fn from_iter<Texts: IntoIterator<Item = String>>(texts: Texts) -> Self {
+        Self(texts.into_iter().filter(|it| it.len() >= SHORTEST_VALUE).collect())
+    }
+}
 
 impl Secrets {
     pub fn learn_from(&mut self, document: &Value) {
@@ -24,6 +32,20 @@ impl Secrets {
             if secrecy == Secrecy::Certain && secret.len() >= SHORTEST {
                 self.0.insert(secret);
             }
+        }
+    }
+
+    /// A chart names its values as it likes, so more names count than in Kubernetes' own documents.
+    pub fn learn_from_values(&mut self, name: &str, value: &Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.iter().for_each(|(name, it)| self.learn_from_values(name, it))
+            }
+            Value::Array(items) => items.iter().for_each(|it| self.learn_from_values(name, it)),
+            Value::String(text) if rules::is_secret_value(name) && text.len() >= SHORTEST => {
+                self.0.insert(text.clone());
+            }
+            _ => {}
         }
     }
 

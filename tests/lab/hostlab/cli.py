@@ -6,7 +6,7 @@ import re
 import signal
 import sys
 
-from . import cache, cgroups, disk, network
+from . import cache, cgroups, disk, helm, network
 from .guard import guard
 from .host import Settings
 from .labs import Lab, all_labs, parts_in_use
@@ -52,6 +52,12 @@ def use(lab, options):
     """switch a host's kubeadm, kubectl and kubelet, or just one, to another Kubernetes minor"""
     for program in [options.program] if options.program else HOST_PROGRAMS:
         running(lab, options).run("ln", "-sf", disk.program_path(options.minor, program), f"/usr/bin/{program}")
+
+
+def install_helm(lab, options):
+    """give a host Helm 3 or Helm 4"""
+    with open(helm.program(options.major), "rb") as data:
+        running(lab, options).run("install", "/dev/stdin", "/usr/local/bin/helm", stdin=data)
 
 
 def throttle(lab, options):
@@ -136,6 +142,7 @@ def parser():
     command = verb("use", use)
     command.add_argument("minor", choices=KUBERNETES)
     command.add_argument("program", choices=HOST_PROGRAMS, nargs="?")
+    verb("helm", install_helm).add_argument("major", type=int, choices=helm.VERSIONS)
     verb("throttle", throttle).add_argument("percent", type=int)
     verb("off", off)
     verb("boot", boot)

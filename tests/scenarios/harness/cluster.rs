@@ -63,7 +63,8 @@ impl Host<'_> {
         let stored = self
             .kubectl("-n kube-system get configmap kubeadm-config -o 'jsonpath={.data.addons}'");
         let stored: Value = serde_json::from_str(&stored).expect("a stored list in JSON");
-        assert_eq!(stored["formatVersion"], 1);
+        let has_chart = stored.to_string().contains("releaseNamespace");
+        assert_eq!(stored["formatVersion"], if has_chart { 2 } else { 1 });
         let addons = stored["addons"].as_array().expect("a list of addons");
         let name = |addon: &Value| addon["name"].as_str().expect("a name").to_owned();
         addons.iter().map(name).collect()

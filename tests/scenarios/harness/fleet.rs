@@ -10,7 +10,7 @@ use super::spec::Kubernetes;
 pub const VIRTUAL_IP: &str = "192.0.2.100";
 const FILE: &str = "/home/me/cluster.yaml";
 /// The operator is no root, on either side.
-const AS_OPERATOR: &str = "setpriv --reuid=me --regid=me --init-groups --reset-env";
+pub const AS_OPERATOR: &str = "setpriv --reuid=me --regid=me --init-groups --reset-env";
 
 pub struct Fleet<'a> {
     /// It also serves the kubelets.
@@ -31,7 +31,7 @@ impl<'a> Fleet<'a> {
                 release.program("kubelet")
             ));
         }
-        machine.sh("systemd-run --quiet busybox httpd -f -p 8000 -h /srv/mirror");
+        machine.sh("systemd-run --quiet --unit mirror busybox httpd -f -p 8000 -h /srv/mirror");
         let inventory = json!({
             "apiVersion": "kubestrap.io/v1",
             "kind": "Inventory",

@@ -159,6 +159,11 @@ impl<'lab> Host<'lab> {
         self.lab.control("use", &[self.name(), kubernetes.minor(), program]);
     }
 
+    /// Gives the host Helm 3 or Helm 4.
+    pub fn install_helm(&self, major: u8) {
+        self.lab.control("helm", &[self.name(), &major.to_string()]);
+    }
+
     pub(super) fn install_kubestrap(&self) {
         let path = env::var_os("LAB_KUBESTRAP").unwrap_or(env!("CARGO_BIN_EXE_kubestrap").into());
         let binary = File::open(&path).unwrap_or_else(|error| panic!("{path:?}: {error}"));

@@ -2,6 +2,7 @@
 //!
 //! Everything here panics on failure, which fails the scenario and keeps the hosts' logs.
 
+pub mod addons;
 mod balanced;
 mod cluster;
 mod config;
@@ -14,12 +15,13 @@ mod lab;
 mod lease;
 mod lockstep;
 pub mod outcome;
+pub mod registry;
 mod spec;
 mod upgrade;
 mod wait;
 
 pub use config::ClusterConfig;
-pub use fleet::{Fleet, VIRTUAL_IP};
+pub use fleet::{AS_OPERATOR, Fleet, VIRTUAL_IP};
 pub use host::Host;
 pub use lab::Lab;
 pub use spec::{HostSpec, Kubernetes, Network};

@@ -8,7 +8,27 @@ impl Host<'_> {
     #[track_caller]
     pub fn upgrade_kubelet(&self, kubernetes: Kubernetes, control_plane: &Host) {
         self.replace_kubelet(kubernetes, control_plane);
+        if self.exists("/etc/kubernetes/manifests/kube-apiserver.yaml") {
+            self.await_static_pods_of_this_kubelet();
+        }
         control_plane.await_ready(&[self]);
+    }
+
+    /// A kubelet of another version may give the static Pods other UIDs, and so replace them all.
+    #[track_caller]
+    fn await_static_pods_of_this_kubelet(&self) {
+        let line = format!(
+            r#"export KUBECONFIG=/etc/kubernetes/admin.conf; running=$(ctr -n k8s.io tasks list | grep RUNNING)
+            uids=$(kubectl get --raw /api/v1/nodes/{}/proxy/pods | jq -er '.items[].metadata | select(.labels.tier == "control-plane").uid')
+            for uid in $uids; do
+                ctr -n k8s.io containers list -q "labels.\"io.kubernetes.pod.uid\"==$uid,labels.\"io.cri-containerd.kind\"==container" |
+                    grep -cFf - <(echo "$running") >/dev/null
+            done
+            kubectl --server https://{} get --raw /readyz"#,
+            self.name(),
+            self.endpoint()
+        );
+        self.await_output(&line, "ok");
     }
 
     /// The same, for a node that need not become Ready.

@@ -2,6 +2,7 @@
 
 mod bring_up;
 mod causes;
+mod charts;
 mod checks;
 mod defaults;
 mod differential;

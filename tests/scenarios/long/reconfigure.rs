@@ -36,6 +36,7 @@ fn settings_reach_both_of_kubeadms_control_planes() {
         .cluster(api_server(&["old.test"], "audit-log-maxage", "3"))
         .write_to(&cp1);
     let init = cp1.run("kubeadm init --config /root/init.yaml --upload-certs").succeeds();
+    cp1.fit_corefile_to_the_lab();
     cp2.sh(&init.control_plane_join().replacen("kubeadm", "kubestrap", 1));
     // With no record, it is what kubeadm's slower join would have left.
     cp2.sh("rm -r /var/lib/kubestrap");

@@ -3,13 +3,10 @@
 use serde_json::json;
 
 use crate::harness::Kubernetes::{V1_33, V1_34};
+use crate::harness::registry::{LOGIN, PASSWORD_FILE};
 use crate::harness::{ClusterConfig, Host, HostSpec, Lab};
 
 const REGISTRY: &str = "192.0.2.20:5000";
-const LOGIN: &str = "operator:secret";
-/// That login, with bcrypt.
-const PASSWORD_FILE: &str =
-    "operator:$2b$04$ZysEfFMLpmdnne3XAdi21eCYqSEoRLAcrb6Ju.cNeT7PXyOxjcnd.\n";
 const RUNTIME_SETTINGS: &str = "/etc/containerd/config.toml";
 const INIT: &str = "kubestrap init --config /root/init.yaml";
 

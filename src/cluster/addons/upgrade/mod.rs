@@ -40,7 +40,10 @@ pub async fn status(
     let (name, is_listed) = (addon.name(), list.get(addon.name()).is_some());
     let leave = |reason: &str| Ok(AddonUpgradeStatus::Leave { reason: reason.to_owned() });
     let (kind, workload) = match addon {
-        Addon::Manifests { .. } => return leave("it comes from your own manifests"),
+        Addon::Custom(_) if addon.release_namespace().is_some() => {
+            return leave("it comes from a chart");
+        }
+        Addon::Custom(_) => return leave("it comes from your own manifests"),
         Addon::VirtualIp => return leave("keepalived comes from your distribution"),
         Addon::CoreDns if !is_listed => return leave("it is not among the cluster's addons"),
         Addon::CoreDns => (Deployment::KIND, read::<Deployment>(cluster, name).await?),

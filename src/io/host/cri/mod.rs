@@ -2,6 +2,7 @@
 
 mod containers;
 mod images;
+mod import;
 mod job;
 mod messages;
 mod pull_fault;

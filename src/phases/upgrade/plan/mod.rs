@@ -194,8 +194,8 @@ impl Planner<'_> {
         let Self { input, host, cluster, addons, patches, recorded } = self;
         let target = input.stored.upgraded_to(version);
         let mut offer = input.outline(&target, reason);
-        let own_manifests = (addons.addons.iter().filter(|it| it.built_in().is_none()))
-            .map(|it| Addon::Manifests { name: it.name.clone(), paths: Vec::new() });
+        let own_manifests =
+            (addons.addons.iter().filter(|it| it.built_in().is_none())).map(Addon::from);
         for addon in [Addon::CoreDns, Addon::KubeProxy].into_iter().chain(own_manifests) {
             let status = addon_upgrade::status(cluster, &addon, addons, &target, patches).await?;
             offer.addons.push((addon.name().to_owned(), status));

@@ -7,6 +7,8 @@ use crate::harness::{Fleet, Host, Lab};
 
 /// Each run gets up to this many steps further.
 const MOST_STEPS: usize = 24;
+/// The first runs get less far, so that no seed finishes without them.
+const SHORT_RUNS: usize = 3;
 const MOST_RUNS: usize = 40;
 
 #[test]
@@ -62,9 +64,10 @@ fn interrupt_until_done(fleet: &Fleet, other: &Host, hosts: &[&Host], random: &m
         let is_step = |line: &String| {
             line.starts_with('[') && !line.starts_with("[survey]") && !line.contains("waiting for")
         };
-        let Some(line) = job.lines().filter(is_step).nth(random.usize(..MOST_STEPS)) else {
+        let most_steps = if run < SHORT_RUNS { MOST_STEPS / 4 } else { MOST_STEPS };
+        let Some(line) = job.lines().filter(is_step).nth(random.usize(..most_steps)) else {
             job.finish().succeeds();
-            assert!(run >= 3, "only {run} runs were interrupted");
+            assert!(run >= SHORT_RUNS, "only {run} runs were interrupted");
             return;
         };
         let how = ["KILL", "TERM", "cut"][random.usize(..3)];

@@ -1,0 +1,7 @@
+//! `bundle`: making one, and giving a host what is in it.
+
+pub mod create;
+pub mod import;
+pub mod list;
+pub mod needs;
+pub mod on_host;
