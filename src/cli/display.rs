@@ -57,9 +57,9 @@ fn is_workflow(words: &[&str]) -> bool {
         words,
         ["init" | "join" | "reset" | "reconfigure" | "doctor" | "etcd" | "node", ..]
             | ["restart" | "abandon" | "apply" | "status" | "lease" | "virtual-ip", ..]
-            | ["addon" | "bundle", ..]
+            | ["addon" | "bundle" | "secrets" | "endpoint" | "operation", ..]
             | ["config", "validate", ..]
             | ["upgrade", "apply" | "node", ..]
-            | ["certs" | "certificates", "renew", ..]
+            | ["certs" | "certificates", "renew" | "rotate-ca" | "approve-kubelets", ..]
     )
 }

@@ -11,6 +11,7 @@ mod config;
 mod configuration;
 mod display;
 mod doctor;
+mod endpoint;
 mod etcd;
 mod flag;
 mod flags;
@@ -23,14 +24,17 @@ mod kubeconfig;
 mod lease;
 mod manuals;
 mod node;
+mod operation;
 mod output;
 mod phase_commands;
+mod procedure;
 mod reconfigure;
 mod removed;
 mod reset;
 mod restart;
 #[cfg(test)]
 mod schemas;
+mod secrets;
 mod status;
 mod token;
 mod upgrade;
@@ -44,6 +48,7 @@ use anyhow::{Result, anyhow};
 use clap::Command;
 use futures::future::{FutureExt, LocalBoxFuture, ready};
 
+use crate::cluster::operation::Request;
 use crate::config::Problems;
 use crate::io::host::Host;
 use crate::report::error::{Code, Report};
@@ -78,6 +83,9 @@ fn root(program: &'static str) -> Command {
         addon::command(),
         bundle::command(),
         etcd::command(),
+        secrets::command(),
+        endpoint::command(),
+        operation::command(),
         doctor::command(),
         token::command(),
         kubeconfig::command(),
@@ -158,6 +166,16 @@ fn start(invocation: &Invocation) -> LocalBoxFuture<'_, Result<()>> {
         ["bundle", "status"] => bundle::on_host::status(invocation).boxed_local(),
         ["bundle", "pin"] => bundle::on_host::set_pinned(invocation, true).boxed_local(),
         ["bundle", "unpin"] => bundle::on_host::set_pinned(invocation, false).boxed_local(),
+        ["secrets", "encrypt"] => procedure::run(invocation, Request::Encrypt).boxed_local(),
+        ["secrets", "rotate-key"] => procedure::run(invocation, Request::RotateKey).boxed_local(),
+        ["secrets", "status"] => secrets::status(invocation).boxed_local(),
+        ["endpoint", "change"] => endpoint::change(invocation).boxed_local(),
+        ["operation", "begin", name] => operation::begin(invocation, name).boxed_local(),
+        ["operation", "run"] => operation::run(invocation).boxed_local(),
+        ["operation", name] => operation::steer(invocation, name).boxed_local(),
+        ["certs", "rotate-ca"] => certs::rotate_ca::run(invocation).boxed_local(),
+        ["certs", "approve-kubelets"] => certs::approve_kubelets::run(invocation).boxed_local(),
+        ["node", "set-address"] => node::set_address::run(invocation).boxed_local(),
         ["lease", "hold"] => lease::hold(invocation).boxed_local(),
         ["virtual-ip", "check-api"] => virtual_ip::check_api(invocation).boxed_local(),
         ["virtual-ip", "check-free"] => virtual_ip::check_free(invocation).boxed_local(),

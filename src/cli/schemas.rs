@@ -10,6 +10,7 @@ use schemars::{JsonSchema, Schema};
 
 use super::version::VersionInfo;
 use crate::etcd::MemberList;
+use crate::fleet::procedure::Procedure;
 use crate::phases::*;
 use crate::report::result::ResultDocument;
 use crate::workflow::CommandInput;
@@ -29,6 +30,19 @@ fn schemas() -> Vec<(&'static str, Schema)> {
         ("bundle unpin", of::<ResultDocument<bundle::on_host::HostContents>>()),
         ("certs check-expiration", of::<certificate_expiry::CertificateExpiry>()),
         ("certs renew", of_workflow::<renew::Renew>()),
+        ("certs approve-kubelets", of_workflow::<approve_kubelets::ApproveKubelets>()),
+        ("certs rotate-ca", of_workflow::<Procedure>()),
+        ("endpoint change", of_workflow::<Procedure>()),
+        ("node set-address", of_workflow::<set_address::SetAddress>()),
+        ("operation advance", of::<ResultDocument<operation::progress::Progress>>()),
+        ("operation begin", of_workflow::<operation::begin::Begin>()),
+        ("operation cancel", of::<ResultDocument<operation::progress::Progress>>()),
+        ("operation run", of_workflow::<operation::run::Run>()),
+        ("operation share-keys", of::<ResultDocument<operation::progress::SharedKeys>>()),
+        ("operation show", of::<ResultDocument<operation::progress::Progress>>()),
+        ("secrets encrypt", of_workflow::<Procedure>()),
+        ("secrets rotate-key", of_workflow::<Procedure>()),
+        ("secrets status", of::<ResultDocument<secrets_status::SecretsStatus>>()),
         ("config images list", of::<images::Images>()),
         ("config validate", of::<ResultDocument<validate::Validation>>()),
         ("doctor", of_workflow::<doctor::Doctor>()),
@@ -67,7 +81,9 @@ fn of_workflow<Input: CommandInput>() -> Schema {
 
 /// A command's phases and the certificates of `certs renew` share its schema.
 fn commands_with_output(command: &Command, path: &str) -> Vec<String> {
-    if path == "certs renew" || command.get_arguments().any(|it| it.get_id() == "output") {
+    if ["certs renew", "operation begin"].contains(&path)
+        || command.get_arguments().any(|it| it.get_id() == "output")
+    {
         return vec![path.to_owned()];
     }
     let below = |it: &Command| commands_with_output(it, format!("{path} {}", it.get_name()).trim());

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::stored_config;
+use crate::components::kubelet;
 use crate::io::host::{Host, paths};
 use crate::io::kube::{Cluster, Kubeconfig, status_of};
 use crate::node;
@@ -25,6 +26,17 @@ pub fn kubeconfig(host: &Host, given: Option<&Path>) -> Result<Kubeconfig> {
             .next_step("check --kubeconfig")
     };
     Ok(host.kubeconfig(path)?.ok_or_else(missing)?)
+}
+
+/// kubelet.conf, with the certificate that the kubelet uses.
+pub fn as_kubelet(host: &Host) -> Result<Kubeconfig> {
+    let mut kubeconfig = self::kubeconfig(host, Some(Path::new(paths::KUBELET_KUBECONFIG)))?;
+    if kubelet::rotates_certificates(host)?
+        && let Some(own) = host.read(kubelet::own_certificate(host)?)?
+    {
+        kubeconfig.replace_client_certificate(&own, &own);
+    }
+    Ok(kubeconfig)
 }
 
 /// Connects with the given file, or else with admin.conf, to this node's own API server if it has

@@ -94,6 +94,26 @@ impl Etcd {
         Ok(true)
     }
 
+    /// Tells the members where to reach this node's. It takes a quorum.
+    pub async fn move_own_member(
+        &self,
+        host: &Host,
+        membership: &Membership,
+        peer_urls: Vec<String>,
+    ) -> Result<()> {
+        let own =
+            &membership.own().context("no member of etcd is recognised as this node's")?.member;
+        if own.peer_urls == peer_urls {
+            return Ok(());
+        }
+        let action =
+            format!("give etcd's member {} the peer URL {}", own.handle(), peer_urls.join(","));
+        let request = MemberUpdateRequest { id: own.id, peer_urls };
+        host.perform(&action, self.change::<()>(membership.voters(), "Update", request)).await?;
+        host.events().done("etcd's members know this node's new address");
+        Ok(())
+    }
+
     /// Goes through the leader, or else through any healthy one of `voters`.
     async fn change<Answer: Message + Default + 'static>(
         &self,

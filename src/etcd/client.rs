@@ -115,6 +115,11 @@ impl Etcd {
         Self { tls, credentials: Some(credentials), ..Self::default() }
     }
 
+    /// The same members, asked with another certificate.
+    pub fn as_client(&self, credentials: Credentials) -> Self {
+        Self::with_credentials(credentials).also_at(self.seeds.clone())
+    }
+
     /// Also asks at these client URLs who the members are.
     pub fn also_at(mut self, urls: impl IntoIterator<Item = String>) -> Self {
         for url in urls {

@@ -141,3 +141,12 @@ pub struct KeyValue {
     #[prost(bytes, tag = "5")]
     pub value: Vec<u8>,
 }
+
+#[derive(Clone, PartialEq, Message)]
+pub struct CompactionRequest {
+    #[prost(uint64, tag = "1")]
+    pub revision: u64,
+    /// Whether the answer waits until the values are gone from the database.
+    #[prost(bool, tag = "2")]
+    pub physical: bool,
+}

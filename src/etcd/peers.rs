@@ -53,6 +53,10 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    pub fn new(ca: Vec<u8>, certificate: Vec<u8>, key: Vec<u8>) -> Self {
+        Self { ca, certificate, key }
+    }
+
     /// `read` gives a file of the `etcd` directory among the certificates.
     pub fn from_files(read: impl Fn(&str) -> Result<Vec<u8>>) -> Result<Self> {
         let ca = read("ca.crt")?;

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::file::ClusterFile;
 use super::remote::{Remote, script};
-use super::survey::{ClusterView, Survey, Surveyed};
+use super::survey::{ClusterView, Surveyed};
 use crate::cluster::addon_changes::{Addons, Scope};
 use crate::cluster::addon_status::Inspection;
 use crate::cluster::addons::{Content, Source};
@@ -149,19 +149,11 @@ impl CustomAddons {
 
 /// `addon list`, from the machine that has the file.
 pub async fn list(host: &Host, file: &ClusterFile) -> Result<AddonList> {
-    let (remote, sources) =
-        (Remote::new(host, &file.inventory)?, Source::load_all(host, file.addons(), None)?);
-    let control_planes: Vec<_> =
-        file.inventory.hosts.iter().filter(|it| it.is_control_plane()).cloned().collect();
-    let survey = Survey::take(&remote, &control_planes).await;
-    let Some(coordinator) =
-        survey.coordinator().map(|index| &survey.hosts[index]).filter(|it| it.has_api())
-    else {
-        bail!(
-            Failure::new(Code::Failed, "the API answers on no control-plane host")
-                .next_step("`kubestrap status` with this file says why")
-        );
-    };
+    let (remote, sources) = (
+        Remote::new(host, &file.inventory, "addon list")?,
+        Source::load_all(host, file.addons(), None)?,
+    );
+    let coordinator = &super::through::control_plane(&remote, &file.inventory).await?;
     let access = Access::open(host, &remote, coordinator, coordinator.program()).await?;
     let listed = file.config.cluster.addons.as_deref().map(|addons| (addons, &sources[..]));
     let inspection = Inspection {

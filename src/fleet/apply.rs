@@ -4,7 +4,6 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 
@@ -21,13 +20,8 @@ use super::steps::Steps;
 use super::survey::{State, Survey, Surveyed};
 use crate::cluster::addons::Source;
 use crate::io::host::{Host, paths};
-use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure, Report};
-use crate::report::text::some_of;
 use crate::workflow::{CommandInput, Phase, Workflow};
-
-/// For a command that an interrupted run has left at work on a host.
-const LONGEST_COMMAND: Duration = Duration::from_secs(10 * 60);
 
 pub struct Apply {
     file: ClusterFile,
@@ -62,7 +56,7 @@ impl Apply {
             file.bundled = Some(Bundled { contents: bundle.contents().clone(), addon_images });
         }
         Ok(Self {
-            remote: Rc::new(Remote::new(host, &file.inventory)?),
+            remote: Rc::new(Remote::new(host, &file.inventory, "apply")?),
             file,
             addons,
             bundle,
@@ -112,8 +106,12 @@ type Context = crate::workflow::Context<Apply>;
 pub fn workflow() -> Workflow<Apply> {
     use plan::Phase::*;
     Workflow::new(vec![
-        cancellable("survey", "Ask every host what it is, and acquire the cluster's Lease", survey),
-        cancellable("plan", "Work out the steps, refuse what is unsafe, and ask", make_plan),
+        Phase::cancellable(
+            "survey",
+            "Ask every host what it is, and acquire the cluster's Lease",
+            survey,
+        ),
+        Phase::cancellable("plan", "Work out the steps, refuse what is unsafe, and ask", make_plan),
         planned(
             Prepare,
             "Install kubestrap, prepare new hosts, and bring them kubelets and a bundle's images",
@@ -123,10 +121,12 @@ pub fn workflow() -> Workflow<Apply> {
             "Set up the first control-plane node of a new cluster, while the other hosts are prepared",
         ),
         planned(RemoveLost, "Remove what is left of hosts that are dead or were installed anew"),
+        planned(Procedures, "Change the endpoint and encrypt the Secrets, each in stages"),
         planned(Reconfigure, "Apply changed settings, node by node"),
         planned(Upgrade, "Upgrade the control-plane nodes singly, then the workers in batches"),
         planned(Join, "Join the new hosts"),
         planned(Label, "Set labels and taints"),
+        planned(Approve, "Approve the serving certificates of the listed hosts' kubelets"),
         planned(
             Addons,
             "Install and change addons, wait until they are ready, and only then prune and remove",
@@ -134,7 +134,7 @@ pub fn workflow() -> Workflow<Apply> {
         planned(Certificates, "Renew certificates that expire within 30 days"),
         planned(Remove, "Drain, reset and remove the hosts marked `state: absent`"),
         planned(Unpin, "Unpin the images of earlier bundles that are no longer needed"),
-        cancellable("kubeconfig", "Fetch the admin kubeconfig", fetch_kubeconfig)
+        Phase::cancellable("kubeconfig", "Fetch the admin kubeconfig", fetch_kubeconfig)
             .unless(|context| {
                 context.input.options.kubeconfig.is_none().then_some("there is no --kubeconfig-out")
             })
@@ -152,21 +152,14 @@ fn planned(phase: plan::Phase, about: &str) -> Phase<Apply> {
         .unless_dry_run()
 }
 
-/// A signal only closes the connections. What runs on a host goes on to its end there.
-fn cancellable(
-    name: &'static str,
-    about: &str,
-    work: impl AsyncFn(&Context) -> Result<()> + 'static,
-) -> Phase<Apply> {
-    Phase::new(name, about, async move |context: &Context| {
-        context.events.interrupt().or_cancel(work(context)).await
-    })
-}
-
 impl Context {
     fn steps<'a>(&'a self, survey: &'a Survey) -> Result<Steps<'a>> {
-        let Apply { remote, file, addons, bundle, installed, .. } = &self.input;
-        Steps::new(remote, file, addons, bundle.as_ref(), survey, installed)
+        self.steps_with(&self.input.file, survey)
+    }
+
+    fn steps_with<'a>(&'a self, file: &'a ClusterFile, survey: &'a Survey) -> Result<Steps<'a>> {
+        let Apply { remote, addons, bundle, installed, hold, .. } = &self.input;
+        Steps::new(remote, file, addons, bundle.as_ref(), survey, installed, hold)
     }
 
     fn stages_of(&self, phase: plan::Phase) -> impl Iterator<Item = &plan::Stage> {
@@ -192,7 +185,8 @@ async fn survey(context: &Context) -> Result<()> {
         first = first.filter(|_| is_settled && !hold.has_waited);
         context.input.hold.replace(Some(hold));
     }
-    let mut survey = once_idle(context, first).await?;
+    let take = async || Ok(Survey::take(remote, &file.inventory.hosts).await);
+    let mut survey = Survey::once_idle(&context.events, first, take).await?;
     if file.bundled.is_some() {
         survey.ask_contents(remote, file.cri_socket_flag()).await;
     }
@@ -206,30 +200,14 @@ async fn survey(context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// What a host says while a command changes it is out of date at once.
-async fn once_idle(context: &Context, mut first: Option<Survey>) -> Result<Survey> {
-    let Apply { remote, file, .. } = &context.input;
-    let poll = async || {
-        let survey = match first.take() {
-            Some(survey) => survey,
-            None => Survey::take(remote, &file.inventory.hosts).await,
-        };
-        let busy = survey.hosts.iter().filter(|it| it.status().is_some_and(|status| status.busy));
-        let Some(names) = some_of(busy.map(|it| it.host.address.as_str())) else {
-            return Ok(PollResult::Ready(survey));
-        };
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        Ok(PollResult::Pending(format!("a kubestrap command is at work on {names}")))
-    };
-    Wait::new(&context.events, "the hosts", LONGEST_COMMAND).until(poll).await
-}
-
 async fn make_plan(context: &Context) -> Result<()> {
     let (file, mut survey) = (&context.input.file, context.survey()?.clone());
     let mut refusals = Vec::new();
     if let Some(cluster) = survey.cluster.clone() {
+        let file = &file.without_requests(&cluster.settings);
         let compared =
-            checks::compare_settings(&context.steps(&survey)?, file, &survey, cluster).await;
+            checks::compare_settings(&context.steps_with(file, &survey)?, file, &survey, cluster)
+                .await;
         match compared {
             Ok(cluster) => survey.cluster = Some(cluster),
             Err(error) => {

@@ -24,6 +24,14 @@ pub async fn compare_settings(
         return Ok(cluster);
     };
     let (address, version) = (&survey.hosts[coordinator].host.address, &cluster.version);
+    if file.has_serving_certificates() {
+        let approvals = steps
+            .try_out(coordinator, &Step::ApproveKubelets)
+            .await
+            .with_context(|| address.clone())?;
+        cluster.has_serving_requests =
+            approvals["approved"].as_array().is_some_and(|it| !it.is_empty());
+    }
     let mut result;
     if steps.involves_helm() {
         let settings = Step::ReconfigureCluster(version.clone());
@@ -79,8 +87,14 @@ pub async fn try_plan(steps: &Steps<'_>, survey: &Survey, plan: &mut Plan) -> Ve
         // The address of a cluster whose init is resumed is its own.
         let is_blank = survey.hosts[task.host].state() == State::Blank;
         let can_be_refused = |step: &&Step| {
-            matches!(step, Step::Prepare(_) | Step::Drain | Step::Remove(_))
-                || **step == Step::Init && is_blank
+            matches!(
+                step,
+                Step::Prepare(_)
+                    | Step::Drain
+                    | Step::Remove(_)
+                    | Step::ChangeEndpoint
+                    | Step::EncryptSecrets
+            ) || **step == Step::Init && is_blank
         };
         trials
             .extend(task.steps.iter().filter(can_be_refused).map(|step| (task.host, step.clone())));

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use crate::cluster::nodes::{self, Marks};
+use crate::cluster::operation::Request;
 use crate::components::patches::Patches;
 use crate::config::release::Version;
 use crate::config::{
@@ -124,8 +125,57 @@ impl ClusterFile {
     /// removes nothing. `None` if the file has no list.
     pub fn built_in_addons_and(&self, stored: &[Addon]) -> Option<Vec<Addon>> {
         let mut addons = self.config.cluster.addons.clone()?;
+        // It comes and goes with the endpoint, which has changed by then.
+        let stays = |it: &&Addon| **it != Addon::VirtualIp || addons.contains(it);
+        let stored: Vec<_> = stored.iter().filter(stays).cloned().collect();
         addons.retain(|it| it.source().is_none() && !stored.contains(it));
-        Some([stored, &addons].concat())
+        Some([stored, addons].concat())
+    }
+
+    /// What the file asks of a cluster with these settings that only a staged operation can do.
+    pub fn requests(&self, stored: &ClusterConfiguration) -> Vec<Request> {
+        let (wanted, requests) = (&self.config.cluster, self.all_requests());
+        let is_due = |request: &Request| match request {
+            Request::ChangeEndpoint { .. } => {
+                wanted.control_plane_endpoint != stored.control_plane_endpoint
+            }
+            _ => wanted.asks_to_encrypt(stored),
+        };
+        requests.into_iter().filter(is_due).collect()
+    }
+
+    /// Those that would lead to this file from any other.
+    pub fn all_requests(&self) -> Vec<Request> {
+        let wanted = &self.config.cluster;
+        let endpoint = wanted
+            .control_plane_endpoint
+            .clone()
+            .map(|to| Request::ChangeEndpoint { to, virtual_ip: wanted.lists(&Addon::VirtualIp) });
+        let encryption = (wanted.encrypt_secrets == Some(true)).then_some(Request::Encrypt);
+        encryption.into_iter().chain(endpoint).collect()
+    }
+
+    /// The same without [`Self::requests`], to compare the rest by.
+    pub fn without_requests(&self, stored: &ClusterConfiguration) -> Self {
+        let mut file = self.clone();
+        let cluster = &mut file.config.cluster;
+        for request in self.requests(stored) {
+            if request == Request::Encrypt {
+                cluster.encrypt_secrets = None;
+                cluster.set_encryption_flag(stored.encryption_flag());
+                continue;
+            }
+            cluster.control_plane_endpoint.clone_from(&stored.control_plane_endpoint);
+            if let Some(addons) = &mut cluster.addons {
+                addons.retain(|it| *it != Addon::VirtualIp);
+                addons.extend(stored.lists(&Addon::VirtualIp).then_some(Addon::VirtualIp));
+            }
+        }
+        file
+    }
+
+    pub fn has_serving_certificates(&self) -> bool {
+        self.config.kubelet.get("serverTLSBootstrap").is_some_and(|it| it == true)
     }
 
     /// For a command that takes no file.

@@ -9,11 +9,14 @@ mod checks;
 mod file;
 mod hold;
 mod plan;
+pub mod procedure;
 mod remote;
 mod result;
 mod run;
+mod stages;
 pub mod status;
 mod steps;
 mod survey;
+pub mod through;
 
 pub use file::ClusterFile;

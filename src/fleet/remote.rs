@@ -64,7 +64,8 @@ impl std::fmt::Display for Unreachable {
 }
 
 impl Remote {
-    pub fn new(local: &Host, inventory: &Inventory) -> Result<Self> {
+    /// `command` is the one that others are told of while it holds the cluster.
+    pub fn new(local: &Host, inventory: &Inventory, command: &str) -> Result<Self> {
         let mut paths = inventory.binaries.clone();
         paths.entry(local.architecture()).or_insert(std::env::current_exe()?);
         let mut programs = BTreeMap::new();
@@ -77,7 +78,7 @@ impl Remote {
             ssh: Ssh::new()?,
             events: local.events().clone(),
             holder: format!(
-                "`apply` by {user} on {}, process {}, since {since:.0}",
+                "`{command}` by {user} on {}, process {}, since {since:.0}",
                 local.hostname(),
                 std::process::id()
             ),
@@ -85,6 +86,19 @@ impl Remote {
             programs,
             uploads: Semaphore::new(UPLOADS_AT_ONCE),
         })
+    }
+
+    /// For a cluster whose only host in reach is this machine.
+    pub fn of_this_machine(local: &Host, command: &str) -> Result<Self> {
+        Ok(Self { ssh: Ssh::local()?, ..Self::new(local, &Inventory::default(), command)? })
+    }
+
+    /// The Lease's holder may be running from the upload, so that is renamed and not copied.
+    pub async fn install(&self, host: &InventoryHost) -> Result<()> {
+        self.events.changes().note();
+        self.text(host, &script(r#"mv -f "$1" "$2""#, &[UPLOADED, INSTALLED]), Vec::new())
+            .await
+            .map(drop)
     }
 
     /// Where our kubestrap is on `host`, and what its `node status` says. It is uploaded if need be.

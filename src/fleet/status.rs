@@ -32,7 +32,7 @@ struct HostStatus {
 }
 
 pub async fn observe(host: &Host, inventory: &Inventory) -> Result<ClusterStatus> {
-    let survey = Survey::take(&Remote::new(host, inventory)?, &inventory.hosts).await;
+    let survey = Survey::take(&Remote::new(host, inventory, "status")?, &inventory.hosts).await;
     let is_well = |it: &Surveyed| {
         !it.host.is_present() || it.status().is_some_and(|it| it.healthy && it.role.is_some())
     };

@@ -10,9 +10,13 @@ use tokio::sync::{OnceCell, Semaphore};
 use super::addons::CustomAddons;
 use super::bundle::OpenBundle;
 use super::file::{ClusterFile, JoinCredentials, PATCHES, marks};
+use super::hold::Hold;
 use super::plan::{CORDON_OWNER, Step};
-use super::remote::{INSTALLED, Remote, UPLOADED, Unreachable, script};
+use super::remote::{INSTALLED, Remote, Unreachable, script};
+use super::stages::{self, Stages};
 use super::survey::{ClusterView, Survey, Surveyed};
+use super::through;
+use crate::cluster::operation::{OperationStatus, Request, Stage};
 use crate::config::{CertificateKey, Drain};
 use crate::node::bundle::BundledImage;
 
@@ -32,6 +36,7 @@ pub struct Steps<'a> {
     has_lost_a_connection: Cell<bool>,
     /// The hosts on which this run has installed kubestrap.
     installed: &'a RefCell<BTreeSet<usize>>,
+    hold: &'a RefCell<Option<Hold>>,
 }
 
 /// A kubestrap command, with its standard input.
@@ -49,6 +54,7 @@ impl<'a> Steps<'a> {
         bundle: Option<&'a OpenBundle>,
         survey: &'a Survey,
         installed: &'a RefCell<BTreeSet<usize>>,
+        hold: &'a RefCell<Option<Hold>>,
     ) -> Result<Self> {
         Ok(Self {
             remote,
@@ -62,12 +68,14 @@ impl<'a> Steps<'a> {
             certificate_key: OnceCell::new(),
             has_lost_a_connection: Cell::new(false),
             installed,
+            hold,
         })
     }
 
     pub async fn run(&self, index: usize, step: &Step) -> Result<()> {
         match step {
             Step::InstallKubestrap => self.install_kubestrap(index).await,
+            Step::ChangeEndpoint | Step::EncryptSecrets => self.run_procedure(step).await,
             Step::SendKubelet(_) | Step::SendImages(_) => self.send_from_bundle(index, step).await,
             Step::Addons(_) if self.involves_helm() => {
                 self.addons
@@ -106,11 +114,64 @@ impl<'a> Steps<'a> {
         bundle.send(self.remote, &surveyed.host, &import, part).await
     }
 
+    async fn run_procedure(&self, step: &Step) -> Result<()> {
+        let (request, program) = (self.request(step)?, |index| self.program(index).to_owned());
+        let stages = self.stages(&program);
+        let until_retire = |operation: &OperationStatus, notes: &[String]| {
+            notes.iter().for_each(|note| self.remote.events.warn("operation-note", note));
+            Ok(operation.stage != Stage::Retire)
+        };
+        if stages.run(&request, until_retire).await?.operation.is_none() {
+            return Ok(());
+        }
+        // A network plugin that names the old endpoint gets the file's values while that still works.
+        let has_users = !stages.check(&request).await?.old_endpoint_users.is_empty();
+        if let Some(cluster) =
+            self.survey.cluster.as_ref().filter(|_| has_users && !self.addons.sources.is_empty())
+        {
+            Box::pin(self.run(self.coordinator, &Step::Addons(cluster.version.clone()))).await?;
+        }
+        stages.run(&request, |_, _| Ok(true)).await.map(drop)
+    }
+
+    /// Shows its stages. One that waits for another operation can be checked only when its turn comes.
+    async fn check_procedure(&self, step: &Step) -> Result<Value> {
+        let request = self.request(step)?;
+        if self.survey.operation().is_none_or(|it| it.request == request) {
+            let planned =
+                self.stages(&|index| self.program(index).to_owned()).check(&request).await?;
+            self.remote.events.output(stages::describe(&planned));
+        }
+        Ok(Value::Null)
+    }
+
+    fn request(&self, step: &Step) -> Result<Request> {
+        let is_for_step =
+            |it: &Request| (*it == Request::Encrypt) == (*step == Step::EncryptSecrets);
+        self.file
+            .all_requests()
+            .into_iter()
+            .find(is_for_step)
+            .context("the file does not ask for that")
+    }
+
+    fn stages<'s>(&'s self, program: &'s dyn Fn(usize) -> String) -> Stages<'s> {
+        let (Self { remote, survey, coordinator, hold, .. }, inventory) =
+            (self, &self.file.inventory);
+        Stages {
+            remote,
+            survey,
+            coordinator: *coordinator,
+            program,
+            hold,
+            workers_at_once: inventory.workers_at_once(),
+            installs_packages: inventory.install_packages,
+            is_local: false,
+        }
+    }
+
     async fn install_kubestrap(&self, index: usize) -> Result<()> {
-        // The Lease's holder may be running from it, so it is renamed and not copied.
-        let words = script(r#"mv -f "$1" "$2""#, &[UPLOADED, INSTALLED]);
-        self.remote.events.changes().note();
-        self.remote.text(&self.survey.hosts[index].host, &words, Vec::new()).await?;
+        self.remote.install(&self.survey.hosts[index].host).await?;
         self.installed.borrow_mut().insert(index);
         Ok(())
     }
@@ -118,6 +179,7 @@ impl<'a> Steps<'a> {
     /// The step's dry run, or its preflight. It changes nothing, and fails where the step would be refused.
     pub async fn try_out(&self, index: usize, step: &Step) -> Result<Value> {
         let command = match step {
+            Step::ChangeEndpoint | Step::EncryptSecrets => return self.check_procedure(step).await,
             Step::Prepare(version) => Command::on_host(&["node", "prepare", "phase", "preflight"])
                 .with_role(&self.survey.hosts[index])
                 .with(self.bundle.map(|_| "--offline"))
@@ -158,7 +220,11 @@ impl<'a> Steps<'a> {
         let patches = file.patches().map(|it| format!("--patches={}", it.display()));
         let owner = format!("--owner={CORDON_OWNER}");
         Ok(match step {
-            Step::InstallKubestrap => Command::on_host(&["version"]),
+            Step::InstallKubestrap | Step::ChangeEndpoint | Step::EncryptSecrets => {
+                anyhow::bail!("no single command does that")
+            }
+            Step::ApproveKubelets => Command::on_cluster(&["certs", "approve-kubelets", "--wait"])
+                .with_file(through::list_of_names(self.survey)?),
             Step::Download(version) => Command::on_host(&["node", "prepare", "phase", "download"])
                 .with_file(file.for_prepare(version)?),
             Step::Prepare(version) => Command::on_host(&["node", "prepare"])

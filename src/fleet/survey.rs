@@ -1,6 +1,7 @@
 //! Asking every host what it is, and one control-plane node what the cluster is.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::StreamExt;
@@ -9,16 +10,23 @@ use serde::Deserialize;
 
 use super::file::Identity;
 use super::remote::{INSTALLED, Remote, Unreachable};
+use crate::cluster::operation::OperationStatus;
 use crate::components::static_pods::Component;
 use crate::config::release::Version;
-use crate::config::{Addon, InventoryHost, Sources};
+use crate::config::{Addon, ClusterConfiguration, InventoryHost, Role, Sources};
+use crate::io::host::Host;
+use crate::io::wait::{PollResult, Wait};
 use crate::phases::bundle::on_host::HostContents;
-use crate::phases::node_status::NodeStatus;
+use crate::phases::node_status::{self, NodeStatus};
 use crate::report::error::Report;
+use crate::report::events::Events;
+use crate::report::text::some_of;
 
 /// sshd on a jump host starts to drop connections at ten that have yet to log in.
 pub const HOSTS_AT_ONCE: usize = 30;
 const THROUGH_JUMP_HOST: usize = 8;
+/// For a command that an interrupted run has left at work on a host.
+const LONGEST_COMMAND: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Default)]
 pub struct Survey {
@@ -58,6 +66,10 @@ pub struct ClusterView {
     pub nodes: Vec<InventoryHost>,
     /// Empty where etcd is external.
     pub members: Vec<Member>,
+    /// As they are stored.
+    pub settings: ClusterConfiguration,
+    /// Whether a kubelet waits for a serving certificate that the file allows it.
+    pub has_serving_requests: bool,
     /// The stored list.
     pub addons: Vec<Addon>,
     /// What `reconfigure` with the file would change in the cluster, but for the next.
@@ -124,6 +136,45 @@ impl Survey {
         Self { hosts: answers.into_iter().map(|(_, it)| it).collect(), ..Self::default() }
     }
 
+    pub async fn of_this_machine(host: &Host) -> Result<Self> {
+        let status = node_status::observe(host, Duration::from_secs(10)).await?;
+        let entry = InventoryHost {
+            address: status.node.clone(),
+            role: Role::ControlPlane,
+            ..InventoryHost::default()
+        };
+        let program = std::env::current_exe()?.to_string_lossy().into_owned();
+        let answer = Ok(Answer { program, status, clock_offset: SignedDuration::ZERO });
+        Ok(Self { hosts: vec![Surveyed { host: entry, answer }], ..Self::default() })
+    }
+
+    /// What a host says while a command changes it is out of date at once.
+    pub async fn once_idle(
+        events: &Events,
+        mut first: Option<Self>,
+        take: impl AsyncFn() -> Result<Self>,
+    ) -> Result<Self> {
+        let poll = async || {
+            let survey = match first.take() {
+                Some(survey) => survey,
+                None => take().await?,
+            };
+            let busy =
+                survey.hosts.iter().filter(|it| it.status().is_some_and(|status| status.busy));
+            let Some(names) = some_of(busy.map(|it| it.host.address.as_str())) else {
+                return Ok(PollResult::Ready(survey));
+            };
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            Ok(PollResult::Pending(format!("a kubestrap command is at work on {names}")))
+        };
+        Wait::new(events, "the hosts", LONGEST_COMMAND).until(poll).await
+    }
+
+    /// The cluster's, if one is unfinished.
+    pub fn operation(&self) -> Option<&OperationStatus> {
+        self.hosts[self.coordinator()?].status()?.operation.as_ref()
+    }
+
     /// The control-plane host that holds the Lease and runs the steps that concern the cluster. For
     /// a new cluster, it is the one that runs init.
     pub fn coordinator(&self) -> Option<usize> {
@@ -159,6 +210,8 @@ impl Survey {
         sources.accept_any_release().stored("the cluster's configuration", &view);
         let stored = sources.cluster()?.value;
         self.cluster = Some(ClusterView {
+            settings: stored.clone(),
+            has_serving_requests: false,
             version: stored.kubernetes_version,
             addons: stored.addons.unwrap_or_default(),
             addon_changes: Vec::new(),

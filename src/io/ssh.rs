@@ -34,6 +34,7 @@ const OPTIONS: [&str; 7] = [
 pub struct Ssh {
     /// In /tmp, since a socket's path has to be short.
     sockets: TempDir,
+    is_local: bool,
 }
 
 /// It ends when it is dropped, or when this process does.
@@ -67,7 +68,15 @@ pub enum AccessProblem {
 impl Ssh {
     pub fn new() -> Result<Self> {
         let sockets = tempfile::Builder::new().prefix("kubestrap-ssh-").tempdir_in("/tmp");
-        Ok(Self { sockets: sockets.context("cannot make a directory for ssh's sockets in /tmp")? })
+        Ok(Self {
+            sockets: sockets.context("cannot make a directory for ssh's sockets in /tmp")?,
+            is_local: false,
+        })
+    }
+
+    /// Runs every command on this machine, in the same way but without ssh.
+    pub fn local() -> Result<Self> {
+        Ok(Self { is_local: true, ..Self::new()? })
     }
 
     /// `take` gets each line of standard error as it comes, and returns whether it was of use.
@@ -156,10 +165,15 @@ impl Ssh {
         words: &[String],
         stdin: Stdio,
     ) -> Result<Child> {
-        let mut command = Command::new("ssh");
-        command.args(options);
-        command.args(arguments(host, &self.sockets.path().to_string_lossy(), words)?);
-        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        let mut command = Command::new(if self.is_local { "sh" } else { "ssh" });
+        if self.is_local {
+            // As on another host, it runs to its end whatever happens to this process.
+            command.args(["-c", AS_ROOT, "sh"]).args(words).process_group(0);
+        } else {
+            command.args(options).kill_on_drop(true);
+            command.args(arguments(host, &self.sockets.path().to_string_lossy(), words)?);
+        }
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
         match command.spawn() {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Err(Failure::new(Code::Preflight, "there is no `ssh` on the PATH")

@@ -10,8 +10,10 @@ mod own_address;
 pub mod preflight;
 pub mod prepare;
 pub mod record;
+pub mod relocation;
 pub mod requested_version;
 pub mod settings;
+pub mod snapshot_timer;
 pub mod virtual_ip;
 
 pub use addresses::{NodeAddresses, with_node_ip};

@@ -42,15 +42,7 @@ fn require(host: &Host, mut addresses: impl Iterator<Item = IpAddr>) -> Result<(
     let interface = own.iter().find(is_alike).map_or("INTERFACE", |it| &it.interface);
     let message =
         format!("this node is set up for the address {lost}, and this host now has {present}");
-    let instead = match super::is_control_plane(host) {
-        true => {
-            "Or, if other control-plane nodes have a quorum, run `kubestrap node remove NAME` on one, and reset and join this node again"
-        }
-        false => {
-            "Or correct --node-ip in the files that `systemctl cat kubelet` names, and restart the kubelet"
-        }
-    };
     bail!(Failure::new(Code::Preflight, message).next_step(format!(
-        "give it {lost} back, as a second address if need be: `ip address add {lost} dev {interface}`, and the same in its network settings. {instead}"
+        "run `kubestrap node set-address ADDRESS` to move the node; or give it {lost} back, as a second address if need be: `ip address add {lost} dev {interface}`, and the same in its network settings"
     )))
 }

@@ -10,7 +10,7 @@ use super::{identity, requested_version};
 use crate::components::kubelet;
 use crate::components::patches::Patches;
 use crate::components::static_pods::{self, Component};
-use crate::config::{Kind, Sources, VersionRequest};
+use crate::config::{ClusterConfiguration, Kind, Sources, VersionRequest};
 use crate::io::host::{Host, paths};
 
 /// Stored configuration documents: the origin and the text of each.
@@ -28,6 +28,21 @@ pub fn current(host: &Host, mut record: Record) -> Result<Record> {
         record.configuration = None;
     }
     Ok(record)
+}
+
+/// Keeps the record's copy of the configuration, if it has one, in line with a change to the cluster's.
+pub fn edit_recorded(host: &Host, edit: impl FnOnce(&mut ClusterConfiguration)) -> Result<()> {
+    let mut recorded = Sources::new();
+    let record = Record::load(host)?;
+    add_documents(&mut recorded, &Documents::new(), &record);
+    let Some(mut config) =
+        record.configuration.and_then(|_| recorded.init().ok()).map(|it| it.value)
+    else {
+        return Ok(());
+    };
+    edit(&mut config.cluster);
+    let text = config.to_yaml()?;
+    Record::update(host, |record| record.configuration = Some(text))
 }
 
 /// Live documents outrank the record's, which may be older.

@@ -32,16 +32,16 @@ const PROGRAM_DIRECTORIES: [&str; 4] =
 
 pub struct VirtualIp {
     endpoint: SocketAddr,
+    /// While the endpoint changes, the other one that is held.
+    other: Option<SocketAddr>,
     own_address: IpAddr,
     interface: String,
     kubestrap: PathBuf,
 }
 
 impl VirtualIp {
-    /// For this node, which the others reach at `own_address`. Fails if it cannot hold the address.
-    pub fn plan(host: &Host, endpoint: SocketAddr, own: &ApiEndpoint) -> Result<Self> {
-        let refuse =
-            |message: String, step: &str| Failure::new(Code::Preflight, message).next_step(step);
+    /// Returns the interface on which this node could hold the address.
+    pub fn check_place(host: &Host, endpoint: SocketAddr, own: &ApiEndpoint) -> Result<String> {
         let own_address = own.advertise_address;
         ensure!(
             own.bind_port == endpoint.port(),
@@ -59,6 +59,13 @@ impl VirtualIp {
             let message = format!("the virtual IP needs the advertise address {own_address} to be another address of this host");
             refuse(message, "correct --apiserver-advertise-address")
         })?;
+        Ok(interface.interface)
+    }
+
+    /// For this node, which the others reach at `own`. Fails if it cannot hold the address.
+    pub fn plan(host: &Host, endpoint: SocketAddr, own: &ApiEndpoint) -> Result<Self> {
+        let (own_address, interface) =
+            (own.advertise_address, Self::check_place(host, endpoint, own)?);
         let kubestrap = std::env::current_exe().context("cannot tell where this program is")?;
         let is_installed =
             PROGRAM_DIRECTORIES.iter().any(|it| kubestrap == Path::new(it).join("kubestrap"));
@@ -79,11 +86,34 @@ impl VirtualIp {
                 "install that package, or run `kubestrap node prepare --control-plane --config FILE`"
             )
         );
-        Ok(Self { endpoint, own_address, interface: interface.interface, kubestrap })
+        Ok(Self { endpoint, other: None, own_address, interface, kubestrap })
     }
 
     pub async fn install(&self, host: &Host) -> Result<()> {
         self.start(host, ADVERT_INTERVAL).await
+    }
+
+    /// The address that is in use stays where it is.
+    pub async fn install_beside(self, host: &Host, other: SocketAddr) -> Result<()> {
+        Self { other: Some(other), ..self }.reload(host).await
+    }
+
+    /// Whoever still has a connection to `old` is told at once that it is gone.
+    pub async fn install_in_place_of(&self, host: &Host, old: Option<SocketAddr>) -> Result<()> {
+        if let Some(old) = old.filter(|it| {
+            *it != self.endpoint && host.addresses().is_ok_and(|own| own.contains(&it.ip()))
+        }) {
+            host.reset_connections(old).await?;
+        }
+        self.reload(host).await
+    }
+
+    async fn reload(&self, host: &Host) -> Result<()> {
+        if !host.service_state(UNIT).await?.is_some_and(|it| it.running) {
+            return self.install(host).await;
+        }
+        host.write(SETTINGS, self.settings(ADVERT_INTERVAL), FileMode::Private)?;
+        host.reload_service(UNIT).await
     }
 
     /// keepalived listens for three intervals before it takes the address. On a new cluster's first
@@ -115,14 +145,30 @@ impl VirtualIp {
     /// `nopreempt` works only from the state BACKUP, and only with a script of no weight.
     fn settings(&self, interval: Duration) -> String {
         let seconds = interval.as_secs_f64();
-        let Self { endpoint, own_address, interface, kubestrap } = self;
-        let last_byte = |address: IpAddr| match address {
-            IpAddr::V4(address) => address.octets()[3],
-            IpAddr::V6(address) => address.octets()[15],
-        };
-        // Two clusters on one network differ in their address, and two nodes in theirs.
-        let router_id = last_byte(endpoint.ip()).max(1);
+        let Self { endpoint, other, own_address, interface, kubestrap } = self;
+        // Two nodes differ in their address.
         let priority = 254 - last_byte(*own_address) % 254;
+        let instance = |endpoint: &SocketAddr| {
+            let (router_id, network, port) =
+                (router_id(*endpoint), ipnet::IpNet::from(endpoint.ip()), endpoint.port());
+            format!(
+                "vrrp_instance kubestrap_{router_id} {{
+    state BACKUP
+    nopreempt
+    interface {interface}
+    virtual_router_id {router_id}
+    priority {priority}
+    advert_int {seconds}
+    virtual_ipaddress {{
+        {network}{ADDRESS_MARK}{port}
+    }}
+    track_script {{
+        api_server
+    }}
+}}
+"
+            )
+        };
         format!(
             "# Written by kubestrap, for the addon virtual-ip.
 global_defs {{
@@ -140,25 +186,39 @@ vrrp_script api_server {{
     weight 0
     init_fail
 }}
-vrrp_instance kubestrap {{
-    state BACKUP
-    nopreempt
-    interface {interface}
-    virtual_router_id {router_id}
-    priority {priority}
-    advert_int {seconds}
-    virtual_ipaddress {{
-        {}{ADDRESS_MARK}{}
-    }}
-    track_script {{
-        api_server
-    }}
-}}
-",
+{}",
             kubestrap.display(),
-            ipnet::IpNet::from(endpoint.ip()),
-            endpoint.port()
+            String::from_iter([endpoint].into_iter().chain(other).map(instance)),
         )
+    }
+}
+
+fn refuse(message: String, step: &str) -> Failure {
+    Failure::new(Code::Preflight, message).next_step(step)
+}
+
+/// For two addresses that are held at the same time.
+pub fn require_apart(endpoint: SocketAddr, other: Option<SocketAddr>) -> Result<(), Failure> {
+    let Some(other) = other.filter(|it| router_id(*it) == router_id(endpoint)) else {
+        return Ok(());
+    };
+    let message = format!(
+        "keepalived would take {} and {} for one router, since they end alike",
+        other.ip(),
+        endpoint.ip()
+    );
+    Err(refuse(message, "choose an address with another last number"))
+}
+
+/// Two clusters on one network differ in their address.
+fn router_id(endpoint: SocketAddr) -> u8 {
+    last_byte(endpoint.ip()).max(1)
+}
+
+fn last_byte(address: IpAddr) -> u8 {
+    match address {
+        IpAddr::V4(address) => address.octets()[3],
+        IpAddr::V6(address) => address.octets()[15],
     }
 }
 
@@ -286,6 +346,7 @@ mod tests {
             let (endpoint, own_address) = (endpoint.parse().unwrap(), own.parse().unwrap());
             let settings = VirtualIp {
                 endpoint,
+                other: None,
                 own_address,
                 interface: "eth0".into(),
                 kubestrap: "/usr/bin/kubestrap".into(),

@@ -178,6 +178,8 @@ fn what_a_change_leaves(transaction: &Transaction) -> Vec<String> {
         ChangeKind::Upgrade => "components, addons and stored configuration that may be of different versions, until an upgrade finishes",
         ChangeKind::Reconfigure => "settings that may differ from the stored configuration, until `kubestrap reconfigure` brings them in line",
         ChangeKind::Renew => "components that may still use their old certificates, until `kubestrap restart`",
+        ChangeKind::Stage => "the cluster's operation, which `kubestrap operation show` names, at its stage",
+        ChangeKind::SetAddress => "files that may name either address, until `kubestrap node set-address` finishes",
         ChangeKind::Restart | ChangeKind::Restore => "every setting as it is",
     }.to_owned());
     lines

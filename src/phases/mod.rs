@@ -2,6 +2,7 @@
 
 pub mod abandon;
 pub mod addon_list;
+pub mod approve_kubelets;
 pub mod bundle;
 pub mod certificate_expiry;
 pub mod doctor;
@@ -14,6 +15,7 @@ pub mod lease;
 pub mod maintenance;
 mod manifest;
 pub mod node_status;
+pub mod operation;
 pub mod prepare;
 pub mod reconfigure;
 pub mod remove_node;
@@ -21,6 +23,8 @@ pub mod renew;
 pub mod reset;
 pub mod restart;
 pub mod restore;
+pub mod secrets_status;
+pub mod set_address;
 pub mod signing_requests;
 pub mod snapshot;
 mod stage;

@@ -1,5 +1,7 @@
 //! `etcd snapshot`: one archive from which this node, and with it the cluster, can be made again.
 
+use std::fs::File;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
@@ -10,9 +12,10 @@ use serde::Serialize;
 use crate::cluster::encryption;
 use crate::cluster::live_config::LiveConfig;
 use crate::components::static_pods::{self, Component};
+use crate::config::Recipient;
 use crate::etcd::{self, Etcd, Peer};
-use crate::io::host::{Host, Staged, paths};
-use crate::node::archive::{self, Archive, Index, Writer};
+use crate::io::host::{Host, paths};
+use crate::node::archive::{self, Archive, Index, Writer, sealed, series};
 use crate::node::record::Record;
 use crate::node::{self, health, settings};
 use crate::phases::reconfigure;
@@ -26,6 +29,9 @@ pub struct Snapshot {
     pub etcd: Etcd,
     pub configuration: String,
     pub is_confirmed: bool,
+    pub recipients: Vec<Recipient>,
+    /// For one of a series, how many of that to keep.
+    pub keep: Option<NonZeroUsize>,
 }
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -40,6 +46,8 @@ pub struct SnapshotResult {
     files: Vec<String>,
     /// The archive's size, once it is written.
     bytes: Option<u64>,
+    /// The older archives that `--keep` has deleted.
+    deleted: Vec<String>,
     #[serde(skip)]
     is_restorable: bool,
 }
@@ -103,11 +111,14 @@ pub fn workflow() -> Workflow<Snapshot> {
             "Write the archive under a temporary name, verify it, and rename it",
             save,
         ),
+        Phase::new("prune", "With --keep, delete this node's oldest archives", prune)
+            .unless(|context| context.input.keep.is_none().then_some("there is no --keep")),
     ])
 }
 
 async fn preflight(context: &Context) -> Result<()> {
-    let (host, Snapshot { file, etcd, is_confirmed, .. }) = (&context.host, &context.input);
+    let (host, Snapshot { file, etcd, is_confirmed, recipients, keep, .. }) =
+        (&context.host, &context.input);
     let (directory, existing) = (file.parent().unwrap_or(Path::new("/")), host.metadata(file));
     if existing.as_ref().is_some_and(|it| !it.is_file()) {
         bail!(
@@ -122,7 +133,9 @@ async fn preflight(context: &Context) -> Result<()> {
         );
     }
     host.refuse_foreign_links(file)?;
-    if let Some(problem) = restore_problem(context).await?.filter(|_| existing.is_some()) {
+    if let Some(problem) =
+        restore_problem(context).await?.filter(|_| existing.is_some() || keep.is_some())
+    {
         bail!(
             Failure::new(
                 Code::Preflight,
@@ -160,7 +173,12 @@ async fn preflight(context: &Context) -> Result<()> {
         let message = format!("{} was left by an interrupted run, and is deleted", path.display());
         context.events.note(message);
     }
-    etcd::require_space(host, status.database_bytes, directory)?;
+    // The plain copy may be on the same disk as the encrypted one.
+    let bytes = status.database_bytes * if recipients.is_empty() { 1 } else { 2 };
+    etcd::require_space(host, bytes, directory)?;
+    if !recipients.is_empty() {
+        etcd::require_space(host, bytes, sealed::SCRATCH_DIRECTORY.as_ref())?;
+    }
     let question = format!("Replace {}", file.display());
     Ok(context.confirm(question, "--yes", *is_confirmed || existing.is_none())?)
 }
@@ -193,7 +211,7 @@ async fn restore_problem(context: &Context) -> Result<Option<String>> {
 }
 
 async fn save(context: &Context) -> Result<()> {
-    let (host, Snapshot { file, etcd, .. }) = (&context.host, &context.input);
+    let (host, Snapshot { file, etcd, recipients, .. }) = (&context.host, &context.input);
     let (record, members) = (Record::load(host).unwrap_or_default(), etcd.members().await?);
     let mut files = archive::node_files(host)?;
     files.remove(file);
@@ -226,14 +244,20 @@ async fn save(context: &Context) -> Result<()> {
         return Ok(());
     }
     let mut staged = host.stage_for_caller(file)?;
-    let written = write(context, &mut staged, &index, files.iter());
+    let mut plain =
+        if recipients.is_empty() { staged.file.try_clone()? } else { sealed::scratch_file(host)? };
+    let written = write(context, &mut plain, &index, files.iter());
     context
         .events
         .interrupt()
         .or_cancel(written)
         .await
         .with_context(|| format!("cannot write {}", file.display()))?;
-    Archive::verify(staged.file.try_clone()?, file)?;
+    Archive::verify(plain.try_clone()?, file)?;
+    if !recipients.is_empty() {
+        sealed::encrypt(plain, recipients, &mut staged.file)
+            .with_context(|| format!("cannot write {}", file.display()))?;
+    }
     let bytes = staged.file.metadata()?.len();
     context.events.interrupt().check()?;
     host.commit_for_caller(staged)?;
@@ -250,14 +274,29 @@ async fn save(context: &Context) -> Result<()> {
     Ok(())
 }
 
+/// Only once the new one is whole, so a full disk never costs the last good one.
+async fn prune(context: &Context) -> Result<()> {
+    let (host, Snapshot { file, keep, .. }) = (&context.host, &context.input);
+    let deleted = series::prune(
+        host,
+        file,
+        &series::begin_or_continue(host)?,
+        keep.map_or(usize::MAX, NonZeroUsize::get),
+    )?;
+    context.note_done(|result| {
+        result.deleted = deleted.iter().map(|it| it.display().to_string()).collect()
+    });
+    Ok(())
+}
+
 async fn write(
     context: &Context,
-    staged: &mut Staged,
+    out: &mut File,
     index: &Index,
     files: impl Iterator<Item = &PathBuf>,
 ) -> Result<()> {
     let host = &context.host;
-    let mut writer = Writer::new(&mut staged.file, index, &context.input.configuration)?;
+    let mut writer = Writer::new(out, index, &context.input.configuration)?;
     for path in files {
         writer.add_file(path, &host.require(path)?, archive::mode_to_restore(host, path))?;
     }

@@ -41,7 +41,7 @@ impl Certificate {
         Ok(bundle)
     }
 
-    pub(super) fn from_der(der: &[u8]) -> Result<Self> {
+    pub fn from_der(der: &[u8]) -> Result<Self> {
         let (_, parsed) = parse_x509_certificate(der).context("a certificate in it is damaged")?;
         let may_sign = parsed.key_usage()?.is_none_or(|usage| usage.value.key_cert_sign());
         Ok(Self {
@@ -90,6 +90,10 @@ impl Certificate {
             && own.verify_signature(Some(signer.public_key())).is_ok()
     }
 
+    pub fn is_signed_by_one_of(&self, bundle: &[u8]) -> bool {
+        Self::parse_bundle(bundle).iter().flatten().any(|ca| self.is_signed_by(ca))
+    }
+
     pub fn der(&self) -> &[u8] {
         &self.der
     }
@@ -129,7 +133,7 @@ fn profile_of(parsed: &X509Certificate<'_>) -> Result<Profile> {
     })
 }
 
-fn alt_name(name: &GeneralName<'_>) -> Option<AltName> {
+pub(super) fn alt_name(name: &GeneralName<'_>) -> Option<AltName> {
     match *name {
         GeneralName::DNSName(name) => Some(AltName::Dns(name.to_ascii_lowercase())),
         GeneralName::IPAddress(bytes) => (<[u8; 4]>::try_from(bytes).map(IpAddr::from))

@@ -15,7 +15,7 @@ use crate::io::host::FileMode;
 use crate::report::error::{Code, Failure};
 
 pub(super) const SERVICE_ACCOUNT_KEY: &str = "sa.key";
-const SERVICE_ACCOUNT_PUBLIC_KEY: &str = "sa.pub";
+pub(super) const SERVICE_ACCOUNT_PUBLIC_KEY: &str = "sa.pub";
 
 impl Pki<'_> {
     pub async fn ensure_authority(&self, authority: Authority) -> Result<()> {

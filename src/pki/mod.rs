@@ -1,5 +1,6 @@
 //! A control-plane node's certificates, keys and kubeconfigs, under kubeadm's names.
 
+mod bundle;
 mod ca;
 mod catalog;
 mod certificate;
@@ -10,23 +11,29 @@ mod inventory;
 mod key;
 mod key_pool;
 mod kubeconfigs;
+mod kubelet_requests;
 mod kubelets;
 mod names;
 mod organizations;
 mod profile;
 mod renewal;
 mod requests;
+mod rotation;
 #[cfg(test)]
 mod tests;
 
+pub use bundle::{Succession, Trusted};
 pub use catalog::{Authority, KubeconfigFile, Leaf};
 pub use certificate::Certificate;
 pub use expiry::{Expiry, NOTICE_DAYS};
 pub use key_pool::KeyPool;
 pub use kubeconfigs::Proof;
+pub use kubelet_requests::{RequestedNames, kubelet_client_request, kubelet_serving_request};
 pub use names::NameChange;
+pub use profile::AltName;
 pub use renewal::{Renewable, Renewal};
 pub use requests::Requester;
+pub use rotation::{Signer, key_id, probe_identity};
 
 use crate::config::ClusterConfiguration;
 use crate::io::host::Host;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::net::IpAddr;
 
 use anyhow::{Context, Result, bail};
 
@@ -53,6 +54,35 @@ impl Pki<'_> {
             }
         }
         Ok(changes)
+    }
+
+    /// For a node that moves. For as long as the host has `old`, clients may call it, and etcd's
+    /// connections to its peers, who check that, may come from it.
+    pub fn reissue_for_address(
+        &self,
+        old: IpAddr,
+        new: IpAddr,
+        has_both: bool,
+    ) -> Result<Vec<PlannedFile>> {
+        let mut files = Vec::new();
+        for leaf in [Leaf::ApiServer, Leaf::EtcdServer, Leaf::EtcdPeer] {
+            let Some(live) = self.certificate_in(&leaf.paths(self.directory()).certificate)? else {
+                continue;
+            };
+            let has = &live.profile.alt_names;
+            let stays = has_both && leaf != Leaf::EtcdServer;
+            let added = &BTreeSet::from([AltName::Ip(new)]) - has;
+            // An external CA's certificate that has the new address is good as it is.
+            let is_dropped = !(stays || added.is_empty() && self.is_external(leaf.authority()));
+            let dropped = has & &BTreeSet::from_iter(is_dropped.then_some(AltName::Ip(old)));
+            if !(added.is_empty() && dropped.is_empty()) {
+                let next = Profile { alt_names: &(has | &added) - &dropped, ..live.profile };
+                let change = NameChange { leaf, added, dropped, next };
+                self.require_signer(&change)?;
+                files.extend(self.reissue(&change)?.files);
+            }
+        }
+        Ok(files)
     }
 
     pub fn require_signer(&self, change: &NameChange) -> Result<()> {

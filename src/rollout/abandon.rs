@@ -27,6 +27,12 @@ pub async fn abandon(host: &Host, transaction: &Transaction) -> Result<Settings>
     }
     if let Some((directory, old_data)) = transaction.data_swap() {
         put_control_plane_back(host, &backup, directory, old_data.map(AsRef::as_ref))?;
+    } else if transaction
+        .steps
+        .iter()
+        .any(|it| matches!(it.action, Action::StopControlPlane { .. }))
+    {
+        backup.restore_missing_manifests(host)?;
     }
     if host.exists(paths::KUBELET_KUBECONFIG) {
         kubelet::start_if_stopped(host).await?;

@@ -35,6 +35,8 @@ impl Backup {
             ChangeKind::Reconfigure => "reconfigure",
             ChangeKind::Renew | ChangeKind::Restart => "renew",
             ChangeKind::Restore => "restore",
+            ChangeKind::Stage => "stage",
+            ChangeKind::SetAddress => "address",
         })
     }
 

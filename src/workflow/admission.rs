@@ -61,7 +61,7 @@ pub enum Admission {
 
 pub fn admit(command: Command, unfinished: Unfinished) -> Admission {
     use Admission::{Proceed, RecoverFirst, Refuse, Resume, Supersede};
-    use ChangeKind::{Reconfigure, Renew, Restart, Restore, Upgrade};
+    use ChangeKind::{Reconfigure, Renew, Restart, Restore, SetAddress, Stage, Upgrade};
     use Command::{
         Abandon, Change, InitClusterPhase, InitNodePhase, RemoveNode, RenewFiles, Snapshot,
     };
@@ -84,14 +84,18 @@ pub fn admit(command: Command, unfinished: Unfinished) -> Admission {
         // It may be what lets a rollback go on.
         (RemoveNode, _) => Proceed,
 
-        // These change no setting, so any command may finish them.
-        (_, Open(Renew | Restart) | Committed(Renew | Restart | Restore)) => RecoverFirst,
+        // These need no configuration to go on, so any command may finish them.
+        (
+            _,
+            Open(Renew | Restart | Stage | SetAddress)
+            | Committed(Renew | Restart | Restore | Stage | SetAddress),
+        ) => RecoverFirst,
         (Change(kind), Open(other) | Committed(other)) if kind == other => Resume,
         (_, Open(_)) => Refuse,
 
-        (Change(Renew | Restart) | RenewFiles, _) => Proceed,
+        (Change(Renew | Restart | SetAddress) | RenewFiles, _) => Proceed,
         // The node has settings that are not stored yet, and these would take them away.
-        (_, Committed(Reconfigure)) => Refuse,
+        (_, Committed(Reconfigure)) | (Change(Stage), Committed(Upgrade)) => Refuse,
         (Change(_), Committed(Upgrade)) => Supersede,
         (_, Committed(Upgrade)) => Proceed,
 
@@ -111,28 +115,31 @@ pub fn admit(command: Command, unfinished: Unfinished) -> Admission {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use ChangeKind::{Reconfigure, Renew, Restart, Restore, Upgrade};
+    use ChangeKind::{Reconfigure, Renew, Restart, Restore, SetAddress, Stage, Upgrade};
 
-    const KINDS: [ChangeKind; 5] = [Upgrade, Reconfigure, Renew, Restart, Restore];
+    const KINDS: [ChangeKind; 7] =
+        [Upgrade, Reconfigure, Renew, Restart, Restore, Stage, SetAddress];
 
     /// `r` resumes, `f` recovers first, `s` supersedes, `.` proceeds, and `X` refuses. The columns:
     /// init and join, each not usable and usable; reset; open, then committed, each kind; unknown.
-    const TABLE: [(Command, &str); 15] = [
-        (Command::Init, "rr Xs X XXffX .Xfff X"),
-        (Command::InitNodePhase, "rr .. X XXffX .Xfff X"),
-        (Command::InitClusterPhase, ".. .. . ..... ..... X"),
-        (Command::Join, "Xs rr X XXffX .Xfff X"),
-        (Command::Reset, "ss ss r sssss sssss s"),
-        (Command::Change(Upgrade), "Xs Xs X rXffX rXfff X"),
-        (Command::Change(Reconfigure), "Xs Xs X XrffX srfff X"),
-        (Command::Change(Renew), ".. .. X XXffX ..fff X"),
-        (Command::Change(Restart), ".. .. X XXffX ..fff X"),
-        (Command::Change(Restore), "ss ss s sssss sssss X"),
-        (Command::RenewFiles, ".. .. X XXffX ..fff ."),
-        (Command::Snapshot, ".. .. . ..... ..... ."),
-        (Command::RemoveNode, ".. .. X ....X ..... ."),
-        (Command::Prepare, ".. .. . XXffX ..... X"),
-        (Command::Abandon, "ss ss s sssss sssss s"),
+    const TABLE: [(Command, &str); 17] = [
+        (Command::Init, "rr Xs X XXffXff .Xfffff X"),
+        (Command::InitNodePhase, "rr .. X XXffXff .Xfffff X"),
+        (Command::InitClusterPhase, ".. .. . ....... ....... X"),
+        (Command::Join, "Xs rr X XXffXff .Xfffff X"),
+        (Command::Reset, "ss ss r sssssss sssssss s"),
+        (Command::Change(Upgrade), "Xs Xs X rXffXff rXfffff X"),
+        (Command::Change(Reconfigure), "Xs Xs X XrffXff srfffff X"),
+        (Command::Change(Renew), ".. .. X XXffXff ..fffff X"),
+        (Command::Change(Restart), ".. .. X XXffXff ..fffff X"),
+        (Command::Change(Restore), "ss ss s sssssss sssssss X"),
+        (Command::Change(Stage), "Xs Xs X XXffXff XXfffff X"),
+        (Command::Change(SetAddress), ".. .. X XXffXff ..fffff X"),
+        (Command::RenewFiles, ".. .. X XXffXff ..fffff ."),
+        (Command::Snapshot, ".. .. . ....... ....... ."),
+        (Command::RemoveNode, ".. .. X ....X.. ....... ."),
+        (Command::Prepare, ".. .. . XXffXff ....... X"),
+        (Command::Abandon, "ss ss s sssssss sssssss s"),
     ];
 
     #[test]

@@ -36,6 +36,17 @@ impl<Input: CommandInput> Phase<Input> {
         Self { action: Some(Box::new(action)), ..Self::group(name, about, Vec::new()) }
     }
 
+    /// For work that a signal may end at any point.
+    pub fn cancellable(
+        name: &'static str,
+        about: &str,
+        work: impl AsyncFn(&Context<Input>) -> Result<()> + 'static,
+    ) -> Self {
+        Self::new(name, about, async move |context: &Context<Input>| {
+            context.events.interrupt().or_cancel(work(context)).await
+        })
+    }
+
     pub fn group(name: &'static str, about: impl Into<String>, children: Vec<Self>) -> Self {
         Self { name, about: about.into(), children, action: None, conditions: Vec::new() }
     }

@@ -6,11 +6,11 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 
 use super::admission::{Admission, Command, Unfinished, admit};
-use crate::cluster::{access, operation_lease};
+use crate::cluster::{access, operation, operation_lease};
 use crate::components::static_pods::{self, Component};
 use crate::io::host::Host;
 use crate::node;
-use crate::node::record::{InProgress, Record, Transaction};
+use crate::node::record::{ChangeKind, InProgress, Record, Transaction};
 use crate::report::error::{Code, Failure, Report};
 use crate::report::events::Events;
 use crate::rollout::{Effects, Executor, Rollout, ThisNode};
@@ -36,6 +36,14 @@ impl Session {
         events.interrupt().listen()?;
         if command != Command::Snapshot {
             operation_lease::refuse_if_anothers(host).await?;
+        }
+        if command.goes_by_stored_settings()
+            && !host.is_dry_run()
+            && let Some(operation) = operation::seen_from_this_node(host).await?
+            && !(command == Command::Change(ChangeKind::Reconfigure)
+                && operation.allows_reconfigure())
+        {
+            return Err(operation.status().refusal().into());
         }
         let rollout = Rc::new(Executor::new(ThisNode::new(host, kubeconfig), command_line()));
         let (mut found, record_is_unusable) = Self::load(events, command)?;
@@ -161,6 +169,16 @@ fn refusal(in_progress: &InProgress) -> Failure {
 }
 
 impl Command {
+    /// In the middle of a staged operation, those settings and this node's files disagree on purpose.
+    fn goes_by_stored_settings(self) -> bool {
+        matches!(
+            self,
+            Self::Init
+                | Self::InitNodePhase
+                | Self::Change(ChangeKind::Upgrade | ChangeKind::Reconfigure)
+        )
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Init | Self::InitNodePhase | Self::InitClusterPhase => "init",

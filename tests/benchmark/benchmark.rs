@@ -5,6 +5,7 @@ mod bundle;
 #[path = "../scenarios/harness/mod.rs"]
 mod harness;
 mod large;
+mod procedures;
 mod round;
 mod table;
 mod timeline;
@@ -19,6 +20,9 @@ fn main() {
     }
     if arguments == ["bundle"] {
         return println!("{}", bundle::table());
+    }
+    if arguments == ["procedures"] {
+        return println!("{}", procedures::table());
     }
     let [picture, count] = &arguments[..] else { panic!("start this with tests/benchmark/run") };
     let (mut theirs, mut ours) = (Vec::new(), Vec::new());

@@ -40,7 +40,7 @@ pub fn table() -> String {
     table
 }
 
-fn timed(what: &str, work: impl FnOnce()) -> f64 {
+pub fn timed(what: &str, work: impl FnOnce()) -> f64 {
     let started = Instant::now();
     work();
     eprintln!("{what}: {:.1?}", started.elapsed());
@@ -51,13 +51,13 @@ fn four_hosts(lab: &Lab) -> [Host<'_>; 5] {
     lab.hosts_with(["cp1", "cp2", "cp3", "w1", "laptop"], |it| it.kubernetes(V1_33))
 }
 
-fn await_settled(cp: &Host) {
+pub fn await_settled(cp: &Host) {
     cp.kubectl("-n kube-system rollout status deployment/coredns --timeout=3m");
     cp.await_kubectl("-n kube-system get pods -l tier=control-plane --field-selector status.phase=Running -o name | wc -l", "12");
 }
 
 /// The seconds that it took, and what `then` returns for the cluster and its control-plane hosts.
-fn build_with_apply<T>(lab: &Lab, then: impl FnOnce(&mut Fleet, [&Host; 3]) -> T) -> (f64, T) {
+pub fn build_with_apply<T>(lab: &Lab, then: impl FnOnce(&mut Fleet, [&Host; 3]) -> T) -> (f64, T) {
     let [cp1, cp2, cp3, w1, machine] = four_hosts(lab);
     let mut fleet = Fleet::new(&machine, &cp1);
     fleet.add("control-plane", &[&cp1, &cp2, &cp3]);
@@ -167,7 +167,7 @@ fn with_simulated_hosts(fleet: &mut Fleet) -> (f64, f64) {
 }
 
 /// The most seconds between two answers to new connections, which are tried ten times a second.
-fn longest_gap(client: &Host, work: impl FnOnce()) -> f64 {
+pub fn longest_gap(client: &Host, work: impl FnOnce()) -> f64 {
     let watch = client.spawn(&format!(
         "rm -f /root/stop; {{ until [ -e /root/stop ]; do
             curl -fsk --connect-timeout 0.5 -m 2 -o /dev/null https://{VIRTUAL_IP}:6443/version && echo $EPOCHREALTIME

@@ -17,6 +17,7 @@ mod limits;
 mod manuals;
 mod migrate;
 mod precedence;
+mod procedures;
 mod sandbox;
 mod skip_phases;
 mod token;

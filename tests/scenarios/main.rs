@@ -13,6 +13,7 @@ mod lab_hosts;
 mod long;
 mod node_status;
 mod operating;
+mod procedures;
 mod reconfigure;
 mod reset;
 mod restart;

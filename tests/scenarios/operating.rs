@@ -55,7 +55,11 @@ fn a_worker_joins_without_the_first_nodes_resolver_and_asks_for_a_serving_certif
     let advice = join.stderr.lines().find(|line| line.contains("kubectl certificate approve"));
     eventually("doctor names the request", TIMEOUT, || {
         let findings = cp.findings().concat();
-        if findings.contains("kubectl certificate approve csr-") { Ok(()) } else { Err(findings) }
+        if findings.contains("the kubelet on w1 waits for a serving") {
+            Ok(())
+        } else {
+            Err(findings)
+        }
     });
     worker.assert_findings(&[&["KubeletServingCertificate", "w1"]]);
     cp.sh(&format!("{KUBECONFIG}; {}", advice.expect("join's advice")));

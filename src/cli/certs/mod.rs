@@ -1,9 +1,11 @@
 //! `certs`.
 
+pub mod approve_kubelets;
 pub mod certificate_key;
 pub mod check_expiration;
 pub mod generate_csr;
 pub mod renew;
+pub mod rotate_ca;
 pub mod settings;
 
 use std::path::PathBuf;
@@ -28,8 +30,10 @@ pub fn command() -> Command {
         check_expiration::command(),
         generate_csr::command(),
         renew::command(),
+        rotate_ca::command(),
+        approve_kubelets::command(),
     ];
-    group("certs", "Check, renew and request the control plane's certificates", members)
+    group("certs", "Check, renew, request and approve certificates, and rotate their CAs", members)
 }
 
 fn kubeconfig_directory(invocation: &Invocation) -> PathBuf {

@@ -18,9 +18,28 @@ const ASSUME_MEMBERS_STOPPED: Flag = Flag::switch(
     "Continue even if the other etcd members cannot be reached. If they still run, there will be two clusters",
 );
 
+const ADDRESS: Flag = Flag::one(
+    "address",
+    "ADDRESS",
+    "The node's address on this host [default: the archive's if the host has that, or else the default route's]",
+);
+const IDENTITY: Flag = Flag::one(
+    "identity",
+    "FILE",
+    "For an encrypted archive, the file of an age key, or - for standard input",
+);
+
 pub fn command() -> Command {
     let about = "Restore the cluster from an archive, on this node or on a new host";
-    let flags = [ASSUME_MEMBERS_STOPPED, CRI_SOCKET, DRY_RUN, IGNORE_PREFLIGHT_ERRORS, YES];
+    let flags = [
+        ADDRESS,
+        ASSUME_MEMBERS_STOPPED,
+        CRI_SOCKET,
+        DRY_RUN,
+        IDENTITY,
+        IGNORE_PREFLIGHT_ERRORS,
+        YES,
+    ];
     let help = "An archive from `etcd snapshot`. On the original node, an upgrade's backup or etcd's data directory also works";
     whole_command("restore", about, &flags, &restore::workflow())
         .arg(file_operand(help))
@@ -33,8 +52,10 @@ pub fn command() -> Command {
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
     let (file, host) = (file(invocation)?, invocation.host_or_dry_run()?);
-    let archive = restore::open(&host, &file)?;
+    let identities = invocation.arguments.text(IDENTITY).map(crate::io::input::read).transpose()?;
+    let archive = restore::open(&host, &file, identities.as_deref())?;
     let options = Options {
+        address: invocation.arguments.parsed(ADDRESS)?,
         socket: invocation.arguments.parsed(CRI_SOCKET)?,
         is_confirmed: invocation.arguments.is_on(YES),
         assumes_members_stopped: invocation.arguments.is_on(ASSUME_MEMBERS_STOPPED),

@@ -4,6 +4,7 @@ pub mod drain;
 pub mod label;
 pub mod prepare;
 pub mod remove;
+pub mod set_address;
 pub mod status;
 pub mod uncordon;
 
@@ -47,9 +48,10 @@ pub fn command() -> Command {
         label::command(),
         drain::command(),
         uncordon::command(),
+        set_address::command(),
         remove::command(),
     ];
-    group("node", "Inspect, prepare, label, drain, uncordon and remove nodes", members)
+    group("node", "Inspect, prepare, label, drain, move and remove nodes", members)
 }
 
 /// Draining and uncordoning change nothing on this node, so they need no session.

@@ -13,7 +13,7 @@ use crate::cluster::{config_maps, rbac};
 use crate::components::component_config;
 use crate::components::patches::{Patches, Target};
 use crate::config::{ClusterConfiguration, InitConfig, Kind, yaml};
-use crate::io::kube::{Cluster, SYSTEM, meta, proxy_environment, status_of};
+use crate::io::kube::{Cluster, Kubeconfig, SYSTEM, meta, proxy_environment, status_of};
 
 pub const ORIGIN: &str = "ConfigMap kube-system/kube-proxy";
 pub(super) const NAME: &str = "kube-proxy";
@@ -71,6 +71,22 @@ pub async fn check_for_join(cluster: &Cluster, expected: bool) -> Result<()> {
     };
     cluster.events().warn("kube-proxy-missing", format!("{ORIGIN} {finding}, {meaning}"));
     Ok(())
+}
+
+/// For its next Pods. Returns whether it is installed.
+pub async fn set_server(cluster: &Cluster, url: &str) -> Result<bool> {
+    let edit = |map: &mut ConfigMap| {
+        let Some(text) = map.data.get_or_insert_default().get_mut(KUBECONFIG_KEY) else {
+            return Ok(());
+        };
+        let mut kubeconfig = Kubeconfig::parse(ORIGIN, text.as_bytes())?;
+        if kubeconfig.server()? != url {
+            kubeconfig.set_server(url);
+            *text = kubeconfig.to_yaml()?.trim_end().to_owned();
+        }
+        Ok(())
+    };
+    Ok(cluster.modify(SYSTEM, NAME, edit).await?.is_some())
 }
 
 /// The KubeProxyConfiguration that is in use.

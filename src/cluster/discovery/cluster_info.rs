@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::signature;
 use crate::cluster::rbac;
-use crate::config::Token;
+use crate::config::{Endpoint, Token};
 use crate::io::kube::{Cluster, Kubeconfig, PUBLIC, meta};
 
 const NAME: &str = "cluster-info";
@@ -46,6 +46,32 @@ pub async fn publish(cluster: &Cluster, server: &str, ca_pem: &[u8]) -> Result<(
         cluster.ensure(&map).await?;
     }
     allow_reading(cluster).await
+}
+
+/// Also true if nothing is published.
+pub async fn names(cluster: &Cluster, endpoint: &Endpoint) -> Result<bool> {
+    let text =
+        cluster.get::<ConfigMap>(PUBLIC, NAME).await?.and_then(|it| it.data?.remove(KUBECONFIG));
+    text.map_or(Ok(true), |text| {
+        Ok(Kubeconfig::parse(NAME, text.as_bytes())?.server()? == endpoint.url())
+    })
+}
+
+/// Changes what is published, if anything is.
+pub async fn edit(cluster: &Cluster, edit: impl Fn(&mut Kubeconfig) -> Result<()>) -> Result<()> {
+    let update = |map: &mut ConfigMap| {
+        let data = map.data.get_or_insert_default();
+        let Some(text) = data.get(KUBECONFIG) else { return Ok(()) };
+        let mut kubeconfig = Kubeconfig::parse(NAME, text.as_bytes())?;
+        let before = kubeconfig.to_yaml()?;
+        edit(&mut kubeconfig)?;
+        if kubeconfig.to_yaml()? != before {
+            data.retain(|key, _| !key.starts_with(SIGNATURE_PREFIX));
+            data.insert(KUBECONFIG.to_owned(), kubeconfig.to_yaml()?);
+        }
+        Ok(())
+    };
+    cluster.modify(PUBLIC, NAME, update).await.map(drop)
 }
 
 pub async fn allow_reading(cluster: &Cluster) -> Result<()> {

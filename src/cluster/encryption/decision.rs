@@ -7,10 +7,10 @@ use crate::report::error::{Code, Failure};
 
 const KEEP_READING: &str = "keep that among the providers, after the one that is to write. Once every API server \
     writes with the other, `kubectl get RESOURCE -A -o json | kubectl replace -f -` rewrites what is stored; \
-    see \"Encryption at rest\" in docs/reconfiguring.md";
+    see docs/secrets.md";
 const SAFE_ORDER: &str = "first give the new key to every API server, in second place (`identity: {}` comes first if \
     nothing is encrypted yet), with `kubestrap reconfigure` or `kubestrap restart kube-apiserver` on each node. \
-    Then put it first, and restart each again; see \"Encryption at rest\" in docs/reconfiguring.md";
+    Then put it first, and restart each again; see docs/secrets.md";
 
 #[derive(Default)]
 pub struct KeyState {

@@ -1,7 +1,10 @@
 //! The API server's keys for data at rest. Without the right ones, Secrets cannot be read.
 
 mod decision;
+pub mod document;
 mod keys;
+pub mod retired;
+mod secrets;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,13 +16,15 @@ use serde_json::Value;
 use crate::cluster::nodes::registration::CONTROL_PLANE_LABEL;
 use crate::components::component_config;
 use crate::components::static_pods::{self, Component, ENCRYPTION_FLAG};
+use crate::config::{ClusterConfiguration, yaml};
 use crate::etcd::Etcd;
-use crate::io::host::{Host, paths};
+use crate::io::host::{FileMode, Host, paths};
 use crate::io::kube::{Cluster, ResourceExt, SYSTEM};
 use crate::node::health;
 use crate::report::error::{Code, Failure, Report};
 use decision::KeyState;
-use keys::Keys;
+pub use keys::{Keys, describe};
+pub use secrets::StoredSecrets;
 
 /// On a Node: the keys that its API server was last started with by kubestrap.
 const ANNOTATION: &str = "kubestrap.io/encryption-keys";
@@ -84,6 +89,32 @@ async fn check(host: &Host, live: Option<&Value>, next: &Value, scope: Scope) ->
     )))
 }
 
+/// For a cluster that has no data yet.
+pub fn create_first_key(host: &Host, cluster: &ClusterConfiguration) -> Result<()> {
+    let file = cluster.encryption_file();
+    if host.exists(&file) {
+        host.events().step(format!("kept {}", file.display()));
+        return Ok(());
+    }
+    let has_data = cluster.etcd.local().is_some_and(|it| crate::etcd::has_data(host, &it.data_dir));
+    if has_data || crate::node::has_joined(host) {
+        let message = format!(
+            "{} is missing, and a new key could not read the cluster's Secrets",
+            file.display()
+        );
+        bail!(
+            Failure::new(Code::Preflight, message)
+                .next_step("copy it from another control-plane node or an archive")
+        );
+    }
+    let key = (document::new_key_name(), document::new_secret()?);
+    let configuration =
+        document::with_key(&Value::Null, (&key.0, &key.1), document::KeyUse::Alone)?;
+    host.write(&file, yaml::to_string(&configuration)?, FileMode::Private)?;
+    host.events().step(format!("created {}", file.display()));
+    Ok(())
+}
+
 /// For a node that is being set up, whose API server may have no keys to tell of.
 pub async fn announce_first_keys(host: &Host) -> Result<()> {
     let manifest = static_pods::read(host, Component::ApiServer)?.unwrap_or_default();
@@ -123,10 +154,15 @@ async fn changes_keys(host: &Host, live: &Value, next: &Value) -> bool {
     }
 }
 
-fn keys_of(host: &Host, manifest: &Value) -> Result<Keys> {
+pub fn keys_of(host: &Host, manifest: &Value) -> Result<Keys> {
+    Ok(Keys::of(&document_of(host, manifest)?))
+}
+
+/// The configuration that the API server of this manifest reads. Null if it has none.
+pub fn document_of(host: &Host, manifest: &Value) -> Result<Value> {
     let Some(flag) = static_pods::flag_value(manifest, ENCRYPTION_FLAG).filter(|it| !it.is_empty())
     else {
-        return Ok(Keys::default());
+        return Ok(Value::Null);
     };
     let read = || {
         let path =
@@ -134,7 +170,7 @@ fn keys_of(host: &Host, manifest: &Value) -> Result<Keys> {
         let text = String::from_utf8(host.require(&path)?)?;
         let document = component_config::parse(&path.display().to_string(), &text)?.into();
         keys::check_secrets(&document)?;
-        Ok(Keys::of(&document))
+        Ok(document)
     };
     let unusable = |error: anyhow::Error| {
         Failure::new(
@@ -155,7 +191,10 @@ async fn connect(host: &Host, to_own_server: bool) -> Result<Cluster> {
 }
 
 /// Of every control-plane node, this one included.
-async fn ask_peers(host: &Host, has_own_server: bool) -> Result<BTreeMap<String, Option<Keys>>> {
+pub async fn ask_peers(
+    host: &Host,
+    has_own_server: bool,
+) -> Result<BTreeMap<String, Option<Keys>>> {
     let (cluster, mut peers) = (connect(host, has_own_server).await?, BTreeMap::new());
     for node in cluster.list::<Node>("", &[("labelSelector", CONTROL_PLANE_LABEL)]).await? {
         let name = node.metadata.name.unwrap_or_default();

@@ -1,6 +1,8 @@
 //! What the cluster keeps about its kubelets, and bringing a node's files in line with it.
 
-mod serving;
+pub mod approval;
+pub mod renewal;
+pub mod serving;
 #[cfg(test)]
 mod tests;
 
@@ -22,7 +24,7 @@ use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 use crate::report::redaction::Redaction;
 
-pub use serving::{waiting_requests, warn_of_approval};
+pub use serving::warn_of_approval;
 
 pub const ORIGIN: &str = "ConfigMap kube-system/kubelet-config";
 const CONFIG_MAP: &str = "kubelet-config";

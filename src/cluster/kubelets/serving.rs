@@ -1,43 +1,108 @@
-//! Kubelets' serving certificates, which with `serverTLSBootstrap` wait for someone's approval.
+//! Kubelets' serving certificates. With `serverTLSBootstrap`, each needs someone's approval.
 
-use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use anyhow::Result;
-use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+use jiff::Timestamp;
+use k8s_openapi::api::certificates::v1::{
+    CertificateSigningRequest, CertificateSigningRequestCondition,
+};
+use k8s_openapi::api::core::v1::Node;
 
-use crate::components::kubelet::{client_certificate_path, live_document, read_flags};
-use crate::io::host::Host;
+use crate::cluster::nodes;
+use crate::components::kubelet::{live_document, own_certificate, read_flags};
+use crate::io::host::{Host, paths};
 use crate::io::kube::Cluster;
+use crate::pki::Certificate;
 
+pub const APPROVE: &str = "run `kubestrap certs approve-kubelets --config FILE` with the cluster's Inventory; or check the names with \
+    `kubectl describe csr`, and use `kubectl certificate approve`";
 const SIGNER: &str = "spec.signerName=kubernetes.io/kubelet-serving";
 const CURRENT_CERTIFICATE: &str = "kubelet-server-current.pem";
+const USUAL_PORT: u16 = 10250;
 
-/// The name of each node's latest request, by node, if nobody has answered it.
-pub async fn waiting_requests(cluster: &Cluster) -> Result<BTreeMap<String, String>> {
-    let summary = |request: CertificateSigningRequest| {
-        let node = request.spec.username?.strip_prefix("system:node:")?.to_owned();
-        let is_waiting = request.status.and_then(|it| it.conditions).is_none_or(|it| it.is_empty());
-        let name = is_waiting.then_some(request.metadata.name?);
-        Some((request.metadata.creation_timestamp?, node, name))
+pub struct ServingRequest {
+    /// Empty if no node has made it.
+    pub node: String,
+    pub object: CertificateSigningRequest,
+}
+
+impl ServingRequest {
+    pub fn name(&self) -> &str {
+        self.object.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.object.status.as_ref().and_then(|it| it.conditions.as_ref()).is_none_or(Vec::is_empty)
+    }
+
+    pub async fn approve(&self, cluster: &Cluster) -> Result<()> {
+        let approval = CertificateSigningRequestCondition {
+            type_: "Approved".to_owned(),
+            status: "True".to_owned(),
+            reason: Some("KubestrapApprove".to_owned()),
+            message: Some("Every name in it is listed for this host.".to_owned()),
+            ..Default::default()
+        };
+        let mut object = self.object.clone();
+        object.status.get_or_insert_default().conditions = Some(vec![approval]);
+        cluster.replace_subresource(&object, "approval").await
+    }
+}
+
+/// Those that nobody has answered, and that no later approval for their node has made needless.
+pub async fn waiting_requests(cluster: &Cluster) -> Result<Vec<ServingRequest>> {
+    let with_node = |object: CertificateSigningRequest| {
+        let node = object.spec.username.as_deref().and_then(|it| it.strip_prefix("system:node:"));
+        ServingRequest { node: node.unwrap_or_default().to_owned(), object }
     };
-    let requests = cluster.list_as("", &[("fieldSelector", SIGNER)], summary).await?;
-    let mut requests: Vec<_> = requests.into_iter().flatten().collect();
-    requests.sort();
-    let latest: BTreeMap<_, _> = requests.into_iter().map(|(_, node, name)| (node, name)).collect();
-    Ok(latest.into_iter().filter_map(|(node, name)| Some((node, name?))).collect())
+    let mut all = cluster.list_as("", &[("fieldSelector", SIGNER)], with_node).await?;
+    all.sort_by_key(|it| (it.object.metadata.creation_timestamp.clone(), it.is_waiting()));
+    let mut waiting: Vec<ServingRequest> = Vec::new();
+    for request in all {
+        if request.is_waiting() {
+            waiting.push(request);
+        } else if request.object.status.as_ref().is_some_and(|it| it.certificate.is_some()) {
+            waiting.retain(|it| it.node != request.node);
+        }
+    }
+    Ok(waiting)
+}
+
+/// Whether the node's kubelet shows a certificate of the cluster's CA that is still valid.
+pub async fn is_certified(host: &Host, node: &Node) -> bool {
+    let listed =
+        node.status.as_ref().and_then(|it| it.daemon_endpoints.as_ref()?.kubelet_endpoint.as_ref());
+    let port = listed
+        .and_then(|it| u16::try_from(it.port).ok())
+        .filter(|it| *it != 0)
+        .unwrap_or(USUAL_PORT);
+    let Some(address) = nodes::internal_addresses(node).next() else { return false };
+    let shown = host
+        .served_certificate(SocketAddr::new(address, port))
+        .await
+        .and_then(|der| Certificate::from_der(&der));
+    let ca = host.require(paths::CLUSTER_CA).unwrap_or_default();
+    shown.is_ok_and(|it| it.is_signed_by_one_of(&ca) && it.invalid_at(Timestamp::now()).is_none())
+}
+
+/// Where this node's kubelet keeps the one that it asks for. `None` if it asks for none.
+pub fn requested_certificate(host: &Host) -> Result<Option<PathBuf>> {
+    let asks = match read_flags(host)?.get("rotate-server-certificates") {
+        Some(value) => value != "false",
+        None => live_document(host)?.get("serverTLSBootstrap").is_some_and(|it| it == true),
+    };
+    Ok(asks.then_some(own_certificate(host)?.with_file_name(CURRENT_CERTIFICATE)))
 }
 
 /// For a command that has just started this node's kubelet, which may have yet to make its request.
 pub fn warn_of_approval(host: &Host, node: &str) -> Result<()> {
-    let flags = read_flags(host)?;
-    let asks = match flags.get("rotate-server-certificates") {
-        Some(value) => value != "false",
-        None => live_document(host)?.get("serverTLSBootstrap").is_some_and(|it| it == true),
-    };
-    if asks && !host.exists(client_certificate_path(&flags).with_file_name(CURRENT_CERTIFICATE)) {
+    if requested_certificate(host)?.is_some_and(|it| !host.exists(it)) {
         host.events().warn("kubelet-serving-certificate", format!(
             "with serverTLSBootstrap, `kubectl logs` and `exec` fail for this node until its request is approved, \
-             which Kubernetes never does by itself.\nUnless you run an approver, check the request with `kubectl describe csr`, and run:\n  \
+             which Kubernetes never does by itself. `apply` and `certs approve-kubelets` do.\n\
+             Or check the request with `kubectl describe csr`, and run:\n  \
              kubectl certificate approve $(kubectl get csr --field-selector {SIGNER} \
              -o 'jsonpath={{.items[?(@.spec.username==\"system:node:{node}\")].metadata.name}}')"
         ));

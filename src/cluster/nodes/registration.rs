@@ -4,6 +4,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Taint};
 
 use crate::config::NodeRegistration;
@@ -36,6 +38,22 @@ pub async fn await_registration(
     Wait::new(host.events(), format!("the kubelet to register {name}"), limit)
         .next_step("see `journalctl -u kubelet`, and check that the kubelet goes by that name")
         .until(poll)
+        .await
+}
+
+/// A Node stays Ready for a while after its kubelet is cut off. Its Lease shows at once that it is not.
+pub async fn await_lease_renewal(cluster: &Cluster, name: &str, since: Timestamp) -> Result<()> {
+    let poll = async || {
+        let renewed =
+            cluster.get::<Lease>("kube-node-lease", name).await?.and_then(|it| it.spec?.renew_time);
+        Ok(PollResult::ready_if(
+            renewed.is_some_and(|it| it.0 > since),
+            "it has not renewed its Lease",
+        ))
+    };
+    Wait::new(cluster.events(), "the kubelet to reach the API", cluster.timeout())
+        .next_step("see `journalctl -u kubelet`")
+        .until_in_effect(poll)
         .await
 }
 

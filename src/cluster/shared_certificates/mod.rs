@@ -6,8 +6,8 @@ mod upload;
 
 use std::path::PathBuf;
 
-pub use cipher::generate_key;
-pub use upload::{download, is_current, upload};
+pub use cipher::{generate_key, open, seal};
+pub use upload::{download, is_current, upload, withdraw};
 
 use crate::config::ClusterConfiguration;
 use crate::io::host::FileMode;
@@ -40,6 +40,9 @@ pub fn files(cluster: &ClusterConfiguration) -> Vec<SharedFile> {
         files.push(file(&format!("{name}.key"), paths.key, false));
         files.push(file(&format!("{name}.crt"), paths.certificate, true));
     }
+    if cluster.has_managed_encryption() {
+        files.push(file(ENCRYPTION_NAME, cluster.encryption_file(), true));
+    }
     if let Some(etcd) = cluster.etcd.external() {
         let paths = [&etcd.key_file, &etcd.cert_file, &etcd.ca_file];
         for (name, path) in EXTERNAL_ETCD_NAMES.into_iter().zip(paths) {
@@ -49,5 +52,7 @@ pub fn files(cluster: &ClusterConfiguration) -> Vec<SharedFile> {
     files
 }
 
+/// The one file that is not PEM. kubeadm passes over it.
+const ENCRYPTION_NAME: &str = ClusterConfiguration::ENCRYPTION_FILE;
 const EXTERNAL_ETCD_NAMES: [&str; 3] =
     ["external-etcd.key", "external-etcd.crt", "external-etcd-ca.crt"];

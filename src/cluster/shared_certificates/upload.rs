@@ -9,7 +9,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-use super::{EXTERNAL_ETCD_NAMES, SharedFile, UPLOAD_COMMAND, cipher, files};
+use super::{ENCRYPTION_NAME, EXTERNAL_ETCD_NAMES, SharedFile, UPLOAD_COMMAND, cipher, files};
 use crate::cluster::rbac;
 use crate::cluster::tokens::{self, StoredToken};
 use crate::config::{BootstrapToken, CertificateKey, ClusterConfiguration, Duration};
@@ -44,6 +44,10 @@ pub async fn upload(
     let mut metadata = meta(SYSTEM, SECRET);
     metadata.owner_references = Some(vec![create_owner(api).await?]);
     api.ensure(&Secret { metadata, data: Some(data), ..Secret::default() }).await.map(drop)
+}
+
+pub async fn withdraw(api: &Cluster) -> Result<()> {
+    api.delete::<Secret>(SYSTEM, SECRET).await.map(drop)
 }
 
 async fn create_owner(api: &Cluster) -> Result<OwnerReference> {
@@ -125,7 +129,7 @@ fn open(
                  it is mistyped, or a later upload has another"
             )));
         };
-        if pem::parse(&content).is_err() {
+        if file.name != ENCRYPTION_NAME && pem::parse(&content).is_err() {
             bail!(upload_again(format!(
                 "{} in the Secret {SYSTEM}/{SECRET} is not PEM",
                 file.name

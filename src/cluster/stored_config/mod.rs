@@ -21,7 +21,7 @@ use crate::cluster::addons::{self, StoredAddon, StoredList, kube_proxy};
 use crate::cluster::config_maps::{self, Data};
 use crate::cluster::{kubelets, rbac};
 use crate::components::component_config;
-use crate::config::{Addon, ClusterConfiguration, InitConfig, Sources, yaml};
+use crate::config::{Addon, ClusterConfiguration, InitConfig, Snapshots, Sources, yaml};
 use crate::io::kube::{Cluster, SYSTEM, meta};
 use crate::report::error::{Code, Failure};
 
@@ -32,6 +32,7 @@ pub const ORIGIN: &str = "ConfigMap kube-system/kubeadm-config";
 const NAME: &str = "kubeadm-config";
 const CLUSTER_KEY: &str = "ClusterConfiguration";
 const ADDONS_KEY: &str = "addons";
+const SNAPSHOTS_KEY: &str = "snapshots";
 /// A KubeProxyConfiguration that waits for kube-proxy to be installed.
 const KUBE_PROXY_KEY: &str = "kubeProxyConfiguration";
 /// Each built-in addon, and the section whose `disabled` field mirrors it.
@@ -43,6 +44,7 @@ pub struct Stored {
     pub addons: Option<StoredList>,
     document: Value,
     waiting_kube_proxy: Option<String>,
+    snapshots: Option<Snapshots>,
 }
 
 /// Where the `addons` of a configuration came from.
@@ -63,6 +65,11 @@ impl Stored {
                 .with_context(|| format!("cannot read key `{ADDONS_KEY}` of {ORIGIN}"))?,
             document: component_config::parse(ORIGIN, &cluster_yaml)?.into(),
             waiting_kube_proxy: data.get(KUBE_PROXY_KEY).cloned(),
+            snapshots: data
+                .get(SNAPSHOTS_KEY)
+                .map(|text| serde_json::from_str(text))
+                .transpose()
+                .with_context(|| format!("cannot read key `{SNAPSHOTS_KEY}` of {ORIGIN}"))?,
             cluster_yaml,
         }))
     }
@@ -123,12 +130,13 @@ pub async fn load(cluster: &Cluster) -> Result<ClusterConfiguration> {
     load_under(cluster, &mut Sources::new()).await
 }
 
-/// Like [`load`], with the one addon that concerns a joining node.
+/// Like [`load`], with the snapshots and the one addon that concern a joining node.
 pub async fn load_for_join(cluster: &Cluster) -> Result<ClusterConfiguration> {
     let (mut config, stored) = futures::try_join!(load(cluster), require(cluster))?;
     let listed =
         stored.addons.iter().flat_map(|list| &list.addons).filter_map(StoredAddon::built_in);
     config.addons = Some(listed.filter(|addon| *addon == Addon::VirtualIp).collect());
+    config.snapshots = stored.snapshots;
     Ok(config)
 }
 
@@ -157,6 +165,9 @@ pub async fn documents(cluster: &Cluster) -> Result<Vec<(String, String)>> {
     let mut document = stored.document.clone();
     document[ADDONS_KEY] =
         json!(list.addons.iter().filter_map(StoredAddon::built_in).collect::<Vec<_>>());
+    if let Some(snapshots) = &stored.snapshots {
+        document[SNAPSHOTS_KEY] = json!(snapshots);
+    }
     let text = yaml::to_string(&document)?;
     let loaded = Sources::new().accept_any_release().stored(ORIGIN, &text).cluster();
     // One that does not load is reported by the caller, with its other problems.
@@ -197,6 +208,10 @@ pub async fn upload(cluster: &Cluster, config: &InitConfig, source: ListSource) 
         let old = Stored::parse(data)?.map(|stored| stored.list_given(&installed));
         let list = next_list(old.unwrap_or_default(), &config.cluster, source);
         put_configuration(data, &config.cluster, &list)?;
+        match &config.cluster.snapshots {
+            Some(snapshots) => data.insert(SNAPSHOTS_KEY.to_owned(), json!(snapshots).to_string()),
+            None => data.remove(SNAPSHOTS_KEY),
+        };
         match &waiting_kube_proxy {
             Some(text) => drop(data.insert(KUBE_PROXY_KEY.to_owned(), text.clone())),
             None if config.kube_proxy.is_some() => drop(data.remove(KUBE_PROXY_KEY)),
@@ -213,6 +228,19 @@ pub async fn upload(cluster: &Cluster, config: &InitConfig, source: ListSource) 
     }
     make_history_private(cluster).await?;
     rbac::grant(cluster, permissions()).await
+}
+
+/// Changes some settings, and keeps all else that is stored.
+pub async fn amend(cluster: &Cluster, edit: impl FnOnce(&mut ClusterConfiguration)) -> Result<()> {
+    let (before, list) = (load_of_any_release(cluster).await?, addon_list(cluster).await?);
+    let mut after = before.clone();
+    edit(&mut after);
+    if after != before {
+        keep_as_earlier(cluster).await?;
+        change(cluster, &|data: &mut Data| put_configuration(data, &after, &list)).await?;
+        cluster.events().step(format!("the configuration is in {ORIGIN}"));
+    }
+    Ok(())
 }
 
 pub fn permissions() -> (Role, RoleBinding) {

@@ -17,7 +17,7 @@ pub use flags_file::{DERIVED_FLAGS, PAUSE_FLAG};
 pub use hand_edits::{Baseline, HandEdits};
 pub use node_files::{
     FILES, RENDERED_DOCUMENT, RENDERED_FLAGS, Written, health_url, keep_name, live_document,
-    patched, read_flags, stored_node, write_files,
+    patched, read_flags, stored_node, with_node_ip, write_files,
 };
 pub use service::{
     CURRENT_CERTIFICATE, UNIT, awaits_first_sync, client_certificate_path, log_since,

@@ -14,7 +14,7 @@ use crate::components::component_config;
 use crate::components::patches::{Patches, Target};
 use crate::config::release::{FeatureGate, RELEASES};
 use crate::config::{Arg, ClusterConfiguration, CriSocket, ExtraArgs, NodeRegistration, yaml};
-use crate::io::host::{FileMode, Host, paths};
+use crate::io::host::{FileMode, Host, PlannedFile, paths};
 
 /// With systemd-resolved, `/etc/resolv.conf` names a loopback address that Pods cannot reach.
 const UPSTREAM_RESOLVERS: &str = "/run/systemd/resolve/resolv.conf";
@@ -201,6 +201,21 @@ pub fn keep_name(host: &Host, name: &str) -> Result<()> {
     let text = host.read_text(paths::KUBELET_FLAGS)?.unwrap_or_default();
     host.write(paths::KUBELET_FLAGS, flags_file::replace(&text, &flags.0)?, FileMode::Public)
         .map(drop)
+}
+
+/// The file of flags with `--node-ip`. `None` if it has that flag.
+pub fn with_node_ip(host: &Host, address: IpAddr) -> Result<Option<PlannedFile>> {
+    let mut flags = read_flags(host)?;
+    if flags.get("node-ip").is_some() {
+        return Ok(None);
+    }
+    flags.0.push(Arg::new("node-ip", address.to_string()));
+    let text = host.read_text(paths::KUBELET_FLAGS)?.unwrap_or_default();
+    Ok(Some(PlannedFile::new(
+        paths::KUBELET_FLAGS,
+        flags_file::replace(&text, &flags.0)?,
+        FileMode::Public,
+    )))
 }
 
 /// The KubeletConfiguration that this node's kubelet reads. Empty if there is none.

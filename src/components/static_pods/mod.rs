@@ -31,6 +31,7 @@ pub use flag_files::{
 pub use probes::{health_url, time_to_start};
 
 use crate::components::patches::{Patches, Target};
+pub use crate::config::ENCRYPTION_FLAG;
 use crate::config::release::Version;
 use crate::config::yaml::{self, Limits};
 use crate::config::{ClusterConfiguration, Timeouts};
@@ -38,7 +39,6 @@ use crate::io::host::{FileMode, Host, paths};
 
 /// Put on a manifest only to make the kubelet restart its Pod.
 pub const HANDOVER_ANNOTATION: &str = "kubestrap.io/handover";
-pub const ENCRYPTION_FLAG: &str = "encryption-provider-config";
 /// On the Pod that stands for a static one in the API.
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
@@ -170,6 +170,21 @@ pub fn main_container(manifest: &Value) -> Option<&Value> {
 pub fn flag_value<'a>(manifest: &'a Value, name: &str) -> Option<&'a str> {
     let prefix = format!("--{name}=");
     command_line(manifest).rev().find_map(|word| word.strip_prefix(&prefix))
+}
+
+/// Gives the component this flag, in place of any of that name.
+pub fn set_flag(manifest: &mut Value, name: &str, value: &str) {
+    let (prefix, mut is_set) = (format!("--{name}="), false);
+    let Some(container) = main_container_mut(manifest) else { return };
+    for list in ["command", "args"] {
+        let words = container.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        for word in words.filter(|it| it.as_str().is_some_and(|it| it.starts_with(&prefix))) {
+            (*word, is_set) = (format!("{prefix}{value}").into(), true);
+        }
+    }
+    if let Some(command) = container["command"].as_array_mut().filter(|_| !is_set) {
+        command.push(format!("{prefix}{value}").into());
+    }
 }
 
 /// The words that the component is started with.

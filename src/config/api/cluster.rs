@@ -13,16 +13,19 @@ use smart_default::SmartDefault;
 
 use super::{UnknownField, is_empty, kubernetes_types};
 use crate::config::release::{Release, Version};
-use crate::config::{Addon, Duration, Endpoint, ExtraArgs, KeyAlgorithm, Subnets, VersionRequest};
+use crate::config::{
+    Addon, Duration, Endpoint, ExtraArgs, KeyAlgorithm, Recipient, Subnets, VersionRequest,
+};
 
 pub const DEFAULT_CERTIFICATES_DIR: &str = "/etc/kubernetes/pki";
+pub const ENCRYPTION_FLAG: &str = "encryption-provider-config";
 pub const DEFAULT_IMAGE_REPOSITORY: &str = "registry.k8s.io";
 
 /// Settings shared by every node, stored in the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterConfiguration {
-    /// The addons to install: `coredns`, `kube-proxy`, or a `name` with `manifests`. None by default.
+    /// The addons to install: `coredns`, `kube-proxy`, `virtual-ip`, or a `name` with `manifests` or `chart`. None by default.
     #[serde(skip_serializing_if = "is_empty")]
     pub addons: Option<Vec<Addon>>,
     #[default(Etcd::Local(LocalEtcd::default()))]
@@ -60,9 +63,33 @@ pub struct ClusterConfiguration {
     /// How long a CA is valid.
     #[default(Duration::from_hours(10 * 365 * 24))]
     pub ca_certificate_validity_period: Duration,
+    /// Encrypt Secrets in etcd, with a key that kubestrap makes. Left out, a running cluster stays as it is.
+    #[serde(skip_serializing_if = "is_empty")]
+    pub encrypt_secrets: Option<bool>,
+    /// Have each control-plane node take snapshots on a schedule.
+    #[serde(skip_serializing_if = "is_empty")]
+    pub snapshots: Option<Snapshots>,
     /// What the stored document held beyond the above, kept so that it can be written back.
     #[serde(skip)]
     pub unknown_fields: Vec<UnknownField>,
+}
+
+/// Scheduled snapshots.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Snapshots {
+    /// When to take one, as systemd's `OnCalendar` has it, such as `hourly` or `*-*-* 02:30`.
+    #[default("daily")]
+    pub schedule: String,
+    /// Where they are written. It is created if need be.
+    #[default("/var/backups/kubestrap".into())]
+    pub directory: PathBuf,
+    /// How many each node keeps, at least one.
+    #[default(7)]
+    pub keep: u32,
+    /// The age public keys to encrypt them to. Without any, they are not encrypted.
+    #[serde(skip_serializing_if = "is_empty")]
+    pub recipients: Vec<Recipient>,
 }
 
 /// The cluster's address ranges and DNS domain.

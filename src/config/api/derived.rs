@@ -1,12 +1,15 @@
 //! What follows from a ClusterConfiguration.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
 
 use ipnet::IpNet;
 
-use super::{ApiEndpoint, ClusterConfiguration, DEFAULT_IMAGE_REPOSITORY, Networking};
+use super::{
+    ApiEndpoint, ClusterConfiguration, DEFAULT_IMAGE_REPOSITORY, ENCRYPTION_FLAG, Networking,
+};
 use crate::config::release::{FeatureGate, Release};
-use crate::config::{Addon, Endpoint, KeyAlgorithm};
+use crate::config::{Addon, Arg, Endpoint, KeyAlgorithm};
 
 impl Networking {
     /// The Services' ranges, the primary one first, and then the Pods'.
@@ -37,11 +40,52 @@ impl Networking {
 }
 
 impl ClusterConfiguration {
+    pub const ENCRYPTION_FILE: &str = "encryption.yaml";
+
     /// The same settings, with nothing said about which addons are installed.
     pub fn without_addon_list(&self) -> Self {
         let mut cluster = self.clone();
         (cluster.addons, cluster.dns.disabled, cluster.proxy.disabled) = (None, false, false);
         cluster
+    }
+
+    /// What two configurations are compared by. `encryptSecrets` shows in the API server's flag.
+    pub fn comparable(&self) -> Self {
+        Self { encrypt_secrets: None, ..self.without_addon_list() }
+    }
+
+    /// The encryption configuration that kubestrap makes. The API server has that directory mounted.
+    pub fn encryption_file(&self) -> PathBuf {
+        self.certificates_dir.join(Self::ENCRYPTION_FILE)
+    }
+
+    pub fn encryption_flag(&self) -> Option<&str> {
+        self.api_server.component.extra_args.get(ENCRYPTION_FLAG)
+    }
+
+    /// Whether the API server is given [`Self::encryption_file`].
+    pub fn has_managed_encryption(&self) -> bool {
+        self.encryption_flag().is_some_and(|it| Path::new(it) == self.encryption_file())
+    }
+
+    pub fn set_encryption_flag(&mut self, value: Option<&str>) {
+        if self.encryption_flag() != value {
+            let arguments = &mut self.api_server.component.extra_args.0;
+            arguments.retain(|it| it.name != ENCRYPTION_FLAG);
+            arguments.extend(value.map(|it| Arg::new(ENCRYPTION_FLAG, it)));
+        }
+    }
+
+    pub fn use_managed_encryption(&mut self) {
+        let file = self.encryption_file();
+        self.set_encryption_flag(Some(&file.to_string_lossy()));
+    }
+
+    /// Whether `encryptSecrets` asks for what a cluster with `stored` lacks.
+    pub fn asks_to_encrypt(&self, stored: &Self) -> bool {
+        self.encrypt_secrets == Some(true)
+            && self.has_managed_encryption()
+            && !stored.has_managed_encryption()
     }
 
     pub fn release(&self) -> &'static Release {

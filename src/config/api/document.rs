@@ -120,10 +120,12 @@ pub struct UnknownField {
 }
 
 impl ClusterConfiguration {
-    /// The text for the `kubeadm-config` ConfigMap: no `addons`, which kubeadm would erase, and
+    /// The text for the `kubeadm-config` ConfigMap: without our own fields, which kubeadm would erase, and
     /// with the unknown fields that were read from there.
     pub fn to_stored_yaml(&self) -> serde_json::Result<String> {
-        let mut document = Self { addons: None, ..self.clone() }.to_value()?;
+        let mut document =
+            Self { addons: None, encrypt_secrets: None, snapshots: None, ..self.clone() }
+                .to_value()?;
         for field in &self.unknown_fields {
             if let Some(Value::Object(parent)) = document.pointer_mut(&field.parent) {
                 parent.insert(field.name.clone(), field.value.clone());

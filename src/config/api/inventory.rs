@@ -32,6 +32,14 @@ pub struct Inventory {
     pub hosts: Vec<InventoryHost>,
 }
 
+impl Inventory {
+    pub fn workers_at_once(&self) -> usize {
+        let workers =
+            self.hosts.iter().filter(|it| it.is_present() && !it.is_control_plane()).count();
+        self.upgrade.workers_at_once.map_or(workers / 10, |count| count as usize).max(1)
+    }
+}
+
 impl Default for Inventory {
     fn default() -> Self {
         Self {
@@ -111,6 +119,9 @@ pub struct InventoryHost {
     /// Where the other nodes reach it. By default `address` if the host has that, or else the default route's address.
     #[serde(rename = "nodeIP", skip_serializing_if = "is_empty")]
     pub node_ip: Option<IpAddr>,
+    /// Further names and addresses that its kubelet's serving certificate may have.
+    #[serde(rename = "certSANs", default, skip_serializing_if = "is_empty")]
+    pub cert_sans: Vec<String>,
     /// The user to log in as: root, or one who may use `sudo` without a password.
     #[serde(skip_serializing_if = "is_empty")]
     pub user: Option<String>,

@@ -94,6 +94,7 @@ fn formatted(text: &str, format: &str) -> Result<Value, String> {
         "endpoint" => check::<Endpoint>(trimmed),
         "exact-version" => check::<Version>(trimmed),
         "go-duration" => check::<Duration>(trimmed),
+        "age-recipient" => check::<crate::config::Recipient>(trimmed),
         "image" => check::<crate::config::ImageName>(trimmed),
         "ip" => check::<IpAddr>(trimmed).map_err(|_| format!("{text:?} is not an IP address")),
         "kubernetes-version" => check::<VersionRequest>(trimmed),

@@ -38,6 +38,7 @@ clusterName: test
 controlPlaneEndpoint: "[2001:db8::1]:6443"
 controllerManager: {extraArgs: [{name: node-cidr-mask-size-ipv6, value: "80"}]}
 dns: {imageRepository: dns.example, imageTag: v1.11.3}
+encryptSecrets: false
 encryptionAlgorithm: ECDSA-P384
 etcd:
   local:
@@ -54,6 +55,7 @@ kubernetesVersion: v1.34.3
 networking: {dnsDomain: test.local, podSubnet: "10.244.0.0/16,fd00:1::/64", serviceSubnet: "10.96.0.0/16,fd00:2::/112"}
 proxy: {}
 scheduler: {}
+snapshots: {schedule: hourly, directory: /backups, keep: 3, recipients: [age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8p]}
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
@@ -143,6 +145,7 @@ hosts:
   state: absent
   name: first
   nodeIP: 192.0.2.10
+  certSANs: [first.internal]
   user: operator
   port: 2222
   identityFile: /keys/first

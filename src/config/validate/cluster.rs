@@ -35,6 +35,10 @@ impl Validate for ClusterConfiguration {
         networking::check(self, checks);
         addons::check(self, checks);
         validity_periods(self, checks);
+        snapshots(self, checks);
+        if self.encrypt_secrets == Some(true) && self.encryption_flag().is_none() {
+            self.use_managed_encryption();
+        }
         checks.absolute("certificatesDir", &self.certificates_dir);
         image("", Some(&mut self.image_repository), None, checks);
         image("dns.", self.dns.image_repository.as_mut(), self.dns.image_tag.as_deref(), checks);
@@ -141,7 +145,34 @@ fn image(
     }
 }
 
-fn alternative_names(field: &str, names: &mut [String], checks: &mut Checks<'_>) {
+fn snapshots(cluster: &ClusterConfiguration, checks: &mut Checks<'_>) {
+    let Some(snapshots) = &cluster.snapshots else { return };
+    if cluster.etcd.local().is_none() {
+        checks.error(
+            "snapshots",
+            "is only for a local etcd; back up an external one with its own tools",
+        );
+    }
+    if snapshots.keep == 0 {
+        checks.error("snapshots.keep", "has to be at least 1");
+    }
+    checks.absolute("snapshots.directory", &snapshots.directory);
+    if snapshots.directory.to_string_lossy().contains(char::is_control) {
+        checks.error("snapshots.directory", "may not hold a line break");
+    }
+    if let Err(error) = crate::config::Recipient::require_one_kind(&snapshots.recipients) {
+        checks.error("snapshots.recipients", error.to_string());
+    }
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || " *-:,./~+_".contains(c);
+    if !snapshots.schedule.chars().all(is_plain) {
+        checks.error(
+            "snapshots.schedule",
+            "expected a calendar event of systemd, such as `daily` or `*-*-* 02:30`",
+        );
+    }
+}
+
+pub(super) fn alternative_names(field: &str, names: &mut [String], checks: &mut Checks<'_>) {
     for (index, name) in names.iter_mut().enumerate() {
         if name.contains(char::is_uppercase) {
             name.make_ascii_lowercase();

@@ -52,6 +52,7 @@ fn check_host(host: &InventoryHost, field: &dyn Fn(&str) -> String, checks: &mut
                 .error(&field(name), format!("{text:?} is not a name that ssh can be given{hint}"));
         }
     }
+    super::cluster::alternative_names(&field("certSANs"), &mut host.cert_sans.clone(), checks);
     if host.name.as_ref().is_some_and(|name| !is_dns_name(name)) {
         checks.error(&field("name"), "may hold only lower-case letters, digits, `-` and `.`");
     }

@@ -15,7 +15,8 @@ use jiff::SignedDuration;
 
 use super::file::{ClusterFile, marks};
 use super::remote::INSTALLED;
-use super::survey::{HOSTS_AT_ONCE, State, Survey, Surveyed};
+use super::survey::{ClusterView, HOSTS_AT_ONCE, State, Survey, Surveyed};
+use crate::cluster::operation::Request;
 use crate::config::release::Version;
 use crate::pki::NOTICE_DAYS;
 pub use bundle::MAKE_BUNDLE;
@@ -31,10 +32,12 @@ pub enum Phase {
     Prepare,
     Init,
     RemoveLost,
+    Procedures,
     Reconfigure,
     Upgrade,
     Join,
     Label,
+    Approve,
     Addons,
     Certificates,
     Remove,
@@ -66,6 +69,10 @@ pub enum Step {
     /// Once its kubelet has this version.
     Uncordon(Version),
     Label,
+    /// Each is a staged operation, with commands on many hosts.
+    ChangeEndpoint,
+    EncryptSecrets,
+    ApproveKubelets,
     RenewCertificates,
     Reset,
     /// By this name of a Node, or id of an etcd member.
@@ -149,6 +156,7 @@ impl<'a> Planner<'a> {
 
         // Flags that the next version drops have to go first. Half way, though, only the upgrade can go on.
         if let Some(cluster) = &self.survey.cluster {
+            self.procedures(coordinator, cluster);
             if !self.survey.is_upgrading() {
                 self.reconfigure(
                     Phase::Reconfigure,
@@ -165,6 +173,7 @@ impl<'a> Planner<'a> {
         }
         self.add(Phase::Join, Pace::SideBySide, membership.joining.clone(), &[Step::Join]);
         self.label(&membership);
+        self.approve_kubelets(coordinator);
         self.addons(coordinator);
         self.renew(&membership.staying);
         self.warn_of_problems(&membership.staying);
@@ -193,6 +202,43 @@ impl<'a> Planner<'a> {
         let init = Task { host: first.host, steps: vec![Step::Init] };
         self.add_tasks(Phase::Prepare, Pace::SideBySide, vec![first]);
         self.add_tasks(Phase::Init, Pace::SideBySide, [vec![init], joining].concat());
+    }
+
+    /// An unfinished one goes first, and only if the file asks for it.
+    fn procedures(&mut self, coordinator: usize, cluster: &ClusterView) {
+        let mut requests = self.file.requests(&cluster.settings);
+        if let Some(operation) = self.survey.operation() {
+            if operation.cancelled || !self.file.all_requests().contains(&operation.request) {
+                return self.refuse_cluster(operation.line(), operation.next_step());
+            }
+            requests.retain(|it| *it != operation.request);
+            requests.insert(0, operation.request.clone());
+        }
+        if let Some(request) = requests.first().filter(|_| self.survey.is_upgrading()) {
+            return self.refuse_cluster(
+                format!("`{}` has to wait for the upgrade", request.command()),
+                "finish that with the file as it was",
+            );
+        }
+        let step = |request: &Request| {
+            if *request == Request::Encrypt { Step::EncryptSecrets } else { Step::ChangeEndpoint }
+        };
+        self.add(
+            Phase::Procedures,
+            Pace::Rolling(1),
+            [coordinator],
+            &Vec::from_iter(requests.iter().map(step)),
+        );
+    }
+
+    /// A kubelet asks when it starts without a certificate, and again before that ends.
+    fn approve_kubelets(&mut self, coordinator: usize) {
+        let may_start_one =
+            |stage: &Stage| [Phase::Init, Phase::Reconfigure, Phase::Join].contains(&stage.phase);
+        let is_due = self.plan.stages.iter().any(may_start_one)
+            || self.survey.cluster.as_ref().is_some_and(|it| it.has_serving_requests);
+        let host = (self.file.has_serving_certificates() && is_due).then_some(coordinator);
+        self.add(Phase::Approve, Pace::Rolling(1), host, &[Step::ApproveKubelets]);
     }
 
     fn addons(&mut self, coordinator: usize) {
@@ -300,7 +346,9 @@ impl<'a> Planner<'a> {
     /// No step is meant to cure these.
     fn warn_of_problems(&mut self, staying: &[usize]) {
         for host in staying.iter().map(|index| &self.survey.hosts[*index]) {
-            if let Some(problem) = host.status().and_then(|it| it.problems.first()) {
+            if let Some(problem) =
+                host.status().filter(|it| it.operation.is_none()).and_then(|it| it.problems.first())
+            {
                 let message =
                     format!("{}: {problem}; `kubestrap doctor` there says more", host.host.address);
                 self.plan.warnings.push(("host-unhealthy", message));
@@ -318,12 +366,7 @@ impl<'a> Planner<'a> {
     }
 
     fn worker_pace(&self) -> Pace {
-        let workers = self
-            .hosts()
-            .filter(|(_, it)| it.host.is_present() && !it.host.is_control_plane())
-            .count();
-        let asked = self.file.inventory.upgrade.workers_at_once.map(|count| count as usize);
-        Pace::Rolling(asked.unwrap_or(workers / 10).max(1))
+        Pace::Rolling(self.file.inventory.workers_at_once())
     }
 
     fn add(

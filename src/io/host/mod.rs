@@ -44,7 +44,6 @@ pub use overlay::Overlay;
 pub use packages::PackageManager;
 pub use root::change_root;
 pub use services::ServiceState;
-pub use staged::Staged;
 pub use system::{Cgroups, architecture_of};
 pub use units::UNIT_DIRECTORY;
 

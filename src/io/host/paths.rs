@@ -21,6 +21,8 @@ pub const STATE: &str = "/var/lib/kubestrap";
 pub const BUNDLED_CHARTS: &str = "/var/cache/kubestrap/charts";
 /// Ties the record to this node. `kubeadm reset` deletes it, and a change of CA does not.
 pub const NODE_ID: &str = "/var/lib/kubelet/kubestrap-node-id";
+/// Here, so that kubeadm's reset deletes it too.
+pub const SNAPSHOT_SERIES: &str = "/var/lib/kubelet/kubestrap-snapshot-series";
 pub const LOCK: &str = "/run/kubestrap.lock";
 /// Held on one control-plane node for as long as an operation on the whole cluster runs.
 pub const OPERATION_LOCK: &str = "/run/kubestrap-operation.lock";

@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use jiff::Timestamp;
 
 use super::Host;
 use super::programs::output_of;
@@ -19,6 +20,22 @@ impl Host {
         output_of("systemctl", &["daemon-reload"]).await.map(drop)
     }
 
+    /// The first two times after `since` that match systemd's calendar event.
+    pub async fn next_elapses(&self, calendar: &str, since: Timestamp) -> Result<Vec<Timestamp>> {
+        let base = format!("--base-time=@{}", since.as_second());
+        let answer =
+            output_of("systemd-analyze", &["calendar", "--iterations=2", &base, "--", calendar])
+                .await?;
+        Ok(times_in_utc(&answer.context("there is no systemd-analyze")?))
+    }
+
+    /// When its process started. `None` if it has none.
+    pub async fn service_start(&self, unit: &str) -> Option<Timestamp> {
+        let arguments =
+            ["show", "--value", "--timestamp=us+utc", "--property=ExecMainStartTimestamp", unit];
+        times_in_utc(&output_of("systemctl", &arguments).await.ok()??).pop()
+    }
+
     /// The unit's file followed by its drop-ins, in the order in which they apply.
     pub async fn unit_text(&self, unit: &str) -> String {
         output_of("systemctl", &["cat", unit]).await.ok().flatten().unwrap_or_default()
@@ -31,5 +48,27 @@ impl Host {
             PathBuf::from(format!("/proc/{}/exe", id.ok().flatten().unwrap_or_default().trim()));
         let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
         identity(&running).is_some_and(|running| Some(running) != identity(program))
+    }
+}
+
+/// In another time zone, each time is followed by the same in UTC.
+fn times_in_utc(text: &str) -> Vec<Timestamp> {
+    let time = |line: &str| {
+        let mut words = line.strip_suffix(" UTC").filter(|it| !it.contains("form:"))?.rsplit(' ');
+        let (clock, date) = (words.next()?, words.next()?);
+        format!("{date}T{clock}Z").parse().ok()
+    };
+    text.lines().filter_map(time).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_elapses_in_utc_are_read() {
+        let text = "Normalized form: 2030-01-05 00:00:00 UTC
+    Next elapse: Sat 2030-01-05 01:00:00 CET
+       (in UTC): Sat 2030-01-05 00:00:00 UTC
+       From now: 3 days left";
+        assert_eq!(super::times_in_utc(text), ["2030-01-05T00:00:00Z".parse().unwrap()]);
     }
 }

@@ -94,6 +94,41 @@ impl Cluster {
         place.decode(self.patch(&place, &mut difference).await?)
     }
 
+    /// Has the server store the object again as it is, which it does if its key is an old one.
+    pub async fn touch<K: Object>(&self, namespace: &str, name: &str) -> Result<()> {
+        let place = Place::named::<K>(namespace, name);
+        let request =
+            place.collection.patch(name, &PatchParams::default(), &Patch::Merge(Map::new()))?;
+        self.send_change(request, format!("rewrite {}", place.label)).await
+    }
+
+    /// Fails if the object has changed since it was read.
+    pub async fn replace_subresource<K: Object>(
+        &self,
+        object: &K,
+        subresource: &str,
+    ) -> Result<()> {
+        let (place, body) = (Place::of(object), serde_json::to_vec(object)?);
+        let request = place.collection.replace_subresource(
+            subresource,
+            &place.name,
+            &PostParams::default(),
+            body,
+        )?;
+        self.send_change(request, format!("set the {subresource} of {}", place.label)).await
+    }
+
+    /// An object that is gone needs none.
+    async fn send_change(&self, request: super::http::Request, action: String) -> Result<()> {
+        if self.is_dry_run() {
+            self.events.step(format!("would {action}"));
+            return Ok(());
+        }
+        unless_status(404, self.call(request, None).await)
+            .map(drop)
+            .with_context(|| format!("cannot {action}"))
+    }
+
     /// Lets a dry run go on as if someone else, such as the kubelet, had created the object.
     pub fn assume<K: Object>(&self, object: K) -> Result<K> {
         if let Some(planned) = &self.planned {

@@ -6,6 +6,8 @@
 
 mod contents;
 mod read;
+pub mod sealed;
+pub mod series;
 #[cfg(test)]
 mod tests;
 mod write;

@@ -24,6 +24,9 @@ pub enum ChangeKind {
     Renew,
     Restart,
     Restore,
+    /// This node's part in one stage of an operation on the whole cluster.
+    Stage,
+    SetAddress,
 }
 
 impl ChangeKind {
@@ -34,6 +37,8 @@ impl ChangeKind {
             Self::Renew => "certs renew all --restart",
             Self::Restart => "restart",
             Self::Restore => "etcd restore",
+            Self::Stage => "operation run",
+            Self::SetAddress => "node set-address",
         }
     }
 
@@ -42,9 +47,9 @@ impl ChangeKind {
         matches!(self, Self::Upgrade | Self::Reconfigure)
     }
 
-    /// Whether it leaves every setting as it was.
+    /// Whether it leaves every setting of the cluster as it was.
     pub fn only_restarts(self) -> bool {
-        matches!(self, Self::Renew | Self::Restart)
+        matches!(self, Self::Renew | Self::Restart | Self::SetAddress)
     }
 }
 

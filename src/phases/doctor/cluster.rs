@@ -1,13 +1,16 @@
 //! What takes the API to tell.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 
 use super::Context;
+use crate::cluster::kubelets::serving;
+use crate::cluster::operation::Operation;
 use crate::cluster::versions::{Survey, skew};
-use crate::cluster::{kubelets, nodes, stored_config};
+use crate::cluster::{nodes, stored_config};
 use crate::components::static_pods::Component;
 use crate::config::release::Release;
 use crate::etcd::Etcd;
@@ -17,7 +20,7 @@ use crate::phases::reconfigure::NodeChanges;
 use crate::report::text::some_of;
 
 const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(2);
-const MOST_REQUESTS_NAMED: usize = 50;
+const MOST_NODES_ASKED: usize = 50;
 const RECONFIGURE: &str = "run `kubestrap reconfigure`";
 
 pub async fn nodes(context: &Context) -> Result<()> {
@@ -37,6 +40,9 @@ pub async fn nodes(context: &Context) -> Result<()> {
             return Ok(());
         }
     };
+    if let Some(operation) = Operation::read(cluster).await?.map(|it| it.status()) {
+        context.fails("Operation", operation.line(), operation.next_step());
+    }
     let name = context.node_name();
     match cluster.get::<Node>("", name).await? {
         None => context.fails("Node", format!("the cluster has no Node {name}"), "run `systemctl restart kubelet` to register it again, or `kubestrap reset` if it was removed on purpose"),
@@ -56,24 +62,33 @@ pub async fn nodes(context: &Context) -> Result<()> {
 }
 
 async fn serving_certificates(context: &Context, cluster: &Cluster) -> Result<()> {
-    let mut waiting = kubelets::waiting_requests(cluster).await?;
-    let known = match context.input.is_control_plane && !waiting.is_empty() {
-        true => {
-            cluster.list_as("", &[], |node: Node| node.metadata.name.unwrap_or_default()).await?
-        }
-        false => vec![context.node_name().to_owned()],
-    };
-    waiting.retain(|node, _| known.contains(node));
-    let Some(nodes) = some_of(waiting.keys().map(String::as_str)) else { return Ok(()) };
-    let quoted = waiting.values().map(String::as_str).take(MOST_REQUESTS_NAMED);
-    context.fails(
-        "KubeletServingCertificate",
-        format!("the kubelet on {nodes} waits for a serving certificate; without one that is valid, `kubectl logs` and `exec` fail"),
-        format!(
-            "check the names in each request with kubectl describe csr, and run `kubectl certificate approve {}`",
-            shlex::try_join(quoted)?
-        ),
+    let mut waiting = BTreeSet::from_iter(
+        serving::waiting_requests(cluster).await?.into_iter().map(|it| it.node),
     );
+    waiting.retain(|name| {
+        !name.is_empty() && (context.input.is_control_plane || name == context.node_name())
+    });
+    let (mut renewing, mut lacking) = (Vec::new(), Vec::new());
+    for name in waiting.iter().take(MOST_NODES_ASKED) {
+        let Some(node) = cluster.get::<Node>("", name).await? else { continue };
+        if serving::is_certified(&context.host, &node).await {
+            &mut renewing
+        } else {
+            &mut lacking
+        }
+        .push(name.as_str());
+    }
+    if let Some(names) = some_of(lacking.into_iter()) {
+        let message = format!(
+            "the kubelet on {names} waits for a serving certificate; without one that is valid, `kubectl logs` and `exec` fail"
+        );
+        context.fails("KubeletServingCertificate", message, serving::APPROVE);
+    }
+    if let Some(names) = some_of(renewing.into_iter()) {
+        let message =
+            format!("the kubelet on {names} waits for the renewal of its serving certificate");
+        context.warns("KubeletServingCertificate", message, serving::APPROVE);
+    }
     Ok(())
 }
 
@@ -180,6 +195,13 @@ pub async fn drift(context: &Context) -> Result<()> {
             "HandEdit",
             format!("the kubelet's settings have hand edits:\n{}", edits.join("\n")),
             step,
+        );
+    }
+    if let Some(change) = changes.snapshot_timer {
+        context.drifts(
+            "Drift",
+            format!("`snapshots` is not in effect here; it takes this: {change}"),
+            RECONFIGURE,
         );
     }
     for (component, file) in &changes.restarts {

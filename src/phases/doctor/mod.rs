@@ -144,7 +144,9 @@ pub fn workflow() -> Workflow<Doctor> {
             "Compare manifests, certificate names and kubelet settings with the stored configuration",
             cluster::drift,
         )
-        .unless(without_api),
+        .unless(without_api)
+.unless(|context| context.has_found("Operation").then_some("an operation is changing the nodes")),
+ examination("snapshots", "Check that the scheduled snapshots are taken", this_node::snapshots).unless(on_a_worker),
         examination(
             "objects",
             "Check the permissions and ConfigMaps that init has made",

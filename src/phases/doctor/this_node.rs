@@ -8,10 +8,10 @@ use super::Context;
 use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};
 use crate::io::host::paths;
-use crate::node;
 use crate::node::health::{self, ComponentWatch, KubeletWatch, REMOVED_FROM_ETCD};
 use crate::node::preflight::{Checks, Finding};
 use crate::node::record::Record;
+use crate::node::{self, snapshot_timer};
 
 /// For the certificates of a renewal, and their backup.
 const ROOM_FOR_FILES: u64 = 1_000_000;
@@ -50,6 +50,22 @@ async fn keepalived(context: &Context) -> Result<()> {
         let step =
             format!("see `journalctl -u {unit}`, and run `kubestrap init phase addon virtual-ip`");
         context.fails("VirtualIP", message, step);
+    }
+    Ok(())
+}
+
+pub async fn snapshots(context: &Context) -> Result<()> {
+    let Some(wanted) = &context.input.config.cluster.snapshots else { return Ok(()) };
+    if let Some(due) = snapshot_timer::missed(&context.host, wanted).await? {
+        let message = format!(
+            "the snapshot that was due at {due:.0} is not in {}",
+            wanted.directory.display()
+        );
+        context.warns(
+            "Snapshot",
+            message,
+            format!("see `journalctl -u {}`", snapshot_timer::SERVICE),
+        );
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The `certs` and `kubeconfig` phases.
 
 use super::Init;
+use crate::cluster::encryption;
 use crate::pki::{Authority, KubeconfigFile, Leaf};
 use crate::workflow::{Context, Phase};
 
@@ -20,6 +21,20 @@ pub fn certificates() -> Phase<Init> {
         "Make the key pair that signs service account tokens",
         async |context: &Context<Init>| context.pki().ensure_service_account_keys().await,
     ));
+    let create_key = async |context: &Context<Init>| {
+        encryption::create_first_key(&context.host, &context.input.config.cluster)
+    };
+    phases.push(
+        Phase::new(
+            "encryption",
+            "Make the key that encrypts Secrets, with `encryptSecrets`",
+            create_key,
+        )
+        .unless(|context| {
+            (!context.input.config.cluster.has_managed_encryption())
+                .then_some("`encryptSecrets` is not set")
+        }),
+    );
     Phase::group("certs", "Make the certificates and keys that are missing", phases)
 }
 

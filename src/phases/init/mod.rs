@@ -27,6 +27,7 @@ use crate::cluster::encryption;
 use crate::cluster::nodes;
 use crate::config::Role;
 use crate::node::record::Record;
+use crate::node::snapshot_timer;
 use crate::workflow::{CommandInput, Context, Phase, Workflow};
 
 pub fn workflow() -> Workflow<Init> {
@@ -57,6 +58,11 @@ pub fn workflow() -> Workflow<Init> {
         ),
         kubelet::finalize(),
         addon::phase(),
+        Phase::new("snapshot-timer", "Start the timer for `snapshots`", schedule_snapshots).unless(
+            |context| {
+                context.input.config.cluster.snapshots.is_none().then_some("`snapshots` is not set")
+            },
+        ),
         Phase::new(
             "show-join-command",
             "Print how to use the cluster and how to join nodes to it",
@@ -91,6 +97,11 @@ impl CommandInput for Init {
         }
         Ok(())
     }
+}
+
+async fn schedule_snapshots(context: &Context<Init>) -> Result<()> {
+    snapshot_timer::bring_in_line(&context.host, context.input.config.cluster.snapshots.as_ref())
+        .await
 }
 
 async fn mark(context: &Context<Init>) -> Result<()> {

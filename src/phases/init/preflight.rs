@@ -57,6 +57,7 @@ pub async fn run(context: &Context<Init>) -> Result<()> {
             virtual_ip::require_free(host, endpoint).await?;
         }
     }
+    crate::node::snapshot_timer::check(host, cluster.snapshots.as_ref()).await?;
     context.events.step("checked this host");
 
     if context.keeps_what_exists() {

@@ -217,7 +217,7 @@ fn compare_addons(
 }
 
 fn cluster_settings(config: &InitConfig) -> Result<Value> {
-    let mut settings = config.cluster.without_addon_list().to_value()?;
+    let mut settings = config.cluster.comparable().to_value()?;
     settings["localAPIEndpoint"] = json!(config.init.local_api_endpoint);
     settings["nodeRegistration"] = json!({"name": config.init.node_registration.name});
     Ok(settings)

@@ -33,7 +33,7 @@ pub async fn check(context: &Context<Join>, checks: &mut Checks<'_>) -> Result<(
     let is_skipped = context.selection.skips("control-plane-prepare/download-certs");
     let coming = if is_skipped { Vec::new() } else { fetch(context).await? };
     for (file, content) in &coming {
-        if host.read(&file.path)?.is_some_and(|found| blocks(&found) != blocks(content)) {
+        if host.read(&file.path)?.is_some_and(|found| !is_same(&found, content)) {
             checks.file_available(&file.path);
         }
     }
@@ -145,8 +145,10 @@ fn must_be_copied(missing: &[PathBuf]) -> Failure {
     ))
 }
 
-fn blocks(text: &[u8]) -> Vec<pem::Pem> {
-    pem::parse_many(text).unwrap_or_default()
+/// PEM counts by its blocks, however it is laid out.
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    let blocks = |text| pem::parse_many(text).unwrap_or_default();
+    one == other || !blocks(one).is_empty() && blocks(one) == blocks(other)
 }
 
 impl Context<Join> {

@@ -9,6 +9,7 @@ use crate::cluster::nodes;
 use crate::cluster::tokens;
 use crate::components::static_pods::{self, Component, NodeFacts};
 use crate::node::health::ComponentWatch;
+use crate::node::snapshot_timer;
 use crate::node::virtual_ip::VirtualIp;
 use crate::phases::Stage;
 use crate::phases::manifest::Manifest;
@@ -108,4 +109,12 @@ pub async fn start_keepalived(context: &Context<Join>) -> Result<()> {
         Some(virtual_ip) => virtual_ip.install(&context.host).await,
         None => Ok(()),
     }
+}
+
+pub async fn schedule_snapshots(context: &Context<Join>) -> Result<()> {
+    snapshot_timer::bring_in_line(
+        &context.host,
+        context.settings().await?.cluster.snapshots.as_ref(),
+    )
+    .await
 }

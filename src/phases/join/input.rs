@@ -126,9 +126,7 @@ impl Context<Join> {
                 futures::try_join!(stored_config::load_for_join(api), kubelets::download(api))?;
             if self.is_control_plane() && cluster.control_plane_endpoint.is_none() {
                 let message = "this cluster has no controlPlaneEndpoint, so its nodes know only the first control-plane node";
-                let step = "give it one first: add controlPlaneEndpoint to its configuration, then follow \
-                            \"Adding an endpoint\" in docs/high-availability.md, which ends with \
-                            `kubestrap init phase upload-config kubeadm --config FILE`";
+                let step = "give it one first, with `kubestrap endpoint change`";
                 return Err(Failure::new(Code::Preflight, message).next_step(step).into());
             }
             Ok(Settings { cluster, kubelet })

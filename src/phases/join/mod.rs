@@ -95,6 +95,12 @@ pub fn workflow() -> Workflow<Join> {
             control_plane::start_keepalived,
         )
         .unless(on_a_worker),
+        Phase::new(
+            "snapshot-timer",
+            "Start the timer, if the cluster has `snapshots`",
+            control_plane::schedule_snapshots,
+        )
+        .unless(on_a_worker),
     ])
 }
 

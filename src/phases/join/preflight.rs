@@ -8,7 +8,7 @@ use super::input::role_in_words;
 use super::input::{Access, Settings};
 use super::{Join, certificates, control_plane, name};
 use crate::cluster::addons::kube_proxy;
-use crate::cluster::stored_config;
+use crate::cluster::{operation, stored_config};
 use crate::components::kubelet;
 use crate::components::static_pods::{self, NodeFacts};
 use crate::config::Arg;
@@ -38,6 +38,7 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
 
     let (access, ca) = (context.access().await?, context.cluster_ca().await?);
     let Settings { cluster, kubelet } = context.settings().await?;
+    operation::refuse_if_unfinished(&access.cluster).await?;
     checks.cluster_ca(&config.ca_cert_path, &ca);
     checks.cluster_ca(kubelet::client_ca_file(kubelet), &ca);
     let earlier = host.kubeconfig_as_written(paths::KUBELET_KUBECONFIG).ok().flatten();
@@ -64,6 +65,7 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
             .await;
         certificates::check(context, &mut checks).await?;
         control_plane::virtual_ip(context).await?;
+        node::snapshot_timer::check(host, cluster.snapshots.as_ref()).await?;
     } else if !access.is_member && !stored_config::signs_certificates(&access.cluster).await? {
         let message =
             "the cluster's CA is external, so nothing will sign this kubelet's certificate";
@@ -103,6 +105,7 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
 /// For a run without preflight: skipping checks is no licence to take a node from its cluster.
 pub async fn guard_membership(context: &Context<Join>) -> Result<()> {
     let (config, ca) = (&context.input.config, context.cluster_ca().await?);
+    operation::refuse_if_unfinished(&context.access().await?.cluster).await?;
     let mut checks = Checks::new(&context.host, &config.node_registration.ignore_preflight_errors);
     checks.cluster_ca(&config.ca_cert_path, &ca);
     checks.finish()?;

@@ -9,6 +9,7 @@ use super::result::{ClusterStatus, Drift, NodeStatus, Registration};
 use super::within;
 use crate::cluster::live_config::LiveConfig;
 use crate::cluster::nodes;
+use crate::cluster::operation::Operation;
 use crate::config::Timeouts;
 use crate::config::release::Release;
 use crate::io::host::{Host, paths};
@@ -56,13 +57,19 @@ async fn ask(host: &Host, status: &mut NodeStatus, timeout: Duration) -> Result<
         cluster.name = Some(config.cluster.cluster_name.clone());
         cluster.kubernetes_version = Some(config.cluster.kubernetes_version.clone());
     }
-    status.registration = api.get::<Node>("", name).await?.map(registration);
+    let (node, operation) = tokio::try_join!(api.get::<Node>("", name), Operation::read(&api))?;
+    (status.registration, status.operation) =
+        (node.map(registration), operation.map(|it| it.status()));
+    status
+        .problems
+        .extend(status.operation.iter().map(|it| format!("{}; {}", it.line(), it.next_step())));
     match &status.registration {
         None => status.problems.push(format!("the cluster has no Node {name}")),
         Some(it) if !it.ready => status.problems.push(format!("Node {name} is not Ready")),
         Some(_) => {}
     }
-    if Release::of(&config.cluster.kubernetes_version).is_ok()
+    if status.operation.is_none()
+        && Release::of(&config.cluster.kubernetes_version).is_ok()
         && let Some(changes) = NodeChanges::drift(host, &api, &config).await?
     {
         status.drift = Some(Drift { changes: changes.summary(), hand_edits: changes.hand_edits() });

@@ -37,6 +37,7 @@ pub async fn observe(host: &Host, timeout: Duration) -> Result<NodeStatus> {
         architecture: host.architecture(),
         busy: host.is_locked(paths::LOCK.as_ref()),
         time: Timestamp::now(),
+        api_server: node::api_endpoint(host).ok().flatten().map(|it| it.endpoint()),
         ..NodeStatus::default()
     };
     let own = host.interface_addresses()?.into_iter().filter(|it| it.is_routable());

@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::nodes::LiveMarks;
-use crate::config::CaPin;
+use crate::cluster::operation::OperationStatus;
 use crate::config::Role;
 use crate::config::release::Version;
+use crate::config::{CaPin, Endpoint};
 use crate::report::result::CommandResult;
 use crate::report::text::labelled_lines;
 
@@ -35,6 +36,8 @@ pub struct NodeStatus {
     /// By the host's clock.
     #[schemars(with = "String")]
     pub time: Timestamp,
+    /// Where this node's own API server is.
+    pub api_server: Option<Endpoint>,
     pub cluster: Option<ClusterStatus>,
     /// Null if the cluster has no such Node, or does not answer.
     pub registration: Option<Registration>,
@@ -45,9 +48,11 @@ pub struct NodeStatus {
     pub components: Vec<Program>,
     /// The first to expire comes first.
     pub certificates: Vec<CertificateExpiry>,
-    /// Null if it cannot be told, as with the API down or during an upgrade.
+    /// Null if it cannot be told, as with the API down, or during an upgrade or an operation.
     pub drift: Option<Drift>,
     pub unfinished: Option<Unfinished>,
+    /// The whole cluster's, if one is unfinished.
+    pub operation: Option<OperationStatus>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

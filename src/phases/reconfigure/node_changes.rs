@@ -23,6 +23,8 @@ pub struct NodeChanges {
     pub manifests: Vec<Change>,
     /// Those that keep their manifest, each with a file that has changed since it started.
     pub restarts: Vec<(Component, PathBuf)>,
+    /// What is to be done about scheduled snapshots. That restarts nothing.
+    pub snapshot_timer: Option<&'static str>,
 }
 
 impl NodeChanges {
@@ -46,6 +48,7 @@ impl NodeChanges {
                 names: Vec::new(),
                 manifests: Vec::new(),
                 restarts: Vec::new(),
+                snapshot_timer: None,
             });
         }
         let (cluster, name) = (&target.cluster, &target.init.node_registration.name);
@@ -67,6 +70,8 @@ impl NodeChanges {
             )?,
             manifests,
             restarts,
+            snapshot_timer: node::snapshot_timer::difference(host, cluster.snapshots.as_ref())
+                .await?,
         })
     }
 
@@ -123,6 +128,7 @@ impl NodeChanges {
                 file.display()
             )
         });
-        kubelet.chain(names).chain(manifests).chain(restarts).collect()
+        let timer = self.snapshot_timer.map(|it| format!("snapshots: {it}"));
+        kubelet.chain(names).chain(manifests).chain(restarts).chain(timer).collect()
     }
 }

@@ -53,6 +53,9 @@ pub async fn plan(context: &Context) -> Result<Plan> {
     node.names
         .iter()
         .try_for_each(|change| Pki::new(host, &target.cluster, &keys).require_signer(change))?;
+    if node.snapshot_timer.is_some() {
+        node::snapshot_timer::check(host, target.cluster.snapshots.as_ref()).await?;
+    }
     let addons = addons::plan(context, &settings).await?;
     Ok(Plan { settings, node, addons, etcd_is_full: etcd::is_full(host).await })
 }

@@ -9,7 +9,9 @@ use super::Reconfigure;
 use crate::cluster::addons::Source;
 use crate::cluster::live_config::LiveConfig;
 use crate::cluster::stored_config;
-use crate::config::{Addon, InitConfig, InitConfiguration, Kind, Sources, Timeouts};
+use crate::config::{
+    Addon, ClusterConfiguration, InitConfig, InitConfiguration, Kind, Sources, Timeouts,
+};
 use crate::io::host::Host;
 use crate::node::record::ChangeKind;
 use crate::node::settings;
@@ -86,6 +88,7 @@ async fn wanted(
         current.config.cluster.kubernetes_version.to_string(),
     );
     let mut wanted = current.overlaid(host, file)?;
+    settle_encryption(&current.config.cluster, &mut wanted.cluster)?;
     name_unused_settings(host.events(), file_name, &current.config.init, &wanted.init);
     wanted.init = InitConfiguration {
         timeouts: wanted.init.timeouts,
@@ -93,6 +96,27 @@ async fn wanted(
         ..current.config.init.clone()
     };
     Ok(wanted)
+}
+
+/// A file from before `secrets encrypt` must not take the keys away.
+fn settle_encryption(
+    stored: &ClusterConfiguration,
+    wanted: &mut ClusterConfiguration,
+) -> Result<()> {
+    if wanted.asks_to_encrypt(stored) {
+        let message = "`encryptSecrets` is turned on in stages, on all control-plane nodes";
+        bail!(
+            Failure::new(Code::Preflight, message)
+                .next_step("run `kubestrap secrets encrypt` first")
+        );
+    }
+    if stored.has_managed_encryption()
+        && wanted.encryption_flag().is_none()
+        && wanted.encrypt_secrets.is_none()
+    {
+        wanted.use_managed_encryption();
+    }
+    Ok(())
 }
 
 fn name_unused_settings(

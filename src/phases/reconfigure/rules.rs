@@ -28,7 +28,7 @@ const FIXED_FIELDS: [(&str, &str); 10] = [
     ("KubeletConfiguration.clusterDomain", DOMAIN),
     (
         "controlPlaneEndpoint",
-        "every node's kubeconfig names it; see \"Adding an endpoint\" in docs/high-availability.md",
+        "every node's kubeconfig names it, so `kubestrap endpoint change` does that in stages",
     ),
     ("certificatesDir", "the CAs are in that directory on every control-plane node"),
     ("etcd.local.dataDir", DATA),
@@ -59,7 +59,7 @@ pub const FOR_LATER: [(&str, &str); 4] = [
 /// The addons' list is left to [`super::addons`].
 pub fn differences(stored: &InitConfig, wanted: &InitConfig) -> Result<Vec<Difference>> {
     let settings = |config: &InitConfig| {
-        let mut settings: Value = config.cluster.without_addon_list().to_value()?;
+        let mut settings: Value = config.cluster.comparable().to_value()?;
         settings[Kind::Kubelet.name()] =
             without_fillers(&kubelet::cluster_configuration(config)).into();
         settings[Kind::KubeProxy.name()] =

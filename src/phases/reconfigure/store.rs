@@ -61,7 +61,8 @@ async fn changes(context: &Context, kind: Kind) -> Result<bool> {
 /// The other nodes that the new settings concern.
 pub async fn nodes_to_follow(context: &Context) -> Result<Vec<String>> {
     let settings = &context.plan().await?.settings;
-    let of_components = ["apiServer", "controllerManager", "scheduler", "etcd", "imageRepository"];
+    let of_components =
+        ["apiServer", "controllerManager", "scheduler", "etcd", "imageRepository", "snapshots"];
     let is_for_control_planes =
         settings.iter().any(|it| of_components.iter().any(|field| it.path.starts_with(field)));
     let is_for_all = changes(context, Kind::Kubelet).await?;

@@ -7,8 +7,8 @@ use crate::cluster::stored_config;
 use crate::components::kubelet::RENDERED_DOCUMENT;
 use crate::components::static_pods::{Component, ENCRYPTION_FLAG};
 use crate::config::{InitConfig, Sources};
-use crate::node::health;
 use crate::node::record::{Action, ChangeKind, Record, Settings, Step, Transaction};
+use crate::node::{health, snapshot_timer};
 use crate::pki::{KeyPool, Pki};
 use crate::report::error::{Code, Failure};
 use crate::rollout::{Backup, manifests};
@@ -156,6 +156,8 @@ pub async fn commit(context: &Context) -> Result<()> {
     }
     if context.input.is_control_plane {
         stored_config::make_history_private(&context.input.cluster).await?;
+        snapshot_timer::bring_in_line(&context.host, context.target().cluster.snapshots.as_ref())
+            .await?;
     }
     Ok(())
 }

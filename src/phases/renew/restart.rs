@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Node;
 
 use super::{Context, Restart, components_using};
-use crate::components::kubelet;
+use crate::cluster::access;
 use crate::components::static_pods::{self, Component};
 use crate::config::{ClusterConfiguration, Timeouts};
 use crate::etcd::{Etcd, Membership, Request};
@@ -166,18 +166,14 @@ pub async fn verify(context: &Context) -> Result<()> {
     let (host, timeouts) = (&context.host, Timeouts::default());
     health::await_served_certificates(host, timeouts.kubernetes_api_call.into()).await?;
     KubeletWatch::new(host).until_healthy(timeouts.kubelet_health_check).await?;
-    let (Some(mut kubeconfig), Some(restart)) =
-        (host.kubeconfig(paths::KUBELET_KUBECONFIG)?, &context.input.restart)
+    let Some(restart) =
+        context.input.restart.as_ref().filter(|_| host.exists(paths::KUBELET_KUBECONFIG))
     else {
         return Ok(());
     };
+    let mut kubeconfig = access::as_kubelet(host)?;
     if node::is_control_plane(host) {
         kubeconfig.set_server(node::admin_kubeconfig(host)?.server()?);
-    }
-    if kubelet::rotates_certificates(host)?
-        && let Some(own) = host.read(kubelet::own_certificate(host)?)?
-    {
-        kubeconfig.replace_client_certificate(&own, &own);
     }
     host.connect(&kubeconfig, timeouts.kubernetes_api_call)
         .await?

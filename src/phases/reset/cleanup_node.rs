@@ -29,6 +29,7 @@ pub async fn run(context: &Context) -> Result<()> {
         context.note_progress(Some(ResetProgress::default()));
     }
     node::virtual_ip::remove(host).await?;
+    node::snapshot_timer::bring_in_line(host, None).await?;
     host.stop_service("kubelet").await?;
     if is_node {
         await_runtime(context).await;

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
+use crate::cluster::encryption::retired;
 use crate::components::static_pods::{self, Component};
+use crate::config::ClusterConfiguration;
 use crate::io::host::Host;
 use crate::node::archive::{self, Archive, Index, SavedFile};
 use crate::node::record::Record;
@@ -32,8 +34,10 @@ pub fn archive_from_directory(host: &Host, directory: &Path) -> Result<Archive> 
     } else {
         etcd::database(directory)
     };
-    let files = files(host, &backups)?;
-    if !is_backup {
+    let mut files = files(host, &backups)?;
+    if is_backup {
+        take_retired_keys(host, &database, &mut files)?;
+    } else {
         require_own_stopped_data(host, directory, &files)?;
     }
     let snapshot = host.open(&database)?;
@@ -64,6 +68,23 @@ fn files(host: &Host, backups: &[Backup]) -> Result<BTreeMap<PathBuf, SavedFile>
         files.insert(path, SavedFile { content, mode });
     }
     Ok(files)
+}
+
+/// A backup has only the files that its command replaced, and the keys may have been rotated since.
+fn take_retired_keys(
+    host: &Host,
+    snapshot: &Path,
+    files: &mut BTreeMap<PathBuf, SavedFile>,
+) -> Result<()> {
+    let path = Component::ApiServer.manifest_path();
+    let manifest = files.get(&path).map(|it| static_pods::parse(&path, &it.content)).transpose()?;
+    let in_use = manifest.as_ref().and_then(static_pods::encryption_config);
+    // The operator's own file is never changed.
+    let ours = in_use.filter(|it| it.ends_with(ClusterConfiguration::ENCRYPTION_FILE));
+    if let Some((file, copy)) = ours.zip(retired::for_data_of(host, host.modified(snapshot)?)?) {
+        files.insert(file, SavedFile::private(host.require(copy)?));
+    }
+    Ok(())
 }
 
 /// Other data may be of a cluster with other keys, and a database in use cannot be copied whole.

@@ -5,12 +5,14 @@ mod plan;
 mod preflight;
 mod result;
 
+use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
 
+use crate::cluster::stored_config;
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
 use crate::config::{CriSocket, Timeouts};
@@ -18,9 +20,12 @@ use crate::etcd::{self, Rebuild, STAGING_DIRECTORY};
 use crate::io::host::cri::CgroupDriver;
 use crate::io::host::{FileMode, Host, PlannedFile, paths};
 use crate::node;
-use crate::node::archive::Archive;
+use crate::node::archive::{Archive, sealed};
 use crate::node::health::{ComponentWatch, KubeletWatch};
 use crate::node::record::{Action, ChangeKind, Direction, Record, Step, Transaction};
+use crate::node::relocation::Relocation;
+use crate::node::snapshot_timer;
+use crate::phases::set_address;
 use crate::pki::{KeyPool, Pki, Renewable};
 use crate::report::error::{Code, Failure};
 use crate::rollout::{Backup, RAISE_QUOTA, Rollout};
@@ -32,6 +37,8 @@ pub use result::RestoreResult;
 
 pub struct Options {
     pub socket: Option<CriSocket>,
+    /// The node's, if it is not to have the archive's.
+    pub address: Option<IpAddr>,
     pub is_confirmed: bool,
     pub assumes_members_stopped: bool,
     pub ignored_checks: Vec<String>,
@@ -201,6 +208,10 @@ async fn write_files(context: &Context) -> Result<()> {
     {
         pki.renew(what, paths::KUBERNETES).await?;
     }
+    if let Some(Relocation { old, new }) = plan.relocation {
+        host.write_all(&pki.reissue_for_address(old, new, false)?)?;
+        context.events.step(format!("reissued the certificates for {new}"));
+    }
     context.input.rollout.run_phase("files").await?;
     let index = archive.index.clone();
     Record::update(host, |record| {
@@ -208,6 +219,7 @@ async fn write_files(context: &Context) -> Result<()> {
         if plan.is_source_node {
             (record.patches, record.manifests) = (index.patches, index.rendered_manifests);
         }
+        plan.relocation.inspect(|it| it.in_record(record));
     })?;
     context.events.step(format!("wrote {} files", plan.files.len()));
     Ok(())
@@ -230,8 +242,18 @@ async fn start(context: &Context) -> Result<()> {
         );
         context.events.warn("etcd-alarm", message);
     }
+    if let Some(relocation) = plan.relocation {
+        set_address::tell_cluster(host, Some(relocation.old)).await?;
+    }
+    if let Err(error) = schedule_snapshots(host).await {
+        let message = format!(
+            "the timer for snapshots is as it was: {error:#}; `kubestrap reconfigure` sets it"
+        );
+        context.events.warn("stored-settings-unread", message);
+    }
     let members = &archive.index.members;
-    let others = members.iter().filter(|it| it.urls != plan.member.urls);
+    let others =
+        members.iter().filter(|it| it.urls != plan.member.urls && it.name != plan.member.name);
     context.result().finished = Some(result::Finished {
         may_have_other_members: members.len() > 1 || plan.cluster.control_plane_endpoint.is_some(),
         others_in_archive: others.map(|it| it.name.clone()).collect(),
@@ -239,13 +261,25 @@ async fn start(context: &Context) -> Result<()> {
     Ok(())
 }
 
+/// The archive's own copy of the settings may be from the cluster's first day.
+async fn schedule_snapshots(host: &Host) -> Result<()> {
+    let api = host
+        .connect(&node::admin_kubeconfig(host)?, Timeouts::default().kubernetes_api_call)
+        .await?;
+    snapshot_timer::bring_in_line(
+        host,
+        stored_config::load_of_any_release(&api).await?.snapshots.as_ref(),
+    )
+    .await
+}
+
 /// `path` is an archive, an upgrade's backup or etcd's data directory.
-pub fn open(host: &Host, path: &Path) -> Result<Archive> {
+pub fn open(host: &Host, path: &Path, identities: Option<&[u8]>) -> Result<Archive> {
     if host.is_directory(path) {
         return archive_from_directory(host, path);
     }
     let file = host.open(path).map_err(|error| Failure::new(Code::Usage, format!("{error:#}")))?;
-    Archive::verify(file, path)
+    Archive::verify(sealed::decrypt(host, (file, path), identities)?, path)
 }
 
 pub fn prepare(
@@ -257,7 +291,7 @@ pub fn prepare(
     let attempt = session.found_transaction().filter(|it| it.data_swap().is_some());
     let backup = attempt.map_or_else(|| Backup::new(ChangeKind::Restore), Backup::of);
     Ok(Restore {
-        plan: RestorePlan::survey(host, &archive, &backup)?,
+        plan: RestorePlan::survey(host, &archive, &backup, options.address)?,
         archive,
         socket: options.socket.clone().map_or_else(|| node::cri_socket(host), Ok)?,
         options,

@@ -5,11 +5,13 @@
 //! cluster stays as it is, and takes only the keys that the Secrets are encrypted with.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
 
+use crate::cluster::encryption;
 use crate::components::static_pods::{self, Component, ENCRYPTION_FLAG};
 use crate::components::{component_config, kubelet};
 use crate::config::{ApiEndpoint, ClusterConfiguration, Endpoint, Sources};
@@ -18,6 +20,7 @@ use crate::io::host::{Host, paths};
 use crate::io::kube::Kubeconfig;
 use crate::node;
 use crate::node::archive::{Archive, SavedFile};
+use crate::node::relocation::Relocation;
 use crate::pki::{Authority, Certificate, KeyPool, Pki};
 use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
@@ -25,6 +28,8 @@ use crate::rollout::Backup;
 pub struct RestorePlan {
     /// This host is, or stands in for, the node that took the archive.
     pub is_source_node: bool,
+    /// If this host has not the address that the archive's node had.
+    pub relocation: Option<Relocation>,
     pub node: String,
     pub endpoint: ApiEndpoint,
     pub member: Peer,
@@ -38,7 +43,12 @@ pub struct RestorePlan {
 
 impl RestorePlan {
     /// `backup` has the node's own manifests if an interrupted restore has taken them away.
-    pub fn survey(host: &Host, archive: &Archive, backup: &Backup) -> Result<Self> {
+    pub fn survey(
+        host: &Host,
+        archive: &Archive,
+        backup: &Backup,
+        address: Option<IpAddr>,
+    ) -> Result<Self> {
         let own = |component: Component| {
             let path = component.manifest_path();
             anyhow::Ok(host.read(&path)?.or(backup.saved(host, &path)?))
@@ -51,16 +61,42 @@ impl RestorePlan {
             .and_then(|it| node::endpoint_in(&static_pods::parse(&path, &it).ok()?));
         let saved_endpoint = node::endpoint_in(&saved_api_server)
             .context("the archive's API server has no address")?;
-        let is_source_node = own_endpoint.as_ref().is_none_or(|own| *own == saved_endpoint);
-        if is_source_node {
-            refuse_another_host(host, archive, &saved_endpoint)?;
+        let is_source_node = own_endpoint.as_ref().is_none_or(|own| *own == saved_endpoint)
+            || node::name(host)?.is_some_and(|name| name == archive.index.node);
+        // It may have moved since, also in an earlier attempt at this restore.
+        let addresses = host.addresses()?;
+        let present = own_endpoint
+            .as_ref()
+            .map(|it| it.advertise_address)
+            .filter(|it| addresses.contains(it));
+        let relocation = match is_source_node {
+            true => {
+                relocation(host, archive, saved_endpoint.advertise_address, address.or(present))?
+            }
+            false => None,
+        };
+        if let Some(address) = address.filter(|it| {
+            !is_source_node && own_endpoint.as_ref().is_some_and(|own| own.advertise_address != *it)
+        }) {
+            let message = "--address is for a host that takes the place of the archive's node, and this is another control-plane node";
+            bail!(Failure::new(Code::Usage, message).next_step(format!(
+                "restore without it, and then run `kubestrap node set-address {address}`"
+            )));
         }
+        let moved = |path: &Path, content: &[u8]| match relocation
+            .filter(|_| Relocation::files().iter().any(|it| it == path))
+        {
+            Some(relocation) => {
+                anyhow::Ok(relocation.in_text(str::from_utf8(content)?).into_bytes())
+            }
+            None => Ok(content.to_owned()),
+        };
 
         let (mut files, mut manifests) = (BTreeMap::new(), BTreeMap::new());
         for component in Component::ALL {
             let path = component.manifest_path();
             let content = match is_source_node {
-                true => archive.file(&path)?.to_owned(),
+                true => moved(&path, archive.file(&path)?)?,
                 false => own(component)?
                     .with_context(|| format!("{} is missing; put it back", path.display()))?,
             };
@@ -79,10 +115,19 @@ impl RestorePlan {
                     || has_kubelets && path.ends_with(kubelet::CURRENT_CERTIFICATE)
             };
             for (path, file) in archive.files.iter().filter(|(path, _)| !is_kept(path)) {
-                files.insert(path.clone(), file.clone());
+                files.insert(
+                    path.clone(),
+                    SavedFile { content: moved(path, &file.content)?, mode: file.mode },
+                );
+            }
+            // A kubeconfig that is kept may name the old address too.
+            for path in
+                intact.iter().filter(|it| relocation.is_some() && Relocation::files().contains(it))
+            {
+                files.insert(path.clone(), SavedFile::private(moved(path, &host.require(path)?)?));
             }
         } else {
-            files.extend(from_another_node(archive, &saved_api_server, api_server)?);
+            files.extend(from_another_node(host, archive, &saved_api_server, api_server)?);
         }
         let kubelet = match files.get(Path::new(paths::KUBELET_CONFIG)) {
             Some(saved) => component_config::parse(
@@ -109,8 +154,9 @@ impl RestorePlan {
         }
         Ok(Self {
             is_source_node,
+            relocation,
             node: if is_source_node { archive.index.node.clone() } else { node::own_name(host)? },
-            endpoint: own_endpoint.unwrap_or(saved_endpoint),
+            endpoint: node::endpoint_in(api_server).context("the API server has no address")?,
             member: Peer {
                 name: flag("name")?.to_owned(),
                 urls: flag("initial-advertise-peer-urls")?.split(',').map(String::from).collect(),
@@ -153,6 +199,7 @@ fn endpoint_of_admin(archive: &Archive) -> Option<Endpoint> {
 }
 
 fn from_another_node(
+    host: &Host,
     archive: &Archive,
     saved: &Value,
     own: &Value,
@@ -161,7 +208,7 @@ fn from_another_node(
         (&archive.index.node, |manifest| static_pods::image_version(manifest).map(|it| it.minor()));
     let refusal = |message| {
         Failure::new(Code::Preflight, message)
-            .next_step(format!("restore on {origin}, or on a blank host with its address"))
+            .next_step(format!("restore on {origin}, or on a blank host"))
     };
     if minor(saved) != minor(own) {
         bail!(refusal(format!(
@@ -169,7 +216,8 @@ fn from_another_node(
         )));
     }
     match (static_pods::encryption_config(saved), static_pods::encryption_config(own)) {
-        (None, _) => Ok(None),
+        (None, _) if encryption::keys_of(host, own)?.for_resource("secrets").iter().any(|it| it.is_identity()) => Ok(None),
+        (None, _) => bail!(refusal("the archive's Secrets are not encrypted, and this node's API server reads only those that are".to_owned())),
         (Some(_), None) => bail!(refusal(format!(
             "the archive's Secrets are encrypted, and this node's API server has no --{ENCRYPTION_FLAG}"
         ))),
@@ -200,8 +248,14 @@ fn refuse_another_cluster(
     ))
 }
 
-fn refuse_another_host(host: &Host, archive: &Archive, endpoint: &ApiEndpoint) -> Result<()> {
-    let (origin, address) = (&archive.index.node, endpoint.advertise_address);
+/// For a host that takes the place of the archive's node. `None` if it keeps that node's address.
+fn relocation(
+    host: &Host,
+    archive: &Archive,
+    old: IpAddr,
+    chosen: Option<IpAddr>,
+) -> Result<Option<Relocation>> {
+    let origin = &archive.index.node;
     if let Some(name) = node::name(host)?.filter(|name| name != origin) {
         let message = format!(
             "this host has joined as {name} and has no control plane, and the archive is of {origin}"
@@ -211,13 +265,17 @@ fn refuse_another_host(host: &Host, archive: &Archive, endpoint: &ApiEndpoint) -
                 .next_step("restore on a control-plane node, or on a blank host")
         );
     }
-    if !host.addresses()?.contains(&address) {
+    let own = host.addresses()?;
+    let new = match chosen {
+        Some(address) => address,
+        None if own.contains(&old) => old,
+        None => host.default_address(Some(old.is_ipv6()))?,
+    };
+    if !own.contains(&new) || new.is_ipv6() != old.is_ipv6() {
         let message = format!(
-            "the archive is of {origin} at {address}, which is not an address of this host"
+            "the archive is of {origin} at {old}, and {new} is not an address of this host in that family"
         );
-        bail!(Failure::new(Code::Preflight, message).next_step(
-            "give this host that address: the certificates and the other nodes name it"
-        ));
+        bail!(Failure::new(Code::Preflight, message).next_step("choose one with --address"));
     }
-    Ok(())
+    Ok((new != old).then_some(Relocation { old, new }))
 }

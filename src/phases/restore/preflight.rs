@@ -8,6 +8,7 @@ use crate::config::NodeRegistration;
 use crate::etcd::{self, Credentials, Etcd, Member, Membership, Probe, Request, Verdict};
 use crate::io::kube::{Http, Trust};
 use crate::node::preflight::{self, Checks, ExpectedState};
+use crate::node::relocation::Relocation;
 use crate::pki::Authority;
 use crate::report::error::{Code, Failure};
 
@@ -22,6 +23,12 @@ pub async fn run(context: &Context) -> Result<()> {
         .events
         .step(format!("the archive is whole: {} took it at {:.0}", index.node, index.taken));
 
+    if let Some(Relocation { old, new }) = plan.relocation {
+        context.events.note(format!(
+            "{} moves from {old} to {new}, and has to be switched off at its old address",
+            plan.node
+        ));
+    }
     let registration = NodeRegistration {
         name: plan.node.clone(),
         cri_socket: socket.clone(),
@@ -46,7 +53,11 @@ pub async fn run(context: &Context) -> Result<()> {
     }
     let others: Vec<_> = membership.members.iter().filter(|it| !it.is_local).collect();
     let members: Vec<_> = others.iter().map(|it| &it.member).collect();
-    context.result().other_members = Some(members.iter().map(|it| it.handle()).collect());
+    let names = members
+        .iter()
+        .map(|it| it.handle())
+        .filter(|it| plan.relocation.is_none() || *it != plan.member.name);
+    context.result().other_members = Some(names.collect());
     check_endpoint(context, &members, &mut checks)?;
     checks.finish()?;
     if !options.assumes_members_stopped {
@@ -83,6 +94,10 @@ fn check_endpoint(context: &Context, others: &[&Member], checks: &mut Checks<'_>
     let Ok(address) = plan.cluster.endpoint(&plan.endpoint).host.to_string().parse() else {
         return Ok(());
     };
+    // That is told once the cluster is up, when `endpoint change` can run.
+    if plan.relocation.is_some_and(|it| it.old == address) {
+        return Ok(());
+    }
     if let Some(holder) = others.iter().find(|it| it.addresses().any(|it| it == address))
         && !context.host.addresses()?.contains(&address)
     {

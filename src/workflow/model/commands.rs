@@ -56,7 +56,7 @@ impl Order {
             Some(ChangeKind::Upgrade) => Self::Upgrade { broken: None },
             Some(ChangeKind::Reconfigure) => Self::Reconfigure { adds_keys: false, broken: None },
             Some(ChangeKind::Restore) => Self::Restore,
-            Some(ChangeKind::Renew | ChangeKind::Restart) => Self::RestartEtcd,
+            Some(_) => Self::RestartEtcd,
         }
     }
 }

@@ -71,8 +71,11 @@ def off(lab, options):
 
 
 def boot(lab, options):
-    """boot a host that is off"""
-    lab.boot(lab.host(options.host))
+    """boot a host that is off, if wanted with other addresses"""
+    host = lab.host(options.host)
+    if options.number:
+        host.renumber(options.number)
+    lab.boot(host)
 
 
 def logs(lab, _options):
@@ -145,7 +148,7 @@ def parser():
     verb("helm", install_helm).add_argument("major", type=int, choices=helm.VERSIONS)
     verb("throttle", throttle).add_argument("percent", type=int)
     verb("off", off)
-    verb("boot", boot)
+    verb("boot", boot).add_argument("number", type=int, choices=network.HOST_NUMBERS, metavar="N", nargs="?")
     verb("logs", logs, on_host=False)
     verb("down", down, on_host=False).add_argument("hosts", type=name, nargs="*")
     verb("list", list_hosts, on_host=False)

@@ -57,7 +57,7 @@ def create(directory, hostname, settings, parts):
     create_system(directory / "upper", settings.kubernetes)
     if settings.containerd == 2:
         install_containerd_2(directory / "upper")
-    create_identity(directory / "upper/etc", hostname, settings)
+    create_identity(directory, hostname, settings)
 
 
 def create_var(var, parts):
@@ -95,11 +95,15 @@ def install_containerd_2(root):
     (root / "etc/containerd/config-2.toml").replace(root / "etc/containerd/config.toml")
 
 
-def create_identity(etc, hostname, settings):
-    families = network.FAMILIES[settings.network]
+def create_identity(directory, hostname, settings):
+    write(directory / "upper/etc/hostname", f"{hostname}\n")
+    write(directory / "upper/etc/machine-id", f"{uuid.uuid4().hex}\n")
+    write_addresses(directory, hostname, settings)
+
+
+def write_addresses(directory, hostname, settings):
+    etc, families = directory / "upper/etc", network.FAMILIES[settings.network]
     own_names = "".join(f"{family.address(settings.number)} {hostname}\n" for family in families)
-    write(etc / "hostname", f"{hostname}\n")
-    write(etc / "machine-id", f"{uuid.uuid4().hex}\n")
     write(etc / "hosts", f"127.0.0.1 localhost\n::1 localhost\n{own_names}")
     write(etc / "resolv.conf", f"nameserver {families[0].gateway}\n")
     if settings.cni:

@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from . import cgroups, disk, network
@@ -47,6 +47,13 @@ class Host:
     def create(self, settings, parts):
         write(self.directory / "settings.json", json.dumps(asdict(settings)))
         disk.create(self.directory, self.name, settings, parts)
+
+    def renumber(self, number):
+        if self.init_pid():
+            raise LabError(f"{self.name} is already on")
+        settings = replace(self.settings(), number=number)
+        write(self.directory / "settings.json", json.dumps(asdict(settings)))
+        disk.write_addresses(self.directory, self.name, settings)
 
     def settings(self):
         return Settings(**json.loads((self.directory / "settings.json").read_text()))

@@ -12,6 +12,7 @@ pub struct ClusterConfig {
     init: Value,
     cluster: Value,
     kube_proxy: Value,
+    kubelet: Option<Value>,
 }
 
 impl ClusterConfig {
@@ -43,6 +44,7 @@ impl ClusterConfig {
                 // The conntrack limit is the machine's; a host cannot set it.
                 "conntrack": {"maxPerCore": 0},
             }),
+            kubelet: None,
         }
     }
 
@@ -60,15 +62,23 @@ impl ClusterConfig {
         self
     }
 
+    pub fn kubelet(mut self, patch: Value) -> Self {
+        let empty =
+            json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"});
+        json_patch::merge(self.kubelet.get_or_insert(empty), &patch);
+        self
+    }
+
     /// The documents that concern all nodes.
-    pub(super) fn shared_documents(&self) -> [&Value; 2] {
-        [&self.cluster, &self.kube_proxy]
+    pub(super) fn shared_documents(&self) -> impl Iterator<Item = &Value> {
+        [&self.cluster, &self.kube_proxy].into_iter().chain(&self.kubelet)
     }
 
     /// Writes the file to /root/init.yaml.
     pub fn write_to(&self, host: &Host) {
-        let documents = [&self.init, &self.cluster, &self.kube_proxy]
-            .map(|document| serde_yaml::to_string(document).expect("JSON is YAML"));
-        host.write("/root/init.yaml", &documents.join("---\n"));
+        let documents = [&self.init].into_iter().chain(self.shared_documents());
+        let texts: Vec<_> =
+            documents.map(|it| serde_yaml::to_string(it).expect("JSON is YAML")).collect();
+        host.write("/root/init.yaml", &texts.join("---\n"));
     }
 }

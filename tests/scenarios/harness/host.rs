@@ -144,6 +144,14 @@ impl<'lab> Host<'lab> {
         self.lab.control("boot", &[self.name()]);
     }
 
+    /// Cuts the power, and boots with the addresses of another number.
+    pub fn reboot_as(mut self, number: u8) -> Self {
+        self.power_off();
+        self.lab.control("boot", &[self.name(), &number.to_string()]);
+        self.spec.number = number;
+        self
+    }
+
     /// Removes the host and its disk, which frees its name and number.
     pub fn destroy(self) {
         self.lab.control("down", &[self.name()]);

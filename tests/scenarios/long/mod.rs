@@ -9,6 +9,7 @@ mod differential;
 mod discovery;
 mod external;
 mod high_availability;
+mod procedures;
 mod reconfigure;
 mod registry;
 mod renewal;

@@ -73,6 +73,8 @@ impl Case {
             nodes,
             members,
             addons: Vec::new(),
+            settings: case.file.config.cluster.clone(),
+            has_serving_requests: false,
             changes: Vec::new(),
             addon_changes: Vec::new(),
             node_changes: Default::default(),

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod case;
+mod procedures;
 
 use serde_json::json;
 

@@ -1,0 +1,333 @@
+//! Taking a cluster through an operation's stages, with the `operation` commands on each host.
+
+use std::cell::RefCell;
+
+use anyhow::{Context, Result, bail};
+use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::hold::Hold;
+use super::remote::{Remote, script};
+use super::survey::{HOSTS_AT_ONCE, State, Survey, Surveyed};
+use super::through;
+use crate::cluster::operation::{OperationStatus, Request, Scope, Stage};
+use crate::phases::operation::begin::BeginResult;
+use crate::phases::operation::progress::Progress;
+use crate::phases::operation::run::RunResult;
+use crate::report::error::{Code, Failure, Report};
+use crate::report::text::some_of;
+
+pub struct Stages<'a> {
+    pub remote: &'a Remote,
+    pub survey: &'a Survey,
+    pub coordinator: usize,
+    /// Where kubestrap is on the host with this place in the survey.
+    pub program: &'a dyn Fn(usize) -> String,
+    pub hold: &'a RefCell<Option<Hold>>,
+    pub workers_at_once: usize,
+    pub installs_packages: bool,
+    /// The survey has only this machine, and the operator runs the other nodes' steps.
+    pub is_local: bool,
+}
+
+impl Stages<'_> {
+    /// What `request` would do. It changes nothing, and fails with all that stands in the way.
+    pub async fn check(&self, request: &Request) -> Result<BeginResult> {
+        let planned = self.begin(self.coordinator, request, true).await?;
+        let Some(operation) = &planned.progress.operation else { return Ok(planned) };
+        let mut refusals = refusals(self.survey, &planned, operation, self.is_local);
+        let is_other = |index: &usize| {
+            let it = &self.survey.hosts[*index];
+            *index != self.coordinator
+                && it.host.is_control_plane()
+                && it.host.is_present()
+                && it.state() == State::Member
+        };
+        let others: Vec<_> =
+            (0..self.survey.hosts.len()).filter(|it| !planned.resumed && is_other(it)).collect();
+        for (index, found) in others
+            .iter()
+            .zip(join_all(others.iter().map(|it| self.begin(*it, request, true))).await)
+        {
+            match found {
+                Ok(found) if found.fingerprint == planned.fingerprint => {}
+                Ok(_) => refusals.push(format!(
+                    "{}: it has other keys than {}; give all control-plane nodes the same first",
+                    self.address(*index),
+                    self.address(self.coordinator)
+                )),
+                Err(error) => {
+                    let Report { message, next_step, .. } = Report::from(&error);
+                    refusals
+                        .push(format!("{message}; {}", next_step.unwrap_or("fix that".to_owned())));
+                }
+            }
+        }
+        if !refusals.is_empty() {
+            bail!(Failure::new(
+                Code::Preflight,
+                format!(
+                    "`{}` cannot go on, because of this:\n- {}",
+                    operation.command,
+                    refusals.join("\n- ")
+                )
+            ));
+        }
+        Ok(planned)
+    }
+
+    /// Begins the operation, or goes on with it. Before each stage, `may_begin` hears what the last one
+    /// has left for the operator. Returns the operation as it stands if that says no.
+    pub async fn run(
+        &self,
+        request: &Request,
+        may_begin: impl Fn(&OperationStatus, &[String]) -> Result<bool>,
+    ) -> Result<Progress> {
+        let (mut progress, mut notes) =
+            (self.begin(self.coordinator, request, false).await?.progress, Vec::new());
+        while let Some(operation) = &progress.operation {
+            if !may_begin(operation, &notes)? {
+                break;
+            }
+            let stage = operation.stage.to_string();
+            self.remote.events.step(format!("stage {stage}: {}", operation.remaining()[0].about));
+            notes = self
+                .run_stage(operation, &progress)
+                .await
+                .with_context(|| format!("stage {stage}"))?;
+            progress = self
+                .command(self.coordinator, &["operation", "advance", &stage], String::new(), true)
+                .await?;
+        }
+        Ok(progress)
+    }
+
+    async fn run_stage(
+        &self,
+        operation: &OperationStatus,
+        progress: &Progress,
+    ) -> Result<Vec<String>> {
+        let pending = operation.pending(&progress.nodes);
+        let mut hosts =
+            Vec::from_iter(pending.iter().filter_map(|node| host_of(self.survey, &node.name)));
+        if operation.scope() == Scope::Cluster {
+            hosts = Vec::from_iter((!pending.is_empty()).then_some(self.coordinator));
+        }
+        self.require_answers(&hosts).await?;
+        let input = match operation.stage {
+            Stage::Keys if !self.is_local && !hosts.is_empty() => self.share_keys().await?,
+            _ => String::new(),
+        };
+        if operation.stage == Stage::Serving {
+            let list = if self.is_local { Vec::new() } else { vec!["--config=-"] };
+            let words = [&["certs", "approve-kubelets"], &list[..]].concat();
+            self.command::<Value>(
+                self.coordinator,
+                &words,
+                through::list_of_names(self.survey)?,
+                true,
+            )
+            .await?;
+        }
+        let (control_planes, workers): (Vec<_>, Vec<_>) =
+            hosts.into_iter().partition(|it| self.survey.hosts[*it].host.is_control_plane());
+        let mut notes = Vec::new();
+        for (hosts, at_once) in [(control_planes, 1), (workers, self.workers_at_once)] {
+            let parts = futures::stream::iter(hosts)
+                .map(|index| self.run_part(index, operation.stage, &input));
+            notes.extend(parts.buffer_unordered(at_once).try_concat().await?);
+        }
+        Ok(notes)
+    }
+
+    async fn run_part(&self, index: usize, stage: Stage, key: &str) -> Result<Vec<String>> {
+        let mut words = vec!["operation".to_owned(), "run".to_owned(), stage.to_string()];
+        words.extend((!key.is_empty()).then(|| "--key-file=-".to_owned()));
+        let server =
+            self.survey.hosts[self.coordinator].status().and_then(|it| it.api_server.as_ref());
+        words.extend(
+            server
+                .filter(|_| !self.survey.hosts[index].host.is_control_plane())
+                .map(|it| format!("--fallback-server={it}")),
+        );
+        let result = self.command::<RunResult>(index, &words, key.to_owned(), true).await;
+        self.remote.events.host_done(self.address(index));
+        Ok(result?.notes)
+    }
+
+    /// No stage begins on one host that cannot end on all.
+    async fn require_answers(&self, hosts: &[usize]) -> Result<()> {
+        let ask = async |index: &usize| {
+            let answer = self
+                .remote
+                .text(&self.survey.hosts[*index].host, &script("true", &[]), Vec::new())
+                .await;
+            answer.err().map(|error| format!("{}: {error:#}", self.address(*index)))
+        };
+        let silent: Vec<_> = futures::stream::iter(hosts)
+            .map(ask)
+            .buffered(HOSTS_AT_ONCE)
+            .filter_map(async |it| it)
+            .collect()
+            .await;
+        if !silent.is_empty() {
+            bail!(Failure::new(Code::Preflight, silent.join("\n")).next_step(BRING_BACK));
+        }
+        Ok(())
+    }
+
+    /// Whichever control-plane node has the new keys will do.
+    async fn share_keys(&self) -> Result<String> {
+        let mut last = anyhow::anyhow!("no control-plane host answers");
+        for (index, _) in self
+            .survey
+            .hosts
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.host.is_control_plane() && it.state() == State::Member)
+        {
+            match self
+                .command::<Value>(index, &["operation", "share-keys"], String::new(), false)
+                .await
+            {
+                Ok(result) => return Ok(result["key"].as_str().unwrap_or_default().to_owned()),
+                Err(error) => last = error,
+            }
+        }
+        bail!(Failure::new(Code::Failed, format!("{last:#}")).next_step("if that node is gone for good, run `kubestrap operation cancel` on a control-plane node"))
+    }
+
+    async fn begin(
+        &self,
+        index: usize,
+        request: &Request,
+        is_dry_run: bool,
+    ) -> Result<BeginResult> {
+        let mut words =
+            [vec!["operation".to_owned(), "begin".to_owned()], request.words()].concat();
+        words.extend(
+            (self.installs_packages && matches!(request, Request::ChangeEndpoint { .. }))
+                .then(|| "--install-packages".to_owned()),
+        );
+        words.push(format!("--dry-run={is_dry_run}"));
+        self.command(index, &words, String::new(), !is_dry_run).await
+    }
+
+    /// One that changes something is shown, and needs the hold on the cluster.
+    async fn command<T: DeserializeOwned>(
+        &self,
+        index: usize,
+        arguments: &[impl AsRef<str>],
+        input: String,
+        changes: bool,
+    ) -> Result<T> {
+        if changes {
+            self.hold.borrow_mut().as_mut().context("the cluster is not held")?.check()?;
+        }
+        let (host, words) =
+            (&self.survey.hosts[index].host, self.remote.words(&(self.program)(index), arguments));
+        let result = self.remote.json(host, words, input, changes.then_some(host)).await;
+        Ok(serde_json::from_value(result.with_context(|| host.address.clone())?)?)
+    }
+
+    fn address(&self, index: usize) -> &str {
+        &self.survey.hosts[index].host.address
+    }
+}
+
+const BRING_BACK: &str = "bring it back and run this command again; if it is gone for good, run `kubestrap node remove NAME` on a control-plane node first";
+
+fn host_of(survey: &Survey, node: &str) -> Option<usize> {
+    let is_it = |it: &Surveyed| {
+        it.host.is_present()
+            && it.status().is_some_and(|status| status.role.is_some() && status.node == node)
+    };
+    survey.hosts.iter().position(is_it)
+}
+
+/// Every node that one of the remaining stages needs has to be in reach, and have nothing else unfinished.
+fn refusals(
+    survey: &Survey,
+    planned: &BeginResult,
+    operation: &OperationStatus,
+    is_local: bool,
+) -> Vec<String> {
+    let needs_workers = operation.remaining().iter().any(|it| it.scope == Scope::AllNodes);
+    let needed = || planned.progress.nodes.iter().filter(|it| it.control_plane || needs_workers);
+    let mut refusals = Vec::new();
+    let lacking = needed()
+        .filter(|it| host_of(survey, &it.name).is_none() && (it.control_plane || !is_local));
+    if let Some(names) = some_of(lacking.map(|it| it.name.as_str())) {
+        let silent = survey
+            .hosts
+            .iter()
+            .filter(|it| it.host.is_present() && (needs_workers || it.host.is_control_plane()));
+        refusals.extend(silent.filter_map(|it| {
+            Some(format!("{}: {}", it.host.address, it.answer.as_ref().err()?.report.message))
+        }));
+        let step = if is_local {
+            "pass --config with the cluster's Inventory"
+        } else if refusals.is_empty() {
+            "list it in the file"
+        } else {
+            BRING_BACK
+        };
+        refusals.push(format!("it has to run on {names} too; {step}"));
+    }
+    let is_listed =
+        |name: &str| planned.progress.nodes.iter().any(|it| it.control_plane && it.name == name);
+    for it in survey.hosts.iter().filter(|it| {
+        it.host.is_present() && it.host.is_control_plane() && it.state() == State::Member
+    }) {
+        if it.status().is_some_and(|status| !is_listed(&status.node)) {
+            refusals.push(format!("{}: the cluster has no control-plane Node for it, so it would be left out; run `kubestrap doctor` there", it.host.address));
+        }
+    }
+    let ca_of = |it: &Surveyed| it.status()?.cluster.as_ref()?.ca_cert_hash;
+    let own_ca = survey.coordinator().and_then(|it| ca_of(&survey.hosts[it]));
+    for host in
+        needed().filter_map(|it| host_of(survey, &it.name)).map(|index| &survey.hosts[index])
+    {
+        let address = &host.host.address;
+        if let Some(unfinished) = host
+            .status()
+            .and_then(|it| it.unfinished.as_ref())
+            .filter(|it| it.command != "operation run")
+        {
+            refusals.push(format!(
+                "{address}: `{}` has not finished there; {}",
+                unfinished.command, unfinished.next_step
+            ));
+        } else if !planned.resumed && ca_of(host) != own_ca {
+            refusals.push(format!("{address}: it belongs to another cluster; correct the file"));
+        }
+    }
+    refusals
+}
+
+/// The plan, for people.
+pub fn describe(planned: &BeginResult) -> String {
+    let Some(operation) = &planned.progress.operation else { return String::new() };
+    let title = if planned.resumed {
+        format!("{}. These stages are left", operation.line())
+    } else {
+        format!("The stages of `{}`", operation.command)
+    };
+    let stages = operation
+        .remaining()
+        .iter()
+        .map(|it| format!("\n  {}, on {}: {}", it.name, it.scope, it.about));
+    let notes = planned
+        .notes
+        .iter()
+        .filter(|_| !operation.cancelled)
+        .map(|it| format!("\n  {it}"))
+        .collect::<String>();
+    format!(
+        "{title}:{}{}{notes}",
+        stages.collect::<String>(),
+        if notes.is_empty() { "" } else { "\nWhat is left to you:" }
+    )
+}
