@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::cluster::addons;
 use crate::components::static_pods::{self, Component};
-use crate::config::{Kind, Problem, Sources, Token};
+use crate::config::{AddonSource, Kind, Problem, Sources, Token};
 use crate::io::host::Host;
 use crate::report::result::CommandResult;
 
@@ -27,6 +27,7 @@ impl CommandResult for Validation {
 pub fn run(host: &Host, mut sources: Sources) -> Result<()> {
     let events = host.events();
     check_etcd_flags(&mut sources)?;
+    check_manifests(host, &mut sources);
     let kinds = match sources.validate_all() {
         Ok(loaded) => loaded.accept(events),
         Err(problems) => {
@@ -41,12 +42,23 @@ pub fn run(host: &Host, mut sources: Sources) -> Result<()> {
     Ok(())
 }
 
+/// Those that are here. Others may be put beside the file on its way to the node.
+fn check_manifests(host: &Host, sources: &mut Sources) {
+    let listed = sources.cluster().ok().and_then(|it| it.value.addons).unwrap_or_default();
+    for (index, addon) in listed.iter().enumerate() {
+        if matches!(addon.source(), Some(AddonSource::Manifests(paths)) if paths.iter().all(|it| host.exists(it)))
+            && let Err(error) = addons::Source::load_all(host, [addon], None)
+        {
+            sources.refuse(Kind::Cluster, &format!("addons[{index}]"), format!("{error:#}"));
+        }
+    }
+}
+
 fn warn_of_addons(host: &Host, sources: &Sources) {
     let Some(loaded) = sources.cluster().ok().filter(|_| sources.has(Kind::Cluster)) else {
         return;
     };
     addons::warn_if_not_chosen(host.events(), &loaded.value);
-    // Only a warning: the manifests may be put beside the file on its way to the node.
     for addon in loaded.value.addons.iter().flatten() {
         if let Err(error) = addons::Source::load_all(host, [addon], None) {
             host.events().warn("configuration", format!("{error:#}\ninit would refuse that."));

@@ -165,3 +165,11 @@ fn a_chart_without_helm_is_refused_and_its_values_are_not_shown() {
     let sandbox = sandbox.file("hello/Chart.yaml", "{apiVersion: v2, name: hello, version: 1.0.0}");
     sandbox.dry_run("").exits(2).says("no `helm`").never_shows("correct-horse");
 }
+
+#[test]
+fn validate_refuses_broken_manifests_and_only_warns_of_absent_ones() {
+    let sandbox = Sandbox::with_cluster("addons: [{name: cni, manifests: [cni.yaml]}]");
+    sandbox.run("config validate --config cluster.yaml").succeeds().says("init would refuse");
+    let sandbox = sandbox.file("cni.yaml", "{kind: Pod");
+    sandbox.run("config validate --config cluster.yaml").exits(3).says("cni.yaml");
+}

@@ -89,6 +89,13 @@ fn what_the_server_would_refuse_changes_nothing(cp: &Host, kept: &[Value]) {
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "typo"}, "dta": {}});
     cp.write_objects("/root/old.yaml", &[map("settings", "three"), misspelt]);
     cp.run(APPLY).fails_with(3, "old.yaml:12").fails_with(3, "dta");
+    let unquoted = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "pin"}, "stringData": {"pin": 83749261}});
+    cp.write_objects("/root/old.yaml", &[unquoted]);
+    assert!(!cp.run(APPLY).fails_with(3, "expected string").stderr.contains("83749261"));
+    let mut lost = map("lost", "one");
+    lost["metadata"]["namespace"] = json!("nosuch");
+    cp.write_objects("/root/old.yaml", &[lost]);
+    cp.run(APPLY).fails_with(3, "no namespace nosuch");
     assert_eq!(cp.get("configmap settings")["data"]["word"], "two");
     cp.write_objects("/root/old.yaml", kept);
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, bail};
+use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
 
 use super::{Addons, Scope, ids_of, keys, locate};
@@ -14,7 +15,7 @@ use crate::cluster::addons::{self, Content, Source, State, StoredAddon, StoredLi
 use crate::cluster::stored_config;
 use crate::config::Addon;
 use crate::io::helm::Helm;
-use crate::io::kube::{FIELD_MANAGER, ObjectId};
+use crate::io::kube::{FIELD_MANAGER, ObjectId, PUBLIC, SYSTEM};
 use crate::report::error::{Code, Failure};
 use crate::report::text::some_of;
 
@@ -148,7 +149,14 @@ impl Addons<'_> {
         let mut change = Change { addon: addon.clone(), before, action: Action::Finish, wanted };
         let mut lines = match self.source(name).map(|it| &it.content) {
             Some(Content::Manifests(manifests)) => {
-                self.plan_manifests(&mut change, manifests).await?
+                let lines = self.plan_manifests(&mut change, manifests).await?;
+                // An earlier addon may make one, also by its Pods.
+                if change.action == Action::Install
+                    && plan.changes.iter().all(|it| it.addon.source().is_none())
+                {
+                    self.require_namespaces(&change).await?;
+                }
+                lines
             }
             Some(Content::Chart(chart)) => {
                 self.plan_chart(&mut change, chart, api_versions).await?
@@ -218,6 +226,28 @@ impl Addons<'_> {
             );
         }
         Ok(lines)
+    }
+
+    async fn require_namespaces(&self, change: &Change) -> Result<()> {
+        let is_made =
+            |name: &str| change.wanted.iter().any(|it| it.kind == "Namespace" && it.name == name);
+        let used: BTreeSet<_> =
+            change.wanted.iter().filter_map(|it| it.namespace.as_deref()).collect();
+        // A new API server may have yet to make its own.
+        for name in
+            used.into_iter().filter(|it| !is_made(it) && !["default", SYSTEM, PUBLIC].contains(it))
+        {
+            if self.scope != Scope::NewCluster
+                && self.cluster.get::<Namespace>("", name).await?.is_none()
+            {
+                let message = format!(
+                    "addon {}: there is no namespace {name}, and its manifests do not make it",
+                    change.name()
+                );
+                bail!(Failure::new(Code::InvalidConfiguration, message));
+            }
+        }
+        Ok(())
     }
 
     async fn plan_chart(
@@ -365,7 +395,7 @@ fn virtual_ip_stays() -> Failure {
     let message =
         "the addon virtual-ip holds the way into the cluster, so it is not added or removed here";
     Failure::new(Code::Preflight, message)
-        .next_step("keep it as `kubestrap config view` has it; docs/high-availability.md says how to change that")
+        .next_step("keep it as `kubestrap config view` has it; `kubestrap endpoint change` adds and removes it")
 }
 
 fn repair(change: &mut Change, compared: &[Comparison], shows_values: bool) -> Vec<String> {

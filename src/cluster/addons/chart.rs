@@ -19,7 +19,7 @@ use crate::io::host::{Host, paths};
 use crate::io::kube::ObjectId;
 use crate::node::bundle::chart_file;
 use crate::report::error::{Code, Failure, Report};
-use crate::report::redaction::Secrets;
+use crate::report::redaction::{Secrets, without_quoted_objects};
 
 /// Deeper than any chart, so that a link to a parent ends.
 const DEEPEST_DIRECTORY: usize = 20;
@@ -207,9 +207,18 @@ impl Chart {
         };
         let spellings = |value: &String| {
             let escaped = json!(value).to_string();
-            [value.clone(), BASE64_STANDARD.encode(value), escaped[1..escaped.len() - 1].to_owned()]
+            // Unquoted, YAML takes the start of such a value for the name of an alias or a tag.
+            let as_name = value.strip_prefix(['*', '&', '!']).and_then(|it| {
+                it.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).next()
+            });
+            [
+                value.clone(),
+                BASE64_STANDARD.encode(value),
+                escaped[1..escaped.len() - 1].to_owned(),
+                as_name.unwrap_or_default().to_owned(),
+            ]
         };
-        let mut text = text.to_owned();
+        let mut text = without_quoted_objects(text);
         Secrets::from_iter(self.texts.iter().filter(|it| !is_public(it)).flat_map(spellings))
             .hide_in(&mut text);
         text
@@ -253,7 +262,7 @@ fn require_chart(host: &Host, path: &Path) -> Result<()> {
     let needed = if host.is_directory(path) { path.join("Chart.yaml") } else { path.to_owned() };
     if !host.exists(&needed) {
         bail!(
-            "{} does not exist; for a chart from a repository, give `repository` and `version`",
+            "{} does not exist; for a chart from a repository, give `repository` and `version`, and only its own name as `chart`",
             needed.display()
         );
     }

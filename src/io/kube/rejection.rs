@@ -18,6 +18,10 @@ impl Rejection {
             status.message =
                 String::from_utf8_lossy(&answer.body).trim().chars().take(200).collect();
         }
+        // What follows is the value itself, which may be a Secret's.
+        if let Some((cause, _)) = status.message.split_once(", got &value.valueUnstructured{") {
+            status.message = format!("{cause}, got another type");
+        }
         Self(status.with_code(answer.status).boxed())
     }
 

@@ -84,12 +84,13 @@ impl Bundle {
     }
 
     fn read_entries(&mut self) -> Result<()> {
+        ensure!(!self.file.metadata()?.is_dir(), "it is a directory");
         let (length, mut end) = (self.file.metadata()?.len(), 0);
         let mut archive = tar::Archive::new(&self.file);
         // The library's message would quote the header, which may be any bytes.
         for entry in archive.entries_with_seek().context("it is no file")? {
             let Ok(entry) = entry else {
-                bail!("it is no plain tar, or is damaged or cut short at byte {end}")
+                bail!("it is compressed, no tar, or damaged or cut short at byte {end}")
             };
             let name =
                 String::from_utf8_lossy(&entry.path_bytes()).trim_start_matches("./").to_owned();

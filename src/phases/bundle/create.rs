@@ -109,6 +109,9 @@ async fn create(host: &Host, request: Request) -> Result<BundleContents> {
     }
     writer.finish(&contents).with_context(|| format!("cannot write {}", file.display()))?;
     host.commit_for_caller(staged)?;
+    if !sources.is_empty() {
+        host.events().note("your own manifests, charts and files of values are not in the bundle; take them along with the configuration file");
+    }
     Ok(BundleContents::new(host, file, contents))
 }
 

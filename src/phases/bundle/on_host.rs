@@ -91,6 +91,9 @@ pub async fn set_pinned(
                 .next_step("import a bundle that has it")
         );
     }
+    for name in names.iter().filter(|it| !stored.contains_key(*it)) {
+        host.events().warn("image-missing", format!("this host has no image {name}"));
+    }
     for name in names
         .iter()
         .filter(|name| stored.get(*name).is_some_and(|it| it.is_pinned_by_us != is_pinned))

@@ -10,7 +10,7 @@ mod text;
 pub use document::Redaction;
 pub use file::{for_dry_run, is_redacted};
 pub use rules::is_secret_field;
-pub use text::Secrets;
+pub use text::{Secrets, without_quoted_objects};
 
 /// Every placeholder starts so.
 const HIDDEN: &str = "(hidden";

@@ -81,3 +81,33 @@ impl Secrets {
 fn continues_a_word(letter: char) -> bool {
     letter.is_alphanumeric() || "/.-_".contains(letter)
 }
+
+/// The API server answers a patch that it cannot decode with all of the live object, a Secret's data included.
+pub fn without_quoted_objects(text: &str) -> String {
+    let Some(start) = ["value: \"{", "value: \"map["].iter().filter_map(|it| text.find(it)).min()
+    else {
+        return text.to_owned();
+    };
+    let (before, quoted) = text.split_at(start + "value: ".len());
+    let mut is_escaped = true;
+    let end = quoted.find(|letter| {
+        let is_end = letter == '"' && !is_escaped;
+        is_escaped = letter == '\\' && !is_escaped;
+        is_end
+    });
+    format!(
+        "{before}{HIDDEN}){}",
+        end.map_or(String::new(), |end| without_quoted_objects(&quoted[end + 1..]))
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_object_in_an_error_is_left_out_and_the_cause_stays() {
+        let text = r#"Invalid value: "{\"data\":{\"a\":\"b\\\\\"}}": no string && Invalid value: "map[a:b]": x; value: "kept""#;
+        let expected =
+            r#"Invalid value: (hidden): no string && Invalid value: (hidden): x; value: "kept""#;
+        assert_eq!(super::without_quoted_objects(text), expected);
+    }
+}

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use super::images;
 use crate::io::kube::{Cluster, ObjectId};
 use crate::io::wait::{PollResult, Wait};
-use crate::report::error::{Code, Failure};
+use crate::report::error::{Code, Failure, Report};
 use crate::report::text::quote_log;
 use rollout::{FaultKind, NodeView, PodFault, WORKLOADS};
 
@@ -204,17 +204,10 @@ pub async fn wait(
             let seen = observe(cluster, ids).await?;
             let problem = hide(seen.problem.as_deref().unwrap_or("it has just started"));
             if watch.gives_up(&seen) {
-                let log = match &seen.fault {
-                    Some((
-                        namespace,
-                        PodFault { kind: FaultKind::Exit(_), pod, container, .. },
-                    )) => cluster.log_tail(namespace, pod, container, LOG_LINES).await,
-                    _ => Vec::new(),
-                };
-                let log: Vec<_> = log.iter().map(|line| hide(line)).collect();
+                let log = watch.last_log(cluster, hide).await;
                 bail!(Failure::new(
                     Code::ComponentFailed,
-                    format!("addon {name} does not start: {problem}{}", quote_log(&log))
+                    format!("addon {name} does not start: {problem}{log}")
                 ));
             }
             Ok(if watch.is_settled(&seen) {
@@ -226,10 +219,15 @@ pub async fn wait(
             })
         };
         let limit = limit.max(2 * PROVING_TIME);
-        if let Some(seen) =
-            Wait::new(cluster.events(), format!("addon {name}"), limit).until(poll).await?
-        {
-            return Ok(seen);
+        match Wait::new(cluster.events(), format!("addon {name}"), limit).until(poll).await {
+            Ok(Some(seen)) => return Ok(seen),
+            Ok(None) => {}
+            Err(error) => {
+                let Report { cause: Code::Timeout, message, .. } = Report::from(&error) else {
+                    return Err(error);
+                };
+                bail!(Failure::new(Code::Timeout, message + &watch.last_log(cluster, hide).await));
+            }
         }
     }
 }
@@ -238,12 +236,25 @@ pub async fn wait(
 struct Watch {
     ready_since: Option<Instant>,
     most_progress: i64,
+    /// With its namespace.
+    last_exit: Option<(String, PodFault)>,
     /// By Pod, when its fault was first seen, and as what.
     faults: HashMap<String, (Instant, FaultKind)>,
 }
 
 impl Watch {
+    async fn last_log(&self, cluster: &Cluster, hide: &dyn Fn(&str) -> String) -> String {
+        let Some((namespace, PodFault { pod, container, .. })) = &self.last_exit else {
+            return String::new();
+        };
+        let log = cluster.log_tail(namespace, pod, container, LOG_LINES).await;
+        quote_log(&Vec::from_iter(log.iter().map(|line| hide(line))))
+    }
+
     fn gives_up(&mut self, seen: &Observation) -> bool {
+        if let Some(fault) = &seen.fault {
+            self.last_exit = matches!(fault.1.kind, FaultKind::Exit(_)).then(|| fault.clone());
+        }
         let Some((_, fault)) =
             seen.fault.as_ref().filter(|(_, it)| it.kind != FaultKind::Unscheduled)
         else {
