@@ -18,7 +18,7 @@ fn client(servers: &[&Host]) -> String {
             name=s$(date +%s%N); status=$(ask https://$writer/$path --json "{{\"metadata\": {{\"name\": \"$name\"}}}}")
             echo $status; [ $status != 201 ] || ask "https://{{{readers}}}/$path/{{kept,$name}}"
             sleep 0.5
-        done; done | sort -u"#
+        done; done | sort -u >/root/statuses"#
     )
 }
 
@@ -34,11 +34,14 @@ fn no_read_fails_while_secrets_are_encrypted_and_the_key_is_rotated() {
     cp1.kubectl("-n kube-public create secret generic kept --from-literal word=before");
     crate::procedures::as_present_administrator(&cp1);
     machine.write("/root/old.pem", &cp1.read("/root/old.pem"));
+    machine.write("/root/client", &client(&servers));
     let while_in_use = |work: &mut dyn FnMut()| {
-        let client = machine.spawn(&format!("rm -f /root/stop; {}", client(&servers)));
+        // As a unit, since it may outlast the limit on one command.
+        machine.sh("rm -f /root/stop; systemd-run --quiet --unit client bash /root/client");
         work();
-        machine.sh("touch /root/stop");
-        let statuses = client.finish().succeeds().stdout;
+        machine
+            .sh("touch /root/stop; while systemctl --quiet is-active client; do sleep 0.2; done");
+        let statuses = machine.read("/root/statuses");
         // A server that restarts does not answer, and then has yet to load its roles and caches.
         let is_harmless = |it: &str| ["000", "200", "201", "403", "429", "503"].contains(&it);
         assert!(statuses.contains("200\n201\n") && statuses.lines().all(is_harmless), "{statuses}");

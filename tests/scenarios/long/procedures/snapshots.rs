@@ -45,7 +45,7 @@ fn an_encrypted_scheduled_snapshot_is_restored_at_another_address() {
     blank.write("/root/key.txt", key.to_string().expose_secret());
     [cp1, cp2, cp3].into_iter().for_each(Host::destroy);
     blank.run("kubestrap etcd restore /root/a.age --yes").fails_with(3, "--identity");
-    blank.sh("apt-get install -qy --no-install-recommends keepalived");
+    blank.sh("apt-get update -q; apt-get install -qy --no-install-recommends keepalived");
     let restore = "kubestrap etcd restore /root/a.age --identity /root/key.txt --yes";
     blank.interrupt_in(restore, "start", false);
     blank.sh(restore);
