@@ -12,10 +12,10 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use crate::cluster::stored_config;
+use crate::cluster::{access, stored_config};
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
-use crate::config::{CriSocket, Timeouts};
+use crate::config::{Addon, CriSocket, Timeouts};
 use crate::etcd::{self, Rebuild, STAGING_DIRECTORY};
 use crate::io::host::cri::CgroupDriver;
 use crate::io::host::{FileMode, Host, PlannedFile, paths};
@@ -25,6 +25,7 @@ use crate::node::health::{ComponentWatch, KubeletWatch};
 use crate::node::record::{Action, ChangeKind, Direction, Record, Step, Transaction};
 use crate::node::relocation::Relocation;
 use crate::node::snapshot_timer;
+use crate::node::virtual_ip::VirtualIp;
 use crate::phases::set_address;
 use crate::pki::{KeyPool, Pki, Renewable};
 use crate::report::error::{Code, Failure};
@@ -245,11 +246,12 @@ async fn start(context: &Context) -> Result<()> {
     if let Some(relocation) = plan.relocation {
         set_address::tell_cluster(host, Some(relocation.old)).await?;
     }
-    if let Err(error) = schedule_snapshots(host).await {
+    if let Err(error) = start_units(host, plan).await {
         let message = format!(
-            "the timer for snapshots is as it was: {error:#}; `kubestrap reconfigure` sets it"
+            "the timer for snapshots or the virtual IP is not set up: {error:#}\n\
+             Fix that, and run `kubestrap reconfigure` or `kubestrap init phase addon virtual-ip`."
         );
-        context.events.warn("stored-settings-unread", message);
+        context.events.warn("units-not-started", message);
     }
     let members = &archive.index.members;
     let others =
@@ -261,16 +263,18 @@ async fn start(context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// The archive's own copy of the settings may be from the cluster's first day.
-async fn schedule_snapshots(host: &Host) -> Result<()> {
-    let api = host
-        .connect(&node::admin_kubeconfig(host)?, Timeouts::default().kubernetes_api_call)
-        .await?;
-    snapshot_timer::bring_in_line(
-        host,
-        stored_config::load_of_any_release(&api).await?.snapshots.as_ref(),
-    )
-    .await
+/// By the cluster's settings, since the archive's own copy may be from its first day.
+async fn start_units(host: &Host, plan: &RestorePlan) -> Result<()> {
+    let limit = Timeouts::default().kubernetes_api_call;
+    let api = host.connect(&access::kubeconfig(host, None)?, limit).await?;
+    let mut cluster = stored_config::load_of_any_release(&api).await?;
+    snapshot_timer::bring_in_line(host, cluster.snapshots.as_ref()).await?;
+    let is_listed = stored_config::addon_list(&api).await?.get(Addon::VirtualIp.name()).is_some();
+    cluster.addons = is_listed.then(|| vec![Addon::VirtualIp]);
+    match cluster.virtual_ip() {
+        Some(endpoint) => VirtualIp::plan(host, endpoint, &plan.endpoint)?.install(host).await,
+        None => Ok(()),
+    }
 }
 
 /// `path` is an archive, an upgrade's backup or etcd's data directory.

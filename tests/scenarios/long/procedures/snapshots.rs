@@ -46,7 +46,7 @@ fn an_encrypted_scheduled_snapshot_is_restored_at_another_address() {
     [cp1, cp2, cp3].into_iter().for_each(Host::destroy);
     blank.run("kubestrap etcd restore /root/a.age --yes").fails_with(3, "--identity");
     blank.sh("apt-get update -q; apt-get install -qy --no-install-recommends keepalived");
-    let restore = "kubestrap etcd restore /root/a.age --identity /root/key.txt --yes";
+    let restore = "kubestrap etcd restore /root/a.age --identity /root/key.txt --assume-members-stopped --yes";
     blank.interrupt_in(restore, "start", false);
     blank.sh(restore);
 
