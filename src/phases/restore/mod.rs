@@ -15,7 +15,7 @@ use anyhow::Result;
 use crate::cluster::{access, stored_config};
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
-use crate::config::{Addon, CriSocket, Timeouts};
+use crate::config::{CriSocket, Timeouts};
 use crate::etcd::{self, Rebuild, STAGING_DIRECTORY};
 use crate::io::host::cri::CgroupDriver;
 use crate::io::host::{FileMode, Host, PlannedFile, paths};
@@ -267,10 +267,8 @@ async fn start(context: &Context) -> Result<()> {
 async fn start_units(host: &Host, plan: &RestorePlan) -> Result<()> {
     let limit = Timeouts::default().kubernetes_api_call;
     let api = host.connect(&access::kubeconfig(host, None)?, limit).await?;
-    let mut cluster = stored_config::load_of_any_release(&api).await?;
+    let cluster = stored_config::load_for_join(&api).await?;
     snapshot_timer::bring_in_line(host, cluster.snapshots.as_ref()).await?;
-    let is_listed = stored_config::addon_list(&api).await?.get(Addon::VirtualIp.name()).is_some();
-    cluster.addons = is_listed.then(|| vec![Addon::VirtualIp]);
     match cluster.virtual_ip() {
         Some(endpoint) => VirtualIp::plan(host, endpoint, &plan.endpoint)?.install(host).await,
         None => Ok(()),
