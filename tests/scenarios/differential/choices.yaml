@@ -8,6 +8,8 @@ serviceSubnet: []
 kubernetesVersion: []
 # kubeadm lacks them, or its dry run would leave out what is to be compared.
 addons: []
+encryptSecrets: []
+snapshots: []
 disabled: []
 dryRun: []
 skipPhases: []
