@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use futures::Stream;
 use http::uri::PathAndQuery;
 use prost::Message;
 use tonic::client::Grpc;
@@ -40,6 +41,21 @@ pub async fn stream<Part: Message + Default + 'static>(
     within(limit, async {
         let mut client = ready(channel).await?;
         let answer = client.server_streaming(request, path, ProstCodec::default()).await;
+        Ok(answer.map_err(Refusal)?.into_inner())
+    })
+    .await
+}
+
+/// A stream in each direction, as [`stream`].
+pub async fn exchange<Part: Message + Default + 'static>(
+    channel: &Channel,
+    path: &'static str,
+    request: Request<impl Stream<Item: Message + 'static> + Send + 'static>,
+    limit: Duration,
+) -> Result<Streaming<Part>> {
+    let path = PathAndQuery::from_static(path);
+    within(limit, async {
+        let answer = ready(channel).await?.streaming(request, path, ProstCodec::default()).await;
         Ok(answer.map_err(Refusal)?.into_inner())
     })
     .await

@@ -118,8 +118,12 @@ impl VirtualIp {
 
     /// keepalived listens for three intervals before it takes the address. On a new cluster's first
     /// node there is nobody to hear, so they are short until it has.
+    pub async fn start_on_only_node(&self, host: &Host) -> Result<()> {
+        self.start(host, FIRST_ADVERT_INTERVAL).await
+    }
+
     pub async fn install_on_only_node(&self, host: &Host, limit: Duration) -> Result<()> {
-        self.start(host, FIRST_ADVERT_INTERVAL).await?;
+        self.start_on_only_node(host).await?;
         await_answer(host, self.endpoint, limit).await?;
         host.write(SETTINGS, self.settings(ADVERT_INTERVAL), FileMode::Private)?;
         host.reload_service(UNIT).await

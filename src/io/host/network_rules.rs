@@ -1,6 +1,5 @@
 //! Removing the packet-filter rules of kube-proxy and the kubelet, and no others.
 
-use std::io::{Seek, Write};
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
@@ -54,11 +53,8 @@ async fn remove_chains(host: &Host) -> Result<bool> {
         let script = removal_script(&saved);
         if !script.is_empty() {
             host.events.changes().note();
-            let mut input = tempfile::tempfile()?;
-            input.write_all(script.as_bytes())?;
-            input.rewind()?;
             let restore = format!("{program}-restore");
-            output_with_input(&restore, &["--noflush", "--wait"], input.into()).await?;
+            output_with_input(&restore, &["--noflush", "--wait"], script.as_bytes()).await?;
         }
     }
     Ok(is_installed)

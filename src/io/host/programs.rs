@@ -1,6 +1,6 @@
 //! Running the few programs a node has anyway: systemctl, journalctl, the kubelet and the like.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Seek, Write};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
@@ -12,14 +12,21 @@ use crate::config::release::Version;
 
 /// The program's standard output, or `None` if it is not installed.
 pub(super) async fn output_of(program: &str, arguments: &[&str]) -> Result<Option<String>> {
-    output_with_input(program, arguments, Stdio::null()).await
+    run(program, arguments, Stdio::null()).await
 }
 
 pub(super) async fn output_with_input(
     program: &str,
     arguments: &[&str],
-    input: Stdio,
+    input: &[u8],
 ) -> Result<Option<String>> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(input)?;
+    file.rewind()?;
+    run(program, arguments, file.into()).await
+}
+
+async fn run(program: &str, arguments: &[&str], input: Stdio) -> Result<Option<String>> {
     let line = || format!("{program} {}", arguments.join(" "));
     let mut command = Command::new(program);
     // In a group of its own, it gets none of the signals that a terminal sends to ours.

@@ -1,6 +1,6 @@
 //! Reading a bundle. All of it is verified before any of it is handed out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
@@ -16,6 +16,7 @@ use super::contents::{
 };
 use super::write::{BLOCK, Hasher, Writer};
 use crate::io::host::Host;
+use crate::io::host::cri::Content;
 use crate::report::error::{Code, Failure};
 
 /// For `bundle.json` and for an image's manifest, which are read whole.
@@ -55,32 +56,38 @@ impl Bundle {
     }
 
     pub fn copy(&self, blob: &Blob, out: &mut dyn Write) -> Result<()> {
-        self.each_part(self.place_of(blob)?, |part| Ok(out.write_all(part)?))
+        self.copy_place(self.place_of(blob)?, out)
     }
 
     /// A bundle of its own, with only `part` of these contents.
     pub fn write_part(&self, part: &Contents, out: &mut dyn Write) -> Result<()> {
-        self.write_blobs(part, out)?.finish(part)
-    }
-
-    /// The images of `part`, as `ctr images import` takes them.
-    pub fn write_for_runtime(&self, part: &Contents, out: &mut dyn Write) -> Result<()> {
-        self.write_blobs(part, out)?.finish_for_runtime(part)
-    }
-
-    fn write_blobs<W: Write>(&self, part: &Contents, out: W) -> Result<Writer<W>> {
-        let mut blobs: Vec<_> = part.kubelets.iter().map(|it| it.blob.clone()).collect();
-        for image in &part.images {
-            blobs.extend(self.blobs_of(image)?);
-        }
         let mut writer = Writer::new(out);
-        for blob in &blobs {
+        for blob in part.kubelets.iter().map(|it| &it.blob).chain(&self.image_blobs(part)?) {
             if writer.begin(blob)? {
-                self.each_part(self.place_of(blob)?, |part| writer.write(part))?;
+                self.parts(self.place_of(blob)?).try_for_each(|part| writer.write(&part?))?;
                 writer.end()?;
             }
         }
-        Ok(writer)
+        writer.finish(part)
+    }
+
+    /// The blobs of `part`'s images.
+    pub fn for_runtime(&self, part: &Contents) -> Result<Vec<Content<'_>>> {
+        let content = |blob: &Blob| {
+            let parts = Box::new(self.parts(self.place_of(blob)?));
+            Ok(Content { digest: blob.digest.to_string(), size: blob.size, parts })
+        };
+        self.image_blobs(part)?.iter().map(content).collect()
+    }
+
+    /// Each once, although images share layers.
+    fn image_blobs(&self, part: &Contents) -> Result<Vec<Blob>> {
+        let (mut blobs, mut seen) = (Vec::new(), HashSet::new());
+        for image in &part.images {
+            blobs.extend(self.blobs_of(image)?);
+        }
+        blobs.retain(|it| seen.insert(it.digest.clone()));
+        Ok(blobs)
     }
 
     fn read_entries(&mut self) -> Result<()> {
@@ -121,14 +128,14 @@ impl Bundle {
     }
 
     fn require_zeros(&self, place: Range<u64>) -> Result<()> {
-        let start = place.start;
-        self.each_part(place, |part| {
+        for part in self.parts(place.clone()) {
             ensure!(
-                part.iter().all(|it| *it == 0),
-                "it is damaged after byte {start}, between its entries"
+                part?.iter().all(|it| *it == 0),
+                "it is damaged after byte {}, between its entries",
+                place.start
             );
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     fn read_contents(&mut self) -> Result<()> {
@@ -176,7 +183,7 @@ impl Bundle {
         for (name, place) in blobs {
             host.events().interrupt().check()?;
             let mut hash = Hasher::default();
-            self.each_part(place.clone(), |part| Ok(hash.write_all(part)?))?;
+            self.copy_place(place.clone(), &mut hash)?;
             damaged.extend((hash.finish().hex() != name).then_some(name));
         }
         let check = |blob: &Blob| {
@@ -242,22 +249,20 @@ impl Bundle {
             "{name} is larger than the limit of {LARGEST_DOCUMENT} bytes"
         );
         let mut text = Vec::new();
-        self.each_part(place.clone(), |part| Ok(text.write_all(part)?))?;
+        self.copy_place(place.clone(), &mut text)?;
         Ok(text)
     }
 
-    /// It moves no file position, so threads can read side by side.
-    fn each_part(
-        &self,
-        place: Range<u64>,
-        mut take: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<()> {
-        let mut buffer = vec![0; PART.min((place.end - place.start) as usize)];
-        for start in place.clone().step_by(PART) {
-            let part = &mut buffer[..PART.min((place.end - start) as usize)];
-            self.file.read_exact_at(part, start).context("cannot read the bundle")?;
-            take(part)?;
-        }
-        Ok(())
+    fn copy_place(&self, place: Range<u64>, out: &mut dyn Write) -> Result<()> {
+        self.parts(place).try_for_each(|part| Ok(out.write_all(&part?)?))
+    }
+
+    /// It moves no file position, so several can be read side by side.
+    fn parts(&self, place: Range<u64>) -> impl Iterator<Item = Result<Vec<u8>>> + use<'_> {
+        place.clone().step_by(PART).map(move |start| {
+            let mut part = vec![0; (place.end - start).min(PART as u64) as usize];
+            self.file.read_exact_at(&mut part, start).context("cannot read the bundle")?;
+            Ok(part)
+        })
     }
 }

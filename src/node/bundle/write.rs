@@ -74,11 +74,11 @@ impl<W: Write> Writer<W> {
             format!("{:#}\n", json!({"formatVersion": FORMAT_VERSION, "contents": contents}));
         self.add_entry(CONTENTS, &text)?;
         self.add_entry(CHECKSUM, Digest::of(text.as_bytes()).hex())?;
-        self.finish_for_runtime(contents)
+        self.finish_with_index(contents)
     }
 
     /// Without our own entries, which containerd would store as blobs.
-    pub(super) fn finish_for_runtime(mut self, contents: &Contents) -> Result<()> {
+    pub fn finish_with_index(mut self, contents: &Contents) -> Result<()> {
         self.add_entry(LAYOUT.0, LAYOUT.1)?;
         self.add_entry(INDEX, &contents.index())?;
         self.out.write_all(&[0; 2 * BLOCK as usize])?;

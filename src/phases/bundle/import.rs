@@ -2,9 +2,7 @@
 
 use std::cell::OnceCell;
 use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use schemars::JsonSchema;
@@ -14,7 +12,7 @@ use crate::config::CriSocket;
 use crate::io::host::cri::Runtime;
 use crate::io::host::{FileMode, paths};
 use crate::node;
-use crate::node::bundle::{Bundle, BundledImage, ImageUse, chart_file};
+use crate::node::bundle::{Bundle, BundledImage, Contents, ImageUse, Writer, chart_file};
 use crate::node::preflight::Checks;
 use crate::node::prepare::kubelet::{self, Kubelet};
 use crate::report::error::{Code, Failure, Report};
@@ -24,7 +22,7 @@ use crate::workflow::{CommandInput, Phase, Workflow};
 pub struct Import {
     pub file: PathBuf,
     pub cri_socket: Option<CriSocket>,
-    pub bundle: OnceCell<Arc<Bundle>>,
+    pub bundle: OnceCell<Bundle>,
 }
 
 /// Each list has only what this run has added.
@@ -68,7 +66,7 @@ pub fn workflow() -> Workflow<Import> {
 }
 
 impl Context {
-    fn bundle(&self) -> Result<&Arc<Bundle>> {
+    fn bundle(&self) -> Result<&Bundle> {
         self.input.bundle.get().context("the bundle was not verified")
     }
 
@@ -106,7 +104,7 @@ async fn preflight(context: &Context) -> Result<()> {
             );
         }
     }
-    context.input.bundle.get_or_init(|| Arc::new(bundle));
+    context.input.bundle.get_or_init(|| bundle);
     Ok(())
 }
 
@@ -152,26 +150,43 @@ async fn images(context: &Context) -> Result<()> {
             .get(&image.name.to_string())
             .filter(|it| it.digest == image.manifest.digest.to_string())
     };
-    // Unpacking in advance keeps a component's restart short. Most addons' images never run on most nodes.
-    for is_addons in [false, true] {
+    let import = async |is_addons: bool| {
         let is_due = |it: &BundledImage| {
             (it.used_by == ImageUse::CustomAddon) == is_addons && same(it).is_none()
         };
-        let part = bundle.contents.images_for(&architecture, is_due);
-        let names: Vec<_> = part.images.iter().map(|it| it.name.to_string()).collect();
-        if !names.is_empty() {
-            let bundle = bundle.clone();
-            let import = runtime.import(!is_addons, move |out: &mut dyn Write| {
-                bundle.write_for_runtime(&part, out)
-            });
-            context.host.perform(format!("import {}", names.join(", ")), import).await?;
-            names.iter().for_each(|name| context.events.done(format!("imported {name}")));
-            context.note_done(|result| result.images.extend(names));
-        }
-    }
+        // Unpacking in advance keeps a component's restart short. Most addons' images never run on most nodes.
+        import_part(
+            context,
+            &runtime,
+            &bundle.contents.images_for(&architecture, is_due),
+            !is_addons,
+        )
+        .await
+    };
+    let (own, addons) = tokio::join!(import(false), import(true));
+    own.and(addons)?;
     let is_unpinned = |it: &BundledImage| !same(it).is_some_and(|it| it.is_pinned_by_us);
     for image in bundle.contents.images_for(&architecture, is_unpinned).images {
         runtime.pin(&image.name.to_string()).await?;
     }
+    Ok(())
+}
+
+async fn import_part(
+    context: &Context,
+    runtime: &Runtime<'_>,
+    part: &Contents,
+    unpacks: bool,
+) -> Result<()> {
+    let names: Vec<_> = part.images.iter().map(|it| it.name.to_string()).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let mut index = Vec::new();
+    Writer::new(&mut index).finish_with_index(part)?;
+    let import = runtime.import(context.bundle()?.for_runtime(part)?, &index, unpacks);
+    context.host.perform(format!("import {}", names.join(", ")), import).await?;
+    names.iter().for_each(|name| context.events.done(format!("imported {name}")));
+    context.note_done(|result| result.images.extend(names));
     Ok(())
 }

@@ -45,7 +45,10 @@ pub fn workflow() -> Workflow<Init> {
         Phase::new(
             "wait-control-plane",
             "Wait until the kubelet and every component are healthy",
-            manifests::await_health,
+            async |context: &Context<Init>| {
+                addon::start_keepalived_early(context).await?;
+                manifests::await_health(context).await
+            },
         )
         .unless_dry_run(),
         upload_config::phase(),

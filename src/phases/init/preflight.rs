@@ -13,12 +13,33 @@ use crate::pki::KubeconfigFile;
 use crate::workflow::Context;
 
 pub async fn run(context: &Context<Init>) -> Result<()> {
+    let (host, InitConfig { init, cluster, .. }) = (&context.host, &context.input.config);
+    certs::prepare_keys(context);
+    // Learning that nobody answers takes a while, so the other checks run meanwhile.
+    let (is_free, is_fit) = tokio::join!(require_free_virtual_ip(context), check_host(context));
+    is_fit.and(is_free)?;
+    context.events.step("checked this host");
+
+    if context.keeps_what_exists() {
+        return Ok(());
+    }
+    preflight::pull_for_node(host, &init.node_registration, &cluster.images()).await
+}
+
+async fn require_free_virtual_ip(context: &Context<Init>) -> Result<()> {
+    let (host, endpoint) = (&context.host, context.input.config.cluster.virtual_ip());
+    match endpoint.filter(|it| virtual_ip::configured(host) != Some(*it)) {
+        Some(endpoint) => Ok(virtual_ip::require_free(host, endpoint).await?),
+        None => Ok(()),
+    }
+}
+
+async fn check_host(context: &Context<Init>) -> Result<()> {
     let Init { config, patches, stage, options, .. } = &context.input;
     let InitConfig { init, cluster, .. } = config;
     let host = &context.host;
     let node = &init.node_registration;
     let expected_state = stage.expected_state();
-    certs::prepare_keys(context);
 
     let mut checks = Checks::new(host, &node.ignore_preflight_errors);
     checks.node(node, expected_state).await;
@@ -53,15 +74,6 @@ pub async fn run(context: &Context<Init>) -> Result<()> {
     checks.finish()?;
     if let Some(endpoint) = cluster.virtual_ip() {
         VirtualIp::plan(host, endpoint, &init.local_api_endpoint)?;
-        if virtual_ip::configured(host).is_none() {
-            virtual_ip::require_free(host, endpoint).await?;
-        }
     }
-    crate::node::snapshot_timer::check(host, cluster.snapshots.as_ref()).await?;
-    context.events.step("checked this host");
-
-    if context.keeps_what_exists() {
-        return Ok(());
-    }
-    preflight::pull_for_node(host, node, &cluster.images()).await
+    crate::node::snapshot_timer::check(host, cluster.snapshots.as_ref()).await
 }

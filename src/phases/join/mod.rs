@@ -14,6 +14,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use input::Join;
+use input::{EARLY_ETCD_PHASE, LATE_ETCD_PHASE};
 
 use super::Stage;
 use crate::components::static_pods::Component;
@@ -45,7 +46,7 @@ pub fn workflow() -> Workflow<Join> {
         Phase::new(
             "etcd",
             "Add this node to etcd, unless etcd-join has done so",
-            async |context: &Context<Join>| join_etcd(context, false).await,
+            async |context: &Context<Join>| join_etcd(context, LATE_ETCD_PHASE).await,
         ),
         Phase::new("mark-control-plane", "Label and taint the Node", control_plane::mark),
     ];
@@ -61,9 +62,15 @@ pub fn workflow() -> Workflow<Join> {
             kubelet::start,
         ),
         Phase::new(
-            "etcd-join",
+            EARLY_ETCD_PHASE,
             "Add this node to etcd, in versions whose kubelet uses its own node's API server",
-            async |context: &Context<Join>| join_etcd(context, true).await,
+            async |context: &Context<Join>| join_etcd(context, EARLY_ETCD_PHASE).await,
+        )
+        .unless(on_a_worker),
+        Phase::new(
+            "virtual-ip",
+            "Start keepalived, if the cluster lists the addon virtual-ip",
+            control_plane::start_keepalived,
         )
         .unless(on_a_worker),
         Phase::new(
@@ -89,12 +96,6 @@ pub fn workflow() -> Workflow<Join> {
         )
         .unless(on_a_worker)
         .unless_dry_run(),
-        Phase::new(
-            "virtual-ip",
-            "Start keepalived, if the cluster lists the addon virtual-ip",
-            control_plane::start_keepalived,
-        )
-        .unless(on_a_worker),
         Phase::new(
             "snapshot-timer",
             "Start the timer, if the cluster has `snapshots`",
@@ -147,10 +148,9 @@ impl CommandInput for Join {
     }
 }
 
-/// A whole join takes the one of the two phases that kubeadm of the cluster's version would, so
-/// that skipping it means the same. Alone, either does the work.
-async fn join_etcd(context: &Context<Join>, before_bootstrap: bool) -> Result<()> {
-    if context.selection.is_whole() && context.kubelet_stays_local().await? != before_bootstrap {
+/// Alone, either of the two phases does the work.
+async fn join_etcd(context: &Context<Join>, phase: &str) -> Result<()> {
+    if context.selection.is_whole() && context.etcd_phase().await? != phase {
         return Ok(());
     }
     etcd::join(context).await

@@ -1,16 +1,14 @@
 //! Giving containerd images without a registry, and pinning them. CRI has no call for either.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use prost::Message;
 
 use super::messages::{ImageSpec, Labels, List, One};
-use super::{QUICK, Runtime};
+use super::{Content, QUICK, Runtime};
 use crate::io::host::programs::output_with_input;
-use crate::io::input::Producer;
 use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 
@@ -92,12 +90,19 @@ impl Runtime<'_> {
         Ok(list.items.into_iter().map(stored).collect())
     }
 
-    /// `write` gives a tar in the OCI layout. An image that is not unpacked now is when it first runs.
-    pub async fn import(
-        &self,
-        unpacks: bool,
-        write: impl FnOnce(&mut dyn Write) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
+    /// `index` is a tar in the OCI layout that names the images, and has none of their `blobs`.
+    /// An image that is not unpacked now is when it first runs.
+    pub async fn import(&self, blobs: Vec<Content<'_>>, index: &[u8], unpacks: bool) -> Result<()> {
+        let lease = self.create_lease().await?;
+        let import = async {
+            self.store(&lease, blobs).await?;
+            self.create_images(index, unpacks).await
+        };
+        let outcome = import.await;
+        outcome.and(self.delete_lease(lease).await)
+    }
+
+    async fn create_images(&self, index: &[u8], unpacks: bool) -> Result<()> {
         let address = format!("--address={}", self.socket.path().display());
         let platform = format!("--platform=linux/{}", self.host.architecture());
         let mut arguments = vec![&*address, "--namespace=k8s.io", "images", "import", &platform];
@@ -107,12 +112,8 @@ impl Runtime<'_> {
         arguments.extend((!is_version_1).then_some("--local"));
         arguments.extend((!unpacks).then_some("--no-unpack"));
         arguments.push("-");
-        let (pipe, producer) = Producer::start(write)?;
-        self.host.events.changes().note();
-        output_with_input("ctr", &arguments, pipe.into())
-            .await?
-            .context("there is no `ctr` on the PATH")?;
-        producer.finish().await
+        let output = output_with_input("ctr", &arguments, index).await?;
+        output.map(drop).context("there is no `ctr` on the PATH")
     }
 
     /// Returns once the kubelet would be told so.

@@ -1,6 +1,7 @@
 //! The container runtime, over CRI v1.
 
 mod containers;
+mod content;
 mod images;
 mod import;
 mod job;
@@ -19,6 +20,7 @@ use tonic::metadata::MetadataValue;
 use tonic::transport::{Channel, Endpoint};
 
 pub use containers::{Container, ContainerState};
+pub use content::Content;
 pub use job::{Job, JobEnd};
 pub use pull_fault::PullFault;
 pub use sandboxes::Sandbox;
@@ -102,11 +104,15 @@ impl Runtime<'_> {
         message: impl Message + 'static,
         limit: Duration,
     ) -> Result<Answer> {
-        let mut request = Request::new(message);
-        // Selects Kubernetes' share of containerd's own services; CRI calls ignore it.
-        request.metadata_mut().insert("containerd-namespace", MetadataValue::from_static("k8s.io"));
-        grpc::unary(&self.channel, path, request, limit).await
+        grpc::unary(&self.channel, path, in_kubernetes_namespace(message), limit).await
     }
+}
+
+/// Selects Kubernetes' share of containerd's own services; CRI calls ignore it.
+fn in_kubernetes_namespace<T>(message: T) -> Request<T> {
+    let mut request = Request::new(message);
+    request.metadata_mut().insert("containerd-namespace", MetadataValue::from_static("k8s.io"));
+    request
 }
 
 /// The kubelet removes things at any moment, so whatever was just listed may be gone.
