@@ -10,6 +10,7 @@ use crate::report::error::{Code, Failure};
 use crate::report::events::{Event, Events};
 
 const FIRST_INTERVAL: Duration = Duration::from_millis(50);
+const COSTLY_INTERVAL: Duration = Duration::from_millis(200);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
 /// Even with no time left, a poll gets long enough to see something.
 const SHORTEST_POLL: Duration = Duration::from_secs(1);
@@ -42,6 +43,7 @@ pub struct Wait {
     events: Events,
     what: String,
     limit: Duration,
+    shortest_pause: Duration,
     next_step: Option<String>,
 }
 
@@ -52,6 +54,7 @@ impl Wait {
             events: events.clone(),
             what: what.to_string(),
             limit: limit.into(),
+            shortest_pause: FIRST_INTERVAL,
             next_step: None,
         }
     }
@@ -59,6 +62,12 @@ impl Wait {
     /// What to tell the user if the time runs out.
     pub fn next_step(mut self, step: impl Display) -> Self {
         self.next_step = Some(step.to_string());
+        self
+    }
+
+    /// For a poll that costs so much that it would slow down what it waits for.
+    pub fn with_costly_polls(mut self) -> Self {
+        self.shortest_pause = COSTLY_INTERVAL;
         self
     }
 
@@ -117,7 +126,7 @@ impl Wait {
                 elapsed,
             });
             // Polling slows as a wait grows, so it never adds more than a fiftieth to it.
-            sleep((elapsed / 50).clamp(FIRST_INTERVAL, LONGEST_INTERVAL).min(left())).await;
+            sleep((elapsed / 50).clamp(self.shortest_pause, LONGEST_INTERVAL).min(left())).await;
         }
     }
 

@@ -132,9 +132,10 @@ impl VirtualIp {
     async fn start(&self, host: &Host, interval: Duration) -> Result<()> {
         let has_new_settings = host.write(SETTINGS, self.settings(interval), FileMode::Private)?;
         if host.write(unit_path(), UNIT_FILE, FileMode::Public)? {
-            host.reload_units().await?;
+            host.enable_new_service(UNIT).await?;
+        } else {
+            host.enable_service(UNIT).await?;
         }
-        host.enable_service(UNIT).await?;
         if has_new_settings || !host.service_state(UNIT).await?.is_some_and(|it| it.running) {
             host.restart_service(UNIT).await?;
             host.events().done(format!(

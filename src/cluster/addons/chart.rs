@@ -205,22 +205,11 @@ impl Chart {
             [&self.name, &self.settings.namespace].contains(value)
                 || images.iter().any(|it| it.contains(*value))
         };
-        let spellings = |value: &String| {
-            let escaped = json!(value).to_string();
-            // Unquoted, YAML takes the start of such a value for the name of an alias or a tag.
-            let as_name = value.strip_prefix(['*', '&', '!']).and_then(|it| {
-                it.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).next()
-            });
-            [
-                value.clone(),
-                BASE64_STANDARD.encode(value),
-                escaped[1..escaped.len() - 1].to_owned(),
-                as_name.unwrap_or_default().to_owned(),
-            ]
-        };
         let mut text = without_quoted_objects(text);
-        Secrets::from_iter(self.texts.iter().filter(|it| !is_public(it)).flat_map(spellings))
-            .hide_in(&mut text);
+        Secrets::from_iter(
+            self.texts.iter().filter(|it| !is_public(it)).flat_map(|it| spellings(it)),
+        )
+        .hide_in(&mut text);
         text
     }
 
@@ -234,6 +223,21 @@ impl Chart {
         }
         Ok(found.to_owned())
     }
+}
+
+/// The ways in which an error may quote a value.
+fn spellings(value: &str) -> [String; 4] {
+    let escaped = json!(value).to_string();
+    // Unquoted, YAML takes the start of such a value for the name of an alias or a tag.
+    let as_name = value
+        .strip_prefix(['*', '&', '!'])
+        .and_then(|it| it.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).next());
+    [
+        value.to_owned(),
+        BASE64_STANDARD.encode(value),
+        escaped[1..escaped.len() - 1].to_owned(),
+        as_name.unwrap_or_default().to_owned(),
+    ]
 }
 
 fn is_hook(object: &Value) -> bool {
@@ -287,4 +291,22 @@ fn hash_files(host: &Host, path: &Path, within: &Path, hash: &mut Sha256) -> Res
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_hidden_however_an_error_quotes_it() {
+        for (value, error, secret) in [
+            ("hunter2-secret", "data: aHVudGVyMi1zZWNyZXQ=", "aHVudGVy"),
+            ("say \"friend\" twice", r#"Invalid value: "say \"friend\" twice""#, "friend"),
+            ("*hunter2secret!x", "yaml: unknown anchor 'hunter2secret' referenced", "hunter2"),
+        ] {
+            let mut text = error.to_owned();
+            Secrets::from_iter(spellings(value)).hide_in(&mut text);
+            assert!(error.contains(secret) && !text.contains(secret), "{text}");
+        }
+    }
 }

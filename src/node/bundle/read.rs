@@ -6,6 +6,8 @@ use std::io::Write;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::{Mutex, mpsc};
+use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
@@ -22,7 +24,8 @@ use crate::report::error::{Code, Failure};
 /// For `bundle.json` and for an image's manifest, which are read whole.
 const LARGEST_DOCUMENT: u64 = 4 << 20;
 const MOST_ENTRIES: usize = 100_000;
-const PART: usize = 256 << 10;
+const PART: usize = 512 << 10;
+const HASHED_AT_ONCE: usize = 4;
 
 pub struct Bundle {
     pub contents: Contents,
@@ -173,19 +176,7 @@ impl Bundle {
 
     /// A line for each image, kubelet and chart that is not whole.
     fn problems(&self, host: &Host) -> Result<Vec<String>> {
-        let mut damaged = Vec::new();
-        let mut blobs: Vec<_> = self
-            .entries
-            .iter()
-            .filter_map(|(name, place)| Some((name.strip_prefix(BLOBS)?, place)))
-            .collect();
-        blobs.sort_by_key(|(_, place)| place.start);
-        for (name, place) in blobs {
-            host.events().interrupt().check()?;
-            let mut hash = Hasher::default();
-            self.copy_place(place.clone(), &mut hash)?;
-            damaged.extend((hash.finish().hex() != name).then_some(name));
-        }
+        let damaged = self.damaged_blobs(host)?;
         let check = |blob: &Blob| {
             ensure!(
                 !damaged.contains(&blob.digest.hex()),
@@ -215,6 +206,39 @@ impl Bundle {
             );
         }
         Ok(lines)
+    }
+
+    /// Several are hashed side by side, since one core is slower than a good disk.
+    fn damaged_blobs(&self, host: &Host) -> Result<Vec<&str>> {
+        let blobs = self
+            .entries
+            .iter()
+            .filter_map(|(name, place)| Some((name.strip_prefix(BLOBS)?, place)));
+        let mut blobs = Vec::from_iter(blobs);
+        blobs.sort_by_key(|(_, place)| place.start);
+        let (queue, (sender, digests)) = (Mutex::new(blobs.into_iter()), mpsc::channel());
+        let next = || queue.lock().ok()?.next();
+        thread::scope(|scope| {
+            for sender in vec![sender; HASHED_AT_ONCE] {
+                scope.spawn(move || {
+                    while let Some((name, place)) = next()
+                        && sender.send((name, self.digest_of(place))).is_ok()
+                    {}
+                });
+            }
+            let mut damaged = Vec::new();
+            for (name, digest) in digests {
+                host.events().interrupt().check()?;
+                damaged.extend((digest?.hex() != name).then_some(name));
+            }
+            damaged.sort();
+            Ok(damaged)
+        })
+    }
+
+    fn digest_of(&self, place: &Range<u64>) -> Result<Digest> {
+        let mut hash = Hasher::default();
+        self.copy_place(place.clone(), &mut hash).map(|()| hash.finish())
     }
 
     fn blobs_of(&self, image: &BundledImage) -> Result<Vec<Blob>> {

@@ -142,8 +142,10 @@ impl<'a> Joiner<'a> {
         etcd::has_data(&self.context.host, &self.directory)
     }
 
+    /// An observation takes several TLS handshakes with each member.
     fn wait(&self, what: &str) -> Wait {
-        Wait::new(&self.context.events, what, self.context.input.config.timeouts.etcd_api_call)
+        let limit = self.context.input.config.timeouts.etcd_api_call;
+        Wait::new(&self.context.events, what, limit).with_costly_polls()
     }
 
     /// A list that no quorum confirms may be behind, so nothing is decided by it.

@@ -82,14 +82,16 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
 
 pub async fn await_bootstrap(context: &Context<Join>) -> Result<()> {
     let (host, config) = (&context.host, &context.input.config);
+    let mut started = Instant::now();
     if context.kubelet_stays_local().await? {
         control_plane::await_health(context, &[Component::Etcd, Component::ApiServer]).await?;
         // Its requests have failed so far, and by now it pauses for up to half a minute between them.
         if context.own_kubeconfig().is_none() {
             host.restart_service(kubelet::UNIT).await?;
+            started = Instant::now();
         }
     }
-    let (mut watch, started) = (KubeletWatch::new(host), Instant::now());
+    let mut watch = KubeletWatch::new(host);
     let issued = Wait::new(&context.events, "the kubelet's certificate", config.timeouts.tls_bootstrap)
         .next_step("see `journalctl -u kubelet` here, and `kubectl get csr`: the controller manager has to approve and sign the request. With an external CA it cannot, and the node must bring its own kubelet.conf")
         .until(async || {

@@ -14,8 +14,8 @@ use crate::io::grpc::{self, answered};
 
 const WRITE: &str = "/containerd.services.content.v1.Content/Write";
 const LEASES: &str = "/containerd.services.leases.v1.Leases";
-/// While one is synced to disk, the others go on.
-const BLOBS_AT_ONCE: usize = 4;
+/// While one is synced to disk, the other goes on.
+const BLOBS_AT_ONCE: usize = 2;
 /// For one answer, which may follow the sync of a whole layer.
 const LONGEST_WRITE: Duration = Duration::from_secs(10 * 60);
 /// After this, containerd deletes what a killed import has left.

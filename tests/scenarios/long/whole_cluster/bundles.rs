@@ -44,6 +44,8 @@ fn hosts_without_images_become_a_cluster_and_are_upgraded_from_bundles() {
     cp.await_served("greet", "hello", "bundled");
     cp.await_kubectl("exec deployment/web -- busybox timeout 2 busybox nslookup -type=a kubernetes.default.svc.cluster.local | grep -c 10.96.0.1$", "1");
     assert_eq!(pinned(worker), "busybox:1 coredns:v1.8.4 kube-proxy:v1.33.4 pause:3.10");
+    // One that stayed would keep the layers after their images are deleted.
+    assert!(!worker.sh("ctr -n k8s.io leases list -q").contains("kubestrap"));
     let again = fleet.json("apply --bundle first.tar");
     assert_eq!((&again["plan"], &again["changed"]), (&json!([]), &json!(false)));
 
