@@ -24,7 +24,8 @@ use crate::report::error::{Code, Failure};
 /// For `bundle.json` and for an image's manifest, which are read whole.
 const LARGEST_DOCUMENT: u64 = 4 << 20;
 const MOST_ENTRIES: usize = 100_000;
-const PART: usize = 512 << 10;
+/// With its envelope, it fits containerd's buffers of 1 MiB.
+const PART: usize = 1000 << 10;
 const HASHED_AT_ONCE: usize = 4;
 
 pub struct Bundle {

@@ -39,8 +39,8 @@ pub async fn write_manifests(context: &Context<Join>) -> Result<()> {
             encryption::require_readable_data(host, None, &rendered).await?;
         }
         let manifest = Manifest::new(host, component, rendered);
-        if component == Component::ApiServer && etcd_follows(context).await? {
-            context.input.held_back.set(Some(manifest));
+        if etcd_follows(context).await? {
+            context.input.held_back.borrow_mut().insert(component, manifest);
         } else {
             write(context, &manifest)?;
         }
@@ -54,6 +54,15 @@ async fn etcd_follows(context: &Context<Join>) -> Result<bool> {
     Ok(context.settings().await?.cluster.etcd.local().is_some()
         && context.selection.runs(context.etcd_phase().await?)
         && !context.host.exists(Component::Etcd.manifest_path()))
+}
+
+pub fn write_held_back(context: &Context<Join>, components: &[Component]) -> Result<()> {
+    for component in components {
+        if let Some(manifest) = context.input.held_back.borrow_mut().remove(component) {
+            write(context, &manifest)?;
+        }
+    }
+    Ok(())
 }
 
 async fn facts(context: &Context<Join>) -> Result<NodeFacts> {

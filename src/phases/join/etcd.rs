@@ -281,9 +281,7 @@ impl<'a> Joiner<'a> {
         }
         let manifest = control_plane::render(self.context, Component::Etcd, Some(peers)).await?;
         // First, since both tools know a control-plane node by that file.
-        if let Some(api_server) = self.context.input.held_back.take() {
-            control_plane::write(self.context, &api_server)?;
-        }
+        control_plane::write_held_back(self.context, &[Component::ApiServer])?;
         control_plane::write(
             self.context,
             &Manifest::new(&self.context.host, Component::Etcd, manifest),

@@ -1,7 +1,8 @@
 //! What join's phases share. Everything that takes the network is fetched on first use, so a
 //! phase run alone gets what it needs.
 
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use anyhow::{Context as _, Result};
@@ -12,6 +13,7 @@ use tokio::sync::OnceCell;
 use crate::cluster::kubelets;
 use crate::cluster::{discovery, stored_config};
 use crate::components::patches::Patches;
+use crate::components::static_pods::Component;
 use crate::config::Role;
 use crate::config::release::FeatureGate;
 use crate::config::{ApiEndpoint, ClusterConfiguration, JoinConfiguration};
@@ -37,8 +39,8 @@ pub struct Join {
     pub(super) backup: Backup,
     pub(super) access: OnceCell<Access>,
     pub(super) settings: OnceCell<Settings>,
-    /// The API server's manifest, while it waits to be written with etcd's.
-    pub(super) held_back: Cell<Option<Manifest>>,
+    /// The manifests that wait for this node's etcd.
+    pub(super) held_back: RefCell<BTreeMap<Component, Manifest>>,
 }
 
 /// The way into the cluster.

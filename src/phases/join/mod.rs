@@ -153,7 +153,8 @@ async fn join_etcd(context: &Context<Join>, phase: &str) -> Result<()> {
     if context.selection.is_whole() && context.etcd_phase().await? != phase {
         return Ok(());
     }
-    etcd::join(context).await
+    etcd::join(context).await?;
+    control_plane::write_held_back(context, &Component::ALL)
 }
 
 fn on_a_worker(context: &Context<Join>) -> Option<&'static str> {

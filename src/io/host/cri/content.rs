@@ -7,6 +7,7 @@ use futures::channel::mpsc;
 use futures::{SinkExt, StreamExt, TryStreamExt};
 use jiff::{SignedDuration, Timestamp};
 use prost::Message;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::messages::Labels;
 use super::{QUICK, Runtime, in_kubernetes_namespace};
@@ -14,8 +15,8 @@ use crate::io::grpc::{self, answered};
 
 const WRITE: &str = "/containerd.services.content.v1.Content/Write";
 const LEASES: &str = "/containerd.services.leases.v1.Leases";
-/// While one is synced to disk, the other goes on.
-const BLOBS_AT_ONCE: usize = 2;
+/// One is sent while those before it are synced to disk.
+const BLOBS_AT_ONCE: usize = 4;
 /// For one answer, which may follow the sync of a whole layer.
 const LONGEST_WRITE: Duration = Duration::from_secs(10 * 60);
 /// After this, containerd deletes what a killed import has left.
@@ -80,9 +81,10 @@ impl Runtime<'_> {
     }
 
     pub(super) async fn store(&self, lease: &Lease, blobs: Vec<Content<'_>>) -> Result<()> {
+        let sending = Mutex::new(());
         let store_one = async |blob: Content<'_>| {
             let digest = blob.digest.clone();
-            match self.write(lease, blob).await {
+            match self.write(lease, blob, sending.lock().await).await {
                 Err(error) if answered(&error, tonic::Code::AlreadyExists) => Ok(()),
                 outcome => outcome.with_context(|| format!("containerd cannot store {digest}")),
             }
@@ -94,6 +96,7 @@ impl Runtime<'_> {
         &self,
         lease: &Lease,
         Content { digest, size, parts }: Content<'_>,
+        sending: MutexGuard<'_, ()>,
     ) -> Result<()> {
         let (mut sender, messages) = mpsc::channel(0);
         let reference = format!("{}-{digest}", lease.id);
@@ -108,7 +111,7 @@ impl Runtime<'_> {
                 }
             }
             let _ = sender.send(WriteRequest { action: ACTION_COMMIT, ..next }).await;
-            sender.disconnect();
+            drop((sender, sending));
             Ok(())
         };
         let await_commit = async {
