@@ -22,7 +22,8 @@ const SETTINGS: &str = "/etc/kubernetes/virtual-ip.conf";
 const ADDRESS_MARK: &str = " # controlPlaneEndpoint, port ";
 const ADVERT_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_ADVERT_INTERVAL: Duration = Duration::from_millis(50);
-/// A neighbour that holds the address answers well within this.
+/// A neighbour that holds the address accepts or refuses a connection well within this.
+const CONNECTION_TIME: Duration = Duration::from_millis(300);
 const ANSWER_TIME: Duration = Duration::from_millis(700);
 /// The next node takes over within a second, and this one's check then has to pass again.
 const LONGEST_HANDOVER: Duration = Duration::from_secs(5);
@@ -124,6 +125,12 @@ impl VirtualIp {
 
     pub async fn install_on_only_node(&self, host: &Host, limit: Duration) -> Result<()> {
         self.start_on_only_node(host).await?;
+        // A connection that is tried too early is lost, and only times out.
+        let is_held = async || {
+            let is_held = host.addresses()?.contains(&self.endpoint.ip());
+            Ok(PollResult::ready_if(is_held, "keepalived has not taken it"))
+        };
+        wait_for(host, self.endpoint, limit).until_in_effect(is_held).await?;
         await_answer(host, self.endpoint, limit).await?;
         host.write(SETTINGS, self.settings(ADVERT_INTERVAL), FileMode::Private)?;
         host.reload_service(UNIT).await
@@ -263,7 +270,7 @@ fn endpoint_in(settings: &str) -> Option<SocketAddr> {
 
 /// For a new cluster.
 pub async fn require_free(host: &Host, endpoint: SocketAddr) -> Result<(), Failure> {
-    if !host.is_answered(endpoint, ANSWER_TIME).await {
+    if !host.is_answered(endpoint, CONNECTION_TIME).await {
         return Ok(());
     }
     Err(Failure::new(
@@ -291,10 +298,12 @@ pub async fn await_answer(host: &Host, endpoint: SocketAddr, limit: Duration) ->
         let answer = tokio::time::timeout(ANSWER_TIME, http.get("/livez")).await;
         Ok(PollResult::ready_if(matches!(answer, Ok(Ok(_))), "no API server answers there"))
     };
+    wait_for(host, endpoint, limit).until_in_effect(poll).await
+}
+
+fn wait_for(host: &Host, endpoint: SocketAddr, limit: Duration) -> Wait {
     Wait::new(host.events(), format!("the virtual IP {}", endpoint.ip()), limit)
         .next_step(format!("see `journalctl -u {UNIT}` on the control-plane nodes"))
-        .until_in_effect(poll)
-        .await
 }
 
 /// Before this node's API server stops. A keepalived that ends tells the others to take over at
