@@ -118,7 +118,7 @@ pub fn workflow() -> Workflow<Apply> {
         ),
         planned(
             Init,
-            "Set up the first control-plane node of a new cluster, while the workers are prepared",
+            "Set up the first control-plane node of a new cluster, while the other hosts are prepared",
         ),
         planned(RemoveLost, "Remove what is left of hosts that are dead or were installed anew"),
         planned(Procedures, "Change the endpoint and encrypt the Secrets, each in stages"),

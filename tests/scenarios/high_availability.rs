@@ -11,16 +11,6 @@ fn a_failed_or_killed_join_and_a_reset_leave_etcd_whole() {
     let [cp1, cp2] = lab.hosts(["cp1", "cp2"]);
     let join = cp1.init_and_upload(&ClusterConfig::new(&cp1).addons(&[])).control_plane_join();
 
-    // Behind another learner, an API server would only crash.
-    cp1.etcdctl("member add other --learner --peer-urls https://192.0.2.99:2380");
-    let queued = cp2.spawn(&join);
-    assert!(queued.line_with("is ahead").is_some());
-    assert!(!cp2.exists("/etc/kubernetes/manifests/kube-apiserver.yaml"));
-    queued.signal("KILL");
-    assert_eq!(queued.finish().code, None);
-    let other = cp1.etcdctl("member list | grep 192.0.2.99 | cut -d, -f1");
-    cp1.etcdctl(&format!("member remove {other}"));
-
     let bad_flag =
         json!([{"op": "add", "path": "/spec/containers/0/command/-", "value": "--no-such-flag"}]);
     cp2.write("/root/patches/etcd+json.json", &bad_flag.to_string());

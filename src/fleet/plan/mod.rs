@@ -182,30 +182,26 @@ impl<'a> Planner<'a> {
         self.plan.stages.sort_by_key(|stage| stage.phase);
     }
 
-    /// init mostly waits, so the workers are prepared meanwhile.
+    /// init mostly waits, so the other hosts are prepared meanwhile.
     fn prepare_and_init(&mut self, membership: &Membership) {
-        let (control_planes, workers) = self.by_role(membership.joining.iter().copied());
-        let Some(first) = membership.first else {
-            let tasks = self.preparations(&membership.joining);
-            return self.add_tasks(Phase::Prepare, Pace::SideBySide, tasks);
-        };
-        let before = self.preparations(&[vec![first], control_planes].concat());
-        self.add_tasks(Phase::Prepare, Pace::SideBySide, before);
-        let init = Task { host: first, steps: vec![Step::Init] };
-        let meanwhile = self.preparations(&workers);
-        self.add_tasks(Phase::Init, Pace::SideBySide, [vec![init], meanwhile].concat());
-    }
-
-    fn preparations(&mut self, hosts: &[usize]) -> Vec<Task> {
         let version = self.file.version().clone();
-        let prepare = |host: &usize| {
+        let mut prepare = |host: &usize| {
             bundle::require_known_addons(self);
             let mut steps = Vec::from_iter(bundle::kubelet(self, *host, &version));
             steps.push(Step::Prepare(version.clone()));
             steps.extend(bundle::images(self, *host, std::slice::from_ref(&version)));
             Task { host: *host, steps }
         };
-        hosts.iter().map(prepare).collect()
+        let (first, joining) = (
+            membership.first.as_ref().map(&mut prepare),
+            membership.joining.iter().map(prepare).collect(),
+        );
+        let Some(first) = first else {
+            return self.add_tasks(Phase::Prepare, Pace::SideBySide, joining);
+        };
+        let init = Task { host: first.host, steps: vec![Step::Init] };
+        self.add_tasks(Phase::Prepare, Pace::SideBySide, vec![first]);
+        self.add_tasks(Phase::Init, Pace::SideBySide, [vec![init], joining].concat());
     }
 
     /// An unfinished one goes first, and only if the file asks for it.

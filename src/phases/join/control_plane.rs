@@ -38,29 +38,7 @@ pub async fn write_manifests(context: &Context<Join>) -> Result<()> {
         if component == Component::ApiServer {
             encryption::require_readable_data(host, None, &rendered).await?;
         }
-        let manifest = Manifest::new(host, component, rendered);
-        if etcd_follows(context).await? {
-            context.input.held_back.borrow_mut().insert(component, manifest);
-        } else {
-            write(context, &manifest)?;
-        }
-    }
-    Ok(())
-}
-
-/// Whether this run will write etcd's manifest. An API server that starts long before its etcd
-/// pauses ever longer between attempts, and crashes after 20 s, as while other nodes' joins are ahead.
-async fn etcd_follows(context: &Context<Join>) -> Result<bool> {
-    Ok(context.settings().await?.cluster.etcd.local().is_some()
-        && context.selection.runs(context.etcd_phase().await?)
-        && !context.host.exists(Component::Etcd.manifest_path()))
-}
-
-pub fn write_held_back(context: &Context<Join>, components: &[Component]) -> Result<()> {
-    for component in components {
-        if let Some(manifest) = context.input.held_back.borrow_mut().remove(component) {
-            write(context, &manifest)?;
-        }
+        write(context, &Manifest::new(host, component, rendered))?;
     }
     Ok(())
 }

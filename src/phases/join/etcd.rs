@@ -280,8 +280,6 @@ impl<'a> Joiner<'a> {
             peers.extend(member.peer_urls.iter().map(|url| (name.clone(), url.clone())));
         }
         let manifest = control_plane::render(self.context, Component::Etcd, Some(peers)).await?;
-        // First, since both tools know a control-plane node by that file.
-        control_plane::write_held_back(self.context, &[Component::ApiServer])?;
         control_plane::write(
             self.context,
             &Manifest::new(&self.context.host, Component::Etcd, manifest),

@@ -1,8 +1,6 @@
 //! What join's phases share. Everything that takes the network is fetched on first use, so a
 //! phase run alone gets what it needs.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use anyhow::{Context as _, Result};
@@ -13,7 +11,6 @@ use tokio::sync::OnceCell;
 use crate::cluster::kubelets;
 use crate::cluster::{discovery, stored_config};
 use crate::components::patches::Patches;
-use crate::components::static_pods::Component;
 use crate::config::Role;
 use crate::config::release::FeatureGate;
 use crate::config::{ApiEndpoint, ClusterConfiguration, JoinConfiguration};
@@ -21,14 +18,10 @@ use crate::io::host::paths;
 use crate::io::kube::{Cluster, Kubeconfig};
 use crate::node::record::{InProgress, Record};
 use crate::phases::Stage;
-use crate::phases::manifest::Manifest;
 use crate::pki::{Certificate, KeyPool};
 use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
 use crate::workflow::Context;
-
-pub(super) const EARLY_ETCD_PHASE: &str = "etcd-join";
-pub(super) const LATE_ETCD_PHASE: &str = "control-plane-join/etcd";
 
 pub struct Join {
     pub config: JoinConfiguration,
@@ -39,8 +32,6 @@ pub struct Join {
     pub(super) backup: Backup,
     pub(super) access: OnceCell<Access>,
     pub(super) settings: OnceCell<Settings>,
-    /// The manifests that wait for this node's etcd.
-    pub(super) held_back: RefCell<BTreeMap<Component, Manifest>>,
 }
 
 /// The way into the cluster.
@@ -79,11 +70,6 @@ impl Context<Join> {
     pub(super) async fn kubelet_stays_local(&self) -> Result<bool> {
         let gate = FeatureGate::ControlPlaneKubeletLocalMode;
         Ok(self.is_control_plane() && self.settings().await?.cluster.feature_enabled(gate))
-    }
-
-    /// The one that kubeadm of the cluster's version would take, so that skipping it means the same.
-    pub(super) async fn etcd_phase(&self) -> Result<&'static str> {
-        Ok(if self.kubelet_stays_local().await? { EARLY_ETCD_PHASE } else { LATE_ETCD_PHASE })
     }
 
     pub(super) fn admin_kubeconfig(&self) -> Result<Kubeconfig> {

@@ -14,7 +14,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use input::Join;
-use input::{EARLY_ETCD_PHASE, LATE_ETCD_PHASE};
 
 use super::Stage;
 use crate::components::static_pods::Component;
@@ -46,7 +45,7 @@ pub fn workflow() -> Workflow<Join> {
         Phase::new(
             "etcd",
             "Add this node to etcd, unless etcd-join has done so",
-            async |context: &Context<Join>| join_etcd(context, LATE_ETCD_PHASE).await,
+            async |context: &Context<Join>| join_etcd(context, false).await,
         ),
         Phase::new("mark-control-plane", "Label and taint the Node", control_plane::mark),
     ];
@@ -62,9 +61,9 @@ pub fn workflow() -> Workflow<Join> {
             kubelet::start,
         ),
         Phase::new(
-            EARLY_ETCD_PHASE,
+            "etcd-join",
             "Add this node to etcd, in versions whose kubelet uses its own node's API server",
-            async |context: &Context<Join>| join_etcd(context, EARLY_ETCD_PHASE).await,
+            async |context: &Context<Join>| join_etcd(context, true).await,
         )
         .unless(on_a_worker),
         Phase::new(
@@ -148,13 +147,13 @@ impl CommandInput for Join {
     }
 }
 
-/// Alone, either of the two phases does the work.
-async fn join_etcd(context: &Context<Join>, phase: &str) -> Result<()> {
-    if context.selection.is_whole() && context.etcd_phase().await? != phase {
+/// A whole join takes the one of the two phases that kubeadm of the cluster's version would, so
+/// that skipping it means the same. Alone, either does the work.
+async fn join_etcd(context: &Context<Join>, before_bootstrap: bool) -> Result<()> {
+    if context.selection.is_whole() && context.kubelet_stays_local().await? != before_bootstrap {
         return Ok(());
     }
-    etcd::join(context).await?;
-    control_plane::write_held_back(context, &Component::ALL)
+    etcd::join(context).await
 }
 
 fn on_a_worker(context: &Context<Join>) -> Option<&'static str> {

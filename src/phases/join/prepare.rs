@@ -60,7 +60,6 @@ impl JoinState {
             backup: Backup::for_phase(),
             access: Default::default(),
             settings: Default::default(),
-            held_back: Default::default(),
         })
     }
 }

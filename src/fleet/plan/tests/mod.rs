@@ -15,15 +15,15 @@ use case::{Case, address_of, usual};
 fn blank_hosts_get_one_init_and_a_finished_cluster_gets_nothing() {
     let blank = Case::blank("w1 cp1 cp2", "1.34.1");
     blank.gives(&[
-        "cp1, cp2: prepare with kubelet v1.34.1",
+        "cp1: prepare with kubelet v1.34.1",
         "cp1: init a new cluster",
-        "w1: prepare with kubelet v1.34.1",
+        "w1, cp2: prepare with kubelet v1.34.1",
         "w1, cp2: join",
     ]);
     blank.interrupted("cp2", "init").gives(&[
-        "cp2, cp1: prepare with kubelet v1.34.1",
+        "cp2: prepare with kubelet v1.34.1",
         "cp2: init a new cluster",
-        "w1: prepare with kubelet v1.34.1",
+        "w1, cp1: prepare with kubelet v1.34.1",
         "w1, cp1: join",
     ]);
     usual().gives(&[]);
