@@ -9,15 +9,12 @@ use prost::Message;
 use super::messages::{ById, MemberAddRequest, MemberAddResponse, MemberUpdateRequest};
 use super::{Etcd, Member, MemberState, Membership, Request};
 use crate::components::static_pods::CLIENT_URLS_ANNOTATION;
-use crate::io::grpc;
 use crate::io::host::Host;
 use crate::io::kube::{Cluster, SYSTEM};
 use crate::io::wait::{PollResult, Wait};
 
 /// Longer than etcd's own limit for a proposal, so that its reason arrives.
 const LONGEST_CHANGE: Duration = Duration::from_secs(10);
-/// Of two additions at the same moment, etcd drops one and never answers it. The caller looks again.
-const LONGEST_ADDITION: Duration = Duration::from_secs(2);
 
 /// The client URLs that the members' mirror Pods announce. Those of departed nodes may linger.
 pub async fn announced_urls(api: &Cluster) -> Result<Vec<String>> {
@@ -37,7 +34,6 @@ impl Etcd {
         let peer_urls = self.own.peer_url.iter().cloned().collect();
         let request = MemberAddRequest { peer_urls, is_learner: true };
         let addition = self.change::<MemberAddResponse>(membership.voters(), "Add", request);
-        let addition = grpc::within(LONGEST_ADDITION, addition);
         Ok(host.perform("add this node to etcd", addition).await?.members)
     }
 

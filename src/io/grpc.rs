@@ -71,7 +71,7 @@ async fn ready(channel: &Channel) -> Result<Grpc<Channel>> {
     Ok(client)
 }
 
-pub async fn within<T>(limit: Duration, exchange: impl Future<Output = Result<T>>) -> Result<T> {
+async fn within<T>(limit: Duration, exchange: impl Future<Output = Result<T>>) -> Result<T> {
     let answer = tokio::time::timeout(limit, exchange).await;
     answer.map_err(|_| anyhow!("no answer within {}s", limit.as_secs()))?
 }

@@ -71,7 +71,8 @@ pub async fn bring_in_line(host: &Host, wanted: Option<&Snapshots>) -> Result<()
     for (path, text) in units(wanted) {
         host.write(path, text, FileMode::Public)?;
     }
-    host.enable_new_service(TIMER).await?;
+    host.reload_units().await?;
+    host.enable_service(TIMER).await?;
     host.restart_service(TIMER).await?;
     host.events().done(format!(
         "snapshots are scheduled for {}, in {}",

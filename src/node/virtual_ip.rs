@@ -119,18 +119,8 @@ impl VirtualIp {
 
     /// keepalived listens for three intervals before it takes the address. On a new cluster's first
     /// node there is nobody to hear, so they are short until it has.
-    pub async fn start_on_only_node(&self, host: &Host) -> Result<()> {
-        self.start(host, FIRST_ADVERT_INTERVAL).await
-    }
-
     pub async fn install_on_only_node(&self, host: &Host, limit: Duration) -> Result<()> {
-        self.start_on_only_node(host).await?;
-        // A connection that is tried too early is lost, and only times out.
-        let is_held = async || {
-            let is_held = host.addresses()?.contains(&self.endpoint.ip());
-            Ok(PollResult::ready_if(is_held, "keepalived has not taken it"))
-        };
-        wait_for(host, self.endpoint, limit).until_in_effect(is_held).await?;
+        self.start(host, FIRST_ADVERT_INTERVAL).await?;
         await_answer(host, self.endpoint, limit).await?;
         host.write(SETTINGS, self.settings(ADVERT_INTERVAL), FileMode::Private)?;
         host.reload_service(UNIT).await
@@ -298,12 +288,10 @@ pub async fn await_answer(host: &Host, endpoint: SocketAddr, limit: Duration) ->
         let answer = tokio::time::timeout(ANSWER_TIME, http.get("/livez")).await;
         Ok(PollResult::ready_if(matches!(answer, Ok(Ok(_))), "no API server answers there"))
     };
-    wait_for(host, endpoint, limit).until_in_effect(poll).await
-}
-
-fn wait_for(host: &Host, endpoint: SocketAddr, limit: Duration) -> Wait {
     Wait::new(host.events(), format!("the virtual IP {}", endpoint.ip()), limit)
         .next_step(format!("see `journalctl -u {UNIT}` on the control-plane nodes"))
+        .until_in_effect(poll)
+        .await
 }
 
 /// Before this node's API server stops. A keepalived that ends tells the others to take over at

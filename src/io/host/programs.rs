@@ -1,9 +1,11 @@
 //! Running the few programs a node has anyway: systemctl, journalctl, the kubelet and the like.
 
+use std::fs::File;
 use std::io::{ErrorKind, Seek, Write};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
+use rustix::fs::{MemfdFlags, memfd_create};
 use tokio::process::Command;
 
 use super::Host;
@@ -20,7 +22,7 @@ pub(super) async fn output_with_input(
     arguments: &[&str],
     input: &[u8],
 ) -> Result<Option<String>> {
-    let mut file = tempfile::tempfile()?;
+    let mut file = File::from(memfd_create("input", MemfdFlags::CLOEXEC)?);
     file.write_all(input)?;
     file.rewind()?;
     run(program, arguments, file.into()).await

@@ -119,7 +119,7 @@ impl Host {
         Ok(())
     }
 
-    /// For a unit whose files were just written. Enabling reloads the units too, which is slow.
+    /// For a unit that we have just created. Enabling reloads the units too, which is slow.
     pub async fn enable_new_service(&self, unit: &str) -> Result<()> {
         self.control_service("enable", unit).await?;
         self.events.done(format!("{unit} is to start with the machine"));

@@ -126,7 +126,10 @@ impl Kubelet<'_> {
         }
         let drop_in = drop_in(&text)?.replace(PROGRAM, &program.to_string_lossy());
         host.write(directory.join(DROP_IN), drop_in, FileMode::Public)?;
-        host.enable_new_service(UNIT).await?;
+        match text.is_empty() {
+            true => host.enable_new_service(UNIT).await?,
+            false => host.reload_units().await?,
+        }
         if is_ours && !host.is_dry_run() && !starts_ours(&host.unit_text(UNIT).await) {
             let message =
                 format!("a later drop-in than {DROP_IN} starts another kubelet than {PROGRAM}");

@@ -78,14 +78,6 @@ async fn install(context: &Context<Init>, addon: &Addon) -> Result<()> {
     record(context, addons::install_built_in(cluster, addon, config, patches).await?).await
 }
 
-/// So that it takes the address as soon as a new cluster's API server is ready.
-pub async fn start_keepalived_early(context: &Context<Init>) -> Result<()> {
-    let (host, config, selection) = (&context.host, &context.input.config, &context.selection);
-    let is_due = selection.runs(&phase_of(&Addon::VirtualIp)) && !context.input.is_finished();
-    let Some(endpoint) = config.cluster.virtual_ip().filter(|_| is_due) else { return Ok(()) };
-    VirtualIp::plan(host, endpoint, &config.init.local_api_endpoint)?.start_on_only_node(host).await
-}
-
 async fn hold_virtual_ip(context: &Context<Init>) -> Result<()> {
     let (host, Init { config, options, .. }) = (&context.host, &context.input);
     let Some(endpoint) = config.cluster.virtual_ip().filter(|_| !options.print_manifest) else {

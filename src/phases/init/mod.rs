@@ -45,10 +45,7 @@ pub fn workflow() -> Workflow<Init> {
         Phase::new(
             "wait-control-plane",
             "Wait until the kubelet and every component are healthy",
-            async |context: &Context<Init>| {
-                addon::start_keepalived_early(context).await?;
-                manifests::await_health(context).await
-            },
+            manifests::await_health,
         )
         .unless_dry_run(),
         upload_config::phase(),

@@ -28,7 +28,8 @@ pub async fn run(context: &Context<Init>) -> Result<()> {
 
 async fn require_free_virtual_ip(context: &Context<Init>) -> Result<()> {
     let (host, endpoint) = (&context.host, context.input.config.cluster.virtual_ip());
-    match endpoint.filter(|it| virtual_ip::configured(host) != Some(*it)) {
+    let own = virtual_ip::configured(host).map(|it| it.ip());
+    match endpoint.filter(|it| own != Some(it.ip())) {
         Some(endpoint) => Ok(virtual_ip::require_free(host, endpoint).await?),
         None => Ok(()),
     }

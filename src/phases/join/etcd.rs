@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use k8s_openapi::api::core::v1::Node;
@@ -18,6 +19,9 @@ use crate::phases::manifest::Manifest;
 use crate::report::error::{Code, Failure};
 use crate::workflow::Context;
 
+/// Of two additions at the same moment, etcd drops one and never answers it. This grows, so that a
+/// slow etcd's answer arrives in the end.
+const FIRST_ANSWER_TIME: Duration = Duration::from_secs(2);
 const REMOVAL_STEP: &str = "if that node is gone for good, run `kubestrap node remove NAME` \
                             on a control-plane node; otherwise bring it back. Then join again";
 
@@ -239,6 +243,7 @@ impl<'a> Joiner<'a> {
     /// etcd takes one learner at a time, which queues joins. The deadline starts afresh whenever
     /// the queue moves.
     async fn add_learner(&self) -> Result<Vec<Member>> {
+        let mut answer_time = FIRST_ANSWER_TIME;
         loop {
             let mut voters_at_first = None;
             let poll = async || {
@@ -259,11 +264,16 @@ impl<'a> Joiner<'a> {
                         format!("learner {} is ahead, and has not been promoted", other.member);
                     return Ok(PollResult::Pending(ahead));
                 }
-                Ok(match self.etcd.add_self_as_learner(&self.context.host, &membership).await {
-                    Ok(members) => PollResult::Ready(Some(members)),
-                    Err(error) => PollResult::Pending(
+                let addition = self.etcd.add_self_as_learner(&self.context.host, &membership);
+                Ok(match tokio::time::timeout(answer_time, addition).await {
+                    Ok(Ok(members)) => PollResult::Ready(Some(members)),
+                    Ok(Err(error)) => PollResult::Pending(
                         membership.unhealthy_voters().unwrap_or(format!("{error:#}")),
                     ),
+                    Err(_) => {
+                        answer_time *= 2;
+                        PollResult::pending("it has not answered")
+                    }
                 })
             };
             let wait = self.wait("etcd to take a new member").next_step(REMOVAL_STEP);

@@ -67,12 +67,6 @@ pub fn workflow() -> Workflow<Join> {
         )
         .unless(on_a_worker),
         Phase::new(
-            "virtual-ip",
-            "Start keepalived, if the cluster lists the addon virtual-ip",
-            control_plane::start_keepalived,
-        )
-        .unless(on_a_worker),
-        Phase::new(
             WAIT_BOOTSTRAP,
             "Wait until the kubelet has its certificate and its Node",
             kubelet::await_bootstrap,
@@ -95,6 +89,12 @@ pub fn workflow() -> Workflow<Join> {
         )
         .unless(on_a_worker)
         .unless_dry_run(),
+        Phase::new(
+            "virtual-ip",
+            "Start keepalived, if the cluster lists the addon virtual-ip",
+            control_plane::start_keepalived,
+        )
+        .unless(on_a_worker),
         Phase::new(
             "snapshot-timer",
             "Start the timer, if the cluster has `snapshots`",

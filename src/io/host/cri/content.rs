@@ -40,7 +40,7 @@ pub(super) struct Lease {
     labels: Labels,
 }
 
-#[derive(Clone, Message)]
+#[derive(Message)]
 struct WriteRequest {
     #[prost(int32, tag = "1")]
     action: i32,
@@ -60,6 +60,12 @@ struct WriteRequest {
 struct WriteAnswer {
     #[prost(int32, tag = "1")]
     action: i32,
+}
+
+impl WriteRequest {
+    fn new(action: i32, offset: u64, data: Vec<u8>) -> Self {
+        Self { action, offset, data, ..Self::default() }
+    }
 }
 
 impl Runtime<'_> {
@@ -100,22 +106,26 @@ impl Runtime<'_> {
     ) -> Result<()> {
         let (mut sender, messages) = mpsc::channel(0);
         let reference = format!("{}-{digest}", lease.id);
-        let mut next = WriteRequest { reference, size, digest, ..WriteRequest::default() };
+        // Only this names the digest. Named later, a blob that another call has stored meanwhile
+        // would end this one without coming under its lease.
+        let opening = WriteRequest { reference, size, digest, ..WriteRequest::default() };
         let send = async {
+            let mut offset = 0;
             for part in parts {
-                let message = WriteRequest { action: ACTION_WRITE, data: part?, ..next.clone() };
-                next.offset += message.data.len() as u64;
+                let (data, start) = (part?, offset);
+                offset += data.len() as u64;
                 // If containerd has ended the call, its answer says why.
-                if sender.send(message).await.is_err() {
+                if sender.send(WriteRequest::new(ACTION_WRITE, start, data)).await.is_err() {
                     return Ok(());
                 }
             }
-            let _ = sender.send(WriteRequest { action: ACTION_COMMIT, ..next }).await;
+            let _ = sender.send(WriteRequest::new(ACTION_COMMIT, offset, Vec::new())).await;
             drop((sender, sending));
             Ok(())
         };
         let await_commit = async {
-            let mut request = in_kubernetes_namespace(messages);
+            let mut request =
+                in_kubernetes_namespace(futures::stream::iter([opening]).chain(messages));
             request.metadata_mut().insert("containerd-lease", lease.id.parse()?);
             let mut answers = grpc::exchange(&self.channel, WRITE, request, LONGEST_WRITE).await?;
             while let Some(WriteAnswer { action }) = grpc::next(&mut answers, LONGEST_WRITE).await?
