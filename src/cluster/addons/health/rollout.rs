@@ -10,6 +10,8 @@ pub const WORKLOADS: [&str; 5] = ["DaemonSet", "Deployment", "StatefulSet", "Job
 
 pub struct NodeView {
     pub is_ready: bool,
+    /// A node may have one and not be Ready yet, as in the first seconds after it has registered.
+    has_network: bool,
     /// Its kubelet does not report, so no Pod there is replaced or becomes ready.
     is_lost: bool,
     taints: Vec<Taint>,
@@ -38,12 +40,17 @@ pub enum FaultKind {
 impl NodeView {
     pub fn of(node: Node) -> Self {
         let is_ready = nodes::is_ready(&node);
+        let mut conditions = node.status.iter().flat_map(|it| it.conditions.iter().flatten());
+        let why_not_ready = conditions
+            .find(|it| it.type_ == "Ready" && it.status == "False")
+            .and_then(|it| it.message.as_ref());
+        let has_network = is_ready || why_not_ready.is_some_and(|it| !it.contains("network"));
         let mut taints = nodes::taints_of(&node).to_vec();
         // That one goes a moment after the node is Ready.
         taints.retain(|it| {
-            it.effect != "PreferNoSchedule" && !(is_ready && it.key.ends_with("/not-ready"))
+            it.effect != "PreferNoSchedule" && !(has_network && it.key.ends_with("/not-ready"))
         });
-        Self { is_ready, is_lost: nodes::is_lost(&node), taints }
+        Self { is_ready, has_network, is_lost: nodes::is_lost(&node), taints }
     }
 }
 
@@ -160,7 +167,7 @@ pub fn has_a_node(workload: &Value, nodes: &[NodeView]) -> bool {
     // A DaemonSet's controller has counted the nodes that take its Pods.
     let is_placed = workload["kind"] == "DaemonSet" || spec["nodeName"].is_string();
     nodes.iter().any(|node| {
-        (node.is_ready || spec["hostNetwork"] == true)
+        (node.has_network || spec["hostNetwork"] == true)
             && (is_placed || node.taints.iter().all(is_tolerated))
     })
 }
@@ -227,7 +234,8 @@ mod tests {
     use super::*;
 
     fn node(ready: &str, taints: Value) -> NodeView {
-        let conditions = json!([{"type": "Ready", "status": ready}]);
+        let (status, message) = ready.split_once(": ").unwrap_or((ready, "network not ready"));
+        let conditions = json!([{"type": "Ready", "status": status, "message": message}]);
         NodeView::of(
             from_value(json!({"spec": {"taints": taints}, "status": {"conditions": conditions}}))
                 .unwrap(),
@@ -313,6 +321,9 @@ mod tests {
         for (spec, node, expected) in [
             (json!({}), node("True", json!([])), true),
             (json!({}), node("True", no_network.clone()), true),
+            (json!({}), node("False: CSINode is not yet initialized", no_network.clone()), true),
+            (json!({}), node("False: container runtime network not ready", json!([])), false),
+            (json!({}), node("Unknown: Kubelet stopped posting node status.", json!([])), false),
             (json!({}), node("True", control_plane.clone()), false),
             (json!({"tolerations": control_plane}), node("True", control_plane.clone()), true),
             (json!({"tolerations": all}), node("False", no_network.clone()), false),
