@@ -9,6 +9,7 @@ use prost::Message;
 use tonic::Request;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 
+use super::connections::Connections;
 use super::data::StoredData;
 use super::{Credentials, Member};
 use crate::components::static_pods::{self, Component};
@@ -30,6 +31,7 @@ pub struct Etcd {
     /// The client URLs to start from. The member list names the others.
     pub(super) seeds: Vec<String>,
     pub(super) own: OwnMember,
+    connections: Connections,
 }
 
 /// All PEM.
@@ -202,7 +204,10 @@ impl Etcd {
         limit: Duration,
     ) -> Result<Answer> {
         let path = format!("/etcdserverpb.{method}");
-        grpc::unary(&self.channel(url)?, path, Request::new(message), limit).await
+        let channel = self.connections.get(url).map_or_else(|| self.channel(url), Ok)?;
+        let answer = grpc::unary(&channel, path, Request::new(message), limit).await?;
+        self.connections.keep(url, channel);
+        Ok(answer)
     }
 }
 

@@ -4,6 +4,7 @@ mod alarms;
 mod bolt;
 mod changes;
 mod client;
+mod connections;
 mod data;
 mod decisions;
 mod external;

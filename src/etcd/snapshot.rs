@@ -50,9 +50,9 @@ impl Etcd {
     pub async fn snapshot(&self, out: &mut impl Write) -> Result<()> {
         let url = self.seeds.first().context("etcd has no client URL")?;
         let failed = || format!("cannot take a snapshot of etcd at {url}");
-        let method = "/etcdserverpb.Maintenance/Snapshot".to_owned();
+        let (method, request) = ("/etcdserverpb.Maintenance/Snapshot", futures::stream::iter([()]));
         let parts =
-            grpc::stream(&self.channel(url)?, method, Request::new(()), LONGEST_SILENCE).await;
+            grpc::stream(&self.channel(url)?, method, Request::new(request), LONGEST_SILENCE).await;
         let (mut parts, mut check) = (parts.with_context(failed)?, Check::default());
         while let Some(SnapshotPart { blob }) =
             grpc::next(&mut parts, LONGEST_SILENCE).await.with_context(failed)?

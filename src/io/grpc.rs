@@ -30,24 +30,8 @@ pub async fn unary<Answer: Message + Default + 'static>(
     .await
 }
 
-/// `limit` bounds the start of the stream. Read it with [`next`].
+/// `limit` bounds the start of the answer. Read it with [`next`].
 pub async fn stream<Part: Message + Default + 'static>(
-    channel: &Channel,
-    path: String,
-    request: Request<impl Message + 'static>,
-    limit: Duration,
-) -> Result<Streaming<Part>> {
-    let path = PathAndQuery::try_from(path)?;
-    within(limit, async {
-        let mut client = ready(channel).await?;
-        let answer = client.server_streaming(request, path, ProstCodec::default()).await;
-        Ok(answer.map_err(Refusal)?.into_inner())
-    })
-    .await
-}
-
-/// A stream in each direction, as [`stream`].
-pub async fn exchange<Part: Message + Default + 'static>(
     channel: &Channel,
     path: &'static str,
     request: Request<impl Stream<Item: Message + 'static> + Send + 'static>,

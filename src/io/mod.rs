@@ -7,6 +7,7 @@ pub mod host;
 pub mod input;
 mod interfaces;
 pub mod kube;
+pub mod random;
 pub mod registry;
 pub mod ssh;
 pub mod tls;

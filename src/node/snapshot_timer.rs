@@ -7,11 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::archive::series;
 use crate::config::Snapshots;
-use crate::io::host::{FileMode, Host, UNIT_DIRECTORY};
+use crate::io::host::{FileMode, Host, unit_path};
 use crate::report::error::{Code, Failure};
 
 pub const TIMER: &str = "kubestrap-snapshot.timer";
 pub const SERVICE: &str = "kubestrap-snapshot.service";
+const TIMERS: &str = "timers.target";
 /// Where systemd looks for a program.
 const PROGRAM_DIRECTORIES: [&str; 4] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin"];
@@ -62,17 +63,16 @@ pub async fn bring_in_line(host: &Host, wanted: Option<&Snapshots>) -> Result<()
     let Some(wanted) = wanted else {
         host.stop_service(TIMER).await?;
         host.stop_service(SERVICE).await?;
-        for name in [&format!("timers.target.wants/{TIMER}"), TIMER, SERVICE] {
-            host.remove(unit_path(name))?;
-        }
-        return host.reload_units().await;
+        host.remove_unit(TIMER, TIMERS).await?;
+        // Last, since it shows that there is something to remove.
+        return host.remove(unit_path(SERVICE)).map(drop);
     };
     host.create_directory(&wanted.directory, FileMode::Private)?;
-    for (path, text) in units(wanted) {
-        host.write(path, text, FileMode::Public)?;
-    }
+    let [(_, service), (_, timer)] = units(wanted);
+    host.write(unit_path(SERVICE), service, FileMode::Public)?;
+    host.install_unit(TIMER, &timer, TIMERS).await?;
+    // systemd may have read the service with other settings.
     host.reload_units().await?;
-    host.enable_service(TIMER).await?;
     host.restart_service(TIMER).await?;
     host.events().done(format!(
         "snapshots are scheduled for {}, in {}",
@@ -124,7 +124,7 @@ AccuracySec=1s
 Persistent=true
 
 [Install]
-WantedBy=timers.target
+WantedBy={TIMERS}
 "
     );
     [(unit_path(SERVICE), service), (unit_path(TIMER), timer)]
@@ -136,10 +136,6 @@ fn quoted(text: &str) -> String {
         "\"{}\"",
         text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%").replace('$', "$$")
     )
-}
-
-fn unit_path(name: &str) -> PathBuf {
-    Path::new(UNIT_DIRECTORY).join(name)
 }
 
 #[cfg(test)]

@@ -11,12 +11,13 @@ use anyhow::{Context, Result, ensure};
 use super::identity::{admin_kubeconfig, api_endpoint};
 use crate::config::{ApiEndpoint, Endpoint};
 use crate::etcd::Etcd;
-use crate::io::host::{FileMode, Host, UNIT_DIRECTORY};
+use crate::io::host::{FileMode, Host, MULTI_USER};
 use crate::io::kube::{Http, Trust};
 use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 
 pub const UNIT: &str = "kubestrap-virtual-ip";
+const UNIT_FILE_NAME: &str = "kubestrap-virtual-ip.service";
 const SETTINGS: &str = "/etc/kubernetes/virtual-ip.conf";
 /// Ends the line of the settings that has the address.
 const ADDRESS_MARK: &str = " # controlPlaneEndpoint, port ";
@@ -101,9 +102,7 @@ impl VirtualIp {
 
     /// Whoever still has a connection to `old` is told at once that it is gone.
     pub async fn install_in_place_of(&self, host: &Host, old: Option<SocketAddr>) -> Result<()> {
-        if let Some(old) = old.filter(|it| {
-            *it != self.endpoint && host.addresses().is_ok_and(|own| own.contains(&it.ip()))
-        }) {
+        if let Some(old) = old.filter(|it| *it != self.endpoint && holds(host, *it)) {
             host.reset_connections(old).await?;
         }
         self.reload(host).await
@@ -121,6 +120,11 @@ impl VirtualIp {
     /// node there is nobody to hear, so they are short until it has.
     pub async fn install_on_only_node(&self, host: &Host, limit: Duration) -> Result<()> {
         self.start(host, FIRST_ADVERT_INTERVAL).await?;
+        // A request that is sent before the address is held gets no answer, and costs its whole limit.
+        let is_held =
+            async || Ok(PollResult::ready_if(holds(host, self.endpoint), "it is not held"));
+        let _ =
+            Wait::new(host.events(), "keepalived", ADVERT_INTERVAL).until_in_effect(is_held).await;
         await_answer(host, self.endpoint, limit).await?;
         host.write(SETTINGS, self.settings(ADVERT_INTERVAL), FileMode::Private)?;
         host.reload_service(UNIT).await
@@ -128,11 +132,7 @@ impl VirtualIp {
 
     async fn start(&self, host: &Host, interval: Duration) -> Result<()> {
         let has_new_settings = host.write(SETTINGS, self.settings(interval), FileMode::Private)?;
-        if host.write(unit_path(), UNIT_FILE, FileMode::Public)? {
-            host.enable_new_service(UNIT).await?;
-        } else {
-            host.enable_service(UNIT).await?;
-        }
+        host.install_unit(UNIT_FILE_NAME, UNIT_FILE, MULTI_USER).await?;
         if has_new_settings || !host.service_state(UNIT).await?.is_some_and(|it| it.running) {
             host.restart_service(UNIT).await?;
             host.events().done(format!(
@@ -244,10 +244,6 @@ RestartSec=2
 WantedBy=multi-user.target
 ";
 
-fn unit_path() -> PathBuf {
-    Path::new(UNIT_DIRECTORY).join(format!("{UNIT}.service"))
-}
-
 /// The endpoint that this node's keepalived is set up for.
 pub fn configured(host: &Host) -> Option<SocketAddr> {
     endpoint_in(&host.read_text(SETTINGS).ok()??)
@@ -256,6 +252,10 @@ pub fn configured(host: &Host) -> Option<SocketAddr> {
 fn endpoint_in(settings: &str) -> Option<SocketAddr> {
     let (network, port) = settings.lines().find_map(|line| line.split_once(ADDRESS_MARK))?;
     Some(SocketAddr::new(network.trim().parse::<ipnet::IpNet>().ok()?.addr(), port.parse().ok()?))
+}
+
+fn holds(host: &Host, endpoint: SocketAddr) -> bool {
+    host.addresses().is_ok_and(|own| own.contains(&endpoint.ip()))
 }
 
 /// For a new cluster.
@@ -297,9 +297,7 @@ pub async fn await_answer(host: &Host, endpoint: SocketAddr, limit: Duration) ->
 /// Before this node's API server stops. A keepalived that ends tells the others to take over at
 /// once, and starts again as a backup, so a run that is killed here leaves nothing to undo.
 pub async fn hand_over(host: &Host) {
-    let holds =
-        |endpoint: &SocketAddr| host.addresses().is_ok_and(|own| own.contains(&endpoint.ip()));
-    let Some(endpoint) = configured(host).filter(holds) else { return };
+    let Some(endpoint) = configured(host).filter(|it| holds(host, *it)) else { return };
     if matches!(Etcd::on_this_node(host), Ok(Some(etcd)) if etcd.addresses_of_others().is_empty()) {
         return;
     }
@@ -307,7 +305,7 @@ pub async fn hand_over(host: &Host) {
         host.restart_service(UNIT).await?;
         await_answer(host, endpoint, LONGEST_HANDOVER).await?;
         // A watch sends nothing, so its client would miss every change until its next ping, in 30 s.
-        if holds(&endpoint) { Ok(()) } else { host.reset_connections(endpoint).await }
+        if holds(host, endpoint) { Ok(()) } else { host.reset_connections(endpoint).await }
     };
     match handover.await {
         Ok(()) => host.events().done(format!("handed the virtual IP {} over", endpoint.ip())),
@@ -321,9 +319,7 @@ pub async fn remove(host: &Host) -> Result<()> {
     host.stop_service(UNIT).await?;
     // A keepalived that was killed leaves it behind.
     host.remove_address(endpoint.ip()).await?;
-    host.remove(Path::new(UNIT_DIRECTORY).join(format!("multi-user.target.wants/{UNIT}.service")))?;
-    host.remove(unit_path())?;
-    host.reload_units().await?;
+    host.remove_unit(UNIT_FILE_NAME, MULTI_USER).await?;
     host.remove(SETTINGS).map(drop)
 }
 

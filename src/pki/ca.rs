@@ -15,6 +15,7 @@ use super::key::PrivateKey;
 use super::organizations::{self, RenamingSigner};
 use super::profile::{AltName, Profile, Usage};
 use crate::config::Duration;
+use crate::io::random;
 use crate::report::error::{Code, Failure};
 
 /// Lets a node whose clock is a little behind accept a new certificate.
@@ -158,7 +159,8 @@ fn parameters(profile: &Profile, now: Timestamp, validity: Duration) -> Result<C
     let mut parameters = names_and_usages(profile)?;
     parameters.not_before = date(now.checked_sub(BACKDATING)?)?;
     parameters.not_after = date(now.checked_add(validity.to_std())?)?;
-    parameters.serial_number = Some(random_serial()?.into());
+    // rcgen's own serial follows from the key, so it would repeat when a key is certified again.
+    parameters.serial_number = Some(Vec::from(random::bytes::<16>()?).into());
     Ok(parameters)
 }
 
@@ -183,11 +185,4 @@ fn names_and_usages(profile: &Profile) -> Result<CertificateParams> {
         });
     }
     Ok(parameters)
-}
-
-/// rcgen's own serial follows from the key, so it would repeat when a key is certified again.
-fn random_serial() -> Result<Vec<u8>> {
-    let mut serial = vec![0; 16];
-    aws_lc_rs::rand::fill(&mut serial).ok().context("the system gave no random numbers")?;
-    Ok(serial)
 }

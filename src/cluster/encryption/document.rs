@@ -1,9 +1,10 @@
 //! An EncryptionConfiguration, as Secrets move to a new key.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use crate::io::random;
 use crate::report::error::{Code, Failure};
 
 const SECRETS: &str = "secrets";
@@ -23,9 +24,7 @@ pub fn new_key_name() -> String {
 }
 
 pub fn new_secret() -> Result<String> {
-    let mut bytes = [0; 32];
-    aws_lc_rs::rand::fill(&mut bytes).ok().context("the system gave no random numbers")?;
-    Ok(BASE64_STANDARD.encode(bytes))
+    Ok(BASE64_STANDARD.encode(random::bytes::<32>()?))
 }
 
 /// What the values that this key of ours encrypts start with.

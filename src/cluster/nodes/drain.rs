@@ -183,12 +183,6 @@ async fn pods_to_evict(cluster: &Cluster, node: &str) -> Result<Vec<EvictablePod
     Ok(pods.into_iter().flatten().collect())
 }
 
-/// Whether the cluster has given up on hearing from the kubelet. One that is merely not Ready lives.
-pub fn is_lost(node: &Node) -> bool {
-    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.find(|it| it.type_ == "Ready").is_none_or(|it| it.status == "Unknown")
-}
-
 /// Returns false if the kubelet turned out to be dead, so that its Pods will never end.
 pub async fn drain(
     cluster: &Cluster,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Node, Taint};
+use k8s_openapi::api::core::v1::{Node, NodeCondition, Taint};
 
 use crate::config::NodeRegistration;
 use crate::io::host::Host;
@@ -101,9 +101,17 @@ pub fn is_marked(node: &Node) -> bool {
     node.labels().contains_key(CONTROL_PLANE_LABEL)
 }
 
+pub fn ready_condition(node: &Node) -> Option<&NodeCondition> {
+    node.status.as_ref()?.conditions.as_ref()?.iter().find(|it| it.type_ == "Ready")
+}
+
 pub fn is_ready(node: &Node) -> bool {
-    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    ready_condition(node).is_some_and(|it| it.status == "True")
+}
+
+/// Whether the cluster has given up on hearing from the kubelet. One that is merely not Ready lives.
+pub fn is_lost(node: &Node) -> bool {
+    ready_condition(node).is_none_or(|it| it.status == "Unknown")
 }
 
 /// Whether the Node was last reported by this machine. Its machine id alone would not tell:

@@ -4,11 +4,10 @@ use anyhow::{Context, Result};
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 
 use crate::config::CertificateKey;
+use crate::io::random;
 
 pub fn generate_key() -> Result<CertificateKey> {
-    let mut bytes = [0; 32];
-    aws_lc_rs::rand::fill(&mut bytes).ok().context("the system gave no random numbers")?;
-    Ok(bytes.into())
+    random::bytes().map(CertificateKey::from)
 }
 
 pub fn seal(key: &CertificateKey, mut content: Vec<u8>) -> Result<Vec<u8>> {

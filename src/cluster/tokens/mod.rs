@@ -8,7 +8,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 pub use access::{
     allow_cluster_admins, allow_joins, allow_kubelet_client, await_admin_rights, join_permissions,
@@ -20,6 +20,7 @@ pub use secret::{StoredToken, secret_name};
 pub use store::{create, delete, ensure, id_of, list};
 
 use crate::config::Token;
+use crate::io::random;
 
 const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
 
@@ -30,8 +31,7 @@ pub fn generate() -> Result<Token> {
 fn random_text(length: usize) -> Result<String> {
     let mut text = String::new();
     while text.len() < length {
-        let mut bytes = [0; 32];
-        aws_lc_rs::rand::fill(&mut bytes).ok().context("the system gave no random numbers")?;
+        let bytes = random::bytes::<32>()?;
         text.extend(bytes.into_iter().filter_map(character).take(length - text.len()));
     }
     Ok(text)

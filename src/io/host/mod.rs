@@ -45,7 +45,7 @@ pub use packages::PackageManager;
 pub use root::change_root;
 pub use services::ServiceState;
 pub use system::{Cgroups, architecture_of};
-pub use units::UNIT_DIRECTORY;
+pub use units::{MULTI_USER, unit_path};
 
 use crate::report::events::Events;
 

@@ -114,15 +114,9 @@ impl Host {
     /// Has the unit start with the machine.
     pub async fn enable_service(&self, unit: &str) -> Result<()> {
         if self.service_state(unit).await?.is_some_and(|state| state.is_disabled) {
-            self.enable_new_service(unit).await?;
+            self.control_service("enable", unit).await?;
+            self.events.done(format!("{unit} is to start with the machine"));
         }
-        Ok(())
-    }
-
-    /// For a unit that we have just created. Enabling reloads the units too, which is slow.
-    pub async fn enable_new_service(&self, unit: &str) -> Result<()> {
-        self.control_service("enable", unit).await?;
-        self.events.done(format!("{unit} is to start with the machine"));
         Ok(())
     }
 

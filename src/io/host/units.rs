@@ -7,12 +7,47 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::Host;
 use super::programs::output_of;
+use super::services::ServiceState;
+use super::{FileMode, Host};
 
-pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";
+const UNIT_DIRECTORY: &str = "/etc/systemd/system";
+pub const MULTI_USER: &str = "multi-user.target";
+
+pub fn unit_path(name: &str) -> PathBuf {
+    Path::new(UNIT_DIRECTORY).join(name)
+}
+
+fn link_from(target: &str, name: &str) -> PathBuf {
+    unit_path(&format!("{target}.wants")).join(name)
+}
 
 impl Host {
+    /// Writes a unit of our own, and has it start with `target`. `systemctl enable` would make the
+    /// same link, and then reload all units, which is slow.
+    pub async fn install_unit(&self, name: &str, text: &str, target: &str) -> Result<()> {
+        let (path, link) = (unit_path(name), link_from(target, name));
+        self.write(&path, text, FileMode::Public)?;
+        if !self.exists(&link) {
+            self.create_directory(link.with_file_name(""), FileMode::Public)?;
+            self.link(&link, &path)?;
+            self.events.done(format!("{name} is to start with the machine"));
+        }
+        // systemd reads a new unit when asked for it, unless it remembers an earlier answer.
+        let is_stale = |state: ServiceState| !state.installed || state.is_disabled;
+        if !self.is_dry_run() && self.service_state(name).await?.is_some_and(is_stale) {
+            self.reload_units().await?;
+        }
+        Ok(())
+    }
+
+    /// Undoes [`Self::install_unit`], for a unit that is stopped.
+    pub async fn remove_unit(&self, name: &str, target: &str) -> Result<()> {
+        self.remove(link_from(target, name))?;
+        self.remove(unit_path(name))?;
+        self.reload_units().await
+    }
+
     pub async fn reload_units(&self) -> Result<()> {
         if self.only_reports(format_args!("reload systemd's units")) {
             return Ok(());

@@ -18,7 +18,7 @@ use super::contents::{
 };
 use super::write::{BLOCK, Hasher, Writer};
 use crate::io::host::Host;
-use crate::io::host::cri::Content;
+use crate::io::host::cri::{Content, Images};
 use crate::report::error::{Code, Failure};
 
 /// For `bundle.json` and for an image's manifest, which are read whole.
@@ -75,13 +75,16 @@ impl Bundle {
         writer.finish(part)
     }
 
-    /// The blobs of `part`'s images.
-    pub fn for_runtime(&self, part: &Contents) -> Result<Vec<Content<'_>>> {
+    /// The images of `part`.
+    pub fn for_runtime(&self, part: &Contents) -> Result<Images<'_>> {
         let content = |blob: &Blob| {
             let parts = Box::new(self.parts(self.place_of(blob)?));
             Ok(Content { digest: blob.digest.to_string(), size: blob.size, parts })
         };
-        self.image_blobs(part)?.iter().map(content).collect()
+        let blobs = self.image_blobs(part)?.iter().map(content).collect::<Result<_>>()?;
+        let mut index = Vec::new();
+        Writer::new(&mut index).finish_with_index(part)?;
+        Ok(Images { blobs, index })
     }
 
     /// Each once, although images share layers.

@@ -78,7 +78,7 @@ impl<W: Write> Writer<W> {
     }
 
     /// Without our own entries, which containerd would store as blobs.
-    pub fn finish_with_index(mut self, contents: &Contents) -> Result<()> {
+    pub(super) fn finish_with_index(mut self, contents: &Contents) -> Result<()> {
         self.add_entry(LAYOUT.0, LAYOUT.1)?;
         self.add_entry(INDEX, &contents.index())?;
         self.out.write_all(&[0; 2 * BLOCK as usize])?;

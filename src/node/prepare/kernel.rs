@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::io::host::{FileMode, Host, UNIT_DIRECTORY};
+use crate::io::host::{FileMode, Host, unit_path};
 
 const HEADER: &str = "# Written by `kubestrap node prepare`.\n";
 const MODULES: [&str; 2] = ["overlay", "br_netfilter"];
@@ -69,7 +69,7 @@ fn interfaces_with_advertised_routes(host: &Host) -> Result<BTreeSet<String>> {
 fn keep_swap_off(host: &Host) -> Result<bool> {
     let table = host.read_text(FSTAB)?.unwrap_or_default();
     let edited = without_swap(&table);
-    let mask = Path::new(UNIT_DIRECTORY).join("swap.target");
+    let mask = unit_path("swap.target");
     let needs_mask = (edited != table || !host.swap_areas().is_empty()) && !host.is_link(&mask);
     if needs_mask {
         host.link(&mask, Path::new("/dev/null"))?;

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::download::KubeletDownload;
 use crate::components::kubelet::UNIT;
 use crate::config::release::Version;
-use crate::io::host::{FileMode, Host, UNIT_DIRECTORY};
+use crate::io::host::{FileMode, Host, MULTI_USER, unit_path};
 use crate::report::error::{Code, Failure};
 
 const PROGRAM: &str = "/usr/local/bin/kubelet";
@@ -48,7 +48,7 @@ pub struct Kubelet<'a> {
 
 /// Whether the unit starts a kubelet that `node prepare` has installed.
 pub fn is_ours(host: &Host) -> bool {
-    host.exists(PROGRAM) && host.exists(Path::new(UNIT_DIRECTORY).join(DROP_IN))
+    host.exists(PROGRAM) && host.exists(unit_path(DROP_IN))
 }
 
 impl Kubelet<'_> {
@@ -109,7 +109,7 @@ impl Kubelet<'_> {
     }
 
     async fn install_unit(&self, program: &Path) -> Result<()> {
-        let (host, directory) = (self.host, Path::new(UNIT_DIRECTORY));
+        let host = self.host;
         let text = host.unit_text(UNIT).await;
         let has_flags = passes_configuration(&text);
         let is_ours = program == Path::new(PROGRAM);
@@ -117,18 +117,13 @@ impl Kubelet<'_> {
         if has_flags && (!is_ours || starts_ours(&text)) {
             return Ok(());
         }
-        if text.is_empty() {
-            host.write(
-                directory.join("kubelet.service"),
-                format!("{HEADER}{UNIT_FILE}"),
-                FileMode::Public,
-            )?;
-        }
         let drop_in = drop_in(&text)?.replace(PROGRAM, &program.to_string_lossy());
-        host.write(directory.join(DROP_IN), drop_in, FileMode::Public)?;
-        match text.is_empty() {
-            true => host.enable_new_service(UNIT).await?,
-            false => host.reload_units().await?,
+        host.write(unit_path(DROP_IN), drop_in, FileMode::Public)?;
+        if text.is_empty() {
+            host.install_unit("kubelet.service", &format!("{HEADER}{UNIT_FILE}"), MULTI_USER)
+                .await?;
+        } else {
+            host.reload_units().await?;
         }
         if is_ours && !host.is_dry_run() && !starts_ours(&host.unit_text(UNIT).await) {
             let message =

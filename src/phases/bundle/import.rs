@@ -12,7 +12,7 @@ use crate::config::CriSocket;
 use crate::io::host::cri::Runtime;
 use crate::io::host::{FileMode, paths};
 use crate::node;
-use crate::node::bundle::{Bundle, BundledImage, Contents, ImageUse, Writer, chart_file};
+use crate::node::bundle::{Bundle, BundledImage, Contents, ImageUse, chart_file};
 use crate::node::preflight::Checks;
 use crate::node::prepare::kubelet::{self, Kubelet};
 use crate::report::error::{Code, Failure, Report};
@@ -182,9 +182,7 @@ async fn import_part(
     if names.is_empty() {
         return Ok(());
     }
-    let mut index = Vec::new();
-    Writer::new(&mut index).finish_with_index(part)?;
-    let import = runtime.import(context.bundle()?.for_runtime(part)?, &index, unpacks);
+    let import = runtime.import(context.bundle()?.for_runtime(part)?, unpacks);
     context.host.perform(format!("import {}", names.join(", ")), import).await?;
     names.iter().for_each(|name| context.events.done(format!("imported {name}")));
     context.note_done(|result| result.images.extend(names));

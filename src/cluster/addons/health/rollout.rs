@@ -40,9 +40,8 @@ pub enum FaultKind {
 impl NodeView {
     pub fn of(node: Node) -> Self {
         let is_ready = nodes::is_ready(&node);
-        let mut conditions = node.status.iter().flat_map(|it| it.conditions.iter().flatten());
-        let why_not_ready = conditions
-            .find(|it| it.type_ == "Ready" && it.status == "False")
+        let why_not_ready = nodes::ready_condition(&node)
+            .filter(|it| it.status == "False")
             .and_then(|it| it.message.as_ref());
         let has_network = is_ready || why_not_ready.is_some_and(|it| !it.contains("network"));
         let mut taints = nodes::taints_of(&node).to_vec();

@@ -12,6 +12,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use super::messages::Labels;
 use super::{QUICK, Runtime, in_kubernetes_namespace};
 use crate::io::grpc::{self, answered};
+use crate::io::random;
 
 const WRITE: &str = "/containerd.services.content.v1.Content/Write";
 const LEASES: &str = "/containerd.services.leases.v1.Leases";
@@ -70,10 +71,9 @@ impl WriteRequest {
 
 impl Runtime<'_> {
     pub(super) async fn create_lease(&self) -> Result<Lease> {
-        let now = Timestamp::now();
-        let expiry = format!("{:.0}", now + LEASE_LENGTH);
+        let expiry = format!("{:.0}", Timestamp::now() + LEASE_LENGTH);
         let lease = Lease {
-            id: format!("kubestrap-{}", now.as_nanosecond()),
+            id: format!("kubestrap-{}", hex::encode(random::bytes::<8>()?)),
             labels: [("containerd.io/gc.expire".to_owned(), expiry)].into(),
         };
         let created = self.call_path::<()>(format!("{LEASES}/Create"), lease.clone(), QUICK).await;
@@ -127,7 +127,7 @@ impl Runtime<'_> {
             let mut request =
                 in_kubernetes_namespace(futures::stream::iter([opening]).chain(messages));
             request.metadata_mut().insert("containerd-lease", lease.id.parse()?);
-            let mut answers = grpc::exchange(&self.channel, WRITE, request, LONGEST_WRITE).await?;
+            let mut answers = grpc::stream(&self.channel, WRITE, request, LONGEST_WRITE).await?;
             while let Some(WriteAnswer { action }) = grpc::next(&mut answers, LONGEST_WRITE).await?
             {
                 if action == ACTION_COMMIT {

@@ -57,6 +57,12 @@ struct Known {
     is_pinned: bool,
 }
 
+pub struct Images<'a> {
+    pub blobs: Vec<Content<'a>>,
+    /// A tar in the OCI layout that names the images, and has none of their blobs.
+    pub index: Vec<u8>,
+}
+
 pub struct StoredImage {
     /// Of its manifest or index.
     pub digest: String,
@@ -90,13 +96,12 @@ impl Runtime<'_> {
         Ok(list.items.into_iter().map(stored).collect())
     }
 
-    /// `index` is a tar in the OCI layout that names the images, and has none of their `blobs`.
     /// An image that is not unpacked now is when it first runs.
-    pub async fn import(&self, blobs: Vec<Content<'_>>, index: &[u8], unpacks: bool) -> Result<()> {
+    pub async fn import(&self, Images { blobs, index }: Images<'_>, unpacks: bool) -> Result<()> {
         let lease = self.create_lease().await?;
         let import = async {
             self.store(&lease, blobs).await?;
-            self.create_images(index, unpacks).await
+            self.create_images(&index, unpacks).await
         };
         let outcome = import.await;
         outcome.and(self.delete_lease(lease).await)

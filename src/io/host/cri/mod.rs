@@ -21,6 +21,7 @@ use tonic::transport::{Channel, Endpoint};
 
 pub use containers::{Container, ContainerState};
 pub use content::Content;
+pub use import::Images;
 pub use job::{Job, JobEnd};
 pub use pull_fault::PullFault;
 pub use sandboxes::Sandbox;
