@@ -34,6 +34,9 @@ fn one_control_plane_encrypts_its_secrets_and_rotates_its_cas() {
     cp.run("kubestrap certs rotate-ca")
         .stdout_has("saved join commands")
         .fails_with(1, "not confirmed");
+    cp.kubectl("label node cp1 node-role.kubernetes.io/control-plane-");
+    cp.run("kubestrap secrets encrypt --yes").fails_with(2, "marked as control plane");
+    cp.kubectl("label node cp1 node-role.kubernetes.io/control-plane=");
     assert_eq!((cp.node_files(), stored_forms(&cp).as_str()), (files, "plain"));
 
     cp.sh("kubestrap secrets encrypt --yes --stop-before rewrite");

@@ -1,4 +1,5 @@
 mod convergence;
+mod names;
 mod renewal;
 mod signing;
 

@@ -99,3 +99,27 @@ fn the_only_control_plane_and_its_worker_move() {
     cp.assert_service_answers_by_name(&worker, &cp);
     cp.await_doctor_ok();
 }
+
+#[test]
+#[ignore = "needs root and lab hosts; see docs/testing.md"]
+fn an_endpoint_that_is_gone_is_replaced_while_the_worker_is_cut_off() {
+    let lab = Lab::acquire();
+    let [cp, worker, machine] = lab.hosts(["cp1", "w1", "laptop"]);
+    let endpoint = json!({"controlPlaneEndpoint": format!("{}:6443", cp.address())});
+    let config = ClusterConfig::new(&cp).addons(&["coredns", "kube-proxy"]).cluster(endpoint);
+    worker.sh(&cp.init(&config).last_two_lines());
+    cp.kubectl("-n kube-system rollout status daemonset/kube-proxy --timeout=3m");
+
+    let (old, cp) = (cp.address(), cp.reboot_as(50));
+    cp.run("kubestrap node set-address 192.0.2.50 --yes").succeeds().stderr_has("endpoint change");
+    let mut fleet = Fleet::new(&machine, &cp);
+    for (host, role) in [(&cp, "control-plane"), (&worker, "worker")] {
+        host.admit(&machine);
+        fleet.hosts().push(json!({"address": host.address(), "role": role}));
+    }
+    // The worker's kube-proxy can be replaced only after the stage that points its kubelet here.
+    fleet.run("endpoint change 192.0.2.50:6443 --yes").succeeds();
+    cp.kubectl("-n kube-system rollout status daemonset/kube-proxy --timeout=10s");
+    assert_eq!(copies_of(&old, &cp), "");
+    cp.assert_service_answers_by_name(&worker, &cp);
+}
