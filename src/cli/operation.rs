@@ -17,7 +17,7 @@ use crate::node;
 use crate::node::record::ChangeKind;
 use crate::phases::operation::begin::{self, Begin};
 use crate::phases::operation::progress;
-use crate::phases::operation::run::{self, Node, Run};
+use crate::phases::operation::run::{self, LocalNode, Run};
 use crate::report::error::{Code, Failure};
 use crate::workflow::{self, Context, Session};
 
@@ -102,7 +102,7 @@ pub async fn begin(invocation: &Invocation, name: &str) -> Result<()> {
     node::require_control_plane(&host, "run this as root on one")?;
     let work = async |_: &Session| {
         let input = Begin {
-            node: Node::connect(&host, None).await?,
+            node: LocalNode::connect(&host, None).await?,
             request,
             installs_packages: arguments.is_on(INSTALL_PACKAGES),
         };
@@ -119,7 +119,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
     let key = key.map_err(|error| Failure::new(Code::Usage, format!("--key-file: {error}")))?;
     let work = async |session: &Session| {
         let input = Run {
-            node: Node::connect(host, fallback.as_ref()).await?,
+            node: LocalNode::connect(host, fallback.as_ref()).await?,
             stage,
             key,
             rollout: session.rollout.clone(),

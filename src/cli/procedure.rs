@@ -9,7 +9,7 @@ use super::flags::{DRY_RUN, YES};
 use super::phase_commands::whole_command;
 use crate::cluster::operation::{Request, Stage};
 use crate::fleet::ClusterFile;
-use crate::fleet::procedure::{self, Options, Procedure};
+use crate::fleet::procedure::{self, Options, ProcedureRun};
 use crate::workflow::Context;
 
 pub const INVENTORY: Flag = Flag::one(
@@ -39,7 +39,7 @@ pub async fn run(invocation: &Invocation, request: Request) -> Result<()> {
     };
     let (file, host) = (file(invocation)?, invocation.host_or_dry_run()?);
     procedure::workflow()
-        .run(&Context::new(&host, Procedure::new(&host, request, file, options)?))
+        .run(&Context::new(&host, ProcedureRun::new(&host, request, file, options)?))
         .await
 }
 

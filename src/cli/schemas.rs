@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema};
 
 use super::version::VersionInfo;
 use crate::etcd::MemberList;
-use crate::fleet::procedure::Procedure;
+use crate::fleet::procedure::ProcedureRun;
 use crate::phases::*;
 use crate::report::result::ResultDocument;
 use crate::workflow::CommandInput;
@@ -31,8 +31,8 @@ fn schemas() -> Vec<(&'static str, Schema)> {
         ("certs check-expiration", of::<certificate_expiry::CertificateExpiry>()),
         ("certs renew", of_workflow::<renew::Renew>()),
         ("certs approve-kubelets", of_workflow::<approve_kubelets::ApproveKubelets>()),
-        ("certs rotate-ca", of_workflow::<Procedure>()),
-        ("endpoint change", of_workflow::<Procedure>()),
+        ("certs rotate-ca", of_workflow::<ProcedureRun>()),
+        ("endpoint change", of_workflow::<ProcedureRun>()),
         ("node set-address", of_workflow::<set_address::SetAddress>()),
         ("operation advance", of::<ResultDocument<operation::progress::Progress>>()),
         ("operation begin", of_workflow::<operation::begin::Begin>()),
@@ -40,8 +40,8 @@ fn schemas() -> Vec<(&'static str, Schema)> {
         ("operation run", of_workflow::<operation::run::Run>()),
         ("operation share-keys", of::<ResultDocument<operation::progress::SharedKeys>>()),
         ("operation show", of::<ResultDocument<operation::progress::Progress>>()),
-        ("secrets encrypt", of_workflow::<Procedure>()),
-        ("secrets rotate-key", of_workflow::<Procedure>()),
+        ("secrets encrypt", of_workflow::<ProcedureRun>()),
+        ("secrets rotate-key", of_workflow::<ProcedureRun>()),
         ("secrets status", of::<ResultDocument<secrets_status::SecretsStatus>>()),
         ("config images list", of::<images::Images>()),
         ("config validate", of::<ResultDocument<validate::Validation>>()),

@@ -10,6 +10,7 @@ pub mod encryption;
 pub mod kubelets;
 mod lease;
 pub mod live_config;
+pub mod moved_node;
 pub mod nodes;
 pub mod operation;
 pub mod operation_lease;

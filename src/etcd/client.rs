@@ -117,9 +117,15 @@ impl Etcd {
         Self { tls, credentials: Some(credentials), ..Self::default() }
     }
 
-    /// The same members, asked with another certificate.
-    pub fn as_client(&self, credentials: Credentials) -> Self {
-        Self::with_credentials(credentials).also_at(self.seeds.clone())
+    /// Whether this node's member lets that client in. Fails if it cannot be asked.
+    pub async fn admits(&self, credentials: Credentials) -> Result<bool> {
+        let as_client = Self::with_credentials(credentials).also_at(self.seeds.clone());
+        let Err(error) = as_client.own_status().await else { return Ok(true) };
+        // gRPC reports a refused certificate like any broken connection.
+        match as_client.credentials.as_ref().zip(self.seeds.first()) {
+            Some((credentials, url)) if credentials.are_refused_at(url).await => Ok(false),
+            _ => Err(error),
+        }
     }
 
     /// Also asks at these client URLs who the members are.

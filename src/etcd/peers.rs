@@ -110,6 +110,12 @@ impl Credentials {
         }
     }
 
+    pub(super) async fn are_refused_at(&self, url: &str) -> bool {
+        let Ok(client) = self.client(url) else { return false };
+        let answer = tokio::time::timeout(TIMEOUT, client.get("/version")).await;
+        matches!(answer, Ok(Err(error)) if error.kind == UnreachableKind::Tls)
+    }
+
     fn client(&self, url: &str) -> Result<Http> {
         Http::with_identity(url, Trust::Ca(self.ca.clone()), &self.certificate, &self.key)
     }

@@ -1,7 +1,6 @@
 //! `apply`: brings the hosts in line with the file.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -32,7 +31,6 @@ pub struct Apply {
     hold: RefCell<Option<Hold>>,
     survey: OnceCell<Survey>,
     plan: OnceCell<Plan>,
-    installed: RefCell<BTreeSet<usize>>,
     failures: RefCell<Failures>,
 }
 
@@ -64,7 +62,6 @@ impl Apply {
             hold: RefCell::default(),
             survey: OnceCell::new(),
             plan: OnceCell::new(),
-            installed: RefCell::default(),
             failures: RefCell::default(),
         })
     }
@@ -142,10 +139,10 @@ pub fn workflow() -> Workflow<Apply> {
     ])
 }
 
-/// Runs the plan's stages of that phase, if it has any.
+/// Runs the plan's batches of that phase, if it has any.
 fn planned(phase: plan::Phase, about: &str) -> Phase<Apply> {
     let is_empty = move |context: &Context| {
-        context.stages_of(phase).next().is_none().then_some("there is nothing to do")
+        context.batches_of(phase).next().is_none().then_some("there is nothing to do")
     };
     Phase::new(phase.name(), about, async move |context: &Context| run_phase(context, phase).await)
         .unless(is_empty)
@@ -158,13 +155,13 @@ impl Context {
     }
 
     fn steps_with<'a>(&'a self, file: &'a ClusterFile, survey: &'a Survey) -> Result<Steps<'a>> {
-        let Apply { remote, addons, bundle, installed, hold, .. } = &self.input;
-        Steps::new(remote, file, addons, bundle.as_ref(), survey, installed, hold)
+        let Apply { remote, addons, bundle, hold, .. } = &self.input;
+        Steps::new(remote, file, addons, bundle.as_ref(), survey, hold)
     }
 
-    fn stages_of(&self, phase: plan::Phase) -> impl Iterator<Item = &plan::Stage> {
-        let stages = self.input.plan.get().into_iter().flat_map(|plan| &plan.stages);
-        stages.filter(move |stage| stage.phase == phase)
+    fn batches_of(&self, phase: plan::Phase) -> impl Iterator<Item = &plan::Batch> {
+        let batches = self.input.plan.get().into_iter().flat_map(|plan| &plan.batches);
+        batches.filter(move |batch| batch.phase == phase)
     }
 
     fn survey(&self) -> Result<&Survey> {
@@ -210,10 +207,7 @@ async fn make_plan(context: &Context) -> Result<()> {
                 .await;
         match compared {
             Ok(cluster) => survey.cluster = Some(cluster),
-            Err(error) => {
-                let Report { message, next_step, .. } = Report::from(&error);
-                refusals.push(format!("{message}; {}", next_step.unwrap_or("fix that".to_owned())));
-            }
+            Err(error) => refusals.push(Report::from(&error).with_next_step()),
         }
     }
     if survey.cluster.is_none() {
@@ -241,7 +235,7 @@ async fn make_plan(context: &Context) -> Result<()> {
     }
     leave_out_silent_workers(context, &survey);
     show(context, &survey, &plan, losses);
-    let has_steps = !context.input.plan.get_or_init(|| plan).stages.is_empty();
+    let has_steps = !context.input.plan.get_or_init(|| plan).batches.is_empty();
     Ok(context.confirm(
         "Apply this plan",
         "--yes",
@@ -278,11 +272,11 @@ fn show(context: &Context, survey: &Survey, plan: &Plan, losses: Vec<String>) {
         }
     }
     let mut planned = Vec::new();
-    for stage in &plan.stages {
-        for task in &stage.tasks {
+    for batch in &plan.batches {
+        for task in &batch.tasks {
             let host = &survey.hosts[task.host].host.address;
             planned.extend(task.steps.iter().map(|step| PlannedStep {
-                phase: stage.phase.name(),
+                phase: batch.phase.name(),
                 host: host.clone(),
                 step: step.to_string(),
             }));
@@ -305,13 +299,13 @@ async fn run_phase(context: &Context, phase: plan::Phase) -> Result<()> {
     }
     let steps = context.steps(survey)?;
     let runner = Runner { steps: &steps, survey, events: &context.events, hold, failures };
-    let run_stages = async {
-        for stage in context.stages_of(phase) {
-            runner.run(stage).await?;
+    let run_batches = async {
+        for batch in context.batches_of(phase) {
+            runner.run(batch).await?;
         }
         Ok(())
     };
-    let outcome = context.events.interrupt().or_cancel(run_stages).await;
+    let outcome = context.events.interrupt().or_cancel(run_batches).await;
     if context.events.interrupt().is_received() && outcome.is_err() {
         context.events.changes().note();
         context.events.note("a command that has begun on a host runs to its end there");

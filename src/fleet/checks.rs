@@ -83,7 +83,7 @@ pub async fn compare_settings(
 /// Adds to the plan's refusals, and returns a line for each Pod that would lose data.
 pub async fn try_plan(steps: &Steps<'_>, survey: &Survey, plan: &mut Plan) -> Vec<String> {
     let mut trials = BTreeSet::new();
-    for task in plan.stages.iter().flat_map(|stage| &stage.tasks) {
+    for task in plan.batches.iter().flat_map(|batch| &batch.tasks) {
         // The address of a cluster whose init is resumed is its own.
         let is_blank = survey.hosts[task.host].state() == State::Blank;
         let can_be_refused = |step: &&Step| {
@@ -124,13 +124,10 @@ async fn try_all(
 }
 
 fn refusal(address: &str, error: &anyhow::Error) -> String {
-    let Report { message, next_step, .. } = Report::from(error);
-    let step = match next_step.as_deref() {
-        // A drain's advice names flags, which the file has fields for.
-        Some(step) if step.contains("--delete-") => {
-            "save what you need, and set `drain.deleteEmptyDirData` or `drain.deleteUnmanagedPods` in the Inventory; for an upgrade, `drain.keepLocalPods` leaves them running"
-        }
-        step => step.unwrap_or("fix that"),
-    };
-    format!("{address}: {message}; {step}")
+    let mut report = Report::from(error);
+    // A drain's advice names flags, which the file has fields for.
+    if let Some(step) = report.next_step.as_mut().filter(|it| it.contains("--delete-")) {
+        "save what you need, and set `drain.deleteEmptyDirData` or `drain.deleteUnmanagedPods` in the Inventory; for an upgrade, `drain.keepLocalPods` leaves them running".clone_into(step);
+    }
+    format!("{address}: {}", report.with_next_step())
 }

@@ -165,11 +165,10 @@ impl ClusterFile {
                 cluster.set_encryption_flag(stored.encryption_flag());
                 continue;
             }
-            cluster.control_plane_endpoint.clone_from(&stored.control_plane_endpoint);
-            if let Some(addons) = &mut cluster.addons {
-                addons.retain(|it| *it != Addon::VirtualIp);
-                addons.extend(stored.lists(&Addon::VirtualIp).then_some(Addon::VirtualIp));
-            }
+            cluster.set_endpoint(
+                stored.control_plane_endpoint.clone(),
+                stored.lists(&Addon::VirtualIp),
+            );
         }
         file
     }

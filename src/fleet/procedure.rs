@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::file::ClusterFile;
 use super::hold::Hold;
-use super::remote::{INSTALLED, Remote, UPLOADED};
+use super::remote::Remote;
 use super::stages::Stages;
 use super::survey::{State, Survey};
 use crate::cluster::operation::{OperationStatus, PlannedStage, Request, Stage};
@@ -20,7 +20,7 @@ use crate::report::error::{Code, Failure};
 use crate::report::result::CommandResult;
 use crate::workflow::{CommandInput, Phase, Workflow};
 
-pub struct Procedure {
+pub struct ProcedureRun {
     request: Request,
     /// `None` for this machine alone.
     file: Option<ClusterFile>,
@@ -58,7 +58,7 @@ impl CommandResult for ProcedureResult {
     }
 }
 
-impl Procedure {
+impl ProcedureRun {
     pub fn new(
         host: &Host,
         request: Request,
@@ -86,7 +86,7 @@ impl Procedure {
     }
 }
 
-impl CommandInput for Procedure {
+impl CommandInput for ProcedureRun {
     type Result = ProcedureResult;
 
     fn begin(context: &Context) -> Result<()> {
@@ -101,10 +101,10 @@ impl CommandInput for Procedure {
     }
 }
 
-type Context = crate::workflow::Context<Procedure>;
+type Context = crate::workflow::Context<ProcedureRun>;
 
 /// A signal only closes the connections. What runs on a host goes on to its end there.
-pub fn workflow() -> Workflow<Procedure> {
+pub fn workflow() -> Workflow<ProcedureRun> {
     let has_no_stages = |context: &Context| {
         context
             .result()
@@ -131,7 +131,7 @@ pub fn workflow() -> Workflow<Procedure> {
 }
 
 async fn survey(context: &Context) -> Result<()> {
-    let Procedure { remote, file, hold, .. } = &context.input;
+    let ProcedureRun { remote, file, hold, .. } = &context.input;
     let take = async || match file {
         Some(file) => Ok(Survey::take(remote, &file.inventory.hosts).await),
         None => Survey::of_this_machine(&context.host).await,
@@ -151,15 +151,15 @@ async fn survey(context: &Context) -> Result<()> {
     if !context.host.is_dry_run() {
         hold.replace(Some(Hold::acquire(remote, coordinator).await?));
     }
-    let survey = Survey::once_idle(&context.events, Some(first), take).await?;
+    let is_outdated = hold.borrow().as_ref().is_some_and(|it| it.has_waited);
+    let survey = Survey::once_idle(&context.events, (!is_outdated).then_some(first), take).await?;
     context.input.survey.get_or_init(|| survey);
     Ok(())
 }
 
 async fn plan(context: &Context) -> Result<()> {
-    let (survey, Procedure { request, options, .. }) = (context.survey()?, &context.input);
-    let planned =
-        context.stages(&|index| survey.hosts[index].program().to_owned())?.check(request).await?;
+    let ProcedureRun { request, options, .. } = &context.input;
+    let planned = context.stages()?.check(request).await?;
     let stages =
         planned.progress.operation.as_ref().map(|it| it.remaining().to_vec()).unwrap_or_default();
     if let Some(stage) = options
@@ -187,14 +187,11 @@ async fn plan(context: &Context) -> Result<()> {
 }
 
 async fn run(context: &Context) -> Result<()> {
-    let (survey, Procedure { request, options, remote, .. }) = (context.survey()?, &context.input);
-    let is_uploaded = |index: &usize| survey.hosts[*index].program() == UPLOADED;
-    for index in (0..survey.hosts.len()).filter(is_uploaded) {
-        remote.install(&survey.hosts[index].host).await?;
+    let (survey, ProcedureRun { request, options, remote, .. }) =
+        (context.survey()?, &context.input);
+    for host in survey.hosts.iter().filter(|it| it.needs_kubestrap_installed()) {
+        host.install_kubestrap(remote).await?;
     }
-    let program = |index: usize| {
-        if is_uploaded(&index) { INSTALLED } else { survey.hosts[index].program() }.to_owned()
-    };
     let may_begin = |operation: &OperationStatus, notes: &[String]| {
         context.result().operation = Some(operation.clone());
         notes.iter().for_each(|note| context.events.warn("operation-note", note));
@@ -208,7 +205,7 @@ async fn run(context: &Context) -> Result<()> {
         )?;
         Ok(true)
     };
-    let progress = context.stages(&program)?.run(request, may_begin).await?;
+    let progress = context.stages()?.run(request, may_begin).await?;
     let mut result = context.result();
     result.summary = Some(
         match (&progress.operation, result.operation.as_ref().is_some_and(|it| it.cancelled)) {
@@ -237,13 +234,12 @@ impl Context {
         self.input.survey.get().context("the hosts were not surveyed")
     }
 
-    fn stages<'a>(&'a self, program: &'a dyn Fn(usize) -> String) -> Result<Stages<'a>> {
-        let (survey, Procedure { remote, file, hold, .. }) = (self.survey()?, &self.input);
+    fn stages(&self) -> Result<Stages<'_>> {
+        let (survey, ProcedureRun { remote, file, hold, .. }) = (self.survey()?, &self.input);
         Ok(Stages {
             remote,
             survey,
             coordinator: survey.coordinator().context("no control-plane host answers")?,
-            program,
             hold,
             workers_at_once: file.as_ref().map_or(1, |it| it.inventory.workers_at_once()),
             installs_packages: file.as_ref().is_some_and(|it| it.inventory.install_packages),

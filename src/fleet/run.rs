@@ -1,4 +1,4 @@
-//! Running a plan's stages.
+//! Running a plan's batches.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use futures::StreamExt;
 
 use super::hold::Hold;
-use super::plan::{Pace, Stage, Task};
+use super::plan::{Batch, Pace, Task};
 use super::steps::Steps;
 use super::survey::Survey;
 use crate::report::error::{Code, Failure, Report};
@@ -26,11 +26,11 @@ pub struct Runner<'a> {
 
 impl Runner<'_> {
     /// Fails if the run cannot go on. A task that has begun always runs to its end.
-    pub async fn run(&self, stage: &Stage) -> Result<()> {
+    pub async fn run(&self, batch: &Batch) -> Result<()> {
         let is_fatal = |host: &usize| {
-            stage.pace != Pace::SideBySide || self.survey.hosts[*host].host.is_control_plane()
+            batch.pace != Pace::SideBySide || self.survey.hosts[*host].host.is_control_plane()
         };
-        let tasks: Vec<_> = stage
+        let tasks: Vec<_> = batch
             .tasks
             .iter()
             .filter(|task| !self.failures.borrow().contains_key(&task.host))
@@ -57,7 +57,7 @@ impl Runner<'_> {
                 }
             }
         };
-        futures::stream::iter(&tasks).for_each_concurrent(stage.pace.at_once(), run_task).await;
+        futures::stream::iter(&tasks).for_each_concurrent(batch.pace.at_once(), run_task).await;
         match failure(self.survey, &self.failures.borrow()).filter(|_| has_failed()) {
             Some(failure) => Err(failure.into()),
             None => Ok(()),

@@ -1,5 +1,6 @@
 //! Asking every host what it is, and one control-plane node what the cluster is.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::file::Identity;
-use super::remote::{INSTALLED, Remote, Unreachable};
+use super::remote::{INSTALLED, Remote, UPLOADED, Unreachable};
 use crate::cluster::operation::OperationStatus;
 use crate::components::static_pods::Component;
 use crate::config::release::Version;
@@ -46,8 +47,10 @@ pub struct Surveyed {
 
 #[derive(Clone)]
 pub struct Answer {
-    /// Where our kubestrap is on that host.
+    /// Where the survey has found our kubestrap on that host.
     pub program: String,
+    /// This run has put it in its usual place since.
+    was_installed: Cell<bool>,
     pub status: NodeStatus,
     /// How far its clock is ahead of this machine's, at the least.
     pub clock_offset: SignedDuration,
@@ -144,7 +147,7 @@ impl Survey {
             ..InventoryHost::default()
         };
         let program = std::env::current_exe()?.to_string_lossy().into_owned();
-        let answer = Ok(Answer { program, status, clock_offset: SignedDuration::ZERO });
+        let answer = Ok(Answer::new(program, status, SignedDuration::ZERO));
         Ok(Self { hosts: vec![Surveyed { host: entry, answer }], ..Self::default() })
     }
 
@@ -269,7 +272,13 @@ async fn ask(remote: &Remote, host: &InventoryHost) -> Result<Answer> {
     let (program, status): (_, NodeStatus) = remote.status(host).await?;
     let clock_offset =
         status.time.duration_since(status.time.clamp(asked, Timestamp::now().max(asked)));
-    Ok(Answer { program, status, clock_offset })
+    Ok(Answer::new(program, status, clock_offset))
+}
+
+impl Answer {
+    pub fn new(program: String, status: NodeStatus, clock_offset: SignedDuration) -> Self {
+        Self { program, was_installed: Cell::new(false), status, clock_offset }
+    }
 }
 
 impl Surveyed {
@@ -278,7 +287,20 @@ impl Surveyed {
     }
 
     pub fn program(&self) -> &str {
-        self.answer.as_ref().map_or(INSTALLED, |it| &it.program)
+        match &self.answer {
+            Ok(answer) if !answer.was_installed.get() => &answer.program,
+            _ => INSTALLED,
+        }
+    }
+
+    pub fn needs_kubestrap_installed(&self) -> bool {
+        self.host.is_present() && self.program() == UPLOADED
+    }
+
+    pub async fn install_kubestrap(&self, remote: &Remote) -> Result<()> {
+        remote.install(&self.host).await?;
+        self.answer.iter().for_each(|it| it.was_installed.set(true));
+        Ok(())
     }
 
     pub fn state(&self) -> State {

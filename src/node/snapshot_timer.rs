@@ -1,6 +1,6 @@
 //! The systemd timer that runs `etcd snapshot` on a control-plane node.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp};
@@ -46,8 +46,8 @@ pub async fn difference(host: &Host, wanted: Option<&Snapshots>) -> Result<Optio
     let Some(wanted) = wanted else {
         return Ok(host.exists(unit_path(SERVICE)).then_some("remove its timer"));
     };
-    for (path, text) in units(wanted) {
-        if host.read_text(path)? != Some(text) {
+    for (name, text) in [SERVICE, TIMER].into_iter().zip(units(wanted)) {
+        if host.read_text(unit_path(name))? != Some(text) {
             return Ok(Some("set its timer"));
         }
     }
@@ -63,12 +63,10 @@ pub async fn bring_in_line(host: &Host, wanted: Option<&Snapshots>) -> Result<()
     let Some(wanted) = wanted else {
         host.stop_service(TIMER).await?;
         host.stop_service(SERVICE).await?;
-        host.remove_unit(TIMER, TIMERS).await?;
-        // Last, since it shows that there is something to remove.
-        return host.remove(unit_path(SERVICE)).map(drop);
+        return host.remove_units(&[TIMER, SERVICE], TIMERS).await;
     };
     host.create_directory(&wanted.directory, FileMode::Private)?;
-    let [(_, service), (_, timer)] = units(wanted);
+    let [service, timer] = units(wanted);
     host.write(unit_path(SERVICE), service, FileMode::Public)?;
     host.install_unit(TIMER, &timer, TIMERS).await?;
     // systemd may have read the service with other settings.
@@ -93,9 +91,8 @@ pub async fn missed(host: &Host, wanted: &Snapshots) -> Result<Option<Timestamp>
     Ok((Timestamp::now() > next.min(due + LONGEST_DELAY)).then_some(due))
 }
 
-fn units(
-    Snapshots { schedule, directory, keep, recipients }: &Snapshots,
-) -> [(PathBuf, String); 2] {
+/// The service and the timer.
+fn units(Snapshots { schedule, directory, keep, recipients }: &Snapshots) -> [String; 2] {
     let recipients: String = recipients.iter().map(|it| format!(" --recipient={it}")).collect();
     let directory = quoted(&directory.to_string_lossy());
     // Another command may hold the node's lock just then.
@@ -127,7 +124,7 @@ Persistent=true
 WantedBy={TIMERS}
 "
     );
-    [(unit_path(SERVICE), service), (unit_path(TIMER), timer)]
+    [service, timer]
 }
 
 /// As one word of `ExecStart`.

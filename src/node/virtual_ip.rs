@@ -4,7 +4,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
@@ -120,11 +120,13 @@ impl VirtualIp {
     /// node there is nobody to hear, so they are short until it has.
     pub async fn install_on_only_node(&self, host: &Host, limit: Duration) -> Result<()> {
         self.start(host, FIRST_ADVERT_INTERVAL).await?;
-        // A request that is sent before the address is held gets no answer, and costs its whole limit.
-        let is_held =
-            async || Ok(PollResult::ready_if(holds(host, self.endpoint), "it is not held"));
-        let _ =
-            Wait::new(host.events(), "keepalived", ADVERT_INTERVAL).until_in_effect(is_held).await;
+        // A request that is sent before the address is held would cost its whole limit.
+        let started = Instant::now();
+        let poll = async || {
+            let is_time = holds(host, self.endpoint) || started.elapsed() > ADVERT_INTERVAL;
+            Ok(PollResult::ready_if(is_time, "it does not hold the address"))
+        };
+        Wait::new(host.events(), "keepalived", limit).until_in_effect(poll).await?;
         await_answer(host, self.endpoint, limit).await?;
         host.write(SETTINGS, self.settings(ADVERT_INTERVAL), FileMode::Private)?;
         host.reload_service(UNIT).await
@@ -319,7 +321,7 @@ pub async fn remove(host: &Host) -> Result<()> {
     host.stop_service(UNIT).await?;
     // A keepalived that was killed leaves it behind.
     host.remove_address(endpoint.ip()).await?;
-    host.remove_unit(UNIT_FILE_NAME, MULTI_USER).await?;
+    host.remove_units(&[UNIT_FILE_NAME], MULTI_USER).await?;
     host.remove(SETTINGS).map(drop)
 }
 

@@ -25,11 +25,11 @@ pub mod restart;
 pub mod restore;
 pub mod secrets_status;
 pub mod set_address;
+mod setup;
 pub mod signing_requests;
 pub mod snapshot;
-mod stage;
 pub mod token;
 pub mod upgrade;
 pub mod validate;
 
-pub use stage::Stage;
+pub use setup::Setup;

@@ -11,19 +11,17 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::cluster::discovery::cluster_info;
-use crate::cluster::{access, nodes, stored_config, workloads};
+use crate::cluster::{access, moved_node, nodes};
 use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};
-use crate::config::{ClusterConfiguration, Endpoint, EndpointHost, Timeouts};
+use crate::config::{ClusterConfiguration, Endpoint, Timeouts};
 use crate::etcd::{self, Etcd, Request};
 use crate::io::host::{FileMode, Host, PlannedFile, paths};
-use crate::io::kube::Http;
 use crate::node;
 use crate::node::health::{ComponentWatch, KubeletWatch};
 use crate::node::preflight::Checks;
 use crate::node::record::{Action, ChangeKind, Record, Settings, Step, Transaction};
-use crate::node::relocation::{Relocation, mentions};
+use crate::node::relocation::Relocation;
 use crate::node::virtual_ip::{self, VirtualIp};
 use crate::pki::{KeyPool, Pki};
 use crate::report::error::{Code, Failure};
@@ -101,10 +99,14 @@ async fn move_node(context: &Context) -> Result<()> {
         None => format!("Restart the kubelet of {name} with that"),
     };
     context.confirm(question, "--yes", *is_confirmed)?;
-    if let Some(relocation) = relocation.filter(|_| node::is_control_plane(host)) {
-        prepare_control_plane(context, &transaction, relocation).await?;
+    let moving_control_plane = relocation.filter(|_| node::is_control_plane(host));
+    if let Some(relocation) = moving_control_plane {
+        require_safe_stop(context, &transaction, relocation).await?;
     }
     rollout.begin(transaction).await?;
+    if let Some(relocation) = moving_control_plane {
+        notify_peers(host, relocation).await?;
+    }
     rollout.run_phase(MOVE).await?;
     context.result().backup = rollout.saved_backup();
     rollout.commit()
@@ -151,26 +153,12 @@ fn plan(
         relocation.in_record(&mut record);
         (on_commit.manifests, on_commit.configuration) = (record.manifests, record.configuration);
     }
-    if let Some(address) = context
-        .input
-        .address
-        .filter(|it| host.default_address(Some(it.is_ipv6())).ok() != Some(*it))
-    {
+    let is_default = |it: &IpAddr| host.default_address(Some(it.is_ipv6())).ok() == Some(*it);
+    if let Some(address) = context.input.address.filter(|it| !is_default(it)) {
         files.extend(kubelet::with_node_ip(host, address)?);
     }
-    if let Some((server, mut kubeconfig)) = context
-        .input
-        .api_server
-        .as_ref()
-        .zip(host.kubeconfig_as_written(paths::KUBELET_KUBECONFIG)?)
-        && kubeconfig.server()? != server.url()
-    {
-        kubeconfig.set_server(&server.url());
-        files.push(PlannedFile::new(
-            paths::KUBELET_KUBECONFIG,
-            kubeconfig.to_yaml()?,
-            FileMode::Private,
-        ));
+    if let Some(server) = &context.input.api_server {
+        files.extend(kubeconfig_with_server(host, server)?);
     }
     // A worker without --node-ip finds its new address as its kubelet starts.
     if files.is_empty()
@@ -201,6 +189,17 @@ fn plan(
     }))
 }
 
+/// `None` if the kubelet has that server already.
+fn kubeconfig_with_server(host: &Host, server: &Endpoint) -> Result<Option<PlannedFile>> {
+    let path = paths::KUBELET_KUBECONFIG;
+    let Some(mut kubeconfig) = host.kubeconfig_as_written(path)? else { return Ok(None) };
+    if kubeconfig.server()? == server.url() {
+        return Ok(None);
+    }
+    kubeconfig.set_server(&server.url());
+    Ok(Some(PlannedFile::new(path, kubeconfig.to_yaml()?, FileMode::Private)))
+}
+
 fn certificates(host: &Host, Relocation { old, new }: Relocation) -> Result<Vec<PlannedFile>> {
     let Some(manifest) = static_pods::read(host, Component::ApiServer)? else {
         return Ok(Vec::new());
@@ -215,27 +214,26 @@ fn certificates(host: &Host, Relocation { old, new }: Relocation) -> Result<Vec<
     pki.reissue_for_address(old, new, host.addresses()?.contains(&old))
 }
 
-/// A node that still serves is stopped under the usual rules. The other members hear of the new
-/// address first if they can, since they would otherwise call the old one.
-async fn prepare_control_plane(
+/// A node that still serves is stopped under the usual rules.
+async fn require_safe_stop(
     context: &Context,
     transaction: &Transaction,
     relocation: Relocation,
 ) -> Result<()> {
-    let host = &context.host;
-    let still_serves = host.addresses()?.contains(&relocation.old);
-    if still_serves {
-        context.input.rollout.hold_lease(transaction).await?;
+    if !context.host.addresses()?.contains(&relocation.old) {
+        return Ok(());
     }
+    context.input.rollout.hold_lease(transaction).await?;
+    let Some(etcd) = Etcd::on_this_node(&context.host)? else { return Ok(()) };
+    Ok(etcd.observe().await.may(Request::Stop).require(etcd::RECOVER_MEMBER)?)
+}
+
+/// The other members hear of the new address first if they can, since they would otherwise call the old one.
+async fn notify_peers(host: &Host, relocation: Relocation) -> Result<()> {
     if let Some(etcd) = Etcd::on_this_node(host)? {
         let membership = etcd.observe().await;
-        if still_serves {
-            membership.may(Request::Stop).require(etcd::RECOVER_MEMBER)?;
-        }
-        if let Some(own) = membership
-            .own()
-            .filter(|_| membership.has_quorum_without_this_node() && membership.has_quorum())
-        {
+        let can_decide = membership.has_quorum_without_this_node() && membership.has_quorum();
+        if let Some(own) = membership.own().filter(|_| can_decide) {
             let urls = own.member.peer_urls.iter().map(|it| relocation.in_text(it)).collect();
             etcd.move_own_member(host, &membership, urls).await?;
         }
@@ -269,49 +267,11 @@ async fn rejoin(context: &Context) -> Result<()> {
             VirtualIp::plan(host, endpoint, &local)?.install(host).await?;
         }
         let previous = context.result().previous;
-        tell_cluster(host, previous).await?;
+        moved_node::announce(host, previous).await?;
     }
     let api = host.connect(&access::kubeconfig(host, None)?, timeouts.kubernetes_api_call).await?;
     let since = host.service_start(kubelet::UNIT).await.unwrap_or_else(Timestamp::now);
     nodes::await_lease_renewal(&api, &node::own_name(host)?, since).await?;
     context.result().is_finished = true;
-    Ok(())
-}
-
-/// For a control-plane node that has moved. Without `controlPlaneEndpoint`, it is the way into the cluster.
-pub async fn tell_cluster(host: &Host, previous: Option<IpAddr>) -> Result<()> {
-    let (admin, events) = (node::admin_kubeconfig(host)?, host.events());
-    let api = host.connect(&admin, Timeouts::default().kubernetes_api_call).await?;
-    let (own, stored): (Endpoint, _) =
-        (admin.server()?.parse()?, stored_config::load_of_any_release(&api).await?);
-    match &stored.control_plane_endpoint {
-        None if !cluster_info::names(&api, &own).await? => {
-            workloads::publish_endpoint(&api, &own).await?;
-            events.warn(
-                "workers-left-behind",
-                format!("on each worker, run `kubestrap node set-address --api-server {own}`"),
-            );
-        }
-        Some(shared)
-            if matches!(shared.host, EndpointHost::Ip(_))
-                && virtual_ip::configured(host).is_none() =>
-        {
-            let mut through_endpoint = admin.clone();
-            through_endpoint.set_server(&shared.or_port(own.port.unwrap_or_default()).url());
-            if !Http::for_kubeconfig(&through_endpoint).await?.is_ready().await {
-                events.warn("endpoint-not-ready", format!("controlPlaneEndpoint {shared} leads to no API server; correct what holds it, or run `kubestrap endpoint change`"));
-            }
-        }
-        _ => {}
-    }
-    if let Some(old) = previous.filter(|old| {
-        mentions(
-            &serde_json::json!([stored.control_plane_endpoint, stored.api_server, stored.etcd])
-                .to_string(),
-            &old.to_string(),
-        )
-    }) {
-        events.warn("configuration", format!("the cluster's configuration still names {old}; correct that with `kubestrap reconfigure`, or for controlPlaneEndpoint with `kubestrap endpoint change`"));
-    }
     Ok(())
 }

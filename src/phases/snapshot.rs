@@ -141,7 +141,10 @@ async fn preflight(context: &Context) -> Result<()> {
                 Code::Preflight,
                 format!("{problem}, so `etcd restore` could not use this archive")
             )
-            .next_step("fix that, or name a new file so that the good one stays")
+            .next_step(match keep {
+                Some(_) => "fix that; the earlier snapshots stay",
+                None => "fix that, or name a new file so that the good one stays",
+            })
         );
     }
     let status = etcd.own_status().await.map_err(|error| {

@@ -124,6 +124,11 @@ impl Report {
         report
     }
 
+    /// As one entry in a list of refusals.
+    pub fn with_next_step(&self) -> String {
+        format!("{}; {}", self.message, self.next_step.as_deref().unwrap_or("fix that"))
+    }
+
     /// The outcome for people. A plain refusal needs none.
     pub fn outcome_text(&self) -> Option<&'static str> {
         match self.outcome {

@@ -189,7 +189,7 @@ async fn run_phases(
     request: &Request<'_>,
 ) -> Result<()> {
     let arguments = &invocation.arguments;
-    let Found { stage, list_source, config_source } =
+    let Found { setup, list_source, config_source } =
         stored_settings::add(&invocation.reader(), &mut sources, request).await?;
     let config = invocation.init_with_address(sources)?;
     let selection = init::workflow().select(request.only, &config.init.skip_phases)?;
@@ -220,7 +220,7 @@ async fn run_phases(
         list_source,
     };
     let file = is_all_in_file(invocation).then(|| invocation.config_file());
-    let input = init::prepare(&host, &selection, config, options, stage, file.as_deref()).await?;
+    let input = init::prepare(&host, &selection, config, options, setup, file.as_deref()).await?;
     init::workflow().run(&Context::with_selection(&host, selection, input)).await
 }
 

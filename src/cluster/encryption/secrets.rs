@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Secret;
+use serde_json::Value;
 
 use crate::components::static_pods::{self, Component};
 use crate::etcd::Etcd;
@@ -19,14 +20,17 @@ pub struct StoredSecrets {
     directory: String,
 }
 
+/// What the API server's keys in etcd start with, without a final slash. It adds a missing first one.
+pub(super) fn etcd_root(api_server: &Value) -> String {
+    let prefix = static_pods::flag_value(api_server, "etcd-prefix").unwrap_or("/registry");
+    prefix.split('/').filter(|it| !it.is_empty()).map(|it| format!("/{it}")).collect()
+}
+
 impl StoredSecrets {
     pub fn of_this_control_plane(host: &Host) -> Result<Self> {
         let etcd = Etcd::of_this_control_plane(host)?.context("this node has no API server")?;
         let manifest = static_pods::read(host, Component::ApiServer)?.unwrap_or_default();
-        let root = static_pods::flag_value(&manifest, "etcd-prefix")
-            .unwrap_or("/registry")
-            .trim_matches('/');
-        Ok(Self { etcd, directory: format!("/{root}/secrets") })
+        Ok(Self { etcd, directory: format!("{}/secrets", etcd_root(&manifest)) })
     }
 
     /// By what their values start with, which is empty for those in plain text.
@@ -79,5 +83,22 @@ impl StoredSecrets {
         let found = found.context("a Secret that this API server has written is not in etcd")?;
         ensure!(found == prefix, "this API server writes with {}", super::describe(&found));
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_root_in_etcd_is_the_api_servers_however_the_flag_is_written() {
+        for (flag, root) in [
+            ("--v=1", "/registry"),
+            ("--etcd-prefix=/custom/", "/custom"),
+            ("--etcd-prefix=custom", "/custom"),
+            ("--etcd-prefix=a//b", "/a/b"),
+            ("--etcd-prefix=/", ""),
+        ] {
+            let manifest = serde_json::json!({"spec": {"containers": [{"command": ["kube-apiserver", flag]}]}});
+            assert_eq!(super::etcd_root(&manifest), root, "{flag}");
+        }
     }
 }

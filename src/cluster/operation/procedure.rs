@@ -181,13 +181,14 @@ impl Procedure {
                 let (ca, sa) = (rotation.has(Signer::Ca), rotation.has(Signer::Sa));
                 let is_published = ca || rotation.has(Signer::FrontProxyCa);
                 let trusting = if ca { AllNodes } else { ControlPlanes };
+                let publishing = match ca {
+                    true => "give Pods both, and restart the addons",
+                    false => "give aggregated API servers both",
+                };
                 let all = [
                     (true, (Stage::Keys, ControlPlanes, "receive the new keys")),
                     (true, (Stage::Trust, trusting, "trust the old and the new, and restart")),
-                    (
-                        is_published,
-                        (Stage::Publish, Cluster, "give Pods both, and restart the addons"),
-                    ),
+                    (is_published, (Stage::Publish, Cluster, publishing)),
                     (true, (Stage::Issue, ControlPlanes, "sign with the new, and restart")),
                     (
                         ca || sa,

@@ -120,6 +120,14 @@ impl ClusterConfiguration {
         endpoint.or_port(ApiEndpoint::default().bind_port).to_string().parse().ok()
     }
 
+    pub fn set_endpoint(&mut self, endpoint: Option<Endpoint>, is_virtual_ip: bool) {
+        self.control_plane_endpoint = endpoint;
+        if let Some(addons) = &mut self.addons {
+            addons.retain(|it| *it != Addon::VirtualIp);
+            addons.extend(is_virtual_ip.then_some(Addon::VirtualIp));
+        }
+    }
+
     pub fn lists(&self, addon: &Addon) -> bool {
         self.addons.iter().flatten().any(|listed| listed == addon)
     }

@@ -14,7 +14,6 @@ use std::fmt::Display;
 use jiff::SignedDuration;
 
 use super::file::{ClusterFile, marks};
-use super::remote::INSTALLED;
 use super::survey::{ClusterView, HOSTS_AT_ONCE, State, Survey, Surveyed};
 use crate::cluster::operation::Request;
 use crate::config::release::Version;
@@ -88,7 +87,7 @@ pub struct Task {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stage {
+pub struct Batch {
     pub phase: Phase,
     pub tasks: Vec<Task>,
     pub pace: Pace,
@@ -104,7 +103,7 @@ pub enum Pace {
 
 #[derive(Default)]
 pub struct Plan {
-    pub stages: Vec<Stage>,
+    pub batches: Vec<Batch>,
     /// The hosts that are to become nodes. If one fails, no living node is removed.
     pub newcomers: Vec<usize>,
     /// If there are any, nothing may run.
@@ -179,7 +178,7 @@ impl<'a> Planner<'a> {
         self.warn_of_problems(&membership.staying);
         self.add_tasks(Phase::Remove, Pace::Rolling(1), membership.leaving);
         self.install_kubestrap();
-        self.plan.stages.sort_by_key(|stage| stage.phase);
+        self.plan.batches.sort_by_key(|batch| batch.phase);
     }
 
     /// init mostly waits, so the other hosts are prepared meanwhile.
@@ -234,8 +233,8 @@ impl<'a> Planner<'a> {
     /// A kubelet asks when it starts without a certificate, and again before that ends.
     fn approve_kubelets(&mut self, coordinator: usize) {
         let may_start_one =
-            |stage: &Stage| [Phase::Init, Phase::Reconfigure, Phase::Join].contains(&stage.phase);
-        let is_due = self.plan.stages.iter().any(may_start_one)
+            |batch: &Batch| [Phase::Init, Phase::Reconfigure, Phase::Join].contains(&batch.phase);
+        let is_due = self.plan.batches.iter().any(may_start_one)
             || self.survey.cluster.as_ref().is_some_and(|it| it.has_serving_requests);
         let host = (self.file.has_serving_certificates() && is_due).then_some(coordinator);
         self.add(Phase::Approve, Pace::Rolling(1), host, &[Step::ApproveKubelets]);
@@ -258,13 +257,12 @@ impl<'a> Planner<'a> {
 
     /// Before all else, unless there is nothing else.
     fn install_kubestrap(&mut self) {
-        let rest = std::mem::take(&mut self.plan.stages);
-        let lacks_it =
-            |it: &Surveyed| it.host.is_present() && it.program() != INSTALLED && !rest.is_empty();
+        let rest = std::mem::take(&mut self.plan.batches);
+        let lacks_it = |it: &Surveyed| it.needs_kubestrap_installed() && !rest.is_empty();
         let hosts: Vec<_> =
             self.hosts().filter(|(_, it)| lacks_it(it)).map(|(index, _)| index).collect();
         self.add(Phase::Prepare, Pace::SideBySide, hosts, &[Step::InstallKubestrap]);
-        self.plan.stages.extend(rest);
+        self.plan.batches.extend(rest);
     }
 
     fn reconfigure(
@@ -323,7 +321,7 @@ impl<'a> Planner<'a> {
     fn renew(&mut self, staying: &[usize]) {
         let upgrades = |index: usize| {
             let mut tasks =
-                self.plan.stages.iter().flat_map(|it| &it.tasks).filter(|it| it.host == index);
+                self.plan.batches.iter().flat_map(|it| &it.tasks).filter(|it| it.host == index);
             tasks.any(|task| {
                 task.steps.iter().any(|it| matches!(it, Step::UpgradeApply(_) | Step::UpgradeNode))
             })
@@ -383,7 +381,7 @@ impl<'a> Planner<'a> {
     fn add_tasks(&mut self, phase: Phase, pace: Pace, mut tasks: Vec<Task>) {
         tasks.retain(|task| !task.steps.is_empty());
         if !tasks.is_empty() {
-            self.plan.stages.push(Stage { phase, tasks, pace });
+            self.plan.batches.push(Batch { phase, tasks, pace });
         }
     }
 

@@ -11,11 +11,11 @@ impl Plan {
     /// A line for each run of hosts that take the same steps.
     pub fn lines(&self, survey: &Survey) -> Vec<String> {
         let mut lines = Vec::new();
-        for stage in &self.stages {
-            for alike in stage.tasks.chunk_by(|one, other| one.steps == other.steps) {
+        for batch in &self.batches {
+            for alike in batch.tasks.chunk_by(|one, other| one.steps == other.steps) {
                 let hosts =
                     some_of(alike.iter().map(|task| survey.hosts[task.host].host.address.as_str()));
-                let pace = match stage.pace {
+                let pace = match batch.pace {
                     Pace::Rolling(count) if count < alike.len() => format!(" ({count} at a time)"),
                     _ => String::new(),
                 };

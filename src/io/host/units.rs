@@ -41,10 +41,12 @@ impl Host {
         Ok(())
     }
 
-    /// Undoes [`Self::install_unit`], for a unit that is stopped.
-    pub async fn remove_unit(&self, name: &str, target: &str) -> Result<()> {
-        self.remove(link_from(target, name))?;
-        self.remove(unit_path(name))?;
+    /// Undoes [`Self::install_unit`], for units that are stopped.
+    pub async fn remove_units(&self, names: &[&str], target: &str) -> Result<()> {
+        for name in names {
+            self.remove(link_from(target, name))?;
+            self.remove(unit_path(name))?;
+        }
         self.reload_units().await
     }
 

@@ -18,7 +18,7 @@ use crate::io::kube::{Cluster, Kubeconfig, status_of};
 use crate::node;
 use crate::node::preflight::Checks;
 use crate::node::record::Record;
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::pki::{Authority, KeyPool, KubeconfigFile, Pki};
 use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
@@ -53,7 +53,7 @@ pub struct Options {
 pub struct Init {
     pub config: InitConfig,
     pub options: Options,
-    pub stage: Stage,
+    pub setup: Setup,
     pub patches: Patches,
     /// The custom addons that this run is to install, read before anything is changed.
     pub addons: Vec<Source>,
@@ -68,7 +68,7 @@ pub struct Init {
 
 impl Init {
     pub fn is_finished(&self) -> bool {
-        self.stage == Stage::Finished
+        self.setup == Setup::Finished
     }
 }
 

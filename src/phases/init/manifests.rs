@@ -9,7 +9,7 @@ use crate::components::static_pods::{self, Component};
 use crate::etcd::Etcd;
 use crate::node;
 use crate::node::health::{ComponentWatch, KubeletWatch};
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::phases::manifest::Manifest;
 use crate::report::error::{Code, Failure};
 use crate::workflow::{Context, Phase};
@@ -89,7 +89,7 @@ pub async fn await_health(context: &Context<Init>) -> Result<()> {
     let (socket, admin) = (&init.node_registration.cri_socket, context.admin_kubeconfig()?);
     let watch = ComponentWatch::new(host, socket, &Component::ALL, &admin).await?;
     let limit = init.timeouts.control_plane_component_health_check;
-    if context.input.stage == Stage::Unfinished && context.selection.is_whole() {
+    if context.input.setup == Setup::Unfinished && context.selection.is_whole() {
         // The earlier run may have had another configuration, and its containers still answer.
         watch.until_new_containers_are_healthy(limit).await?;
         if let Some(etcd) = Etcd::on_this_node(host)?

@@ -36,11 +36,11 @@ async fn require_free_virtual_ip(context: &Context<Init>) -> Result<()> {
 }
 
 async fn check_host(context: &Context<Init>) -> Result<()> {
-    let Init { config, patches, stage, options, .. } = &context.input;
+    let Init { config, patches, setup, options, .. } = &context.input;
     let InitConfig { init, cluster, .. } = config;
     let host = &context.host;
     let node = &init.node_registration;
-    let expected_state = stage.expected_state();
+    let expected_state = setup.expected_state();
 
     let mut checks = Checks::new(host, &node.ignore_preflight_errors);
     checks.node(node, expected_state).await;

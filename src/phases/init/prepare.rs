@@ -9,7 +9,7 @@ use crate::components::patches::Patches;
 use crate::config::{Addon, InitConfig, nearest};
 use crate::io::host::Host;
 use crate::node::record::Record;
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::pki::KeyPool;
 use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
@@ -22,7 +22,7 @@ pub async fn prepare(
     selection: &Selection,
     mut config: InitConfig,
     options: Options,
-    stage: Stage,
+    setup: Setup,
     file: Option<&str>,
 ) -> Result<Init> {
     let reader = Host::ignore_unreadable(host.events());
@@ -38,7 +38,7 @@ pub async fn prepare(
         keys: KeyPool::new(config.cluster.key_algorithm()),
         config,
         options,
-        stage,
+        setup,
         patches,
         addons,
         backup: Backup::for_phase(),
@@ -47,7 +47,7 @@ pub async fn prepare(
         cluster: Default::default(),
     };
     if selection.is_whole() {
-        (init.stage, init.options.config_source) = repeat::check(&reader, &init, file).await?;
+        (init.setup, init.options.config_source) = repeat::check(&reader, &init, file).await?;
     }
     if selection.is_whole() && !init.is_finished() {
         // A missing helm or a faulty chart must show before the first phase, not in the last.

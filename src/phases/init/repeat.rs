@@ -17,17 +17,17 @@ use crate::io::host::Host;
 use crate::node;
 use crate::node::record::Record;
 use crate::node::settings::{self, Documents};
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::report::difference::{self, Difference};
 use crate::report::error::{Code, Failure};
 
-/// Returns the stage to go on from, and whether the cluster answered. `file` is the configuration
+/// Returns how far the setup has come, and whether the cluster answered. `file` is the configuration
 /// file, if all of the cluster's settings come from it.
-pub async fn check(host: &Host, init: &Init, file: Option<&str>) -> Result<(Stage, ConfigSource)> {
-    let (stage, program) = (init.stage, init.options.program);
+pub async fn check(host: &Host, init: &Init, file: Option<&str>) -> Result<(Setup, ConfigSource)> {
+    let (setup, program) = (init.setup, init.options.program);
     let record = settings::current(host, Record::load(host)?)?;
     let is_member = node::has_joined(host);
-    if stage == Stage::Finished
+    if setup == Setup::Finished
         && is_member
         && !node::is_control_plane(host)
         && record.configuration.is_none()
@@ -48,16 +48,16 @@ pub async fn check(host: &Host, init: &Init, file: Option<&str>) -> Result<(Stag
         Ok(live) => (live.unwrap_or_default(), String::new()),
         Err(error) => (Vec::new(), format!(": {error:#}")),
     };
-    if stage == Stage::Unfinished && is_member {
+    if setup == Setup::Unfinished && is_member {
         refuse_another_service_range(program, &record, &init.config)?;
     }
     let is_stored = record.init_progress().is_some_and(|it| it.is_in_use(host, &record));
-    match (stage, live.is_empty(), record.configuration.is_some()) {
-        (Stage::Fresh, ..) => return Ok((stage, config_source)),
-        (Stage::Unfinished, true, _) if !is_stored => {
-            return Ok((stage, config_source));
+    match (setup, live.is_empty(), record.configuration.is_some()) {
+        (Setup::Fresh, ..) => return Ok((setup, config_source)),
+        (Setup::Unfinished, true, _) if !is_stored => {
+            return Ok((setup, config_source));
         }
-        (Stage::Finished, true, false) if is_member => {
+        (Setup::Finished, true, false) if is_member => {
             let message = format!(
                 "this node is already set up, and its cluster's configuration cannot be read to compare{cause}"
             );
@@ -66,20 +66,20 @@ pub async fn check(host: &Host, init: &Init, file: Option<&str>) -> Result<(Stag
             );
         }
         // No kubelet has run from these files, so preflight names them, as kubeadm's does.
-        (Stage::Finished, true, false) => return Ok((Stage::Fresh, config_source)),
+        (Setup::Finished, true, false) => return Ok((Setup::Fresh, config_source)),
         _ => {}
     }
     let mut present = Sources::new();
     settings::add_documents(&mut present, &live, &record);
     settings::add_registration(&mut present, host, Kind::Init)?;
     settings::add_api_endpoint(&mut present, host, Kind::Init, "localAPIEndpoint")?;
-    if stage == Stage::Unfinished {
+    if setup == Setup::Unfinished {
         compare_unfinished(&present, &init.config)?;
     } else {
         compare_finished(host, init, &present, &record, !live.is_empty(), file).await?;
         host.events().note("this node is already set up with this configuration; only what is missing will be fixed");
     }
-    Ok((stage, config_source))
+    Ok((setup, config_source))
 }
 
 /// The control plane came up with what is stored and may be in use. What can still have been the

@@ -14,7 +14,7 @@ use crate::io::host::Host;
 use crate::node::record::Record;
 use crate::node::settings::{self, Documents};
 use crate::node::{self, requested_version};
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::report::error::{Code, Failure};
 use crate::workflow::Command;
 
@@ -51,14 +51,14 @@ pub struct Request<'a> {
 }
 
 pub struct Found {
-    pub stage: Stage,
+    pub setup: Setup,
     pub list_source: ListSource,
     pub config_source: ConfigSource,
 }
 
 pub async fn add(host: &Host, sources: &mut Sources, request: &Request<'_>) -> Result<Found> {
     let only = request.only;
-    let (stage, record) = (Stage::of_init(host)?, settings::current(host, Record::load(host)?)?);
+    let (setup, record) = (Setup::of_init(host)?, settings::current(host, Record::load(host)?)?);
     let list_source = match sources.get(Kind::Cluster, "addons") {
         Some(_) => ListSource::User,
         None => ListSource::Cluster,
@@ -79,7 +79,7 @@ pub async fn add(host: &Host, sources: &mut Sources, request: &Request<'_>) -> R
     }
     // An unfinished init starts from what it is given now: what it had before may be the mistake.
     let mut running = None;
-    if only.is_some() || stage == Stage::Finished {
+    if only.is_some() || setup == Setup::Finished {
         settings::add_registration(sources, host, Kind::Init)?;
         settings::add_api_endpoint(sources, host, Kind::Init, "localAPIEndpoint")?;
         running = node::version(host)?;
@@ -89,7 +89,7 @@ pub async fn add(host: &Host, sources: &mut Sources, request: &Request<'_>) -> R
     }
     requested_version::settle(host, sources, running).await?;
     settings::detect_registration(sources, host, Kind::Init)?;
-    Ok(Found { stage, list_source, config_source })
+    Ok(Found { setup, list_source, config_source })
 }
 
 async fn live_documents(

@@ -8,7 +8,7 @@ use crate::cluster::{kubelets, stored_config};
 use crate::components::kubelet::{self, SettingsChange};
 use crate::io::host::paths;
 use crate::node::record::Record;
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::pki::Authority;
 use crate::report::error::{Code, Failure};
 use crate::workflow::{Context, Phase};
@@ -33,7 +33,7 @@ async fn upload_cluster(context: &Context<Init>) -> Result<()> {
         .await?;
     if context.selection.is_whole() {
         context.save_state(Record::note_stored_configuration)?;
-    } else if context.input.stage == Stage::Unfinished {
+    } else if context.input.setup == Setup::Unfinished {
         Record::update(&context.host, Record::note_stored_configuration)?;
     }
     context.events.step(format!("the configuration is in {}", stored_config::ORIGIN));

@@ -9,7 +9,7 @@ use crate::cluster::shared_certificates::{self, SharedFile, UPLOAD_COMMAND};
 use crate::config::ClusterConfiguration;
 use crate::io::host::paths;
 use crate::node::preflight::Checks;
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::pki::{KeyPool, KubeconfigFile, Leaf, Pki};
 use crate::report::error::{Code, Failure};
 use crate::workflow::Context;
@@ -20,7 +20,7 @@ const KUBECONFIGS: [KubeconfigFile; 3] =
 /// Starts on keys of the usual kind while the cluster, which may want another, is still being found.
 pub fn prepare_keys(context: &Context<Join>) {
     if context.is_control_plane()
-        && context.input.stage == Stage::Fresh
+        && context.input.setup == Setup::Fresh
         && context.selection.runs("control-plane-prepare/certs")
     {
         context.input.keys.prepare(Leaf::ALL.len() + KUBECONFIGS.len());
@@ -110,7 +110,7 @@ async fn fetch(context: &Context<Join>) -> Result<Vec<(SharedFile, Vec<u8>)>> {
     };
     let (cluster, has) =
         (&context.settings().await?.cluster, |path: &Path| context.host.exists(path));
-    if context.input.stage != Stage::Fresh
+    if context.input.setup != Setup::Fresh
         && context.selection.is_whole()
         && missing_shared(cluster, has).is_empty()
         && missing_issued(context, cluster, has).is_empty()

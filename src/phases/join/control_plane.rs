@@ -11,7 +11,7 @@ use crate::components::static_pods::{self, Component, NodeFacts};
 use crate::node::health::ComponentWatch;
 use crate::node::snapshot_timer;
 use crate::node::virtual_ip::VirtualIp;
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::phases::manifest::Manifest;
 use crate::workflow::Context;
 
@@ -22,7 +22,7 @@ pub async fn write_manifests(context: &Context<Join>) -> Result<()> {
             continue;
         }
         let rendered = render(context, component, None).await?;
-        if context.input.stage == Stage::Finished {
+        if context.input.setup == Setup::Finished {
             let (cluster, facts) = (&context.settings().await?.cluster, facts(context).await?);
             let manifest = Manifest::over_live(
                 host,
@@ -79,7 +79,7 @@ pub async fn mark(context: &Context<Join>) -> Result<()> {
     // An older kubeadm may have made the cluster without the binding that this API server needs.
     let version = &context.settings().await?.cluster.kubernetes_version;
     tokens::allow_kubelet_client(&api, version).await?;
-    if context.input.stage != Stage::Finished {
+    if context.input.setup != Setup::Finished {
         encryption::announce_first_keys(&context.host).await?;
     }
     nodes::mark_control_plane(&api, &config.node_registration, &[]).await

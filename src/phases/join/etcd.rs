@@ -14,7 +14,7 @@ use crate::components::static_pods::{self, Component};
 use crate::etcd::{self, Etcd, MEMBER_DIRECTORY, Member, MemberState, Membership, SHORT_OUTAGE};
 use crate::io::kube::Cluster;
 use crate::io::wait::{PollResult, Wait};
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::phases::manifest::Manifest;
 use crate::report::error::{Code, Failure};
 use crate::workflow::Context;
@@ -103,7 +103,7 @@ impl<'a> Joiner<'a> {
         };
         // Patches and extraArgs may have changed any of these, so the manifest is asked.
         let manifest = match static_pods::read(host, Component::Etcd)? {
-            Some(live) if context.input.stage == Stage::Finished => live,
+            Some(live) if context.input.setup == Setup::Finished => live,
             _ => control_plane::render(context, Component::Etcd, None).await?,
         };
         let flag = |name| {
@@ -193,7 +193,7 @@ impl<'a> Joiner<'a> {
                     remove(member),
                 )
             }
-            (None, _) if self.has_data() && self.context.input.stage != Stage::Unfinished => (
+            (None, _) if self.has_data() && self.context.input.setup != Setup::Unfinished => (
                 format!(
                     "{} holds etcd data, but {} is no member of this cluster's etcd",
                     self.directory.display(),

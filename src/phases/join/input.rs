@@ -17,7 +17,7 @@ use crate::config::{ApiEndpoint, ClusterConfiguration, JoinConfiguration};
 use crate::io::host::paths;
 use crate::io::kube::{Cluster, Kubeconfig};
 use crate::node::record::{InProgress, Record};
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::pki::{Certificate, KeyPool};
 use crate::report::error::{Code, Failure};
 use crate::rollout::Backup;
@@ -25,7 +25,7 @@ use crate::workflow::Context;
 
 pub struct Join {
     pub config: JoinConfiguration,
-    pub stage: Stage,
+    pub setup: Setup,
     pub patches: Patches,
     pub(super) discovery_timeout_was_set: bool,
     pub(super) keys: KeyPool,
@@ -88,7 +88,7 @@ impl Context<Join> {
 
     /// A second join of a node that has joined only fixes what is missing.
     pub(super) async fn keeps_what_exists(&self) -> Result<bool> {
-        Ok(self.input.stage == Stage::Finished
+        Ok(self.input.setup == Setup::Finished
             && self.selection.is_whole()
             && self.access().await?.is_member)
     }
@@ -159,7 +159,7 @@ impl Context<Join> {
     pub(super) fn save_state(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
         Record::update(&self.host, |record| {
             record.ca_file = self.input.config.ca_cert_path.clone();
-            if self.input.stage != Stage::Finished {
+            if self.input.setup != Setup::Finished {
                 record.in_progress = Some(InProgress::Join);
             }
             record.patches = self.input.patches.clone();

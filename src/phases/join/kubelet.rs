@@ -15,7 +15,7 @@ use crate::io::wait::{PollResult, Wait};
 use crate::node;
 use crate::node::health::KubeletWatch;
 use crate::node::record::Record;
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::workflow::Context;
 
 /// A kubelet that has failed to register for this long pauses longer than a restart takes.
@@ -40,8 +40,8 @@ pub async fn start(context: &Context<Join>) -> Result<()> {
     for path in [&config.ca_cert_path, kubelet::client_ca_file(document)] {
         host.write(path, &ca, FileMode::Public)?;
     }
-    let baseline = match context.input.stage {
-        Stage::Finished => Some(
+    let baseline = match context.input.setup {
+        Setup::Finished => Some(
             Record::load(host)?
                 .kubelet_baseline(kubelets::earlier_settings(&access.cluster).await?),
         ),

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 pub use input::Join;
 
-use super::Stage;
+use super::Setup;
 use crate::components::static_pods::Component;
 use crate::config::Role;
 use crate::node::record::Record;
@@ -139,7 +139,7 @@ impl CommandInput for Join {
         if !selection.runs(last_phase) {
             return Ok(());
         }
-        if context.input.stage != Stage::Finished {
+        if context.input.setup != Setup::Finished {
             Record::update(&context.host, |record| record.in_progress = None)?;
         }
         context.note_done(|result| result.has_joined = true);

@@ -9,7 +9,7 @@ use crate::components::kubelet;
 use crate::io::host::paths;
 use crate::io::kube::Cluster;
 use crate::node::record::Record;
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::report::error::{Code, Failure};
 use crate::workflow::Context;
 
@@ -50,7 +50,7 @@ pub async fn claim(context: &Context<Join>, cluster: &Cluster) -> Result<()> {
     let (host, name) = (&context.host, context.node_name());
     let Some(own) = context.cluster_side().await? else { return Ok(()) };
     // A node that is in use keeps its credentials, whatever its address has become.
-    if context.input.stage == Stage::Finished {
+    if context.input.setup == Setup::Finished {
         return Ok(());
     }
     let (replaced, addresses) = (Record::load(host)?.replaced_claim, host.addresses()?);

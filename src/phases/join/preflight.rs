@@ -17,19 +17,19 @@ use crate::io::host::paths;
 use crate::node;
 use crate::node::preflight::{self, Checks, ExpectedState};
 use crate::node::record::Record;
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::report::error::{Code, Failure};
 use crate::workflow::Context;
 
 pub async fn run(context: &Context<Join>) -> Result<()> {
-    let Join { config, patches, stage, .. } = &context.input;
+    let Join { config, patches, setup, .. } = &context.input;
     let (host, registration) = (&context.host, &config.node_registration);
     let role = role_in_words(Role::of(context.is_control_plane()));
     context.events.step(format!("{} is to join as a {role}", registration.name));
 
     certificates::prepare_keys(context);
     let mut checks = Checks::new(host, &registration.ignore_preflight_errors);
-    checks.node(registration, stage.expected_state()).await;
+    checks.node(registration, setup.expected_state()).await;
     let server =
         config.discovery.bootstrap_token.as_ref().map(|token| token.api_server_endpoint.url());
     // A bootstrap kubeconfig is no obstacle: ours takes its place.
@@ -46,7 +46,7 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
         checks.file_available(Path::new(paths::KUBELET_KUBECONFIG));
     }
     checks.kubelet(registration, cluster, &kubelet::patched(kubelet.clone(), patches)?).await;
-    if *stage != Stage::Finished {
+    if *setup != Setup::Finished {
         checks.addresses(registration, cluster, context.cluster_side().await?).await;
     }
     checks.finish()?;
@@ -61,7 +61,7 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
     }
     if let Some(role) = &config.control_plane {
         checks
-            .control_plane(registration, cluster, &role.local_api_endpoint, stage.expected_state())
+            .control_plane(registration, cluster, &role.local_api_endpoint, setup.expected_state())
             .await;
         certificates::check(context, &mut checks).await?;
         control_plane::virtual_ip(context).await?;
@@ -79,10 +79,10 @@ pub async fn run(context: &Context<Join>) -> Result<()> {
     }
     checks.finish()?;
 
-    if !access.is_member || *stage == Stage::Fresh {
+    if !access.is_member || *setup == Setup::Fresh {
         name::check(context).await?;
     }
-    if !access.is_member && *stage != Stage::Finished {
+    if !access.is_member && *setup != Setup::Finished {
         kube_proxy::check_for_join(&access.cluster, !cluster.proxy.disabled).await?;
     }
     if context.keeps_what_exists().await? {
@@ -146,7 +146,7 @@ fn refuse_other_settings(context: &Context<Join>) -> Result<()> {
 
 fn refuse_another_identity(context: &Context<Join>, access: &Access) -> Result<()> {
     let (host, wanted) = (&context.host, context.node_name());
-    let is_finished = context.input.stage == Stage::Finished;
+    let is_finished = context.input.setup == Setup::Finished;
     let message =
         match (node::name(host)?, node::api_endpoint(host)?, context.local_endpoint().ok()) {
             (Some(name), ..) if access.is_member && name != wanted => {

@@ -8,13 +8,13 @@ use crate::config::{JoinConfiguration, Kind, Sources};
 use crate::io::host::{Host, paths};
 use crate::node::record::Record;
 use crate::node::{self, settings};
-use crate::phases::Stage;
+use crate::phases::Setup;
 use crate::pki::KeyPool;
 use crate::rollout::Backup;
 
 /// What the node's files say about this join.
 pub struct JoinState {
-    stage: Stage,
+    setup: Setup,
     is_single_phase: bool,
     /// Some of kubeadm's phases have no --control-plane, so there the node's files tell the role.
     pub implies_control_plane: bool,
@@ -23,12 +23,12 @@ pub struct JoinState {
 impl JoinState {
     pub fn of(host: &Host, is_single_phase: bool) -> Result<Self> {
         let implies_control_plane = is_single_phase && node::is_control_plane(host);
-        Ok(Self { stage: Stage::of_join(host)?, is_single_phase, implies_control_plane })
+        Ok(Self { setup: Setup::of_join(host)?, is_single_phase, implies_control_plane })
     }
 
     /// An unfinished join starts from what it is given now: what it had before may be the mistake.
     fn keeps_settings(&self) -> bool {
-        self.is_single_phase || self.stage == Stage::Finished
+        self.is_single_phase || self.setup == Setup::Finished
     }
 
     pub fn add_settings(&self, host: &Host, sources: &mut Sources) -> Result<()> {
@@ -53,7 +53,7 @@ impl JoinState {
         };
         Ok(Join {
             config,
-            stage: self.stage,
+            setup: self.setup,
             patches,
             discovery_timeout_was_set: sources.get(Kind::Join, "timeouts.discovery").is_some(),
             keys: KeyPool::new(Default::default()),

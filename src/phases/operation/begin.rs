@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::node::Node;
+use super::local_node::LocalNode;
 use super::progress::Progress;
 use super::{encryption, endpoint, rotation};
 use crate::cluster::operation::{Operation, Procedure, Request};
@@ -21,7 +21,7 @@ use crate::workflow::{CommandInput, Phase, Workflow};
 const RESTART_TIME: Duration = Duration::from_secs(30);
 
 pub struct Begin {
-    pub node: Node,
+    pub node: LocalNode,
     pub request: Request,
     pub installs_packages: bool,
 }
@@ -117,7 +117,7 @@ async fn draft(context: &Context) -> Result<Option<Procedure>> {
 }
 
 /// A fault from before would be taken for the operation's, and could leave it stuck half way.
-async fn require_settled_node(Node { host, cluster, .. }: &Node) -> Result<()> {
+async fn require_settled_node(LocalNode { host, cluster, .. }: &LocalNode) -> Result<()> {
     if let Some(own) =
         node::version(host)?.filter(|it| it.upstream() != cluster.kubernetes_version.upstream())
     {
@@ -141,7 +141,7 @@ async fn require_settled_node(Node { host, cluster, .. }: &Node) -> Result<()> {
 }
 
 /// Stages go by the Nodes' labels, and a control plane that they left out would be cut off.
-async fn require_a_node_for_each_member(node: &Node, operation: &Operation) -> Result<()> {
+async fn require_a_node_for_each_member(node: &LocalNode, operation: &Operation) -> Result<()> {
     let Some(etcd) = Etcd::on_this_node(&node.host)? else { return Ok(()) };
     let members = etcd.members().await?.len();
     let nodes = operation.progress(&node.api).await?.iter().filter(|it| it.control_plane).count();
@@ -155,7 +155,7 @@ async fn require_a_node_for_each_member(node: &Node, operation: &Operation) -> R
 }
 
 /// The keys are on disk first. If this is killed in between, nothing has used them.
-async fn store(node: &Node, operation: &mut Operation) -> Result<()> {
+async fn store(node: &LocalNode, operation: &mut Operation) -> Result<()> {
     let keys = match &mut operation.procedure {
         Procedure::Encryption { .. } => encryption::make_key()?,
         Procedure::Rotation(it) => rotation::make_keys(node, it).await?,

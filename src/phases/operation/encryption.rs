@@ -5,7 +5,7 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
-use super::node::{Change, Node};
+use super::local_node::{Change, LocalNode};
 use crate::cluster::encryption::document::{self, KeyUse};
 use crate::cluster::encryption::{self, Keys, StoredSecrets, retired};
 use crate::cluster::operation::{Procedure, Request, Stage};
@@ -22,7 +22,7 @@ use crate::rollout::Rollout;
 const KEY_FILE: &str = "encryption.key";
 
 /// With the fingerprint of the keys in use.
-pub async fn draft(node: &Node, request: &Request) -> Result<Option<(Procedure, String)>> {
+pub async fn draft(node: &LocalNode, request: &Request) -> Result<Option<(Procedure, String)>> {
     let (host, manifest) = (&node.host, node.manifest(Component::ApiServer)?);
     let present = encryption::document_of(host, &manifest)?;
     let (keys, counts) = (
@@ -54,7 +54,7 @@ pub async fn draft(node: &Node, request: &Request) -> Result<Option<(Procedure, 
 }
 
 /// Refuses a node on which the next upgrade would not keep the flag, or whose file is someone else's.
-fn require_own_flag(Node { host, cluster, .. }: &Node, manifest: &Value) -> Result<()> {
+fn require_own_flag(LocalNode { host, cluster, .. }: &LocalNode, manifest: &Value) -> Result<()> {
     let (mut next, file) = (cluster.clone(), cluster.encryption_file());
     next.use_managed_encryption();
     let rendered = static_pods::render(
@@ -81,7 +81,7 @@ fn require_own_flag(Node { host, cluster, .. }: &Node, manifest: &Value) -> Resu
     Ok(())
 }
 
-pub fn notes(node: &Node) -> Result<Vec<String>> {
+pub fn notes(node: &LocalNode) -> Result<Vec<String>> {
     let (own, in_use) = (
         node.cluster.encryption_file(),
         static_pods::encryption_config(&node.manifest(Component::ApiServer)?),
@@ -105,7 +105,7 @@ pub fn make_key() -> Result<Vec<(String, Vec<u8>)>> {
     Ok(vec![(KEY_FILE.to_owned(), document::new_secret()?.into_bytes())])
 }
 
-pub async fn run(node: &Node, rollout: &Rollout, key: &str, stage: Stage) -> Result<()> {
+pub async fn run(node: &LocalNode, rollout: &Rollout, key: &str, stage: Stage) -> Result<()> {
     let (stored, prefix) =
         (StoredSecrets::of_this_control_plane(&node.host)?, document::prefix_of(key));
     match stage {
@@ -129,7 +129,7 @@ pub async fn run(node: &Node, rollout: &Rollout, key: &str, stage: Stage) -> Res
             // An external etcd may serve others too. The API server compacts it within ten minutes.
             if stored.etcd.is_stacked() { stored.etcd.compact(&node.host).await } else { Ok(()) }
         }
-        _ => {
+        Stage::Drop => {
             stored.require_only(&prefix).await?;
             retired::keep(&node.host, &node.cluster.encryption_file(), key)?;
             wipe_free_pages(&node.host).await?;
@@ -138,12 +138,18 @@ pub async fn run(node: &Node, rollout: &Rollout, key: &str, stage: Stage) -> Res
             node.host.events().step(format!("this API server reads all {count} Secrets"));
             Ok(())
         }
+        other => bail!("encrypting has no stage {other}"),
     }
 }
 
 /// The file is written first, so that the guard before the restart judges the real one. An API server
 /// that starts by chance in between comes to no harm, since the cluster is at this stage.
-async fn restart_with(node: &Node, rollout: &Rollout, key: &str, key_use: KeyUse) -> Result<()> {
+async fn restart_with(
+    node: &LocalNode,
+    rollout: &Rollout,
+    key: &str,
+    key_use: KeyUse,
+) -> Result<()> {
     let (host, file, component) =
         (&node.host, node.cluster.encryption_file(), Component::ApiServer);
     let (mut manifest, secret) =

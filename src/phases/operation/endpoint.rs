@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::node::{Change, Node};
+use super::local_node::{Change, LocalNode};
 use crate::cluster::operation::{Access, EndpointChange, Operation, Procedure, Stage};
 use crate::cluster::{access, stored_config, workloads};
 use crate::components::static_pods::Component;
@@ -28,7 +28,7 @@ const LONGEST_ANSWER: Duration = Duration::from_secs(5);
 
 /// Every node finds the same, so there is no fingerprint.
 pub async fn draft(
-    node: &Node,
+    node: &LocalNode,
     to: &Endpoint,
     virtual_ip: bool,
     installs_packages: bool,
@@ -63,7 +63,7 @@ pub async fn draft(
 }
 
 async fn require_usable(
-    node: &Node,
+    node: &LocalNode,
     EndpointChange { from, to, installs_packages }: &EndpointChange,
 ) -> Result<()> {
     let (host, local) = (&node.host, local_endpoint(node)?);
@@ -92,7 +92,7 @@ async fn require_usable(
 }
 
 pub fn notes(
-    node: &Node,
+    node: &LocalNode,
     EndpointChange { from, .. }: &EndpointChange,
     users: &[String],
 ) -> Result<Vec<String>> {
@@ -112,7 +112,7 @@ pub fn notes(
 
 /// Returns what the operator should see to before the next stage.
 pub async fn run(
-    node: &Node,
+    node: &LocalNode,
     rollout: &Rollout,
     operation: &Operation,
     change: &EndpointChange,
@@ -145,7 +145,7 @@ pub async fn run(
             node.apply(rollout, switch(node, change)?).await?;
             settings::edit_recorded(host, |cluster| *cluster = with(cluster, to))?;
         }
-        _ => {
+        Stage::Retire => {
             // Only now have all nodes a way to the cluster.
             if !operation.is_cancelled {
                 workloads::await_kube_proxy(&node.api).await?;
@@ -160,13 +160,14 @@ pub async fn run(
             }
             reissue(node, rollout, to, &[with(&node.cluster, from)]).await?;
         }
+        other => bail!("a change of the endpoint has no stage {other}"),
     }
     Ok(Vec::new())
 }
 
 /// The API server's certificate gets the name of `to`, and loses those that only `earlier` asked for.
 async fn reissue(
-    node: &Node,
+    node: &LocalNode,
     rollout: &Rollout,
     to: &Access,
     earlier: &[ClusterConfiguration],
@@ -185,7 +186,7 @@ async fn reissue(
 }
 
 async fn hold_both(
-    node: &Node,
+    node: &LocalNode,
     EndpointChange { from, to, installs_packages }: &EndpointChange,
 ) -> Result<()> {
     let (host, Some(address)) = (&node.host, held(to)?) else { return Ok(()) };
@@ -201,7 +202,7 @@ async fn hold_both(
 }
 
 /// The list never has the addon while the endpoint is one that it could not hold.
-async fn store(node: &Node, to: &Access) -> Result<()> {
+async fn store(node: &LocalNode, to: &Access) -> Result<()> {
     if !to.virtual_ip {
         stored_config::drop_addon(&node.api, Addon::VirtualIp.name(), async { Ok(()) }).await?;
     }
@@ -216,7 +217,7 @@ async fn store(node: &Node, to: &Access) -> Result<()> {
 }
 
 /// A kubeconfig that names another server than the old endpoint is the operator's choice, and stays.
-fn switch(node: &Node, EndpointChange { from, to, .. }: &EndpointChange) -> Result<Change> {
+fn switch(node: &LocalNode, EndpointChange { from, to, .. }: &EndpointChange) -> Result<Change> {
     let (next, local, mut change) =
         (with(&node.cluster, to), node::api_endpoint(&node.host)?, Change::default());
     for file in KubeconfigFile::ALL {
@@ -240,7 +241,7 @@ fn switch(node: &Node, EndpointChange { from, to, .. }: &EndpointChange) -> Resu
     Ok(change)
 }
 
-pub async fn users_of(node: &Node, from: &Access) -> Result<Vec<String>> {
+pub async fn users_of(node: &LocalNode, from: &Access) -> Result<Vec<String>> {
     if !is_given_up(node, from)? {
         return Ok(Vec::new());
     }
@@ -257,7 +258,7 @@ fn note_of(from: &Access, users: &[String]) -> Option<String> {
 
 /// A name for the virtual IP would pass every check, and lead nowhere once keepalived is gone.
 async fn require_independence(
-    node: &Node,
+    node: &LocalNode,
     EndpointChange { from, to, .. }: &EndpointChange,
 ) -> Result<()> {
     let Some(given_up) = held(from)?.filter(|_| !to.virtual_ip) else { return Ok(()) };
@@ -277,19 +278,13 @@ async fn require_independence(
 }
 
 /// A node's own address goes on working.
-fn is_given_up(node: &Node, from: &Access) -> Result<bool> {
+fn is_given_up(node: &LocalNode, from: &Access) -> Result<bool> {
     Ok(from.endpoint != local_endpoint(node)?.endpoint())
 }
 
 fn with(cluster: &ClusterConfiguration, access: &Access) -> ClusterConfiguration {
-    let mut cluster = ClusterConfiguration {
-        control_plane_endpoint: access.configured.clone(),
-        ..cluster.clone()
-    };
-    if let Some(addons) = &mut cluster.addons {
-        addons.retain(|it| *it != Addon::VirtualIp);
-        addons.extend(access.virtual_ip.then_some(Addon::VirtualIp));
-    }
+    let mut cluster = cluster.clone();
+    cluster.set_endpoint(access.configured.clone(), access.virtual_ip);
     cluster
 }
 
@@ -310,6 +305,6 @@ fn held(access: &Access) -> Result<Option<SocketAddr>> {
         .transpose()?)
 }
 
-fn local_endpoint(node: &Node) -> Result<ApiEndpoint> {
+fn local_endpoint(node: &LocalNode) -> Result<ApiEndpoint> {
     node::api_endpoint(&node.host)?.context("this node has no API server")
 }

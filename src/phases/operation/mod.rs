@@ -6,7 +6,7 @@
 pub mod begin;
 mod encryption;
 mod endpoint;
-mod node;
+mod local_node;
 pub mod progress;
 mod rotation;
 pub mod run;

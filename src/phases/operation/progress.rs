@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::node::Node;
+use super::local_node::LocalNode;
 use crate::cluster::operation::{NodeProgress, Operation, OperationStatus, Stage};
 use crate::cluster::operation_lease;
 use crate::config::CertificateKey;
@@ -68,7 +68,7 @@ impl CommandResult for SharedKeys {
 
 pub async fn show(host: &Host) -> Result<Progress> {
     node::require_control_plane(host, "run this as root on one")?;
-    let api = Node::connect(host, None).await?.api;
+    let api = LocalNode::connect(host, None).await?.api;
     Progress::of(&api, Operation::read(&api).await?.as_ref()).await
 }
 
@@ -110,10 +110,10 @@ pub async fn share_keys(host: &Host) -> Result<SharedKeys> {
     Ok(SharedKeys { key: node.key_directory().upload(&node.api, &operation.keys).await? })
 }
 
-async fn connect(host: &Host) -> Result<Node> {
+async fn connect(host: &Host) -> Result<LocalNode> {
     node::require_control_plane(host, "run this as root on one")?;
     operation_lease::refuse_if_anothers(host).await?;
-    Node::connect(host, None).await
+    LocalNode::connect(host, None).await
 }
 
 pub(super) async fn require(api: &Cluster) -> Result<Operation> {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use super::node::Node;
+pub use super::local_node::LocalNode;
 use super::{encryption, endpoint, progress, rotation};
 use crate::cluster::operation::{Operation, Procedure, Scope, Stage};
 use crate::config::CertificateKey;
@@ -17,7 +17,7 @@ use crate::rollout::Rollout;
 use crate::workflow::{CommandInput, Phase, Workflow};
 
 pub struct Run {
-    pub node: Node,
+    pub node: LocalNode,
     pub stage: Stage,
     /// From `operation share-keys`.
     pub key: Option<CertificateKey>,

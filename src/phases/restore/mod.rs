@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use crate::cluster::{access, stored_config};
+use crate::cluster::{access, moved_node, stored_config};
 use crate::components::kubelet;
 use crate::components::static_pods::Component;
 use crate::config::{CriSocket, Timeouts};
@@ -26,7 +26,6 @@ use crate::node::record::{Action, ChangeKind, Direction, Record, Step, Transacti
 use crate::node::relocation::Relocation;
 use crate::node::snapshot_timer;
 use crate::node::virtual_ip::VirtualIp;
-use crate::phases::set_address;
 use crate::pki::{KeyPool, Pki, Renewable};
 use crate::report::error::{Code, Failure};
 use crate::rollout::{Backup, RAISE_QUOTA, Rollout};
@@ -243,15 +242,15 @@ async fn start(context: &Context) -> Result<()> {
         );
         context.events.warn("etcd-alarm", message);
     }
-    if let Some(relocation) = plan.relocation {
-        set_address::tell_cluster(host, Some(relocation.old)).await?;
-    }
     if let Err(error) = start_units(host, plan).await {
         let message = format!(
             "the timer for snapshots or the virtual IP is not set up: {error:#}\n\
              Fix that, and run `kubestrap reconfigure` or `kubestrap init phase addon virtual-ip`."
         );
         context.events.warn("units-not-started", message);
+    }
+    if let Some(relocation) = plan.relocation {
+        moved_node::announce(host, Some(relocation.old)).await?;
     }
     let members = &archive.index.members;
     let others =

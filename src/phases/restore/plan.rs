@@ -49,86 +49,32 @@ impl RestorePlan {
         backup: &Backup,
         address: Option<IpAddr>,
     ) -> Result<Self> {
-        let own = |component: Component| {
-            let path = component.manifest_path();
-            anyhow::Ok(host.read(&path)?.or(backup.saved(host, &path)?))
-        };
         let path = Component::ApiServer.manifest_path();
         let saved_api_server = static_pods::parse(&path, archive.file(&path)?)?;
         let saved_cluster = configuration(archive, &saved_api_server);
         refuse_another_cluster(host, archive, &saved_cluster)?;
-        let own_endpoint = own(Component::ApiServer)?
-            .and_then(|it| node::endpoint_in(&static_pods::parse(&path, &it).ok()?));
-        let saved_endpoint = node::endpoint_in(&saved_api_server)
-            .context("the archive's API server has no address")?;
-        let is_source_node = own_endpoint.as_ref().is_none_or(|own| *own == saved_endpoint)
-            || node::name(host)?.is_some_and(|name| name == archive.index.node);
-        // It may have moved since, also in an earlier attempt at this restore.
-        let addresses = host.addresses()?;
-        let present = own_endpoint
-            .as_ref()
-            .map(|it| it.advertise_address)
-            .filter(|it| addresses.contains(it));
-        let relocation = match is_source_node {
-            true => {
-                relocation(host, archive, saved_endpoint.advertise_address, address.or(present))?
-            }
-            false => None,
-        };
-        if let Some(address) = address.filter(|it| {
-            !is_source_node && own_endpoint.as_ref().is_some_and(|own| own.advertise_address != *it)
-        }) {
-            let message = "--address is for a host that takes the place of the archive's node, and this is another control-plane node";
-            bail!(Failure::new(Code::Usage, message).next_step(format!(
-                "restore without it, and then run `kubestrap node set-address {address}`"
-            )));
-        }
-        let moved = |path: &Path, content: &[u8]| match relocation
-            .filter(|_| Relocation::files().iter().any(|it| it == path))
-        {
-            Some(relocation) => {
-                anyhow::Ok(relocation.in_text(str::from_utf8(content)?).into_bytes())
-            }
-            None => Ok(content.to_owned()),
-        };
+        let (is_source_node, relocation) =
+            identify(host, archive, backup, &saved_api_server, address)?;
 
         let (mut files, mut manifests) = (BTreeMap::new(), BTreeMap::new());
         for component in Component::ALL {
             let path = component.manifest_path();
             let content = match is_source_node {
-                true => moved(&path, archive.file(&path)?)?,
-                false => own(component)?
+                true => moved(relocation, &path, archive.file(&path)?)?,
+                false => own_manifest(host, backup, component)?
                     .with_context(|| format!("{} is missing; put it back", path.display()))?,
             };
             manifests.insert(component, static_pods::parse(&path, &content)?);
             files.insert(path, SavedFile::private(content));
         }
         let (etcd, api_server) = (&manifests[&Component::Etcd], &manifests[&Component::ApiServer]);
-        let cluster =
-            if is_source_node { saved_cluster } else { configuration(archive, api_server) };
-        if is_source_node {
-            let keys = KeyPool::new(cluster.key_algorithm());
-            let intact = Pki::new(host, &cluster, &keys).intact_credentials(paths::KUBERNETES);
-            let has_kubelets = intact.contains(&paths::KUBELET_KUBECONFIG.into());
-            let is_kept = |path: &PathBuf| {
-                intact.contains(path)
-                    || has_kubelets && path.ends_with(kubelet::CURRENT_CERTIFICATE)
-            };
-            for (path, file) in archive.files.iter().filter(|(path, _)| !is_kept(path)) {
-                files.insert(
-                    path.clone(),
-                    SavedFile { content: moved(path, &file.content)?, mode: file.mode },
-                );
-            }
-            // A kubeconfig that is kept may name the old address too.
-            for path in
-                intact.iter().filter(|it| relocation.is_some() && Relocation::files().contains(it))
-            {
-                files.insert(path.clone(), SavedFile::private(moved(path, &host.require(path)?)?));
-            }
+        let cluster = if is_source_node {
+            files.extend(for_source_node(host, archive, &saved_cluster, relocation)?);
+            saved_cluster
         } else {
             files.extend(from_another_node(host, archive, &saved_api_server, api_server)?);
-        }
+            configuration(archive, api_server)
+        };
         let kubelet = match files.get(Path::new(paths::KUBELET_CONFIG)) {
             Some(saved) => component_config::parse(
                 paths::KUBELET_CONFIG,
@@ -173,6 +119,79 @@ impl RestorePlan {
     pub fn restore_image(&self) -> String {
         restore_image(static_pods::image(&self.manifests[&Component::Etcd]).unwrap_or_default())
     }
+}
+
+fn own_manifest(host: &Host, backup: &Backup, component: Component) -> Result<Option<Vec<u8>>> {
+    let path = component.manifest_path();
+    Ok(host.read(&path)?.or(backup.saved(host, &path)?))
+}
+
+/// Whether this host is the archive's node or takes its place, and if so, where that node moves.
+fn identify(
+    host: &Host,
+    archive: &Archive,
+    backup: &Backup,
+    saved_api_server: &Value,
+    address: Option<IpAddr>,
+) -> Result<(bool, Option<Relocation>)> {
+    let path = Component::ApiServer.manifest_path();
+    let own = own_manifest(host, backup, Component::ApiServer)?
+        .and_then(|it| node::endpoint_in(&static_pods::parse(&path, &it).ok()?));
+    let saved =
+        node::endpoint_in(saved_api_server).context("the archive's API server has no address")?;
+    let is_source_node = own.as_ref().is_none_or(|own| *own == saved)
+        || node::name(host)?.is_some_and(|name| name == archive.index.node);
+    let own_address = own.map(|it| it.advertise_address);
+    if is_source_node {
+        // It may have moved since, also in an earlier attempt at this restore.
+        let addresses = host.addresses()?;
+        let present = own_address.filter(|it| addresses.contains(it));
+        return Ok((
+            true,
+            relocation(host, archive, saved.advertise_address, address.or(present))?,
+        ));
+    }
+    if let Some(address) = address.filter(|it| Some(*it) != own_address) {
+        let message = "--address is for a host that takes the place of the archive's node, and this is another control-plane node";
+        bail!(Failure::new(Code::Usage, message).next_step(format!(
+            "restore without it, and then run `kubestrap node set-address {address}`"
+        )));
+    }
+    Ok((false, None))
+}
+
+fn moved(relocation: Option<Relocation>, path: &Path, content: &[u8]) -> Result<Vec<u8>> {
+    Ok(match relocation.filter(|_| Relocation::files().iter().any(|it| it == path)) {
+        Some(relocation) => relocation.in_text(str::from_utf8(content)?).into_bytes(),
+        None => content.to_owned(),
+    })
+}
+
+/// The archive's files, but for the credentials that are intact here.
+fn for_source_node(
+    host: &Host,
+    archive: &Archive,
+    cluster: &ClusterConfiguration,
+    relocation: Option<Relocation>,
+) -> Result<BTreeMap<PathBuf, SavedFile>> {
+    let keys = KeyPool::new(cluster.key_algorithm());
+    let intact = Pki::new(host, cluster, &keys).intact_credentials(paths::KUBERNETES);
+    let has_kubelets = intact.contains(&paths::KUBELET_KUBECONFIG.into());
+    let is_kept = |path: &PathBuf| {
+        intact.contains(path) || has_kubelets && path.ends_with(kubelet::CURRENT_CERTIFICATE)
+    };
+    let mut files = BTreeMap::new();
+    for (path, file) in archive.files.iter().filter(|(path, _)| !is_kept(path)) {
+        let content = moved(relocation, path, &file.content)?;
+        files.insert(path.clone(), SavedFile { content, mode: file.mode });
+    }
+    // A kubeconfig that is kept may name the old address too.
+    for path in intact.iter().filter(|it| relocation.is_some() && Relocation::files().contains(it))
+    {
+        let content = moved(relocation, path, &host.require(path)?)?;
+        files.insert(path.clone(), SavedFile::private(content));
+    }
+    Ok(files)
 }
 
 /// As the archive has it, and where that may be stale or missing, as the API server is run.

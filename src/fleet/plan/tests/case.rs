@@ -92,8 +92,7 @@ impl Case {
         };
         let status =
             NodeStatus { node: name.to_owned(), addresses: vec![address], ..Default::default() };
-        let answer =
-            Answer { program: INSTALLED.to_owned(), status, clock_offset: SignedDuration::ZERO };
+        let answer = Answer::new(INSTALLED.to_owned(), status, SignedDuration::ZERO);
         self.survey.hosts.push(Surveyed { host, answer: Ok(answer) });
     }
 

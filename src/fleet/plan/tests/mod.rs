@@ -142,7 +142,7 @@ fn no_plan_takes_a_member_from_an_etcd_that_needs_it() {
         }
         accepted += 1;
         let mut members = case.survey.cluster.unwrap().members;
-        for task in plan.stages.iter().flat_map(|stage| &stage.tasks) {
+        for task in plan.batches.iter().flat_map(|batch| &batch.tasks) {
             assert!(!task.steps.contains(&Step::Init), "case {number}");
             if task.steps.iter().any(|step| matches!(step, Step::Reset | Step::Remove(_))) {
                 let has_quorum = |members: &[Member]| {

@@ -11,7 +11,7 @@ use crate::cluster::operation::{Operation, Rotation};
 use crate::cluster::{config_maps, workloads};
 use crate::io::kube::{ResourceExt, SYSTEM};
 use crate::io::wait::{PollResult, Wait};
-use crate::phases::operation::node::Node;
+use crate::phases::operation::local_node::LocalNode;
 use crate::pki::{Signer, Succession, Trusted};
 use crate::report::text::some_of;
 
@@ -23,7 +23,7 @@ const KEYS_IN_AUTHENTICATION: [(Signer, &str); 2] =
 const LONGEST_DELAY: Duration = Duration::from_secs(3 * 60);
 
 pub async fn publish(
-    node: &Node,
+    node: &LocalNode,
     operation: &Operation,
     rotation: &Rotation,
 ) -> Result<Vec<String>> {
@@ -36,7 +36,7 @@ pub async fn publish(
     Ok(Vec::from_iter(older_pods(node, published).await?))
 }
 
-pub async fn restart_addons(node: &Node, operation: &Operation) -> Result<()> {
+pub async fn restart_addons(node: &LocalNode, operation: &Operation) -> Result<()> {
     workloads::restart(
         &node.api,
         &workloads::of_the_cluster(&node.api).await?,
@@ -45,13 +45,13 @@ pub async fn restart_addons(node: &Node, operation: &Operation) -> Result<()> {
     .await
 }
 
-pub async fn finish(node: &Node, rotation: &Rotation) -> Result<()> {
+pub async fn finish(node: &LocalNode, rotation: &Rotation) -> Result<()> {
     node.api.delete::<ConfigMap>(SYSTEM, AUTHENTICATION).await?;
     publish_bundles(node, rotation, Trusted::NewOnly).await
 }
 
 /// Those that the operation does not restart.
-pub async fn older_pods(node: &Node, time: Timestamp) -> Result<Option<String>> {
+pub async fn older_pods(node: &LocalNode, time: Timestamp) -> Result<Option<String>> {
     let restarted = workloads::of_the_cluster(&node.api).await?;
     let mut pods = workloads::older_pods(&node.api, time).await?;
     pods.retain(|pod| {
@@ -69,7 +69,7 @@ pub async fn older_pods(node: &Node, time: Timestamp) -> Result<Option<String>> 
 }
 
 /// The paths of those that are available.
-pub async fn aggregated_apis(node: &Node) -> Result<Vec<String>> {
+pub async fn aggregated_apis(node: &LocalNode) -> Result<Vec<String>> {
     let list =
         node.api.read("/apis/apiregistration.k8s.io/v1/apiservices").await?.unwrap_or_default();
     let path = |service: &serde_json::Value| {
@@ -83,7 +83,7 @@ pub async fn aggregated_apis(node: &Node) -> Result<Vec<String>> {
     Ok(list["items"].as_array().into_iter().flatten().filter_map(path).collect())
 }
 
-async fn publish_bundles(node: &Node, rotation: &Rotation, trusted: Trusted) -> Result<()> {
+async fn publish_bundles(node: &LocalNode, rotation: &Rotation, trusted: Trusted) -> Result<()> {
     let wait = |what: &str| Wait::new(node.host.events(), what, LONGEST_DELAY);
     for (signer, key) in KEYS_IN_AUTHENTICATION {
         let Some(succession) = rotation.signers.get(&signer) else { continue };
@@ -116,7 +116,7 @@ async fn publish_bundles(node: &Node, rotation: &Rotation, trusted: Trusted) -> 
 
 /// One that is being deleted gets no update.
 async fn namespaces_behind(
-    node: &Node,
+    node: &LocalNode,
     succession: &Succession,
     trusted: Trusted,
 ) -> Result<Vec<String>> {

@@ -10,7 +10,7 @@ use crate::cluster::operation::Rotation;
 use crate::components::kubelet;
 use crate::components::static_pods::{self, Component};
 use crate::io::host::{FileMode, PlannedFile, paths};
-use crate::phases::operation::node::{Change, Node};
+use crate::phases::operation::local_node::{Change, LocalNode};
 use crate::pki::{KubeconfigFile, Signer, Succession, Trusted};
 use crate::report::error::{Code, Failure};
 
@@ -26,7 +26,7 @@ pub fn old_key(signer: Signer) -> String {
 }
 
 /// A component that reads other files would go on trusting only the old.
-pub fn require_usual_flags(node: &Node, signer: Signer) -> Result<()> {
+pub fn require_usual_flags(node: &LocalNode, signer: Signer) -> Result<()> {
     use Component::{ApiServer, ControllerManager, Etcd};
     let (public, key) = signer.files(&node.cluster.certificates_dir);
     let expected = match signer {
@@ -61,7 +61,7 @@ pub fn require_usual_flags(node: &Node, signer: Signer) -> Result<()> {
     Ok(())
 }
 
-pub fn trusting(node: &Node, rotation: &Rotation, trusted: Trusted) -> Result<Change> {
+pub fn trusting(node: &LocalNode, rotation: &Rotation, trusted: Trusted) -> Result<Change> {
     let mut change = Change { components: readers(rotation), ..Change::default() };
     for (signer, succession) in &rotation.signers {
         change.files.extend(bundles(node, *signer, succession, trusted)?);
@@ -94,7 +94,7 @@ pub fn trusting(node: &Node, rotation: &Rotation, trusted: Trusted) -> Result<Ch
     Ok(change)
 }
 
-pub async fn issuing(node: &Node, rotation: &Rotation) -> Result<Change> {
+pub async fn issuing(node: &LocalNode, rotation: &Rotation) -> Result<Change> {
     let mut change = Change { components: readers(rotation), ..Change::default() };
     // etcd reads its own certificates at each connection.
     change.components.retain(|it| *it != Component::Etcd);
@@ -132,7 +132,7 @@ fn readers(rotation: &Rotation) -> Vec<Component> {
 
 /// The signer's files of what is trusted, as far as this node has them.
 fn bundles(
-    node: &Node,
+    node: &LocalNode,
     signer: Signer,
     succession: &Succession,
     trusted: Trusted,
@@ -154,7 +154,7 @@ fn bundles(
     Ok(files)
 }
 
-fn signing_with(node: &Node, old: &Path, new: &Path) -> Result<BTreeMap<Component, Value>> {
+fn signing_with(node: &LocalNode, old: &Path, new: &Path) -> Result<BTreeMap<Component, Value>> {
     let live = node.manifest(Component::ControllerManager)?;
     let mut next = live.clone();
     for (flag, file) in static_pods::files_of_flags(&live) {

@@ -11,12 +11,12 @@ use crate::cluster::operation::{Operation, Rotation};
 use crate::components::kubelet;
 use crate::io::host::{FileMode, PlannedFile, paths};
 use crate::io::kube::Cluster;
-use crate::phases::operation::node::{Change, Node};
+use crate::phases::operation::local_node::{Change, LocalNode};
 use crate::pki::{Signer, Succession};
 
 /// A kubelet that restarts also gives its Pods new tokens.
 pub async fn with_new_client_certificate(
-    node: &Node,
+    node: &LocalNode,
     operation: &Operation,
     rotation: &Rotation,
 ) -> Result<Change> {
@@ -46,7 +46,7 @@ pub async fn with_new_client_certificate(
 }
 
 pub async fn with_new_serving_certificate(
-    node: &Node,
+    node: &LocalNode,
     operation: &Operation,
     rotation: &Rotation,
 ) -> Result<Change> {
@@ -62,7 +62,7 @@ pub async fn with_new_serving_certificate(
 
 /// A kubelet that signs its own needs no new one.
 fn old_serving_certificate(
-    node: &Node,
+    node: &LocalNode,
     succession: &Succession,
 ) -> Result<Option<(PathBuf, Vec<u8>)>> {
     let Some(path) = serving::requested_certificate(&node.host)? else { return Ok(None) };
@@ -81,10 +81,10 @@ fn pair_file(
     Ok(PlannedFile::new(path, String::from_utf8([certificate, key].concat())?, FileMode::Private))
 }
 
-fn request_name(node: &Node, operation: &Operation) -> String {
+fn request_name(node: &LocalNode, operation: &Operation) -> String {
     format!("{}-serving-{}", node.name, operation.started.as_second())
 }
 
-async fn as_kubelet(node: &Node) -> Result<Cluster> {
+async fn as_kubelet(node: &LocalNode) -> Result<Cluster> {
     node.host.connect(&access::as_kubelet(&node.host)?, node.api.timeout()).await
 }

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
 
-use super::node::Node;
+use super::local_node::LocalNode;
 use crate::cluster::operation::{Operation, Procedure, Rotation, Stage};
 use crate::io::kube::ResourceExt;
 use crate::pki::{Signer, Succession, Trusted};
@@ -19,7 +19,7 @@ use crate::report::text::some_of;
 use crate::rollout::Rollout;
 
 /// With the public halves of what is replaced, as their fingerprint.
-pub async fn draft(node: &Node, only: &[Signer]) -> Result<(Procedure, String)> {
+pub async fn draft(node: &LocalNode, only: &[Signer]) -> Result<(Procedure, String)> {
     let is_used = |it: &Signer| it.authority().is_none_or(|it| it.is_used_by(&node.cluster));
     if let Some(signer) = only.iter().find(|it| !is_used(it)) {
         bail!(Failure::new(
@@ -45,7 +45,7 @@ pub async fn draft(node: &Node, only: &[Signer]) -> Result<(Procedure, String)> 
 }
 
 /// What stops working, and is not the operation's to fix.
-pub async fn notes(node: &Node, rotation: &Rotation) -> Result<Vec<String>> {
+pub async fn notes(node: &LocalNode, rotation: &Rotation) -> Result<Vec<String>> {
     let mut notes = Vec::new();
     if rotation.has(Signer::Ca) {
         notes.push("Users' kubeconfigs stop working, copies of admin.conf among them. So do saved join commands and discovery files.".to_owned());
@@ -71,7 +71,10 @@ pub async fn notes(node: &Node, rotation: &Rotation) -> Result<Vec<String>> {
     Ok(notes)
 }
 
-pub async fn make_keys(node: &Node, rotation: &mut Rotation) -> Result<Vec<(String, Vec<u8>)>> {
+pub async fn make_keys(
+    node: &LocalNode,
+    rotation: &mut Rotation,
+) -> Result<Vec<(String, Vec<u8>)>> {
     let mut keys = Vec::new();
     for (signer, succession) in &mut rotation.signers {
         let (key, public) = node.pki().make_successor(*signer).await?;
@@ -82,7 +85,7 @@ pub async fn make_keys(node: &Node, rotation: &mut Rotation) -> Result<Vec<(Stri
 }
 
 /// For the proof that they are refused in the end.
-pub fn keep_old_keys(node: &Node, rotation: &Rotation) -> Result<()> {
+pub fn keep_old_keys(node: &LocalNode, rotation: &Rotation) -> Result<()> {
     for (signer, succession) in &rotation.signers {
         if node.pki().public_half(*signer)? != succession.old {
             let step =
@@ -103,7 +106,7 @@ pub fn keep_old_keys(node: &Node, rotation: &Rotation) -> Result<()> {
 
 /// Returns what the operator should see to before the next stage.
 pub async fn run(
-    node: &Node,
+    node: &LocalNode,
     rollout: &Rollout,
     operation: &Operation,
     rotation: &Rotation,
@@ -137,7 +140,8 @@ pub async fn run(
             node.apply(rollout, files::trusting(node, rotation, Trusted::NewOnly)?).await?;
             proofs::trust(node, rotation, Trusted::NewOnly).await?;
         }
-        _ => cluster::finish(node, rotation).await?,
+        Stage::Finish => cluster::finish(node, rotation).await?,
+        other => bail!("a rotation has no stage {other}"),
     }
     Ok(Vec::new())
 }

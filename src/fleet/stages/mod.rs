@@ -1,12 +1,15 @@
 //! Taking a cluster through an operation's stages, with the `operation` commands on each host.
 
-use std::cell::RefCell;
+mod plan;
+
+use std::cell::{Cell, RefCell};
 
 use anyhow::{Context, Result, bail};
-use futures::future::join_all;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+pub use plan::describe;
 
 use super::hold::Hold;
 use super::remote::{Remote, script};
@@ -16,15 +19,12 @@ use crate::cluster::operation::{OperationStatus, Request, Scope, Stage};
 use crate::phases::operation::begin::BeginResult;
 use crate::phases::operation::progress::Progress;
 use crate::phases::operation::run::RunResult;
-use crate::report::error::{Code, Failure, Report};
-use crate::report::text::some_of;
+use crate::report::error::{Code, Failure};
 
 pub struct Stages<'a> {
     pub remote: &'a Remote,
     pub survey: &'a Survey,
     pub coordinator: usize,
-    /// Where kubestrap is on the host with this place in the survey.
-    pub program: &'a dyn Fn(usize) -> String,
     pub hold: &'a RefCell<Option<Hold>>,
     pub workers_at_once: usize,
     pub installs_packages: bool,
@@ -33,51 +33,6 @@ pub struct Stages<'a> {
 }
 
 impl Stages<'_> {
-    /// What `request` would do. It changes nothing, and fails with all that stands in the way.
-    pub async fn check(&self, request: &Request) -> Result<BeginResult> {
-        let planned = self.begin(self.coordinator, request, true).await?;
-        let Some(operation) = &planned.progress.operation else { return Ok(planned) };
-        let mut refusals = refusals(self.survey, &planned, operation, self.is_local);
-        let is_other = |index: &usize| {
-            let it = &self.survey.hosts[*index];
-            *index != self.coordinator
-                && it.host.is_control_plane()
-                && it.host.is_present()
-                && it.state() == State::Member
-        };
-        let others: Vec<_> =
-            (0..self.survey.hosts.len()).filter(|it| !planned.resumed && is_other(it)).collect();
-        for (index, found) in others
-            .iter()
-            .zip(join_all(others.iter().map(|it| self.begin(*it, request, true))).await)
-        {
-            match found {
-                Ok(found) if found.fingerprint == planned.fingerprint => {}
-                Ok(_) => refusals.push(format!(
-                    "{}: it has other keys than {}; give all control-plane nodes the same first",
-                    self.address(*index),
-                    self.address(self.coordinator)
-                )),
-                Err(error) => {
-                    let Report { message, next_step, .. } = Report::from(&error);
-                    refusals
-                        .push(format!("{message}; {}", next_step.unwrap_or("fix that".to_owned())));
-                }
-            }
-        }
-        if !refusals.is_empty() {
-            bail!(Failure::new(
-                Code::Preflight,
-                format!(
-                    "`{}` cannot go on, because of this:\n- {}",
-                    operation.command,
-                    refusals.join("\n- ")
-                )
-            ));
-        }
-        Ok(planned)
-    }
-
     /// Begins the operation, or goes on with it. Before each stage, `may_begin` hears what the last one
     /// has left for the operator. Returns the operation as it stands if that says no.
     pub async fn run(
@@ -133,13 +88,32 @@ impl Stages<'_> {
         }
         let (control_planes, workers): (Vec<_>, Vec<_>) =
             hosts.into_iter().partition(|it| self.survey.hosts[*it].host.is_control_plane());
-        let mut notes = Vec::new();
-        for (hosts, at_once) in [(control_planes, 1), (workers, self.workers_at_once)] {
-            let parts = futures::stream::iter(hosts)
-                .map(|index| self.run_part(index, operation.stage, &input));
-            notes.extend(parts.buffer_unordered(at_once).try_concat().await?);
-        }
+        let mut notes = self.run_parts(control_planes, 1, operation.stage, &input).await?;
+        notes.extend(self.run_parts(workers, self.workers_at_once, operation.stage, &input).await?);
         Ok(notes)
+    }
+
+    /// After a failure no more begin, and those that have begun run to their end.
+    async fn run_parts(
+        &self,
+        hosts: Vec<usize>,
+        at_once: usize,
+        stage: Stage,
+        key: &str,
+    ) -> Result<Vec<String>> {
+        let has_failed = Cell::new(false);
+        let run = async |index| match has_failed.get() {
+            true => Ok(Vec::new()),
+            false => self.run_part(index, stage, key).await.inspect_err(|error| {
+                // The first failure is the command's own.
+                if has_failed.replace(true) {
+                    self.remote.events.note(format!("{error:#}"));
+                }
+            }),
+        };
+        let outcomes: Vec<_> =
+            futures::stream::iter(hosts).map(run).buffer_unordered(at_once).collect().await;
+        Ok(outcomes.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
     async fn run_part(&self, index: usize, stage: Stage, key: &str) -> Result<Vec<String>> {
@@ -226,8 +200,10 @@ impl Stages<'_> {
         if changes {
             self.hold.borrow_mut().as_mut().context("the cluster is not held")?.check()?;
         }
-        let (host, words) =
-            (&self.survey.hosts[index].host, self.remote.words(&(self.program)(index), arguments));
+        let (host, words) = (
+            &self.survey.hosts[index].host,
+            self.remote.words(self.survey.hosts[index].program(), arguments),
+        );
         let result = self.remote.json(host, words, input, changes.then_some(host)).await;
         Ok(serde_json::from_value(result.with_context(|| host.address.clone())?)?)
     }
@@ -245,89 +221,4 @@ fn host_of(survey: &Survey, node: &str) -> Option<usize> {
             && it.status().is_some_and(|status| status.role.is_some() && status.node == node)
     };
     survey.hosts.iter().position(is_it)
-}
-
-/// Every node that one of the remaining stages needs has to be in reach, and have nothing else unfinished.
-fn refusals(
-    survey: &Survey,
-    planned: &BeginResult,
-    operation: &OperationStatus,
-    is_local: bool,
-) -> Vec<String> {
-    let needs_workers = operation.remaining().iter().any(|it| it.scope == Scope::AllNodes);
-    let needed = || planned.progress.nodes.iter().filter(|it| it.control_plane || needs_workers);
-    let mut refusals = Vec::new();
-    let lacking = needed()
-        .filter(|it| host_of(survey, &it.name).is_none() && (it.control_plane || !is_local));
-    if let Some(names) = some_of(lacking.map(|it| it.name.as_str())) {
-        let silent = survey
-            .hosts
-            .iter()
-            .filter(|it| it.host.is_present() && (needs_workers || it.host.is_control_plane()));
-        refusals.extend(silent.filter_map(|it| {
-            Some(format!("{}: {}", it.host.address, it.answer.as_ref().err()?.report.message))
-        }));
-        let step = if is_local {
-            "pass --config with the cluster's Inventory"
-        } else if refusals.is_empty() {
-            "list it in the file"
-        } else {
-            BRING_BACK
-        };
-        refusals.push(format!("it has to run on {names} too; {step}"));
-    }
-    let is_listed =
-        |name: &str| planned.progress.nodes.iter().any(|it| it.control_plane && it.name == name);
-    for it in survey.hosts.iter().filter(|it| {
-        it.host.is_present() && it.host.is_control_plane() && it.state() == State::Member
-    }) {
-        if it.status().is_some_and(|status| !is_listed(&status.node)) {
-            refusals.push(format!("{}: the cluster has no control-plane Node for it, so it would be left out; run `kubestrap doctor` there", it.host.address));
-        }
-    }
-    let ca_of = |it: &Surveyed| it.status()?.cluster.as_ref()?.ca_cert_hash;
-    let own_ca = survey.coordinator().and_then(|it| ca_of(&survey.hosts[it]));
-    for host in
-        needed().filter_map(|it| host_of(survey, &it.name)).map(|index| &survey.hosts[index])
-    {
-        let address = &host.host.address;
-        if let Some(unfinished) = host
-            .status()
-            .and_then(|it| it.unfinished.as_ref())
-            .filter(|it| it.command != "operation run")
-        {
-            refusals.push(format!(
-                "{address}: `{}` has not finished there; {}",
-                unfinished.command, unfinished.next_step
-            ));
-        } else if !planned.resumed && ca_of(host) != own_ca {
-            refusals.push(format!("{address}: it belongs to another cluster; correct the file"));
-        }
-    }
-    refusals
-}
-
-/// The plan, for people.
-pub fn describe(planned: &BeginResult) -> String {
-    let Some(operation) = &planned.progress.operation else { return String::new() };
-    let title = if planned.resumed {
-        format!("{}. These stages are left", operation.line())
-    } else {
-        format!("The stages of `{}`", operation.command)
-    };
-    let stages = operation
-        .remaining()
-        .iter()
-        .map(|it| format!("\n  {}, on {}: {}", it.name, it.scope, it.about));
-    let notes = planned
-        .notes
-        .iter()
-        .filter(|_| !operation.cancelled)
-        .map(|it| format!("\n  {it}"))
-        .collect::<String>();
-    format!(
-        "{title}:{}{}{notes}",
-        stages.collect::<String>(),
-        if notes.is_empty() { "" } else { "\nWhat is left to you:" }
-    )
 }

@@ -22,7 +22,7 @@ use crate::rollout::{Backup, Rollout};
 
 const PHASE: &str = "stage";
 
-pub struct Node {
+pub struct LocalNode {
     pub host: Host,
     pub name: String,
     pub is_control_plane: bool,
@@ -46,7 +46,7 @@ pub struct Change {
     pub on_commit: Settings,
 }
 
-impl Node {
+impl LocalNode {
     /// A worker turns to `fallback` if its own way to the cluster is gone.
     pub async fn connect(host: &Host, fallback: Option<&Endpoint>) -> Result<Self> {
         Checks::require_root(host)?;

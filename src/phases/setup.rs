@@ -8,7 +8,7 @@ use crate::node::preflight::ExpectedState;
 use crate::node::record::{InProgress, Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum Setup {
     Fresh,
     /// This operation was begun here. What it left may be replaced.
     Unfinished,
@@ -16,7 +16,7 @@ pub enum Stage {
     Finished,
 }
 
-impl Stage {
+impl Setup {
     pub fn of_init(host: &Host) -> Result<Self> {
         Ok(Self::of(host, Record::load(host)?.init_progress().is_some()))
     }
