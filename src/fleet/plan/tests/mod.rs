@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::*;
 use crate::config::Role;
+use crate::fleet::remote::UPLOADED;
 use crate::fleet::survey::Member;
 use case::{Case, address_of, usual};
 
@@ -114,7 +115,7 @@ fn a_node_is_drained_unless_its_kubelet_is_known_to_be_down() {
 #[test]
 fn kubestrap_is_installed_only_on_the_way_to_something_else() {
     let without =
-        usual().change("w1", |it| it.answer.as_mut().ok().unwrap().program = "uploaded".to_owned());
+        usual().change("w1", |it| it.answer.as_mut().ok().unwrap().program = UPLOADED.to_owned());
     without.gives(&[]);
     without.and("w2").gives(&[
         "w1: install kubestrap",
