@@ -4,6 +4,7 @@
 //! is stopped, changed and started again, and the cluster is told afterwards.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Result, bail};
@@ -171,7 +172,7 @@ fn plan(
     let mut actions = vec![Action::StopKubelet];
     if is_control_plane && relocation.is_some() {
         let etcd = static_pods::read(host, Component::Etcd)?.unwrap_or_default();
-        let data_directory = static_pods::data_directory(&etcd).unwrap_or("/nonexistent").into();
+        let data_directory = static_pods::data_directory(&etcd).map(PathBuf::from);
         actions.push(Action::StopControlPlane {
             node: name.to_owned(),
             socket: node::cri_socket(host)?,

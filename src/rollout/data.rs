@@ -36,13 +36,16 @@ pub async fn stop_control_plane(
     host: &Host,
     node: &str,
     socket: &CriSocket,
-    directory: &Path,
+    directory: Option<&Path>,
 ) -> Result<()> {
     for component in Component::ALL.iter().rev() {
         host.remove(component.manifest_path())?;
     }
     static_pod_replacer::stop_pods(host, socket, node, &Component::ALL).await?;
-    etcd::stop(host, socket, directory).await
+    if let Some(directory) = directory {
+        etcd::stop(host, socket, directory).await?;
+    }
+    Ok(())
 }
 
 /// If `old_data` is taken or is none, the data in `directory` is an earlier attempt's.

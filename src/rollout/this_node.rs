@@ -74,7 +74,7 @@ impl ThisNode {
             Action::StartKubelet => kubelet::restart(host).await,
             Action::CreateStaging { data_directory } => data::create_staging(host, data_directory),
             Action::StopControlPlane { node, socket, data_directory, .. } => {
-                data::stop_control_plane(host, node, socket, data_directory).await
+                data::stop_control_plane(host, node, socket, data_directory.as_deref()).await
             }
             Action::SwapData { data_directory, old_data } => {
                 data::swap(host, data_directory, old_data.as_deref())

@@ -93,7 +93,6 @@ impl Stages<'_> {
         Ok(notes)
     }
 
-    /// After a failure no more begin, and those that have begun run to their end.
     async fn run_parts(
         &self,
         hosts: Vec<usize>,
@@ -101,18 +100,12 @@ impl Stages<'_> {
         stage: Stage,
         key: &str,
     ) -> Result<Vec<String>> {
-        let has_failed = Cell::new(false);
-        let run = async |index| match has_failed.get() {
-            true => Ok(Vec::new()),
-            false => self.run_part(index, stage, key).await.inspect_err(|error| {
-                // The first failure is the command's own.
-                if has_failed.replace(true) {
-                    self.remote.events.note(format!("{error:#}"));
-                }
-            }),
-        };
-        let outcomes: Vec<_> =
-            futures::stream::iter(hosts).map(run).buffer_unordered(at_once).collect().await;
+        let parts = hosts.into_iter().map(|index| self.run_part(index, stage, key));
+        let outcomes = until_one_fails(parts, at_once).await;
+        // The first failure is the command's own.
+        for error in outcomes.iter().filter_map(|it| it.as_ref().err()).skip(1) {
+            self.remote.events.note(format!("{error:#}"));
+        }
         Ok(outcomes.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
@@ -221,4 +214,38 @@ fn host_of(survey: &Survey, node: &str) -> Option<usize> {
             && it.status().is_some_and(|status| status.role.is_some() && status.node == node)
     };
     survey.hosts.iter().position(is_it)
+}
+
+/// The outcomes, as they came. After a failure no more parts begin, and those that have begun run to their end.
+async fn until_one_fails<T>(
+    parts: impl Iterator<Item = impl Future<Output = Result<T>>>,
+    at_once: usize,
+) -> Vec<Result<T>> {
+    let has_failed = Cell::new(false);
+    futures::stream::iter(parts.take_while(|_| !has_failed.get()))
+        .buffer_unordered(at_once)
+        .inspect(|outcome| has_failed.set(has_failed.get() || outcome.is_err()))
+        .collect()
+        .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_failure_begins_no_more_parts_and_cuts_none_short() {
+        let part = async |number: usize| {
+            anyhow::ensure!(number != 1, "part {number} has failed");
+            tokio::task::yield_now().await;
+            Ok(number)
+        };
+        for (at_once, ended) in [(1, vec![0]), (2, vec![0]), (3, vec![0, 2])] {
+            let outcomes = until_one_fails((0..5).map(part), at_once).await;
+            assert_eq!(outcomes.len(), ended.len() + 1, "{at_once} at once");
+            let mut numbers = Vec::from_iter(outcomes.into_iter().flatten());
+            numbers.sort();
+            assert_eq!(numbers, ended, "{at_once} at once");
+        }
+    }
 }

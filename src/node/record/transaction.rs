@@ -137,7 +137,8 @@ pub enum Action {
     StopControlPlane {
         node: String,
         socket: CriSocket,
-        data_directory: PathBuf,
+        /// `None` if etcd is external.
+        data_directory: Option<PathBuf>,
         replaced_files: Vec<PathBuf>,
     },
     /// Moves etcd's data to `old_data`, and the staged data into its place.

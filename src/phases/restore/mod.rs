@@ -110,7 +110,7 @@ fn transaction(context: &Context) -> Result<Transaction> {
     let stop = Action::StopControlPlane {
         node: plan.node.clone(),
         socket: socket.clone(),
-        data_directory: directory(),
+        data_directory: Some(directory()),
         replaced_files: plan.files.keys().cloned().collect(),
     };
     let steps = vec![

@@ -207,7 +207,7 @@ fn restore_steps(run: &Run<'_>) -> Result<Vec<Step>> {
         Action::StopControlPlane {
             node: String::new(),
             socket: Default::default(),
-            data_directory: data_directory(),
+            data_directory: Some(data_directory()),
             replaced_files: Vec::new(),
         },
         Action::SwapData { data_directory: data_directory(), old_data: None },
