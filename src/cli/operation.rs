@@ -11,7 +11,9 @@ use super::flag::{self, Flag, group, operands};
 use super::flags::DRY_RUN;
 use super::help::Examples;
 use super::phase_commands::whole_command;
+use super::procedure::{self, INVENTORY};
 use crate::cluster::operation::{Request, Stage};
+use crate::fleet::through;
 use crate::io::input;
 use crate::node;
 use crate::node::record::ChangeKind;
@@ -39,8 +41,9 @@ const SESSION: workflow::Command = workflow::Command::Change(ChangeKind::Stage);
 pub fn command() -> Command {
     let stage = operands("STAGE", "The stage that the operation is at").required(true);
     let plain = |name, about: &str| flag::command(name, about, &[RESULT_FORMAT]);
+    let from_afar = |name, about: &str| flag::command(name, about, &[INVENTORY, RESULT_FORMAT]);
     let members = [
-        plain(
+        from_afar(
             "show",
             "Show the unfinished operation, its stage, and the nodes that have yet to do that",
         )
@@ -62,7 +65,7 @@ pub fn command() -> Command {
             .example("On a control-plane node", "operation advance trust"),
         plain("share-keys", "Upload the new keys sealed, and print the key that opens them")
             .example("On the node where the operation began", "operation share-keys"),
-        plain("cancel", "Turn an operation back that no node relies on yet")
+        from_afar("cancel", "Turn an operation back that no node relies on yet")
             .example("After a mistyped endpoint", "operation cancel"),
     ];
     group("operation", "See or run the single steps of a staged operation", members)
@@ -135,8 +138,11 @@ pub async fn steer(invocation: &Invocation, name: &str) -> Result<()> {
     match name {
         "share-keys" => events.result(&progress::share_keys(host).await?),
         "advance" => events.result(&progress::advance(host, stage(invocation)?).await?),
-        "cancel" => events.result(&progress::cancel(host).await?),
-        _ => events.result(&progress::show(host).await?),
+        _ => events.result(&match procedure::file(invocation)? {
+            Some(file) => through::result_of(host, &file.inventory, &["operation", name]).await?,
+            None if name == "cancel" => progress::cancel(host).await?,
+            None => progress::show(host).await?,
+        }),
     }
     Ok(())
 }

@@ -37,7 +37,9 @@ pub fn command() -> Command {
 
 pub async fn status(invocation: &Invocation) -> Result<()> {
     invocation.events.result(&match procedure::file(invocation)? {
-        Some(file) => through::secrets_status(&invocation.host, &file.inventory).await?,
+        Some(file) => {
+            through::result_of(&invocation.host, &file.inventory, &["secrets", "status"]).await?
+        }
         None => secrets_status::observe(&invocation.host).await?,
     });
     Ok(())

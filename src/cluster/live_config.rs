@@ -28,8 +28,14 @@ impl LiveConfig {
     /// Requires a working etcd and a release that we know. `given` is the path of `--kubeconfig`.
     pub async fn read(host: &Host, given: Option<&Path>, timeouts: &Timeouts) -> Result<Self> {
         health::require_disk_of_silent_etcd(host).await?;
-        etcd::require_quorum(host).await?;
-        Self::fetch(host, given, timeouts, Sources::new()).await
+        let read = async {
+            etcd::require_quorum(host).await?;
+            Self::fetch(host, given, timeouts, Sources::new()).await
+        };
+        tokio::select! {
+            config = read => config,
+            failure = health::watch_disk_of_etcd(host) => Err(failure.into()),
+        }
     }
 
     /// For a caller that renders no manifest, and looks at etcd by itself.

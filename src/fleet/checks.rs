@@ -129,5 +129,7 @@ fn refusal(address: &str, error: &anyhow::Error) -> String {
     if let Some(step) = report.next_step.as_mut().filter(|it| it.contains("--delete-")) {
         "save what you need, and set `drain.deleteEmptyDirData` or `drain.deleteUnmanagedPods` in the Inventory; for an upgrade, `drain.keepLocalPods` leaves them running".clone_into(step);
     }
-    format!("{address}: {}", report.with_next_step())
+    // A staged operation has named the host itself.
+    let (host, text) = (format!("{address}: "), report.with_next_step());
+    format!("{host}{}", text.strip_prefix(&host).unwrap_or(&text))
 }

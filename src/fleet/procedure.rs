@@ -166,9 +166,10 @@ async fn plan(context: &Context) -> Result<()> {
         .stop_before
         .filter(|wanted| !stages.is_empty() && stages.iter().all(|it| it.name != *wanted))
     {
+        let names = Vec::from_iter(stages.iter().map(|it| it.name.to_string())).join(", ");
         bail!(Failure::new(
             Code::Usage,
-            format!("--stop-before: {stage} is not among the stages that are left")
+            format!("--stop-before: {stage} is not among the stages that are left: {names}")
         ));
     }
     let summary = stages.is_empty().then(|| "Nothing to do: the cluster is so already.".to_owned());
@@ -222,10 +223,17 @@ async fn run(context: &Context) -> Result<()> {
 }
 
 fn outcome_of(request: &Request) -> String {
+    const FETCH: &str = "If you keep a copy of admin.conf, fetch it again; `apply --kubeconfig-out FILE --overwrite-kubeconfig` does that.";
     match request {
-        Request::Encrypt | Request::RotateKey => "Every Secret is encrypted with the new key. Take a snapshot now.".to_owned(),
-        Request::RotateCa { .. } => "The old credentials no longer work. Fetch admin.conf anew if you keep a copy, and take a snapshot now.".to_owned(),
-        Request::ChangeEndpoint { to, .. } => format!("The cluster's endpoint is {to}. Put that in your configuration file, and fetch admin.conf anew if you keep a copy."),
+        Request::Encrypt | Request::RotateKey => {
+            "Every Secret is encrypted with the new key. Take a snapshot now.".to_owned()
+        }
+        Request::RotateCa { .. } => {
+            format!("The old credentials no longer work. Take a snapshot now. {FETCH}")
+        }
+        Request::ChangeEndpoint { to, .. } => {
+            format!("The cluster's endpoint is {to}. Put that in your configuration file. {FETCH}")
+        }
     }
 }
 

@@ -72,7 +72,7 @@ impl Remote {
         for (architecture, path) in paths {
             programs.insert(architecture, (path.clone(), local.sha256(&path)?));
         }
-        let user = std::env::var("USER").unwrap_or("someone".to_owned());
+        let user = std::env::var("USER").unwrap_or("an unknown user".to_owned());
         let since = jiff::Timestamp::now();
         Ok(Self {
             ssh: Ssh::new()?,

@@ -72,6 +72,7 @@ impl HostStatus {
         };
         let api_server = status.components.iter().find(|it| it.name == Component::ApiServer.name());
         let health = match status.registration.as_ref() {
+            _ if status.operation.is_some() && status.problems.len() == 1 => "unfinished",
             _ if !status.healthy => "faulty",
             _ if status.role.is_none() => "no node",
             Some(registration) if registration.cordoned => "cordoned",

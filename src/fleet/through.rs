@@ -1,13 +1,13 @@
 //! Commands for one control-plane node, run from the machine that has the file.
 
 use anyhow::{Result, bail};
+use serde::de::DeserializeOwned;
 
 use super::remote::Remote;
 use super::survey::{Survey, Surveyed};
 use crate::config::{Document, Inventory, InventoryHost};
 use crate::io::host::Host;
 use crate::phases::approve_kubelets::Approvals;
-use crate::phases::secrets_status::SecretsStatus;
 use crate::report::error::{Code, Failure};
 
 pub(super) async fn control_plane(remote: &Remote, inventory: &Inventory) -> Result<Surveyed> {
@@ -17,20 +17,34 @@ pub(super) async fn control_plane(remote: &Remote, inventory: &Inventory) -> Res
 }
 
 fn with_api(survey: &Survey) -> Result<&Surveyed> {
-    match survey.coordinator().map(|index| &survey.hosts[index]).filter(|it| it.has_api()) {
-        Some(coordinator) => Ok(coordinator),
-        None => bail!(
-            Failure::new(Code::Failed, "the API answers on no control-plane host")
-                .next_step("`kubestrap status` with this file says why")
-        ),
+    let coordinator = survey.coordinator().map(|index| &survey.hosts[index]);
+    if let Some(coordinator) = coordinator.filter(|it| it.has_api()) {
+        return Ok(coordinator);
     }
+    let mut message = "no control-plane host can be used:".to_owned();
+    for it in survey.hosts.iter().filter(|it| it.host.is_control_plane() && it.host.is_present()) {
+        let cause = match &it.answer {
+            Ok(_) => "the API does not answer there",
+            Err(error) => &error.report.message,
+        };
+        message += &format!("\n- {}: {cause}", it.host.address);
+    }
+    bail!(
+        Failure::new(Code::Failed, message)
+            .next_step("`kubestrap status` with this file says more")
+    )
 }
 
-pub async fn secrets_status(host: &Host, inventory: &Inventory) -> Result<SecretsStatus> {
-    let remote = Remote::new(host, inventory, "secrets status")?;
+/// What a command that takes no input gives on one control-plane node.
+pub async fn result_of<T: DeserializeOwned>(
+    host: &Host,
+    inventory: &Inventory,
+    command: &[&str],
+) -> Result<T> {
+    let remote = Remote::new(host, inventory, &command.join(" "))?;
     let coordinator = control_plane(&remote, inventory).await?;
-    let words = remote.words(coordinator.program(), &["secrets", "status"]);
-    Ok(serde_json::from_value(remote.json(&coordinator.host, words, String::new(), None).await?)?)
+    let (host, words) = (&coordinator.host, remote.words(coordinator.program(), command));
+    Ok(serde_json::from_value(remote.json(host, words, String::new(), Some(host)).await?)?)
 }
 
 pub async fn approve_kubelets(

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::cluster::encryption;
 use crate::cluster::live_config::LiveConfig;
+use crate::cluster::{encryption, operation};
 use crate::components::static_pods::{self, Component};
 use crate::config::Recipient;
 use crate::etcd::{self, Etcd, Peer};
@@ -163,6 +163,14 @@ async fn preflight(context: &Context) -> Result<()> {
         context
             .events
             .warn("etcd-no-quorum", "etcd has no quorum, so this member may lack the last writes");
+    }
+    // Nothing about an operation may cost the snapshot.
+    if let Ok(Some(operation)) = operation::seen_from_this_node(host).await {
+        let line = operation.status().line();
+        let message = format!(
+            "{line}, and a restore of this archive goes back to that; take another once it has ended"
+        );
+        context.events.warn("operation-unfinished", message);
     }
     let manifest = static_pods::read(host, Component::Etcd)?.unwrap_or_default();
     if let Some(image) = static_pods::image(&manifest).filter(|it| etcd::restore_image(it) != *it) {

@@ -21,7 +21,11 @@ fn a_wrong_schedule_is_refused_and_a_private_key_is_not_repeated() {
         ("{keep: 0}", "snapshots.keep"),
         ("{directory: backups}", "snapshots.directory"),
         (r#"{schedule: "daily\nExecStart=x"}"#, "snapshots.schedule"),
-        ("{recipients: [AGE-SECRET-KEY-1PRIVATE]}", "snapshots.recipients"),
+        ("{directory: /etc/kubernetes/manifests}", "outside /etc/kubernetes"),
+        ("{directory: /var/lib/etcd/backups}", "outside /var/lib/etcd"),
+        ("{recipients: [AGE-SECRET-KEY-1PRIVATE]}", "this is the private key"),
+        ("{recipients: [age1abc]}", "cut short"),
+        ("{recipients: [ssh-ed25519]}", "snapshots.recipients"),
     ] {
         let sandbox = Sandbox::with_cluster(&format!("snapshots: {settings}"));
         sandbox

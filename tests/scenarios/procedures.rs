@@ -45,7 +45,11 @@ fn one_control_plane_encrypts_its_secrets_and_rotates_its_cas() {
         cp.run(&format!("kubestrap {command} --yes")).fails_with(2, "`secrets encrypt`");
     }
     cp.run("kubestrap operation cancel").fails_with(2, "may rely on what is new");
+    cp.run("kubestrap etcd snapshot /root/midway.tar").succeeds().warns(1, "stage rewrite");
     cp.sh("kubestrap secrets encrypt --yes");
+    cp.run("kubestrap etcd restore /root/midway.tar --dry-run")
+        .succeeds()
+        .warns(1, "old ones come back");
     let forms = stored_forms(&cp);
     assert!(forms.starts_with("secretbox:v1:") && !forms.contains(' '), "{forms}");
     assert_eq!(cp.sh("grep -ac never-in-plain /var/lib/etcd/member/snap/db || true"), "0");
@@ -54,7 +58,13 @@ fn one_control_plane_encrypts_its_secrets_and_rotates_its_cas() {
 
     let (old_pin, as_old_administrator) = (cp.ca_pin(), as_present_administrator(&cp));
     assert_eq!(cp.sh(&as_old_administrator), "200");
+    cp.run("kubestrap certs rotate-ca --yes --stop-before issue").succeeds().warns(1, "both CAs");
+    cp.sh("cp /etc/kubernetes/pki/ca.crt /root/both.crt");
+    cp.sh("kubestrap certs rotate-ca --yes --stop-before drop");
+    assert_eq!(cp.sh(&as_old_administrator.replace("-sk", "-s --cacert /root/both.crt")), "200");
     cp.sh("kubestrap certs rotate-ca --yes");
+    cp.run("kubestrap etcd restore /root/midway.tar --dry-run")
+        .fails_with(2, "CA has been replaced");
     assert_eq!(cp.sh(&as_old_administrator), "401");
     assert_ne!(cp.ca_pin(), old_pin);
     assert_eq!(crate::restore::secrets(&cp), "kept=before");

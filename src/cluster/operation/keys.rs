@@ -28,6 +28,10 @@ impl<'a> KeyDirectory<'a> {
         Self { host, path: cluster.certificates_dir.join("operation") }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn file(&self, name: impl AsRef<Path>) -> PathBuf {
         self.path.join(name.as_ref().file_name().unwrap_or_default())
     }

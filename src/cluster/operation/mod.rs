@@ -151,12 +151,16 @@ impl Operation {
     }
 
     pub fn status(&self) -> OperationStatus {
+        let mut stages = self.procedure.stages();
+        if let Some(last) = stages.last_mut().filter(|_| self.is_cancelled) {
+            last.about = "take back what was done".to_owned();
+        }
         OperationStatus {
             request: self.request.clone(),
             command: self.request.command(),
             started: self.started,
             stage: self.stage,
-            stages: self.procedure.stages(),
+            stages,
             cancelled: self.is_cancelled,
         }
     }
@@ -228,12 +232,15 @@ impl OperationStatus {
     }
 
     pub fn line(&self) -> String {
-        format!("`{}`, begun at {:.0}, is at its stage {}", self.command, self.started, self.stage)
+        let Self { command, started, stage, .. } = self;
+        let state =
+            if self.cancelled { "is cancelled, and has yet to be taken back by" } else { "is at" };
+        format!("`{command}`, begun at {started:.0}, {state} its stage {stage}")
     }
 
     pub fn next_step(&self) -> String {
         format!(
-            "let it finish, or run `kubestrap {}` again, with the cluster's --config if it has several nodes",
+            "unless it is still running, run `kubestrap {}` again, with the cluster's --config if it has several nodes",
             self.command
         )
     }
@@ -288,6 +295,17 @@ mod tests {
                 Vec::from_iter(status.pending(&progress).into_iter().map(|it| it.name.as_str()));
             assert_eq!(pending.join(" "), expected, "{scope} after {done}");
         }
+    }
+
+    #[test]
+    fn a_cancelled_operation_does_not_look_nearly_finished() {
+        let mut operation =
+            Operation::new(Request::Encrypt, Procedure::Encryption { key: "k".to_owned() });
+        (operation.procedure, operation.stage) = operation.procedure.way_back(Stage::Keys).unwrap();
+        operation.is_cancelled = true;
+        let status = operation.status();
+        assert!(status.line().contains("is cancelled"), "{}", status.line());
+        assert_eq!(status.remaining()[0].about, "take back what was done");
     }
 
     #[test]

@@ -154,7 +154,7 @@ impl FromStr for Stage {
 
     fn from_str(name: &str) -> Result<Self, Failure> {
         serde_json::from_value(name.into())
-            .map_err(|_| Failure::new(Code::Usage, format!("there is no stage {name:?}")))
+            .map_err(|_| Failure::new(Code::Usage, format!("there is no stage {name:?}; the command's plan names them, as does `operation show`")))
     }
 }
 

@@ -19,7 +19,13 @@ impl Recipient {
         }
         // The text is not repeated, since it may be the private key.
         let post_quantum = self.0.parse::<age::pq::Recipient>().map_err(|_| {
-            invalid!("expected the public key that `age-keygen` prints, which starts with age1")
+            if self.0.starts_with("age-secret-key-") {
+                invalid!("this is the private key; give the public one, from `age-keygen -y FILE`")
+            } else if self.0.starts_with("age1") {
+                invalid!("this key is mistyped or cut short, or is a plugin's; copy it again")
+            } else {
+                invalid!("expected the public key that `age-keygen` prints, which starts with age1")
+            }
         })?;
         Ok(Box::new(post_quantum))
     }

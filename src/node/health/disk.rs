@@ -1,6 +1,7 @@
 //! Whether a directory's file system can still be written to.
 
 use std::path::Path;
+use std::time::Duration;
 
 use crate::components::static_pods::{self, Component};
 use crate::etcd::Etcd;
@@ -24,6 +25,16 @@ pub async fn require_disk_of_silent_etcd(host: &Host) -> Result<(), Failure> {
     let Report { message, next_step, .. } = Report::from(&fault.into());
     Err(Failure::new(Code::Preflight, format!("this node's etcd is down, and {message}"))
         .next_step(next_step.unwrap_or_default()))
+}
+
+/// The same throughout that wait: on a full disk, etcd answers until its next write.
+pub async fn watch_disk_of_etcd(host: &Host) -> Failure {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        if let Err(failure) = require_disk_of_silent_etcd(host).await {
+            return failure;
+        }
+    }
 }
 
 pub fn disk_fault(host: &Host, directory: &Path, least_bytes: u64) -> Option<Failure> {

@@ -12,7 +12,7 @@ mod served;
 mod started;
 
 pub use components::ComponentWatch;
-pub use disk::{ROOM_TO_WORK, disk_fault, require_disk_of_silent_etcd};
+pub use disk::{ROOM_TO_WORK, disk_fault, require_disk_of_silent_etcd, watch_disk_of_etcd};
 pub use in_use::{Outdated, changed_setting_file, started_before, with_replaced_kubeconfig};
 pub use kubelet::KubeletWatch;
 pub use log_tail::REMOVED_FROM_ETCD;

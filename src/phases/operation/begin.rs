@@ -84,7 +84,7 @@ async fn begin(context: &Context) -> Result<()> {
     };
     let notes = match &operation.procedure {
         Procedure::Encryption { .. } => encryption::notes(node)?,
-        Procedure::Rotation(it) => rotation::notes(node, it).await?,
+        Procedure::Rotation(it) => rotation::notes(node, &operation, it).await?,
         Procedure::Endpoint(it) => {
             let users = endpoint::users_of(node, &it.from).await?;
             context.result().old_endpoint_users.clone_from(&users);

@@ -90,8 +90,10 @@ pub async fn cancel(host: &Host) -> Result<Progress> {
         return Progress::of(&api, Some(&operation)).await;
     }
     let Some((procedure, stage)) = operation.procedure.way_back(operation.stage) else {
-        let message =
-            format!("{}, so nodes may rely on what is new already", operation.status().line());
+        let message = format!(
+            "{}, which a node may have begun, so nodes may rely on what is new already",
+            operation.status().line()
+        );
         bail!(Failure::new(Code::Preflight, message).next_step(operation.status().next_step()));
     };
     let mut cancelled = operation.clone();

@@ -261,9 +261,9 @@ fn refuse_another_cluster(
     if own.into_iter().all(|own| own.is_empty() || own.iter().any(|pin| saved.contains(pin))) {
         return Ok(());
     }
-    let message = "this host belongs to another cluster than the archive: its ca.crt differs";
+    let message = "this host belongs to another cluster than the archive, or the CA has been replaced since: its ca.crt differs";
     bail!(Failure::new(Code::NodeInUse, message).next_step(
-        "check that it is the right archive; `kubestrap reset` discards this host's cluster"
+        "check that it is the right archive, and the newest. To use it all the same, `kubestrap reset` discards this host's cluster; every node with this host's CA then has to join again"
     ))
 }
 

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::{Context, Restore};
+use crate::cluster::operation::keys::KeyDirectory;
 use crate::components::static_pods;
 use crate::config::NodeRegistration;
 use crate::etcd::{self, Credentials, Etcd, Member, Membership, Probe, Request, Verdict};
@@ -28,6 +29,10 @@ pub async fn run(context: &Context) -> Result<()> {
             "{} moves from {old} to {new}, and has to be switched off at its old address",
             plan.node
         ));
+    }
+    let keys = KeyDirectory::of(host, &plan.cluster);
+    if archive.files.keys().any(|path| path.starts_with(keys.path())) {
+        context.events.warn("operation-unfinished", "the archive was taken while keys were being replaced, so the old ones come back. Afterwards, finish what `kubestrap operation show` names");
     }
     let registration = NodeRegistration {
         name: plan.node.clone(),

@@ -33,7 +33,7 @@ pub async fn publish(
     }
     let published = Timestamp::now();
     restart_addons(node, operation).await?;
-    Ok(Vec::from_iter(older_pods(node, published).await?))
+    who_needs_both(node, published).await
 }
 
 pub async fn restart_addons(node: &LocalNode, operation: &Operation) -> Result<()> {
@@ -50,8 +50,18 @@ pub async fn finish(node: &LocalNode, rotation: &Rotation) -> Result<()> {
     publish_bundles(node, rotation, Trusted::NewOnly).await
 }
 
+/// Whoever trusts only the old CA, and so is cut off once the API servers have new certificates.
+pub async fn who_needs_both(node: &LocalNode, published: Timestamp) -> Result<Vec<String>> {
+    let (bundle, _) = Signer::Ca.files(&node.cluster.certificates_dir);
+    let users = format!(
+        "Users' kubeconfigs fail from the stage issue on. They last until the stage drop if they get both CAs, which {} has from the stage trust on.",
+        bundle.display()
+    );
+    Ok([users].into_iter().chain(older_pods(node, published).await?).collect())
+}
+
 /// Those that the operation does not restart.
-pub async fn older_pods(node: &LocalNode, time: Timestamp) -> Result<Option<String>> {
+async fn older_pods(node: &LocalNode, time: Timestamp) -> Result<Option<String>> {
     let restarted = workloads::of_the_cluster(&node.api).await?;
     let mut pods = workloads::older_pods(&node.api, time).await?;
     pods.retain(|pod| {

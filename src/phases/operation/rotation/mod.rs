@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
 
 use super::local_node::LocalNode;
+use super::progress;
 use crate::cluster::operation::{Operation, Procedure, Rotation, Stage};
 use crate::io::kube::ResourceExt;
 use crate::pki::{Signer, Succession, Trusted};
@@ -45,11 +46,17 @@ pub async fn draft(node: &LocalNode, only: &[Signer]) -> Result<(Procedure, Stri
 }
 
 /// What stops working, and is not the operation's to fix.
-pub async fn notes(node: &LocalNode, rotation: &Rotation) -> Result<Vec<String>> {
+pub async fn notes(
+    node: &LocalNode,
+    operation: &Operation,
+    rotation: &Rotation,
+) -> Result<Vec<String>> {
     let mut notes = Vec::new();
     if rotation.has(Signer::Ca) {
-        notes.push("Users' kubeconfigs stop working, copies of admin.conf among them. So do saved join commands and discovery files.".to_owned());
-        notes.extend(cluster::older_pods(node, jiff::Timestamp::now()).await?);
+        notes.push("Users need new kubeconfigs, and copies of admin.conf stop working. So do saved join commands and discovery files.".to_owned());
+        if !progress::has_ended(operation, Stage::Issue) {
+            notes.extend(cluster::who_needs_both(node, jiff::Timestamp::now()).await?);
+        }
     }
     if rotation.has(Signer::Sa) {
         let selector = [("fieldSelector", "type=kubernetes.io/service-account-token")];

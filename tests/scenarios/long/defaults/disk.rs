@@ -29,13 +29,21 @@ fn a_full_disk_is_named_by_preflight_by_doctor_and_by_a_wait() {
     cp.await_doctor_ok();
 
     let fill = "cat /dev/zero >/var/lib/etcd/filler || true";
+    // etcd stops while a command waits for the API, and is still down as the next one begins.
+    cp.sh("pkill -STOP -x kube-apiserver");
+    let waiting = cp.spawn("kubestrap reconfigure --yes");
+    assert!(waiting.line_with("waiting for").is_some(), "{}", waiting.finish());
+    cp.sh(&format!("pkill -STOP -x etcd; {fill}"));
+    waiting.finish().fails_with(2, FULL);
+    cp.run("kubestrap reconfigure --yes").fails_with(2, FULL);
+    cp.sh("rm /var/lib/etcd/filler; pkill -CONT -x 'etcd|kube-apiserver'");
+    cp.await_doctor_ok();
+
     cp.sh(fill);
     cp.assert_findings(&[&["DiskSpace", FULL]]);
     let upgrade = "kubestrap upgrade apply v1.34.3 --yes";
     cp.run(upgrade).fails_with(2, FULL);
-    cp.sh("pkill -STOP -x etcd || true");
-    cp.run("kubestrap reconfigure --yes").fails_with(2, FULL);
-    cp.sh("pkill -CONT -x etcd || true; rm /var/lib/etcd/filler");
+    cp.sh("rm /var/lib/etcd/filler");
     cp.await_doctor_ok();
 
     let run = cp.spawn(upgrade);

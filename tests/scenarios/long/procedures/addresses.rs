@@ -114,9 +114,19 @@ fn an_endpoint_that_is_gone_is_replaced_while_the_worker_is_cut_off() {
     cp.run("kubestrap node set-address 192.0.2.50 --yes").succeeds().stderr_has("endpoint change");
     let mut fleet = Fleet::new(&machine, &cp);
     for (host, role) in [(&cp, "control-plane"), (&worker, "worker")] {
-        host.admit(&machine);
         fleet.hosts().push(json!({"address": host.address(), "role": role}));
     }
+    fleet.run("operation show").fails_with(1, "refused");
+    [&cp, &worker].iter().for_each(|host| host.admit(&machine));
+
+    let mistyped = "endpoint change 192.0.2.5:6443 --yes";
+    fleet.run(&format!("{mistyped} --stop-before reach")).succeeds();
+    fleet.run("status").succeeds().stdout_has("unfinished");
+    fleet.run("operation cancel").succeeds();
+    fleet.run("operation show").succeeds().stdout_has("is cancelled");
+    fleet.run(mistyped).succeeds().stdout_has("the cluster is as before");
+    assert_eq!(copies_of("192.0.2.5", &cp), "");
+
     // The worker's kube-proxy can be replaced only after the stage that points its kubelet here.
     fleet.run("endpoint change 192.0.2.50:6443 --yes").succeeds();
     cp.kubectl("-n kube-system rollout status daemonset/kube-proxy --timeout=10s");
