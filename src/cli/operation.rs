@@ -11,7 +11,7 @@ use super::flag::{self, Flag, group, operands};
 use super::flags::DRY_RUN;
 use super::help::Examples;
 use super::phase_commands::whole_command;
-use super::procedure::{self, INVENTORY};
+use super::procedure;
 use crate::cluster::operation::{Request, Stage};
 use crate::fleet::through;
 use crate::io::input;
@@ -23,6 +23,11 @@ use crate::phases::operation::run::{self, LocalNode, Run};
 use crate::report::error::{Code, Failure};
 use crate::workflow::{self, Context, Session};
 
+const INVENTORY: Flag = Flag::one(
+    "config",
+    "FILE",
+    "The cluster's file, to do this on one of its control-plane hosts over SSH",
+);
 const ENDPOINT: Flag = Flag::one("endpoint", "ENDPOINT", "The new one, as host or host:port");
 const INSTALL_PACKAGES: Flag =
     Flag::switch("install-packages", "Let the nodes install keepalived with apt or dnf");
@@ -139,7 +144,10 @@ pub async fn steer(invocation: &Invocation, name: &str) -> Result<()> {
         "share-keys" => events.result(&progress::share_keys(host).await?),
         "advance" => events.result(&progress::advance(host, stage(invocation)?).await?),
         _ => events.result(&match procedure::file(invocation)? {
-            Some(file) => through::result_of(host, &file.inventory, &["operation", name]).await?,
+            Some(file) => {
+                through::result_of(host, &file.inventory, &["operation", name], name == "cancel")
+                    .await?
+            }
             None if name == "cancel" => progress::cancel(host).await?,
             None => progress::show(host).await?,
         }),

@@ -38,7 +38,8 @@ pub fn command() -> Command {
 pub async fn status(invocation: &Invocation) -> Result<()> {
     invocation.events.result(&match procedure::file(invocation)? {
         Some(file) => {
-            through::result_of(&invocation.host, &file.inventory, &["secrets", "status"]).await?
+            through::result_of(&invocation.host, &file.inventory, &["secrets", "status"], false)
+                .await?
         }
         None => secrets_status::observe(&invocation.host).await?,
     });

@@ -40,11 +40,14 @@ pub async fn result_of<T: DeserializeOwned>(
     host: &Host,
     inventory: &Inventory,
     command: &[&str],
+    changes: bool,
 ) -> Result<T> {
     let remote = Remote::new(host, inventory, &command.join(" "))?;
     let coordinator = control_plane(&remote, inventory).await?;
     let (host, words) = (&coordinator.host, remote.words(coordinator.program(), command));
-    Ok(serde_json::from_value(remote.json(host, words, String::new(), Some(host)).await?)?)
+    Ok(serde_json::from_value(
+        remote.json(host, words, String::new(), changes.then_some(host)).await?,
+    )?)
 }
 
 pub async fn approve_kubelets(

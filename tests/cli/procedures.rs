@@ -21,7 +21,7 @@ fn a_wrong_schedule_is_refused_and_a_private_key_is_not_repeated() {
         ("{keep: 0}", "snapshots.keep"),
         ("{directory: backups}", "snapshots.directory"),
         (r#"{schedule: "daily\nExecStart=x"}"#, "snapshots.schedule"),
-        ("{directory: /etc/kubernetes/manifests}", "outside /etc/kubernetes"),
+        ("{directory: /etc/kubernetes/manifests}", "outside /etc/kubernetes/manifests"),
         ("{directory: /var/lib/etcd/backups}", "outside /var/lib/etcd"),
         ("{recipients: [AGE-SECRET-KEY-1PRIVATE]}", "this is the private key"),
         ("{recipients: [age1abc]}", "cut short"),

@@ -49,7 +49,7 @@ fn one_control_plane_encrypts_its_secrets_and_rotates_its_cas() {
     cp.sh("kubestrap secrets encrypt --yes");
     cp.run("kubestrap etcd restore /root/midway.tar --dry-run")
         .succeeds()
-        .warns(1, "old ones come back");
+        .warns(1, "during a staged operation");
     let forms = stored_forms(&cp);
     assert!(forms.starts_with("secretbox:v1:") && !forms.contains(' '), "{forms}");
     assert_eq!(cp.sh("grep -ac never-in-plain /var/lib/etcd/member/snap/db || true"), "0");

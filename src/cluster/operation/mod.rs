@@ -234,7 +234,7 @@ impl OperationStatus {
     pub fn line(&self) -> String {
         let Self { command, started, stage, .. } = self;
         let state =
-            if self.cancelled { "is cancelled, and has yet to be taken back by" } else { "is at" };
+            if self.cancelled { "is cancelled, and is being taken back at" } else { "is at" };
         format!("`{command}`, begun at {started:.0}, {state} its stage {stage}")
     }
 

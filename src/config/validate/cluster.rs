@@ -162,16 +162,15 @@ fn snapshots(cluster: &ClusterConfiguration, checks: &mut Checks<'_>) {
         checks.error("snapshots.directory", "may not hold a line break");
     }
     let data = cluster.etcd.local().map(|it| it.data_dir.as_path());
-    let of_the_node =
-        ["/etc/kubernetes", "/var/lib/kubelet"].map(Path::new).into_iter().chain(data);
+    let of_the_node = ["/etc/kubernetes/manifests", "/etc/kubernetes/tmp", "/var/lib/kubelet"]
+        .map(Path::new)
+        .into_iter()
+        .chain(data);
     if let Some(other) = of_the_node
         .chain([cluster.certificates_dir.as_path()])
         .find(|it| snapshots.directory.starts_with(it))
     {
-        let message = format!(
-            "has to be outside {}, whose files the node uses and a reset deletes",
-            other.display()
-        );
+        let message = format!("has to be outside {}, which a reset can empty", other.display());
         checks.error("snapshots.directory", message);
     }
     if let Err(error) = crate::config::Recipient::require_one_kind(&snapshots.recipients) {

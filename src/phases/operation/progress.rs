@@ -100,7 +100,7 @@ pub async fn cancel(host: &Host) -> Result<Progress> {
     (cancelled.procedure, cancelled.stage, cancelled.is_cancelled) = (procedure, stage, true);
     operation.replace_with(&api, &cancelled).await?;
     host.events().note(format!(
-        "run `kubestrap {}` once more, which now only takes back what it has done",
+        "run `kubestrap {}` once more, with the cluster's --config if it has several nodes; it now only takes back what it has done",
         operation.request.command()
     ));
     Progress::of(&api, Some(&cancelled)).await

@@ -32,7 +32,7 @@ pub async fn run(context: &Context) -> Result<()> {
     }
     let keys = KeyDirectory::of(host, &plan.cluster);
     if archive.files.keys().any(|path| path.starts_with(keys.path())) {
-        context.events.warn("operation-unfinished", "the archive was taken while keys were being replaced, so the old ones come back. Afterwards, finish what `kubestrap operation show` names");
+        context.events.warn("operation-unfinished", "the archive was taken during a staged operation, which comes back with it. Afterwards, finish what `kubestrap operation show` names. A node that has dropped an old CA since may have to be removed and to join again");
     }
     let registration = NodeRegistration {
         name: plan.node.clone(),

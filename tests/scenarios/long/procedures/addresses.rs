@@ -119,13 +119,13 @@ fn an_endpoint_that_is_gone_is_replaced_while_the_worker_is_cut_off() {
     fleet.run("operation show").fails_with(1, "refused");
     [&cp, &worker].iter().for_each(|host| host.admit(&machine));
 
-    let mistyped = "endpoint change 192.0.2.5:6443 --yes";
-    fleet.run(&format!("{mistyped} --stop-before reach")).succeeds();
+    let unwanted = format!("endpoint change {VIRTUAL_IP}:6443 --virtual-ip --yes");
+    fleet.run(&format!("{unwanted} --stop-before reach")).succeeds();
     fleet.run("status").succeeds().stdout_has("unfinished");
     fleet.run("operation cancel").succeeds();
     fleet.run("operation show").succeeds().stdout_has("is cancelled");
-    fleet.run(mistyped).succeeds().stdout_has("the cluster is as before");
-    assert_eq!(copies_of("192.0.2.5", &cp), "");
+    fleet.run(&unwanted).succeeds().stdout_has("the cluster is as before");
+    assert_eq!((copies_of(VIRTUAL_IP, &cp).as_str(), cp.holds(VIRTUAL_IP)), ("", false));
 
     // The worker's kube-proxy can be replaced only after the stage that points its kubelet here.
     fleet.run("endpoint change 192.0.2.50:6443 --yes").succeeds();
