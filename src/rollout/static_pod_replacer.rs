@@ -32,6 +32,8 @@ const KUBELET_REPORTS: Duration = Duration::from_millis(300);
 const ETCD_GRACE: Duration = Duration::from_secs(30);
 /// Longer than the pause after which the kubelet looks at a waiting Pod again.
 const KUBELET_IS_STUCK: Duration = Duration::from_secs(25);
+/// containerd fails to stop a container that is just ending by itself, until it has seen that end.
+const RUNTIME_SETTLES: Duration = Duration::from_secs(30);
 const CGROUP_REMOVAL: Duration = Duration::from_secs(5);
 
 pub struct StaticPodReplacer<'a> {
@@ -52,17 +54,20 @@ pub async fn stop_pods(
     node: &str,
     components: &[Component],
 ) -> Result<()> {
-    let runtime = host.runtime(socket).await?;
     for &component in components.iter().rev() {
         let grace = if component == Component::Etcd { ETCD_GRACE } else { API_SERVER_GRACE };
-        runtime.stop_component(component.name(), grace).await?;
-        // With its Pod go its past crashes, which would otherwise be taken for new ones.
         let pod = format!("kube-system/{component}-{node}");
-        for sandbox in
-            runtime.sandboxes().await?.iter().filter(|it| it.pod == pod && !host.is_dry_run())
-        {
-            runtime.remove_sandbox(sandbox).await?;
-        }
+        let stop = async |runtime: Runtime<'_>| {
+            runtime.stop_component(component.name(), grace).await?;
+            // With its Pod go its past crashes, which would otherwise be taken for new ones.
+            for sandbox in
+                runtime.sandboxes().await?.iter().filter(|it| it.pod == pod && !host.is_dry_run())
+            {
+                runtime.remove_sandbox(sandbox).await?;
+            }
+            Ok(())
+        };
+        ask_runtime(host, socket, grace + RUNTIME_SETTLES, stop).await?;
     }
     Ok(())
 }

@@ -97,6 +97,11 @@ fn a_drain_loses_no_pod_unasked(cp: &Host, worker: &Host) {
     assert!(is_cordoned() && cp.get("pod bare")["metadata"]["deletionTimestamp"].is_null());
     cp.run("kubestrap node uncordon w1 --kubelet-version v1.35.0 --timeout 1s")
         .fails_with(1, "not v1.35.0");
+    // Without the controllers, an evicted Pod would stay in its Services, whoever has cordoned the node.
+    cp.sh("pkill -STOP -x kube-controller; sleep 0.5");
+    cp.run("timeout 3 kubestrap node drain w1 --delete-unmanaged-pods").exits(124);
+    cp.sh("pkill -CONT -x kube-controller");
+    assert!(cp.get("pod bare")["metadata"]["deletionTimestamp"].is_null());
     cp.sh("kubestrap node drain w1 --delete-unmanaged-pods; kubestrap node uncordon w1");
     assert!(!is_cordoned());
     assert_eq!(cp.kubectl("get pods -o name"), "");

@@ -40,6 +40,7 @@ fn hosts_that_were_reset_join_and_init_again() {
 
     reset_ends_a_process_that_the_runtime_does_not_list(&worker);
     reset_spares_the_data_of_a_volume_it_cannot_unmount(&cp);
+    a_reset_that_is_killed_once_the_ca_is_gone_is_still_known(&cp);
 }
 
 fn reset_ends_a_process_that_the_runtime_does_not_list(node: &Host) {
@@ -74,4 +75,15 @@ fn reset_spares_the_data_of_a_volume_it_cannot_unmount(cp: &Host) {
     cp.sh("kubestrap reset --force");
     cp.assert_blank();
     assert_eq!(cp.sh("cat /var/data/{busy,idle}/file"), "precious\nprecious");
+}
+
+fn a_reset_that_is_killed_once_the_ca_is_gone_is_still_known(cp: &Host) {
+    let init = "kubestrap init --config /root/init.yaml";
+    cp.sh(init);
+    let kill = "strace -o /dev/null -f -P /etc/kubernetes/admin.conf -e inject=unlink,unlinkat:signal=KILL";
+    assert_ne!(cp.run(&format!("{kill} kubestrap reset --force")).code, Some(0));
+    assert!(cp.exists("/etc/kubernetes/admin.conf") && !cp.exists("/etc/kubernetes/pki/ca.crt"));
+    cp.run(init).fails_with(2, "kubestrap reset");
+    cp.sh("kubestrap reset --force");
+    cp.assert_blank();
 }

@@ -10,8 +10,8 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use tokio::time::Instant;
 
 use super::marks::taints_of;
-use crate::components::static_pods::MIRROR_ANNOTATION;
-use crate::io::kube::{Cluster, ResourceExt};
+use crate::components::static_pods::{Component, MIRROR_ANNOTATION};
+use crate::io::kube::{Cluster, ResourceExt, SYSTEM};
 use crate::io::wait::{PollResult, Wait};
 use crate::report::error::{Code, Failure};
 
@@ -191,8 +191,9 @@ pub async fn drain(
     allowed: Losses,
     limit: Duration,
 ) -> Result<bool> {
+    let was_cordoned = cluster.get::<Node>("", node).await?.as_ref().and_then(Cordon::of).is_some();
     cordon(cluster, node, owner).await?;
-    await_controllers(cluster, node).await?;
+    await_controllers(cluster, node, was_cordoned).await?;
     let mut heartbeat = Heartbeat { renewed: None, seen: Instant::now() };
     let poll = async || {
         let mut blocked = Vec::new();
@@ -226,15 +227,26 @@ pub async fn drain(
 }
 
 /// A Pod that is evicted while the controller manager restarts stays in its Services after it has
-/// ended. The taint that follows a cordon shows that the controllers are at work.
-async fn await_controllers(cluster: &Cluster, node: &str) -> Result<()> {
-    let started = Instant::now();
+/// ended. The taint that follows a cordon shows that the controllers are at work. After an
+/// earlier cordon, only a renewal of their Lease does.
+async fn await_controllers(cluster: &Cluster, node: &str, was_cordoned: bool) -> Result<()> {
+    // There is none without leader election, and the caller may not be allowed to read it.
+    let renewal = async || {
+        cluster
+            .get::<Lease>(SYSTEM, Component::ControllerManager.name())
+            .await
+            .ok()??
+            .spec?
+            .renew_time
+    };
+    let (started, earlier) = (Instant::now(), if was_cordoned { renewal().await } else { None });
     let poll = async || {
         let node = cluster.get::<Node>("", node).await?;
         let is_tainted =
             node.is_none_or(|it| taints_of(&it).iter().any(|it| it.key == CORDON_TAINT));
         let has_waited = started.elapsed() > LONGEST_ELECTION;
-        Ok(PollResult::ready_if(is_tainted || has_waited, "it has not yet noticed the cordon"))
+        let is_at_work = is_tainted && (earlier.is_none() || renewal().await > earlier);
+        Ok(PollResult::ready_if(is_at_work || has_waited, "it gives no sign of being at work"))
     };
     Wait::new(cluster.events(), "the controller manager", LONGEST_ELECTION + cluster.timeout())
         .until_in_effect(poll)

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::leftovers::{self, Places};
 use super::{Context, disposable, pods, remove_etcd_member};
-use crate::io::host::{Kept, paths};
+use crate::io::host::{FileMode, Kept, paths};
 use crate::io::wait::{PollResult, Wait};
 use crate::node;
 use crate::node::record::{Record, ResetProgress};
@@ -40,7 +40,7 @@ pub async fn run(context: &Context) -> Result<()> {
     }
     let mut kept = host.unmount_below(Path::new(paths::KUBELET), &config.unmount_flags).await?;
     for directory in directories {
-        note_kept(&mut kept, directory, host.empty_directory(directory));
+        note_kept(&mut kept, directory, empty_but_for_node_id(context, directory));
     }
     let kubeconfigs = KubeconfigFile::ALL.map(|file| file.path(paths::KUBERNETES));
     for path in kubeconfigs
@@ -64,6 +64,7 @@ pub async fn run(context: &Context) -> Result<()> {
         false => host.remove_directory(state),
     };
     note_kept(&mut kept, state, removed);
+    note_kept(&mut kept, paths::NODE_ID.as_ref(), host.remove(paths::NODE_ID).map(|_| Vec::new()));
 
     if context.input.removes_network_rules {
         remove_network_rules(context).await;
@@ -71,6 +72,20 @@ pub async fn run(context: &Context) -> Result<()> {
     places.report(context);
     ensure!(kept.is_empty(), leftovers::incomplete(&kept));
     Ok(())
+}
+
+/// The id goes last of all. Without it and the CA, the record of this reset would pass for an earlier cluster's.
+fn empty_but_for_node_id(
+    Context { host, events, .. }: &Context,
+    directory: &Path,
+) -> Result<Vec<Kept>> {
+    let is_needed = Path::new(paths::NODE_ID).starts_with(directory) && !host.is_dry_run();
+    let id = host.read(paths::NODE_ID).ok().flatten().filter(|_| is_needed);
+    let kept = host.empty_directory(directory)?;
+    if let Some(Err(error)) = id.map(|id| host.write(paths::NODE_ID, id, FileMode::Private)) {
+        events.detail(format!("{error:#}"));
+    }
+    Ok(kept)
 }
 
 async fn remove_network_rules(context: &Context) {
